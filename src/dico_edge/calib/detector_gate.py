@@ -1,0 +1,70 @@
+"""Quantizing the detector's convolutions, as long as it finds the same people."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dico_edge.base.progress import in_batches
+from dico_edge.calib import qdq
+from dico_edge.calib.gate import TARGETS, Outcome
+from dico_edge.calib.net import Net
+from dico_edge.runtime.backends.base import Arrays
+from dico_edge.runtime.boxes import iou
+from dico_edge.runtime.bundle import DetectorSpec
+from dico_edge.runtime.preprocess import resize
+
+log = logging.getLogger(__name__)
+LEAST_AGREEMENT = 0.98
+LEAST_PEOPLE = 10
+FLOAT_SHARES = (0.0, 0.2, 0.45)  # Of the convolutions, from the first: early ones hold the fine detail.
+CALIBRATION_FRAMES = 16
+
+
+def detector_input(frame: np.ndarray, spec: DetectorSpec) -> Arrays:
+    return {"pixels": (resize(frame, *spec.fixed_size) if spec.fixed_size else frame)[None]}
+
+
+def _answers(net: Net, frames: Sequence[np.ndarray], spec: DetectorSpec) -> list[Arrays]:
+    with net.running() as runner:
+        batches = in_batches(frames, 1, "Measuring the detector", "frames")
+        return [runner.run(detector_input(batch[0], spec)) for batch in batches]
+
+
+def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -> tuple[int, int]:
+    """How many of the people that one detector is sure of the other also finds, and how many there are."""
+    again = total = 0
+    for ours, theirs in zip(first, second, strict=True):
+        sure = ours["boxes"][ours["scores"] >= spec.confident]
+        overlaps = iou(sure, theirs["boxes"][theirs["scores"] >= spec.plausible])
+        again, total = again + int((overlaps >= 0.5).any(axis=1).sum()), total + len(sure)
+    return again, total
+
+
+def quantize_detector(net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]) -> Outcome:
+    layers = qdq.convolutions(net)
+    exact = _answers(net, held_out, spec) if calibration and layers else []
+    people = found_again(exact, exact, spec)[1]
+    if people < LEAST_PEOPLE:
+        fault = f"judging it takes footage with {LEAST_PEOPLE} people in --calib" if layers else "it has no convolutions"
+        return Outcome({}, {"passed": False, "fault": fault})
+    frames = calibration[:: -(-len(calibration) // CALIBRATION_FRAMES)]
+    tensors = qdq.convolution_tensors(net, layers, "cpu")
+    ranges = qdq.observe_ranges(net, tensors, (detector_input(frame, spec) for frame in frames))
+    nets = {}
+    tries: list[dict[str, Any]] = []
+    for target in TARGETS:  # Their roundings differ, so each is judged.
+        for share in FLOAT_SHARES:
+            floats = int(share * len(layers))
+            candidate = qdq.quantize_convolutions(net, {layer.output[0] for layer in layers[floats:]}, ranges, target)
+            found = _answers(candidate, held_out, spec)
+            kept, real = (again / max(total, 1) for again, total in (found_again(exact, found, spec), found_again(found, exact, spec)))
+            tries.append({"target": target, "float_layers": floats, "kept": round(kept, 4), "real": round(real, 4)})
+            log.info("INT8 detector for %s with %d of %d layers float: %.1f%% the same people.", target, floats, len(layers), 100 * min(kept, real))
+            if min(kept, real) >= LEAST_AGREEMENT:
+                nets[target] = candidate
+                break
+    fault = None if nets else f"it finds under {LEAST_AGREEMENT:.0%} of the same people"
+    report = {"passed": bool(nets), "fault": fault, "targets": list(nets), "people": people, "layers": len(layers)}
+    return Outcome(nets, report | {"tries": tries})

@@ -1,0 +1,134 @@
+"""Gathering what INT8 is calibrated on, and separate data to judge it by. Both are bounded in size."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from dico_edge.base.errors import DicoError
+from dico_edge.base.progress import Progress
+from dico_edge.datasets.evaluation import captions_of
+from dico_edge.datasets.examples import Example, spread
+from dico_edge.datasets.reading import find_list, read_dataset
+from dico_edge.footage.discovery import discover
+from dico_edge.footage.media import open_media
+from dico_edge.footage.tracks import cut_out
+from dico_edge.footage.video import Converter, Video
+from dico_edge.runtime.descriptions import descriptions
+from dico_edge.runtime.pictures import Still, Unreadable, read_picture
+from dico_edge.runtime.preprocess import resize, shrink_to
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+CALIBRATION_CROPS, CALIBRATION_TEXTS, GATE_CROPS, GATE_TEXTS = 96, 128, 192, 128
+FRAMES, CROPS_A_FRAME = 60, 4
+CALIBRATION_SHARE = 0.4  # The start of each recording calibrates and the rest judges, so they show other moments.
+LEAST_CROPS = 32
+_CROP_SHAPE = 1.3  # A still at least this much taller than wide is a person crop already.
+
+
+@dataclass
+class Part:
+    crops: list[np.ndarray] = field(default_factory=list)
+    frames: list[np.ndarray] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Material:
+    calibration: Part
+    gate: Part
+    examples: list[Example]  # With captions, the gate's crops and texts are these, in order.
+    warnings: list[str]
+
+
+def _evenly(items: Sequence[T], count: int) -> list[T]:
+    return [items[index * len(items) // min(count, len(items))] for index in range(min(count, len(items)))]
+
+
+def gather(
+    paths: Sequence[Path], crop_size: Sequence[int], find_people: Callable[[np.ndarray], np.ndarray] | None
+) -> Material:
+    """Each path is a data set, a folder of crops or footage."""
+    calibration, gate = Part(), Part()
+    examples = [example for path in paths if find_list(path) for example in read_dataset(path)]
+    held_out = spread([example for example in examples if example.split == "val"], GATE_CROPS)
+    training = _evenly([example for example in examples if example.split == "train"], CALIBRATION_CROPS)
+    calibration.crops = [resize(read_picture(example.image), *crop_size) for example in training]
+    for calibrates, picture, is_crop in _pictures([path for path in paths if not find_list(path)]):
+        part = calibration if calibrates else gate
+        if is_crop or find_people is None:
+            crops = [picture] if is_crop else []
+        else:
+            part.frames.append(shrink_to(picture, 640))
+            crops = [cut_out(picture, box) for box in _evenly(list(find_people(part.frames[-1])), CROPS_A_FRAME)]
+        part.crops += [resize(crop, *crop_size).copy() for crop in crops]
+    built_in = descriptions(CALIBRATION_TEXTS + GATE_TEXTS)
+    calibration.texts = _evenly(captions_of(training), CALIBRATION_TEXTS // 2)
+    calibration.texts += built_in[len(calibration.texts) : CALIBRATION_TEXTS]
+    calibration.crops = _evenly(calibration.crops, CALIBRATION_CROPS)
+    if held_out:
+        gate.crops, gate.texts = [resize(read_picture(item.image), *crop_size) for item in held_out], captions_of(held_out)
+    else:
+        gate.crops, gate.texts = _evenly(gate.crops, GATE_CROPS), built_in[CALIBRATION_TEXTS:]
+    if not gate.crops and len(calibration.crops) > 1:
+        half = len(calibration.crops) // 2
+        calibration.crops, gate.crops = calibration.crops[:half], calibration.crops[half:]
+    elif not calibration.crops and not held_out:
+        half = len(gate.crops) // 2
+        calibration.crops, gate.crops = gate.crops[:half], gate.crops[half:]
+    if not calibration.crops or not gate.crops:
+        raise DicoError("--calib holds too few people: INT8 needs some to calibrate on and others to be judged by.")
+    return Material(calibration, gate, held_out, _doubts(calibration.crops, gate.crops))
+
+
+def _pictures(paths: Sequence[Path]) -> Iterator[tuple[bool, np.ndarray, bool]]:
+    """(whether it calibrates, pixels, whether it is a crop) for a bounded, even sample of the files."""
+    files = _evenly([item.path for item in discover(paths) if not item.problem], CALIBRATION_CROPS + GATE_CROPS)
+    progress, scenes = Progress("Reading calibration data", len(files), "files"), 0
+    for index, path in enumerate(files):
+        early = index < CALIBRATION_SHARE * len(files)
+        quota = -(-FRAMES * (index + 1) // len(files)) - scenes
+        try:
+            media = open_media(path)
+            if isinstance(media, Still):
+                is_crop = media.pixels.shape[0] >= _CROP_SHAPE * media.pixels.shape[1]
+                if is_crop or quota > 0:
+                    scenes += not is_crop
+                    yield early, media.pixels, is_crop
+            else:
+                media.close()
+                for share in (np.arange(quota) + 0.5) / max(quota, 1):
+                    scenes += 1
+                    if (pixels := _frame_at(path, share * (media.declared_seconds or 10.0))) is not None:
+                        yield early if quota == 1 else share < CALIBRATION_SHARE, pixels, False
+        except Unreadable as error:
+            log.warning("Not calibrating on %s: %s.", path, error)
+        progress.advance(1)
+
+
+def _frame_at(path: Path, seconds: float) -> np.ndarray | None:
+    with closing(Video(path)) as video:
+        frames = (decoded for time, decoded in video.decode(seconds) if time >= seconds)
+        return next(map(Converter(video.pixel_aspect), frames), None)
+
+
+def _doubts(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:
+    doubts = []
+    if min(len(calibration), len(gate)) < LEAST_CROPS:
+        doubts.append(
+            f"Too little data: {len(calibration)} crops to calibrate on and {len(gate)} to judge by. "
+            f"Give at least {LEAST_CROPS} of each."
+        )
+    looks: list[np.ndarray] = []
+    for crop in calibration:
+        look = resize(crop, 8, 4).astype(np.float32)
+        if all(np.abs(look - other).mean() > 12 for other in looks):
+            looks.append(look)
+    if len(looks) < min(8, len(calibration)):
+        doubts.append(f"The calibration data is too uniform: about {len(looks)} different looks. Add other people.")
+    return doubts

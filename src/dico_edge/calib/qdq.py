@@ -1,0 +1,119 @@
+"""Writing explicit Q/DQ nodes.
+
+TensorRT takes signed activations. ONNX Runtime's CPU kernels take unsigned ones, so its graph holds the same
+numbers shifted by 128. Scales are FP32 in both: FP16 scales lose the CPU's integer kernel, and an engine built
+with them has returned NaN.
+"""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from onnx import NodeProto
+
+from dico_edge.calib.net import Net, node
+from dico_edge.calib.rounding import TINY, activation_scale, to_integers, weight_scales
+from dico_edge.calib.sites import Site, bias_of
+from dico_edge.runtime.backends.base import Arrays
+
+Ranges = dict[str, tuple[float, float]]
+
+
+def _round_trip(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
+    terms = [net.constant(tensor + "/scale", np.float32(scale)), net.constant(tensor + "/zero", zero)]
+    return [
+        node("QuantizeLinear", [tensor, *terms], tensor + "/q"),
+        node("DequantizeLinear", [tensor + "/q", *terms], tensor + "/dq"),
+    ]
+
+
+def _stored(net: Net, layer: NodeProto, place: int, integers: np.ndarray, scales: np.ndarray, axis: int) -> NodeProto:
+    """Point one of a layer's inputs at integers, and return the node that turns them back into floats."""
+    name = f"{layer.output[0]}/input{place}"
+    parts = {"/int": integers, "/scale": scales, "/zero": np.zeros(len(scales), integers.dtype)}
+    layer.input[place] = name
+    return node("DequantizeLinear", [net.constant(name + key, value) for key, value in parts.items()], name, axis=axis)
+
+
+def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
+    net = source.copy()
+    consumers = net.consumers()
+    site_of = {layer: site for site in sites for layer in site.layers}
+    nodes: list[NodeProto] = []
+    for layer in net.nodes:
+        if site := site_of.get(layer.output[0]):
+            if layer.output[0] == site.layers[0]:
+                zero = np.uint8(128) if target == "cpu" else np.int8(0)
+                nodes += _round_trip(net, site.tensor, activation_scale(site.peak), zero)
+            weight = net.weights[layer.input[1]]
+            scales = weight_scales(weight)
+            integers = to_integers(weight, scales)
+            if bias := bias_of(net, consumers, layer):
+                # Rounding the weights shifts the mean output, which the bias can take back.
+                shift = site.total / site.count @ (weight - integers * scales)
+                net.set_weight(*bias, net.weights[bias[0].input[bias[1]]] + shift)
+            layer.input[0] = site.tensor + "/dq"
+            nodes.append(_stored(net, layer, 1, integers.astype(np.int8), scales, axis=1))
+        nodes.append(layer)
+    net.nodes = nodes
+    return net.prune()
+
+
+def convolutions(net: Net) -> list[NodeProto]:
+    """All but the first, which reads three channels and gains nothing, and depthwise ones."""
+    return [
+        layer
+        for layer in net.nodes
+        if layer.op_type == "Conv" and layer.input[1] in net.weights and net.weights[layer.input[1]].shape[1] >= 8
+    ]
+
+
+def convolution_tensors(net: Net, layers: Collection[NodeProto], target: str) -> list[str]:
+    """The inputs of some convolutions. The CPU's kernels also write integers, so there the outputs and sums too."""
+    tensors = dict.fromkeys(layer.input[0] for layer in layers)
+    if target == "cpu":
+        consumers, chosen = net.consumers(), {layer.output[0] for layer in layers}
+        for layer in net.nodes:
+            if layer.output[0] in chosen or (layer.op_type == "Add" and all(name in tensors for name in layer.input)):
+                users = consumers[layer.output[0]]
+                tensors[users[0].output[0] if [user.op_type for user in users] == ["Relu"] else layer.output[0]] = None
+    return list(tensors)
+
+
+def observe_ranges(net: Net, tensors: list[str], batches: Iterable[Arrays]) -> Ranges:
+    """Each tensor's least and greatest value, averaged over batches so that one outlier does not set the scale."""
+    totals, count = {name: np.zeros(2) for name in tensors}, 0
+    with net.running(tensors) as runner:
+        for batch in batches:
+            values = runner.run(batch)
+            count += 1
+            for name, total in totals.items():
+                total += values[name].min(), values[name].max()
+    return {name: (min(0.0, total[0] / count), max(TINY, total[1] / count)) for name, total in totals.items()}
+
+
+def quantize_convolutions(source: Net, chosen: Collection[str], ranges: Ranges, target: str) -> Net:
+    net = source.copy()
+    layers = [layer for layer in convolutions(net) if layer.output[0] in chosen]
+    tensors = set(convolution_tensors(net, layers, target))
+    scales: dict[str, float] = {}
+    nodes: list[NodeProto] = []
+    for layer in net.nodes:
+        if layer.output[0] in chosen:
+            weight = net.weights[layer.input[1]]
+            per_channel = weight_scales(weight.transpose(2, 3, 1, 0).reshape(-1, len(weight)))
+            integers = to_integers(weight, per_channel[:, None, None, None]).astype(np.int8)
+            nodes.append(_stored(net, layer, 1, integers, per_channel, axis=0))
+            if target == "cpu" and len(layer.input) > 2:
+                step = (per_channel * np.float32(scales[layer.input[0]])).astype(np.float32)
+                whole = np.clip(np.rint(net.weights[layer.input[2]] / step.astype(float)), -(2**30), 2**30)
+                nodes.append(_stored(net, layer, 2, whole.astype(np.int32), step, axis=0))
+        if layer.op_type != "Shape":
+            layer.input[:] = [name + "/dq" if name in scales else name for name in layer.input]
+        nodes.append(layer)
+        for name in tensors.intersection(layer.output):
+            low, high = ranges[name]
+            scales[name] = (high - low) / 255 if target == "cpu" else max(-low, high) / 127
+            zero = np.uint8(round(-low / scales[name])) if target == "cpu" else np.int8(0)
+            nodes += _round_trip(net, name, scales[name], zero)
+    net.nodes = nodes
+    return net.prune()

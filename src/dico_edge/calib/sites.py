@@ -1,0 +1,72 @@
+"""The places where a graph can be quantized, and what flows through them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from onnx import NodeProto
+
+from dico_edge.calib.net import HEAD_SCOPE, Net
+from dico_edge.runtime.backends.base import Arrays
+
+KEPT_ROWS = 192  # Of each layer's input, however much data there is, for choosing the smoothing strength.
+
+
+@dataclass
+class Site:
+    """One activation and the linear layers that read it. q, k and v are one site."""
+
+    tensor: str
+    layers: list[str]  # The outputs of its MatMul nodes.
+    peak: np.ndarray  # The largest magnitude in each channel.
+    total: np.ndarray
+    count: int = 0
+    rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    draws: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    alpha: float = 0.0
+    weight_share: float = 1.0  # The whole error over that of the activation alone.
+
+    @property
+    def name(self) -> str:
+        return self.layers[0].removesuffix("_output_0").removesuffix("/MatMul").lstrip("/")
+
+    def add(self, values: np.ndarray, random: np.random.Generator) -> None:
+        values = values.reshape(-1, len(self.peak))
+        self.peak = np.maximum(self.peak, np.abs(values).max(axis=0))
+        self.total, self.count = self.total + values.sum(axis=0), self.count + len(values)
+        draws = np.concatenate([self.draws, random.random(len(values))])
+        kept = np.argsort(draws)[:KEPT_ROWS]  # The lowest draws so far are a fair sample.
+        self.rows, self.draws = np.concatenate([self.rows.reshape(-1, len(self.peak)), values])[kept], draws[kept]
+
+
+def is_linear(net: Net, node: NodeProto) -> bool:
+    weight = net.weights.get(node.input[1]) if node.op_type == "MatMul" else None
+    return weight is not None and weight.ndim == 2 and node.input[0] not in net.weights and HEAD_SCOPE not in node.name
+
+
+def find_sites(net: Net) -> list[Site]:
+    """The linear layers of the transformer blocks. Heads are small and sensitive, so they stay float."""
+    sites: dict[str, Site] = {}
+    for node in net.nodes:
+        if is_linear(net, node) and any(scope in node.name for scope in ("/layers.", "/resblocks.", "/blocks.")):
+            zeros = np.zeros(len(net.weights[node.input[1]]), np.float32)
+            sites.setdefault(node.input[0], Site(node.input[0], [], zeros, zeros)).layers.append(node.output[0])
+    return list(sites.values())
+
+
+def observe(net: Net, sites: list[Site], batches: Iterable[Arrays]) -> None:
+    random = np.random.default_rng(0)
+    with net.running([site.tensor for site in sites], batch=1 << 20) as runner:
+        for batch in batches:
+            values = runner.run(batch)
+            for site in sites:
+                site.add(values[site.tensor], random)
+
+
+def bias_of(net: Net, consumers: dict[str, list[NodeProto]], layer: NodeProto) -> tuple[NodeProto, int] | None:
+    """The Add that gives a MatMul its bias, and which of its inputs that is."""
+    users = consumers[layer.output[0]]
+    place = net.weight_place(users[0]) if len(users) == 1 and users[0].op_type == "Add" else None
+    if place is None or net.weights[users[0].input[place]].shape != net.weights[layer.input[1]].shape[1:]:
+        return None
+    return users[0], place

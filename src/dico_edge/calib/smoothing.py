@@ -1,0 +1,90 @@
+"""Moving activation outliers into the weights (SmoothQuant), with a strength chosen for each layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import NodeProto
+
+from dico_edge.calib.net import Net, node
+from dico_edge.calib.rounding import TINY, activation_scale, rounded, weight_scales
+from dico_edge.calib.sites import Site, bias_of, is_linear
+
+ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+def _factors(site: Site, weight: np.ndarray, alpha: float) -> np.ndarray:
+    # A channel that was nearly silent in calibration must not be blown up, in case it speaks later.
+    peak = np.maximum(site.peak, max(0.1 * float(np.median(site.peak)), 0.003 * float(site.peak.max()), TINY))
+    reach = np.maximum(np.abs(weight).max(axis=1), TINY)
+    factors = peak**alpha / reach ** (1 - alpha)
+    return (factors / np.median(factors)).astype(np.float32)
+
+
+def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
+    """Try each strength on the rows that were kept, and take the one whose output is nearest the float one."""
+    exact, results = site.rows @ weight, []
+    for alpha in alphas:
+        factors = _factors(site, weight, alpha)
+        rows, smooth = rounded(site.rows / factors, activation_scale(site.peak / factors)), weight * factors[:, None]
+        error = rows @ rounded(smooth, weight_scales(smooth)) - exact
+        results.append((float(error.var(axis=0).sum()), alpha, factors, rows, smooth))
+    error, site.alpha, factors, rows, smooth = min(results, key=lambda result: result[0])
+    site.weight_share = error / max(float((rows @ smooth - exact).var(axis=0).sum()), 1e-20)
+    return factors
+
+
+def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> None:
+    """Rewrite `net`, which computes what it did before, and update the sites to match."""
+    producers, consumers = net.producers(), net.consumers()
+    # Last first: folding a site's scales into v changes the weights that v's own site is judged on.
+    for site in reversed(sites):
+        layers = [producers[name] for name in site.layers]
+        factors = _best_factors(site, np.concatenate([net.weights[layer.input[1]] for layer in layers], axis=1), alphas)
+        for layer in layers:
+            net.set_weight(layer, 1, net.weights[layer.input[1]] * factors[:, None])
+        site.peak, site.total, site.rows = site.peak / factors, site.total / factors, site.rows / factors
+        alone = len(consumers[site.tensor]) == len(layers) and all(site.tensor != out.name for out in net.outputs)
+        if not (alone and _fold(net, producers, consumers, site.tensor, factors)):
+            scaled = site.tensor + "/smooth"
+            multiply = node("Mul", [site.tensor, net.constant(scaled + "_by", 1 / factors)], scaled)
+            net.nodes.insert(next(place for place, other in enumerate(net.nodes) if other is layers[0]), multiply)
+            site.tensor = scaled
+            for layer in layers:
+                layer.input[0] = scaled
+    net.prune()
+
+
+def _fold(
+    net: Net, producers: dict[str, NodeProto], consumers: dict[str, list[NodeProto]], tensor: str, factors: np.ndarray
+) -> bool:
+    """Divide a tensor by `factors` for free: in the norm that makes it, or in the layer that makes its values."""
+    source = producers.get(tensor)
+    if source is not None and source.op_type == "LayerNormalization":
+        if not all(name in net.weights for name in source.input[1:]):
+            return False
+        for place in range(1, len(source.input)):
+            net.set_weight(source, place, net.weights[source.input[place]] / factors)
+        return True
+
+    def upstream(name: str, through: tuple[str, ...]) -> NodeProto | None:
+        while len(consumers[name]) == 1 or name == tensor:
+            found = producers.get(name)
+            if found is None or found.op_type not in through:
+                return found
+            name = found.input[0]
+        return None
+
+    source = upstream(tensor, ("Reshape", "Transpose", "Relu"))
+    if source is not None and source.op_type == "MatMul" and source.input[1] not in net.weights:
+        source = upstream(source.input[1], ("Reshape", "Transpose"))  # Attention mixes tokens, never channels.
+    place = net.weight_place(source) if source is not None and source.op_type == "Add" else None
+    if source is None or place is None:
+        return False
+    layer = producers.get(source.input[1 - place])
+    if layer is None or not is_linear(net, layer) or not bias_of(net, consumers, layer):
+        return False
+    if net.weights[layer.input[1]].shape[1] != len(factors):
+        return False
+    net.set_weight(layer, 1, net.weights[layer.input[1]] / factors)
+    net.set_weight(source, place, net.weights[source.input[place]] / factors)
+    return True

@@ -1,0 +1,1 @@
+"""The DiCo model and its trainer."""

@@ -1,0 +1,101 @@
+"""The training objective: equations 8 to 14, with means where the paper sums over slots and blocks."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, gelu, normalize
+
+from dico_edge.dico_train.distributed import gather
+from dico_edge.dico_train.model import Dico, Encoded
+
+LEAST_TEMPERATURE = 0.01
+_DECODER_WIDTH = 256
+
+
+def contrastive(similarity: Tensor, matches: Tensor, temperature: Tensor) -> Tensor:
+    """Both directions, averaged over any leading axes. Every pair of one identity is a match."""
+    logits, targets = similarity / temperature, matches / matches.sum(dim=1, keepdim=True)
+    both = logits.log_softmax(dim=-1) + logits.transpose(-1, -2).log_softmax(dim=-1)
+    return -(targets * both).sum(dim=-1).mean()
+
+
+def part_similarity(image: Tensor, text: Tensor, parts: int) -> Tensor:
+    """[parts, images, texts]: the cosine of each slot, or of each block."""
+    left, right = (normalize(side.reshape(len(side), parts, -1), dim=-1).transpose(0, 1) for side in (image, text))
+    return left @ right.transpose(1, 2)
+
+
+class TokenDecoder(nn.Module):
+    """Broadcasts each slot over learned positions; the slots compete to explain each token."""
+
+    def __init__(self, slot_width: int, positions: int, token_width: int) -> None:
+        super().__init__()
+        self.inward = nn.Linear(slot_width, _DECODER_WIDTH)
+        self.positions = nn.Parameter(0.02 * torch.randn(positions, _DECODER_WIDTH))
+        self.share, self.outward = nn.Linear(_DECODER_WIDTH, 1, bias=False), nn.Linear(_DECODER_WIDTH, token_width)
+
+    def forward(self, slots: Tensor) -> Tensor:
+        hidden = gelu(self.inward(slots.flatten(2))[:, :, None] + self.positions)  # [batch, slots, tokens, hidden]
+        return self.outward((self.share(hidden).softmax(dim=1) * hidden).sum(dim=1))
+
+
+class Objective(nn.Module):
+    """Holds the layers that only training needs. Negatives come from every process."""
+
+    def __init__(self, model: Dico, identities: int) -> None:
+        super().__init__()
+        self.settings = settings = model.settings
+        width, slot_width = model.backbone.width, settings.blocks * settings.block_width
+        self.log_temperatures = nn.Parameter(torch.full((4,), math.log(settings.temperature)))
+        self.global_classifier = nn.Linear(width, identities) if settings.global_id_loss else None
+        self.slot_classifier = nn.Linear(slot_width, identities) if settings.slots and settings.slot_id_loss else None
+        self.decoders = nn.ModuleList()
+        if settings.slots and settings.reconstruction_loss:
+            lengths = (math.prod(model.backbone.grid), model.tokenizer.length)
+            self.decoders.extend(TokenDecoder(slot_width, length, width) for length in lengths)
+
+    def terms(self, image: Encoded, text: Encoded, labels: Tensor) -> dict[str, Tensor]:
+        settings, labels = self.settings, gather(labels)
+        matches = (labels[:, None] == labels).float()
+        temperatures = self.log_temperatures.exp().clamp(min=LEAST_TEMPERATURE)
+        pooled = [gather(side.pooled) for side in (image, text)]
+        whole = part_similarity(pooled[0], pooled[1], 1)[0]
+        terms = {"global": contrastive(whole, matches, temperatures[0])}  # (8)
+        if self.global_classifier:
+            terms["global_id"] = cross_entropy(self.global_classifier(torch.cat(pooled)), labels.repeat(2)) * 2  # (11)
+        if image.refined is None or text.refined is None:
+            return terms
+        slots = [gather(image.refined.slots), gather(text.refined.slots)]
+        levels = [whole]
+        for name, parts, temperature in (
+            ("slot", settings.slots, temperatures[1]),  # (9)
+            ("block", settings.slots * settings.blocks, temperatures[2]),  # (10)
+        ):
+            each = part_similarity(slots[0], slots[1], parts)
+            levels.append(each.mean(dim=0))
+            # A loss for each slot, as written, makes every slot describe the whole person.
+            terms[name] = contrastive(levels[-1] if settings.pooled else each, matches, temperature)
+        terms["joint"] = contrastive(torch.stack(levels).mean(dim=0), matches, temperatures[3])
+        if self.slot_classifier:
+            logits = self.slot_classifier(torch.cat(slots).flatten(2).flatten(0, 1))
+            terms["slot_id"] = cross_entropy(logits, labels.repeat(2).repeat_interleave(settings.slots)) * 2  # (12)
+        if self.decoders:
+            errors = [_reconstruction(*pair) for pair in zip(self.decoders, (image, text), strict=True)]
+            terms["reconstruction"] = errors[0] + errors[1]  # (13)
+        return terms
+
+    def total(self, terms: dict[str, Tensor], with_head: bool = True) -> Tensor:
+        """Equation 14."""
+        weighted = [
+            getattr(self.settings, f"{name}_loss") * (with_head or name.startswith("global")) * value
+            for name, value in terms.items()
+        ]
+        return torch.stack(weighted).sum()
+
+
+def _reconstruction(decoder: nn.Module, side: Encoded) -> Tensor:
+    assert side.refined is not None
+    errors = (decoder(side.refined.slots) - side.refined.tokens.detach()).square().mean(dim=-1)
+    mask = torch.ones_like(errors) if side.mask is None else side.mask
+    return gather((errors * mask).sum(dim=1)).sum() / gather(mask.sum(dim=1)).sum()

@@ -1,0 +1,150 @@
+"""Training settings: a preset, changed by a TOML file, changed by flags."""
+
+import difflib
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from dico_edge.base.errors import UsageError
+from dico_edge.base.tables import read_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+STARTER_BACKBONE = "google/siglip-base-patch16-224"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the `edge` preset. docs/training.md explains each."""
+
+    # The model. These are fixed once training has begun.
+    backbone: str = STARTER_BACKBONE
+    height: int = 224
+    width: int = 96
+    stride: int = 0  # 0 is the backbone's patch size.
+    letterbox: bool = False
+    adapter: bool = False
+    slots: int = 8  # 0 trains the global level alone.
+    blocks: int = 8
+    block_width: int = 256
+    prototypes: int = 256
+    steps: int = 3
+    aligned: bool = True
+    bands: bool = True
+    anchored: bool = True
+    prototype_residual: bool = True
+
+    # The losses. A weight of 0 switches one off.
+    global_loss: float = 1.0
+    slot_loss: float = 0.5
+    block_loss: float = 0.5
+    joint_loss: float = 1.0
+    global_id_loss: float = 0.0
+    slot_id_loss: float = 0.0
+    reconstruction_loss: float = 0.1
+    pooled: bool = True
+    temperature: float = 0.02
+    detach_tokens: bool = False
+    head_delay: int = 0
+
+    # The run.
+    epochs: int = 10
+    batch: int = 128
+    rate: float = 3e-5
+    head_rate: float = 3e-4
+    warmup: float = 0.1
+    weight_decay: float = 0.02
+    frozen: bool = False
+    augment: bool = True
+    mixed_precision: bool = True
+    gradient_checkpointing: bool = False
+    seed: int = 0
+    workers: int = 4
+    train_limit: int = 0
+    val_limit: int = 0
+
+    def __post_init__(self) -> None:
+        positive = ("height", "width", "blocks", "block_width", "prototypes", "steps", "epochs", "temperature")
+        for name, value in vars(self).items():
+            if not isinstance(value, str) and not (math.isfinite(value) and value >= 0 and (value or name not in positive)):
+                raise UsageError(f"The setting {name} cannot be {value}.")
+        if self.batch < 2 or self.warmup > 1:
+            raise UsageError("The setting batch must be at least 2, and warmup is a share between 0 and 1.")
+        if self.frozen and not (self.adapter or self.slots):
+            raise UsageError("With frozen = true, no adapter and no slots there is nothing to train.")
+
+
+MODEL_SETTINGS = [field.name for field in fields(Settings)][: [f.name for f in fields(Settings)].index("global_loss")]
+PRESETS = {
+    "edge": Settings(),
+    "paper": Settings(
+        backbone="ViT-L-14-quickgelu:openai",
+        height=384,
+        width=128,
+        stride=16,
+        aligned=False,
+        bands=False,
+        anchored=False,
+        prototype_residual=False,
+        joint_loss=0.0,
+        global_id_loss=1.0,
+        slot_id_loss=1.0,
+        pooled=False,
+        epochs=60,
+        rate=3e-6,
+        head_rate=6e-5,
+        warmup=5 / 60,
+    ),
+    "cpu": Settings(
+        letterbox=True,
+        adapter=True,
+        frozen=True,
+        augment=False,
+        blocks=4,
+        block_width=64,
+        prototypes=32,
+        steps=2,
+        reconstruction_loss=0.0,
+        temperature=0.04,
+        head_rate=5e-4,
+        workers=0,
+    ),
+}
+STARTER = replace(PRESETS["edge"], letterbox=True, slots=0)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from error
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """Values may be text, as `--set` gives them."""
+    values = {}
+    for key, value in changes.items():
+        name = key.strip().lower().replace("-", "_")
+        if name not in vars(settings):
+            near = difflib.get_close_matches(name, vars(settings), 1)
+            raise UsageError(f"There is no setting {key!r}." + (f" Did you mean {near[0]}?" if near else ""))
+        kind = type(getattr(Settings, name))
+        try:
+            text = str(value).strip()
+            values[name] = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+        except (KeyError, ValueError) as error:
+            wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+            raise UsageError(f"The setting {name} takes {wanted}, not {value!r}.") from error
+    return replace(settings, **values)
+
+
+def preset_named(name: str) -> Settings:
+    if name not in PRESETS:
+        raise UsageError(f"Unknown preset {name!r}. Choose {', '.join(PRESETS)}.")
+    return PRESETS[name]

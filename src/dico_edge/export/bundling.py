@@ -1,0 +1,143 @@
+"""Making a bundle: trace, convert, check every graph against PyTorch, then publish at once."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from dico_edge.base.errors import DicoError
+from dico_edge.base.files import key_of, new_folder
+from dico_edge.calib.net import Net
+from dico_edge.datasets.evaluation import embed_texts
+from dico_edge.dico_train.checkpoint import Fitted
+from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.settings import MODEL_SETTINGS
+from dico_edge.export.half import to_half
+from dico_edge.export.int8 import quantize
+from dico_edge.export.references import reference_crops, reference_frames
+from dico_edge.export.tracing import ImageGraph, TextGraph, answers, trace
+from dico_edge.runtime import reference
+from dico_edge.runtime.backends.base import Arrays
+from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
+from dico_edge.runtime.bundle import MANIFEST, REFERENCES, TOKENIZER, DetectorSpec, Graph, Manifest
+from dico_edge.runtime.descriptions import descriptions
+
+log = logging.getLogger(__name__)
+# For each precision: how far from PyTorch a graph may be here, and the least room that a device is given.
+# INT8 is judged by the gate on real data; its limit on drawn figures only catches a broken graph.
+LIMITS = {"fp32": (1e-4, 2e-3), "fp16": (1e-2, 1e-2), "int8": (0.08, 0.03)}
+DEVICE_ROOM = 2.5  # Times the difference seen here: another device rounds differently.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A traced graph with inputs and PyTorch's answers to them."""
+
+    net: Net
+    inputs: Arrays
+    outputs: Arrays
+
+
+def fingerprint(model: Dico) -> str:
+    digest = hashlib.sha256(model.tokenizer.definition.encode())
+    for _, tensor in sorted(model.state_dict().items()):
+        digest.update(tensor.contiguous().numpy())
+    return key_of(digest.hexdigest(), [getattr(model.settings, name) for name in MODEL_SETTINGS if name != "backbone"])
+
+
+def check_destination(out: Path) -> None:
+    """Only a bundle is ever replaced, and only one that holds nothing else."""
+    if not out.exists():
+        return
+    names = {entry.name for entry in out.iterdir()} if out.is_dir() else {out.name}
+    foreign = {name for name in names - {MANIFEST, TOKENIZER, REFERENCES} if not _is_graph_file(name)}
+    if foreign or (names and REFERENCES not in names):
+        raise DicoError(f"{out} holds {min(foreign or names)}, which is not part of a bundle. Choose another --out.")
+
+
+def _is_graph_file(name: str) -> bool:
+    return name.startswith(("image.", "text.", "detector.")) and name.endswith((".onnx", ".weights"))
+
+
+def _source(module: nn.Module, inputs: Arrays, example: Arrays, *, any_size: bool = False) -> Source:
+    outputs = answers(module, inputs)
+    return Source(trace(module, example, list(outputs), any_size=any_size), inputs, outputs)
+
+
+def _sources(model: Dico, detector: nn.Module | None, spec: DetectorSpec | None) -> dict[str, Source]:
+    """Each is traced at one batch and size, and later checked at others."""
+    crops = {"pixels": reference_crops([model.settings.height, model.settings.width])}
+    texts = model.tokenizer(descriptions(4))
+    sources = {
+        "image": _source(ImageGraph(model), crops, reference.repeated(crops, 2)),
+        "text": _source(TextGraph(model), texts, reference.repeated(texts, 2)),
+    }
+    if detector and spec:
+        frames, example = ({"pixels": reference_frames(spec.fixed_size or size)} for size in ([224, 320], [96, 128]))
+        sources["detector"] = _source(detector, frames, reference.repeated(example, 3), any_size=not spec.fixed_size)
+    return sources
+
+
+def _publish(folder: Path, role: str, precision: str, target: str, net: Net, source: Source) -> Graph:
+    name = f"{role}.{precision}{'' if target == 'any' else '.' + target}.onnx"
+    files = net.save(folder / name)
+    session = open_session(folder / name)
+    runs = (OrtRunner(session, batch).run(source.inputs) for batch in (1, 4))
+    off = float(np.max([reference.difference(found, source.outputs) for found in runs]))
+    limit, least_room = LIMITS[precision]
+    if not off <= limit:
+        raise DicoError(f"{name} differs from PyTorch by {off:.3g}, and the limit is {limit:g}. Nothing was published.")
+    log.info("%s differs from PyTorch by %.1e.", name, off)
+    return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
+
+
+def write_bundle(
+    out: Path,
+    name: str,
+    model: Dico,
+    fitted: Fitted,
+    detector: Any = None,
+    calibration: Sequence[Path] = (),
+    max_drop: float = 0.5,
+) -> None:
+    """`detector` is a module with a `spec`. With `calibration` the bundle gets INT8 graphs, or is not written."""
+    check_destination(out)
+    settings, spec = model.settings, detector.spec if detector else None
+    manifest = Manifest(
+        name=name,
+        fingerprint=fingerprint(model),
+        crop_size=[settings.height, settings.width],
+        text_length=model.tokenizer.length,
+        pad_id=model.tokenizer.pad_id,
+        width=model.backbone.width,
+        slot_shape=[settings.slots, settings.blocks, settings.block_width] if settings.slots else None,
+        grid=list(model.backbone.grid) if settings.slots else None,
+        score_weights=fitted.score_weights,
+        strength=fitted.strength,
+        detector=spec,
+    )
+    log.info("Tracing the graphs.")
+    sources = _sources(model.for_inference(), detector, spec)
+    with new_folder(out) as folder:
+        halves = {role: to_half(source.net, source.inputs) for role, source in sources.items()}
+        for role, source in sources.items():
+            manifest.graphs.append(_publish(folder, role, "fp32", "any", source.net, source))
+            manifest.graphs.append(_publish(folder, role, "fp16", "any", halves[role], source))
+        if calibration:
+            nets = {role: source.net for role, source in sources.items()}
+            quantized, manifest.int8_report = quantize(nets, halves, manifest, model.tokenizer, calibration, max_drop)
+            for (role, target), net in quantized.items():
+                net = to_half(net, sources[role].inputs) if target == "tensorrt" else net
+                manifest.graphs.append(_publish(folder, role, "int8", target, net, sources[role]))
+        arrays: dict[str, Any] = {"strength/descriptions": embed_texts(model, descriptions()).vectors.astype(np.float16)}
+        for role, source in sources.items():
+            arrays |= {f"{role}/in/{key}": value for key, value in source.inputs.items()}
+            arrays |= {f"{role}/out/{key}": value for key, value in source.outputs.items()}
+        np.savez_compressed(folder / REFERENCES, **arrays)
+        (folder / TOKENIZER).write_text(model.tokenizer.definition, "utf-8")
+        manifest.write(folder)

@@ -1,0 +1,71 @@
+"""Putting a bundle's graphs through the INT8 gate, and writing its report."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dico_edge.base.errors import DicoError
+from dico_edge.calib.detector_gate import detector_input, quantize_detector
+from dico_edge.calib.gate import LEAST_COSINE, EncoderGate
+from dico_edge.calib.material import Material, gather
+from dico_edge.calib.net import Net
+from dico_edge.runtime.bundle import Manifest
+from dico_edge.runtime.tokenizer import Tokenizer
+
+log = logging.getLogger(__name__)
+
+
+def _material(nets: dict[str, Net], manifest: Manifest, paths: Sequence[Path]) -> Material:
+    if (spec := manifest.detector) is None:
+        return gather(paths, manifest.crop_size, None)
+    with nets["detector"].running() as runner:
+
+        def find_people(frame: np.ndarray) -> np.ndarray:
+            found = runner.run(detector_input(frame, spec))
+            return found["boxes"][found["scores"] >= spec.confident]
+
+        return gather(paths, manifest.crop_size, find_people)
+
+
+def quantize(
+    nets: dict[str, Net],
+    halves: dict[str, Net],
+    manifest: Manifest,
+    tokenizer: Tokenizer,
+    paths: Sequence[Path],
+    max_drop: float,
+) -> tuple[dict[tuple[str, str], Net], dict[str, Any]]:
+    """The graphs that passed, by role and target, and the report. Fails if the image graph did not pass."""
+    material = _material(nets, manifest, paths)
+    for warning in material.warnings:
+        log.warning("%s", warning)
+    gate = EncoderGate(nets, material, tokenizer, manifest.score_weights, max_drop)
+    outcomes = {"image": gate.quantize("image")}
+    if not outcomes["image"].nets:
+        raise DicoError(
+            f"INT8 failed the accuracy gate even with half of its layers float: {outcomes['image'].report['fault']}. "
+            "Nothing was published. Give more varied --calib data, or export without --int8."
+        )
+    outcomes["text"] = gate.quantize("text")
+    if manifest.detector:
+        frames = material.calibration.frames, material.gate.frames
+        outcomes["detector"] = quantize_detector(nets["detector"], manifest.detector, *frames)
+    report = {
+        "max_drop": max_drop,
+        "least_cosine": LEAST_COSINE,
+        "calibration_crops": len(material.calibration.crops),
+        "gate_crops": len(material.gate.crops),
+        "gate_texts": len(material.gate.texts),
+        "captions": bool(material.examples),
+        "warnings": material.warnings,
+        "precisions": {
+            "fp32": gate.baseline,
+            "fp16": gate.figures({role: gate.embed(role, halves[role], "FP16") for role in gate.exact}),
+            "int8": gate.figures(gate.accepted),
+        },
+        "graphs": {role: outcome.report for role, outcome in outcomes.items()},
+    }
+    return {(role, target): net for role, outcome in outcomes.items() for target, net in outcome.nets.items()}, report

@@ -1,0 +1,107 @@
+"""From PyTorch modules to ONNX graphs. Tracing unrolls the refinement steps."""
+
+import tempfile
+import warnings
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dico_edge.base.errors import DicoError
+from dico_edge.calib.net import OPSET, Net
+from dico_edge.dico_train.model import Dico
+from dico_edge.runtime.backends.base import Arrays
+
+MASKED = -1e4  # Stays finite in FP16.
+
+
+class ImageGraph(nn.Module):
+    def __init__(self, model: Dico) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        return self.model.head(self.model.image_features(pixels)).outputs()
+
+
+class TextGraph(nn.Module):
+    def __init__(self, model: Dico) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> dict[str, Tensor]:
+        return self.model.head(self.model.text_features(ids, lengths), lengths).outputs()
+
+
+def _plain_attention(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0,
+    is_causal: bool = False, scale: float | None = None, enable_gqa: bool = False,
+) -> Tensor:  # fmt: skip
+    """Scales the queries alone. The exporter's own form scales keys too, and TensorRT 10.4 to 10.7 get it wrong."""
+    scores = (query * (scale or int(query.shape[-1]) ** -0.5)) @ key.transpose(-2, -1)
+    if is_causal:
+        attn_mask = torch.ones(int(query.shape[-2]), int(key.shape[-2]), dtype=torch.bool).tril()
+    if attn_mask is not None:
+        scores = scores + ((1 - attn_mask.float()) * MASKED if attn_mask.dtype == torch.bool else attn_mask.clamp(min=MASKED))
+    return scores.softmax(dim=-1) @ value
+
+
+@torch.no_grad()
+def answers(module: nn.Module, inputs: Arrays) -> Arrays:
+    return {name: value.numpy() for name, value in module(*map(torch.from_numpy, inputs.values())).items()}
+
+
+def trace(module: nn.Module, example: Arrays, outputs: list[str], *, any_size: bool = False) -> Net:
+    axes = {name: {0: "batch"} for name in (*example, *outputs)}
+    if any_size:
+        axes["pixels"] |= {1: "height", 2: "width"}
+    with (
+        tempfile.TemporaryDirectory(prefix="dico-edge-") as folder,
+        warnings.catch_warnings(),
+        torch.no_grad(),
+        patch("torch.nn.functional.scaled_dot_product_attention", _plain_attention),
+    ):
+        warnings.simplefilter("ignore")  # The tracer's doubts are settled by comparing with PyTorch at other sizes.
+        path = Path(folder, "traced.onnx")
+        try:
+            torch.onnx.export(
+                module.eval(),
+                tuple(map(torch.from_numpy, example.values())),
+                str(path),
+                input_names=list(example),
+                output_names=outputs,
+                dynamic_axes=axes,
+                opset_version=OPSET,
+                dynamo=False,
+            )
+        except RuntimeError as error:
+            raise DicoError(f"PyTorch cannot export this model to ONNX: {str(error).splitlines()[0]}") from error
+        net = Net.load(path)
+    _fold_into_convolutions(net)
+    return net.prune()
+
+
+def _fold_into_convolutions(net: Net) -> None:
+    """A frozen batch norm is traced as a Mul and an Add, which would keep a convolution from its INT8 kernel."""
+    consumers, folded = net.consumers(), set()
+    for layer in net.nodes:
+        while layer.op_type == "Conv" and layer.input[1] in net.weights and len(users := consumers[layer.output[0]]) == 1:
+            user, weight = users[0], net.weights[layer.input[1]]
+            place = net.weight_place(user) if user.op_type in ("Mul", "Add") else None
+            if place is None or net.weights[user.input[place]].shape != (1, len(weight), 1, 1):
+                break
+            values = net.weights[user.input[place]].ravel()
+            if len(layer.input) == 2:
+                layer.input.append(net.constant(layer.input[1] + "/bias", np.zeros_like(values)))
+            bias = net.weights[layer.input[2]]
+            if user.op_type == "Mul":
+                net.set_weight(layer, 1, weight * values[:, None, None, None])
+            net.set_weight(layer, 2, bias * values if user.op_type == "Mul" else bias + values)
+            for other in net.nodes:  # Shape nodes may still read the old name.
+                if other.op_type == "Shape" and other.input[0] == layer.output[0]:
+                    other.input[0] = user.output[0]
+            layer.output[0] = user.output[0]
+            folded.add(id(user))
+    net.nodes = [layer for layer in net.nodes if id(layer) not in folded]

@@ -1,0 +1,48 @@
+"""Cutting a stretch of footage into an MP4 that any browser plays."""
+
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+from typing import IO, Any
+
+import av
+
+from dico_edge.footage.video import Converter, Video
+from dico_edge.runtime.pictures import Unreadable
+from dico_edge.runtime.preprocess import resize
+
+_TICK = Fraction(1, 1000)
+
+
+def write_clip(
+    source: Path, start: float, end: float, target: IO[bytes], *, seekable: bool, longest: int | None = None
+) -> None:
+    """The clip's time zero is `start`. It is re-encoded, upright and without sound."""
+    with closing(Video(source)) as video, av.open(target, "w", format="mp4") as output:
+        convert = Converter(video.pixel_aspect, longest)
+        stream: Any = None
+        last = -1
+        for time, decoded in video.decode(start if seekable else 0):
+            if time > end:
+                break
+            tick = round((time - start) / _TICK) if stream else 0
+            if time < start - 1e-3 or tick <= last:
+                continue
+            pixels = convert(decoded)
+            if stream is None:
+                stream = _add_stream(output, pixels.shape, video.rate)
+            frame = av.VideoFrame.from_ndarray(resize(pixels, stream.height, stream.width), format="rgb24")
+            frame.pts, frame.time_base, last = tick, _TICK, tick
+            output.mux(stream.encode(frame))
+        if stream is None:
+            raise Unreadable("the file has no frames at that moment")
+        output.mux(stream.encode())
+
+
+def _add_stream(output: Any, shape: tuple[int, ...], rate: float) -> Any:
+    options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "smpte170m"}
+    stream = output.add_stream("libx264", rate=max(1, round(rate)), options=options)
+    stream.height, stream.width = shape[0] // 2 * 2, shape[1] // 2 * 2
+    stream.pix_fmt = "yuv420p"
+    stream.codec_context.time_base = _TICK
+    return stream

@@ -1,0 +1,86 @@
+"""Finding the files under the paths that a user names."""
+
+import os
+import stat
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dico_edge.base.errors import DicoError
+from dico_edge.base.files import PathLike
+
+SYSTEM_FOLDERS = {"@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found", "__macosx"}
+# Inside a folder these are passed over in silence. Anything else is tried, and reported if it is not footage.
+_NOT_FOOTAGE = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".html", ".log", ".ini", ".db", ".idx"}
+_NOT_FOOTAGE |= {".pdf", ".srt", ".toml", ".yaml", ".yml", ".py", ".sh", ".exe", ".dll", ".sqlite", ".xlsx"}
+SETTLE_SECONDS = 0.7  # How long a fresh file is watched for growth.
+_FRESH_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    root: Path  # The folder that the user named, or the file's own.
+    size: int = 0
+    modified: int = 0  # Nanoseconds.
+    problem: str | None = None
+
+    def has_changed(self) -> bool:
+        now = _look_at(self.path, self.root)
+        return (now.size, now.modified) != (self.size, self.modified)
+
+
+def discover(paths: Sequence[PathLike], ignore: Collection[Path] = ()) -> list[Found]:
+    """Every file once, in a stable order. Symbolic links are followed, but never round a loop."""
+    seen = {path.resolve() for path in ignore}
+    found: dict[Path, Found] = {}
+    for given in paths:
+        path = Path(os.path.abspath(given))  # noqa: PTH100  The user's own name for it may hold the camera.
+        if not os.path.lexists(path):
+            raise DicoError(f"There is no file or folder at {given}.")
+        for item in _walk(path, path, seen, False) if path.is_dir() else [_look_at(path, path.parent)]:
+            found.setdefault(item.path, item)
+    return list(found.values())
+
+
+def settle(files: list[Found]) -> list[Found]:
+    """Mark the files that a recorder is still writing."""
+    fresh = {item.path for item in files if abs(time.time() - item.modified / 1e9) < _FRESH_SECONDS and not item.problem}
+    if fresh:
+        time.sleep(SETTLE_SECONDS)
+    problem = "still being written: index it again when the recorder has finished"
+    return [replace(item, problem=problem) if item.path in fresh and item.has_changed() else item for item in files]
+
+
+def _walk(folder: Path, root: Path, seen: set[Path], system: bool) -> Iterator[Found]:
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    try:
+        entries = sorted(folder.iterdir(), key=lambda entry: (os.path.islink(entry), entry))  # noqa: PTH114
+    except OSError as error:
+        yield Found(folder, root, problem=f"unreadable folder: {error.strerror}")
+        return
+    for entry in entries:
+        if os.path.isdir(entry):  # noqa: PTH112  Path.is_dir raises where permission is denied.
+            hidden = entry.name.casefold() in SYSTEM_FOLDERS or entry.name.startswith(".")
+            yield from _walk(entry, root, seen, system or hidden)
+        elif entry.suffix.lower() not in _NOT_FOOTAGE and entry.name != ".DS_Store":
+            item = _look_at(entry, root)
+            yield replace(item, problem="in a hidden or system folder") if system else item
+
+
+def _look_at(path: Path, root: Path) -> Found:
+    try:
+        facts = path.stat()
+    except OSError as error:
+        return Found(path, root, problem=f"unreadable: {error.strerror}")
+    problem = None
+    if not stat.S_ISREG(facts.st_mode):
+        problem = "not a regular file"
+    elif path.name.startswith("._"):
+        problem = "macOS metadata file"
+    elif facts.st_size == 0:
+        problem = "empty file"
+    return Found(path, root, facts.st_size, facts.st_mtime_ns, problem)

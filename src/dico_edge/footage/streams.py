@@ -1,0 +1,136 @@
+"""Live cameras: each on its own thread, reconnecting by itself, and never queueing frames."""
+
+import logging
+import re
+import threading
+import time
+from collections import deque
+from urllib.parse import urlsplit
+
+import av
+
+from dico_edge.base.errors import UsageError
+from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.video import Sampler, pixel_aspect
+
+log = logging.getLogger(__name__)
+SCHEMES = ("rtsp", "rtsps", "http", "https")
+TIMEOUT_SECONDS = 5.0
+BACK_OFF_SECONDS = (1.0, 30.0)
+BUFFERED_FRAMES = 3  # Rides out one slow detection. Older frames are dropped.
+_MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
+_OPTIONS = {"rtsp_transport": "tcp", "protocol_whitelist": "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"}
+
+
+def is_stream(text: str) -> bool:
+    return "://" in text
+
+
+def redacted(address: str) -> str:
+    """An address with no user, password or query. Some cameras take the password in the path, so that goes too."""
+    scheme, _, rest = address.partition("://")
+    host, _, path = rest.rpartition("@")[2].partition("/")
+    path, _, query = path.partition("?")
+    if "@" in rest and "?" in rest.rpartition("@")[0].partition("/")[2]:
+        host, path, query = rest.partition("/")[0].rpartition("@")[2], "", ""  # The @ was inside the query.
+        host = host if re.fullmatch(r"[\w.\[\]-]+(:\d+)?", host) else "camera"
+    path = re.sub(r"(?i)(user|pass|pwd|token|auth|key)\w*[=:].*", "", path)
+    channel = re.search(r"(?i)(?:^|&)(channel=\d+)(?:&|$)", query)
+    return f"{scheme}://{host.partition('?')[0]}/{path}" + (f"?{channel[1]}" if channel else "")
+
+
+class Stream:
+    """Frame times are seconds since `began`, a Unix time."""
+
+    def __init__(self, address: str, fps: float, stop: threading.Event) -> None:
+        self.name = redacted(address)
+        if urlsplit(self.name).scheme.lower() not in SCHEMES:
+            raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
+        self.began = time.time()
+        self.connected = False
+        self.dropped = 0
+        self._address, self._fps, self._stop = address, fps, stop
+        self._zero = time.monotonic()
+        self._frames: deque[Frame] = deque()
+        self._lock = threading.Lock()
+        self.last_time = 0.0
+        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def join(self) -> None:
+        self._thread.join(2 * TIMEOUT_SECONDS)
+
+    def now(self) -> float:
+        return time.monotonic() - self._zero
+
+    def take(self) -> Frame | None:
+        with self._lock:
+            return self._frames.popleft() if self._frames else None
+
+    def _offer(self, frame: Frame) -> None:
+        with self._lock:
+            self._frames.append(frame)
+            if len(self._frames) > BUFFERED_FRAMES:
+                lost, following = self._frames.popleft(), self._frames[0]
+                gaps, start = lost.gaps, lost.time
+                if gaps and gaps[-1].cause == "dropped":
+                    start = gaps.pop().start
+                following.gaps[:0] = [*gaps, Gap(start, following.time, "dropped")]
+                self.dropped += 1
+
+    def _keep_connected(self) -> None:
+        delay = BACK_OFF_SECONDS[0]
+        while not self._stop.is_set():
+            began = self.now()
+            try:
+                self._read()
+                cause = "the stream ended"
+            except Exception as error:  # Whatever one camera sends, the others carry on.
+                # FFmpeg's own text repeats the address, password and all.
+                cause = getattr(error, "strerror", None) or type(error).__name__
+            if self.connected and self.now() - began > BACK_OFF_SECONDS[1]:
+                delay = BACK_OFF_SECONDS[0]
+            self.connected = False
+            if not self._stop.is_set():
+                log.warning("%s: %s. Trying again in %.0f s.", self.name, cause, delay)
+            self._stop.wait(delay)
+            delay = min(2 * delay, BACK_OFF_SECONDS[1])
+
+    def _read(self) -> None:
+        with av.open(self._address, container_options=dict(_OPTIONS), timeout=TIMEOUT_SECONDS) as container:
+            stream = container.streams.video[0]
+            stream.thread_type = "AUTO"
+            sampler = Sampler(self._fps, pixel_aspect(stream))
+            offset: float | None = None
+            broken, cause = True, "outage"
+            for packet in container.demux(stream):
+                if self._stop.is_set():
+                    return
+                try:
+                    frames = packet.decode()
+                except av.InvalidDataError:
+                    broken = True
+                    continue
+                for decoded in frames:
+                    broken = decoded.is_corrupt or (broken and not decoded.key_frame)
+                    if broken:
+                        continue
+                    untimed = decoded.pts is None or "jpeg" in container.format.name
+                    stamp = self.now() if untimed else decoded.time
+                    if offset is None or abs(stamp + offset - self.now()) > _MAX_DRIFT:
+                        offset = max(self.now(), self.last_time) - stamp
+                    at = stamp + offset
+                    self._stop.wait(at - self.now() - 1)  # A file served over HTTP arrives faster than it plays.
+                    if at > self.last_time and sampler.wants(at):
+                        self._deliver(sampler.frame(at, decoded), cause)
+                        cause = "not recorded"
+
+    def _deliver(self, frame: Frame, cause: str) -> None:
+        if not self.connected:
+            log.info("%s: connected.", self.name)
+        if frame.time - self.last_time > max(2.0, 3 / self._fps) or (not self.connected and self.last_time):
+            frame.gaps.append(Gap(self.last_time, frame.time, cause))
+        self.last_time, self.connected = frame.time, True
+        self._offer(frame)

@@ -1,0 +1,128 @@
+"""Following people from one detection to the next, by place, size and colour.
+
+At three frames a second a walker's boxes barely overlap, so trackers that match on overlap lose them.
+"""
+
+import cv2
+import numpy as np
+
+from dico_edge.footage.detection import Detections
+from dico_edge.footage.tracks import Track, cut_out, view_quality
+from dico_edge.runtime import boxes as geometry
+
+LOST_SECONDS = 1.8  # How long a hidden person is waited for. Longer joins strangers who follow each other.
+MAX_COST = 1.6  # Higher joins different people; lower splits one person into several sightings.
+WEAK_COST = 1.0  # The same for a box that the detector doubts.
+COLOUR_WEIGHT, SIZE_WEIGHT = 1.0, 0.8
+_STRIPES = 6
+_COLOUR_SCALE = np.array([50.0, 14.0, 14.0])  # Lightness varies far more with the light than hue does.
+
+
+def colours_of(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The mean Lab colour of each horizontal stripe, down the middle of the box."""
+    crop = cut_out(pixels, box)
+    quarter = crop.shape[1] // 4
+    stripes = cv2.resize(crop[:, quarter : crop.shape[1] - quarter], (1, _STRIPES), interpolation=cv2.INTER_AREA)
+    return (cv2.cvtColor(stripes, cv2.COLOR_RGB2LAB)[:, 0] / _COLOUR_SCALE).ravel()
+
+
+def _centre(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+class Tracker:
+    def __init__(self, confident: float, crop_size: list[int], fps: float, longest: float) -> None:
+        self.tracks: list[Track] = []
+        self._confident, self._crop_size, self._longest = confident, crop_size, longest
+        self._patience = max(LOST_SECONDS, 1.5 / fps)
+        self._begun: tuple[float, int] = (-1.0, 0)
+
+    def visible_boxes(self) -> np.ndarray:
+        return np.array([track.box for track in self.tracks if track.visible]).reshape(-1, 4)
+
+    def hold(self, time: float, region: np.ndarray | None = None) -> None:
+        """Everybody in view stays where they are, except inside the region that is about to be detected on."""
+        for track in self.tracks:
+            centre = _centre(track.box)
+            looked_at = region is not None and (region[:2] <= centre).all() and (centre <= region[2:]).all()
+            if track.visible and not looked_at:
+                track.extend(time, track.box)
+                track.velocity = None
+
+    def update(self, time: float, pixels: np.ndarray, found: Detections) -> None:
+        boxes, scores = found.boxes, found.scores
+        colours = np.array([colours_of(pixels, box) for box in boxes]).reshape(len(boxes), 3 * _STRIPES)
+        held = self.visible_at(time)
+        waiting = [track for track in self.tracks if track.end < time]
+        aspect = pixels.shape[1] / pixels.shape[0]
+        costs = np.array([self._costs(track, time, boxes, colours, aspect) for track in waiting])
+        costs = costs.reshape(len(waiting), len(boxes)) + np.where(scores < self._confident, MAX_COST - WEAK_COST, 0)
+        owners: dict[int, Track] = {}
+        for track in waiting:
+            track.visible = False
+        for flat in np.argsort(costs, axis=None, kind="stable"):
+            row, column = divmod(int(flat), len(boxes))
+            if costs[row, column] > MAX_COST:
+                break
+            if not waiting[row].visible and column not in owners:
+                owners[column] = waiting[row]
+                self._continue(waiting[row], time, boxes[column], colours[column])
+        for column in np.argsort(boxes[:, 0], kind="stable").tolist():
+            repeats = (geometry.iou(boxes[column][None], held) > 0.5).any()
+            if column not in owners and scores[column] >= self._confident and not repeats:
+                owners[column] = self._begin(time, boxes[column], colours[column].tolist())
+        in_front = boxes[None, :, 3] > boxes[:, None, 3] - 0.01
+        shares = geometry.intersection(boxes, boxes) / geometry.area(boxes)[:, None] * in_front * (scores >= self._confident)
+        np.fill_diagonal(shares, 0)
+        for column, track in owners.items():
+            track.best_score = max(track.best_score, float(scores[column]))
+            quality = view_quality(boxes[column], scores[column], min(1.0, shares[column].sum()), pixels.shape)
+            track.offer(pixels, quality, self._crop_size)
+
+    def visible_at(self, time: float) -> np.ndarray:
+        return np.array([track.box for track in self.tracks if track.end == time]).reshape(-1, 4)
+
+    def _costs(self, track: Track, time: float, boxes: np.ndarray, colours: np.ndarray, aspect: float) -> np.ndarray:
+        last, elapsed = track.box, time - track.end
+        expected = _centre(last) + np.array(track.velocity or [0, 0]) * min(elapsed, 1.2)
+        heights, height = boxes[:, 3] - boxes[:, 1], last[3] - last[1]
+        distance = np.hypot(*((_centre(boxes) - expected) * [aspect, 1]).T) / np.maximum(heights, height)
+        # In the person's own heights: walking covers almost one a second.
+        reach = 0.3 + (0.5 if track.velocity else 1.3) * elapsed**0.7
+        colour = np.linalg.norm((colours - track.colours).reshape(len(boxes), _STRIPES, 3), axis=2).mean(axis=1)
+        size = np.abs(np.log(heights / height))
+        return distance / reach + COLOUR_WEIGHT * colour + SIZE_WEIGHT * size + (0 if track.visible else 0.25 * elapsed**0.5)
+
+    def _continue(self, track: Track, time: float, box: np.ndarray, colours: np.ndarray) -> None:
+        velocity = (_centre(box) - _centre(track.box)) / (time - track.end)
+        track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
+        track.colours = (0.4 * colours + 0.6 * np.array(track.colours)).tolist()
+        track.visible = True
+        track.extend(time, box)
+
+    def _begin(self, time: float, box: np.ndarray, colours: list[float]) -> Track:
+        number = self._begun[1] + 1 if self._begun[0] == time else 0
+        self._begun = (time, number)
+        track = Track(number, [], colours)
+        track.extend(time, box)
+        self.tracks.append(track)
+        return track
+
+    def take_finished(self, time: float, pixels: np.ndarray | None = None) -> list[Track]:
+        """The tracks that are lost. With the frame's pixels, also the first part of each that has grown too long."""
+        finished = [track for track in self.tracks if time - track.end > self._patience]
+        long = [track for track in self.tracks if pixels is not None and self.is_long(track) and track.end == time]
+        self.tracks = [track for track in self.tracks if not any(track is gone for gone in finished + long)]
+        for track in long:
+            assert pixels is not None
+            rest = self._begin(time, track.box, track.colours)
+            rest.velocity, rest.best_score = track.velocity, track.best_score
+            rest.offer(pixels, view_quality(track.box, self._confident, 0.5, pixels.shape), self._crop_size)
+        return finished + long
+
+    def is_long(self, track: Track) -> bool:
+        return track.end - track.start >= self._longest
+
+    def take_all(self) -> list[Track]:
+        finished, self.tracks = self.tracks, []
+        return finished

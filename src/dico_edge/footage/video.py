@@ -1,0 +1,220 @@
+"""Decoding video as recorders really write it."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from dico_edge.footage.frames import SMALL_SIDE, Frame, Gap
+from dico_edge.footage.timeline import Timeline
+from dico_edge.runtime.pictures import Unreadable, check_size
+from dico_edge.runtime.preprocess import resize
+
+# Playlists are left out: they would make FFmpeg open other files and addresses.
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,dhav,ogg,mxf,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mpjpeg,ivf"
+_RAW = {"h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe", "mpjpeg"}
+_INDEXED = {"mov", "matroska", "avi"}  # These declare their length.
+_GUESSED_RATE = 25.0
+
+
+class Converter:
+    """Decoded frames as upright RGB with square pixels. One for each thread and size."""
+
+    def __init__(self, pixel_aspect: float, longest: int | None = None) -> None:
+        self._aspect, self._longest = pixel_aspect, longest
+        self._reformatter = VideoReformatter()
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        width, height = frame.width * max(self._aspect, 1), frame.height / min(self._aspect, 1)
+        scale = min(1.0, self._longest / max(width, height)) if self._longest else 1.0
+        size = max(2, round(width * scale)), max(2, round(height * scale))
+        pixels = self._reformatter.reformat(frame, *size, "rgb24", interpolation="AREA").to_ndarray()
+        if frame.interlaced_frame and scale > 0.5:
+            pixels = resize(pixels[::2], *pixels.shape[:2])  # One field: the other is from another moment.
+        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+
+class Sampler:
+    """Keeps the first frame of each 1/fps of a second."""
+
+    def __init__(self, fps: float, pixel_aspect: float) -> None:
+        self._fps, self._slot = fps, -1
+        self._small, self._full = Converter(pixel_aspect, SMALL_SIDE), Converter(pixel_aspect)
+
+    def wants(self, time: float) -> bool:
+        slot, last = int((time + 0.002) * self._fps), self._slot  # Containers round times to the millisecond.
+        self._slot = max(slot, last)
+        return slot > last
+
+    def frame(self, time: float, decoded: av.VideoFrame) -> Frame:
+        return Frame(round(time, 3), self._small(decoded), partial(self._full, decoded))
+
+
+def pixel_aspect(stream: Any) -> float:
+    return float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+
+
+class Video:
+    """One pass over a video file. `warnings` and `final_gaps` are complete when the pass is."""
+
+    def __init__(self, path: Path, *, hardware: str | None = None) -> None:
+        self._file = path.open("rb")  # FFmpeg would read "cam1:00.mp4" as a protocol.
+        try:
+            self._container = self._open(hardware)
+        except BaseException:
+            self._file.close()
+            raise
+        try:
+            self._describe()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, hardware: str | None) -> Any:
+        head = self._file.read(12)
+        self._file.seek(0)
+        if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
+            raise Unreadable("HEIC and AVIF pictures are not supported: convert them to JPEG")
+        extra = {"hwaccel": av.codec.hwaccel.HWAccel(hardware, allow_software_fallback=True)} if hardware else {}
+        try:
+            options = {"format_whitelist": CONTAINERS}
+            return av.open(self._file, "r", container_options=options, metadata_errors="replace", **extra)
+        except (av.FFmpegError, OSError, ValueError) as error:
+            if hardware:
+                self._file.seek(0)
+                self._open(None).close()
+                raise Unreadable(f"hardware decoding with {hardware} did not start: {error}") from error
+            if head[4:8] in (b"ftyp", b"mdat"):
+                raise Unreadable("MP4 has no index (moov): the recording was cut off or is unfinished") from error
+            raise Unreadable("not a video or image") from error
+
+    def _describe(self) -> None:
+        covers = av.stream.Disposition.attached_pic
+        streams = [stream for stream in self._container.streams.video if not stream.disposition & covers]
+        if not streams:
+            raise Unreadable("no video stream")
+        self._stream = stream = streams[0]
+        if stream.codec_context is None:
+            raise Unreadable("the video's codec is not supported, or the file is encrypted")
+        if stream.width:
+            check_size(stream.width, stream.height)
+        stream.thread_type = "AUTO"
+        self._format = self._container.format.name.split(",")[0]
+        self.pixel_aspect = pixel_aspect(stream)
+        self.created: str | None = self._container.metadata.get("creation_time")
+        self.warnings: list[str] = []
+        self.final_gaps: list[Gap] = []
+        rate = stream.average_rate or stream.guessed_rate
+        if self._format in _RAW:
+            rate = None if "jpeg" in self._format else stream.codec_context.framerate
+            self.warnings.append(
+                f"no timestamps: times are estimated from the header's {float(rate):g} frames a second"
+                if rate
+                else f"frame rate unknown: times are a guess, at {_GUESSED_RATE:g} frames a second"
+            )
+        self.rate = float(rate or _GUESSED_RATE)
+        self.timeline = Timeline(1 / self.rate)
+        self.declared_seconds: float | None = None
+        if stream.duration:
+            self.declared_seconds = float(stream.duration * stream.time_base)
+        elif self._container.duration and len(self._container.streams) == 1:
+            start = (self._container.start_time or 0) if self._format == "matroska" else 0
+            self.declared_seconds = (self._container.duration - start) / av.time_base
+
+    @property
+    def seekable(self) -> bool:
+        return self._format not in _RAW and not self.timeline.resets
+
+    def close(self) -> None:
+        self._container.close()
+        self._file.close()
+
+    def samples(self, fps: float, after: float = -1.0, *, may_skip: bool = False) -> Generator[Frame, None, None]:
+        """The frames later than `after`, the same whether or not the earlier ones were read."""
+        sampler = Sampler(fps, self.pixel_aspect)
+        for time, decoded in self.decode(after - 2 if may_skip else 0):
+            if sampler.wants(time):
+                gaps = self.timeline.take_gaps()
+                if round(time, 3) > after:
+                    frame = sampler.frame(time, decoded)
+                    frame.gaps, frame.seekable = gaps, self.seekable
+                    yield frame
+        self.final_gaps[:0] = self.timeline.take_gaps()
+
+    def decode(self, skip_to: float = 0.0) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Every sound frame with its time. Skip only in a file known to be `seekable` that far."""
+        codec, timeline = self._stream.codec_context, self.timeline
+        order: deque[int] = deque()  # AVI stores no display times: the n-th frame takes the n-th decode time.
+        self._broken = False
+        for packet in self._packets(skip_to, order):
+            if self._format == "avi" and packet is not None and packet.dts is not None:
+                order.append(packet.dts)
+            try:
+                frames = codec.decode(packet)
+            except av.FFmpegError:
+                self._broken = True
+                order.clear()
+                continue
+            for frame in frames:
+                ticks = order.popleft() if order else frame.pts
+                # After damage, frames up to the next keyframe are stale, and nothing flags them.
+                if frame.is_corrupt or (self._broken and not frame.key_frame):
+                    self._broken = True
+                    if self._format in _RAW:
+                        timeline.place(None, after_damage=True)
+                    continue
+                stamp = None if ticks is None or self._format in _RAW else float(ticks * self._stream.time_base)
+                time = timeline.place(stamp, after_damage=self._broken)
+                self._broken, self._shown = False, float((frame.duration or 0) * self._stream.time_base)
+                yield time, frame
+        self._conclude()
+
+    def _packets(self, skip_to: float, order: deque[int]) -> Iterator[Any]:
+        """Packets for the decoder and then None, less those before the last keyframe ahead of `skip_to`."""
+        held: list[Any] = []
+        for packet in self._demux():
+            origin = self.timeline.origin
+            if skip_to <= 0 or origin is None:
+                yield packet
+                continue
+            if packet.is_keyframe and packet.dts is not None and packet.dts * packet.time_base - origin <= skip_to:
+                held.clear()
+                self._stream.codec_context.flush_buffers()
+                order.clear()
+            held.append(packet)
+            if packet.dts is not None and packet.dts * packet.time_base - origin >= skip_to:
+                yield from held
+                held, skip_to = [], 0
+        yield from held
+        yield None
+
+    def _demux(self) -> Iterator[Any]:
+        first = True
+        try:
+            for packet in self._container.demux(self._stream):
+                if packet.size:
+                    if first and not packet.is_keyframe:
+                        self.warnings.append("the first frames are undecodable: times count from the first whole one")
+                    first = False
+                    yield packet
+        except (av.FFmpegError, OSError, IndexError):
+            self._cut_short = True
+
+    _cut_short = False
+    _shown = 0.0  # How long the last frame is shown for.
+
+    def _conclude(self) -> None:
+        timeline = self.timeline
+        if timeline.time is None:
+            raise Unreadable("no frame could be decoded")
+        if timeline.resets:
+            self.warnings.append("timestamps went backwards: times carry on from the last frame before each jump")
+        end = timeline.time + max(timeline.interval, self._shown)
+        declared = (self.declared_seconds or 0.0) if self._format in _INDEXED else 0.0
+        if self._broken or self._cut_short or declared - end > max(0.3, 3 * timeline.interval):
+            self.final_gaps.append(Gap(round(timeline.end, 3), round(max(declared, timeline.end), 3), "ends early"))

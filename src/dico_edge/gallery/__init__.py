@@ -1,0 +1,1 @@
+"""Storing, searching and erasing sightings."""

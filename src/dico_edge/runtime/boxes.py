@@ -1,0 +1,45 @@
+"""Boxes as rows of left, top, right and bottom."""
+
+import numpy as np
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(axis=-1)
+
+
+def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[len(first), len(second)] shared areas."""
+    low = np.maximum(first[:, None, :2], second[None, :, :2])
+    high = np.minimum(first[:, None, 2:], second[None, :, 2:])
+    return np.maximum(high - low, 0).prod(axis=-1)
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shared = intersection(first, second)
+    return shared / np.maximum(area(first)[:, None] + area(second)[None] - shared, 1e-12)
+
+
+def distinct(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
+    """Indices, best first, without the boxes that repeat a better one."""
+    overlaps = iou(boxes, boxes)
+    kept: list[int] = []
+    for index in np.argsort(-scores, kind="stable"):
+        if not (overlaps[index, kept] > overlap).any():
+            kept.append(int(index))
+    return np.array(kept, int)
+
+
+def box_at(path: np.ndarray, seconds: float) -> np.ndarray:
+    """A path's box at a moment; a path's rows are a time and a box."""
+    return np.array([np.interp(seconds, path[:, 0], path[:, side]) for side in range(1, 5)])
+
+
+def same_person(path: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two paths through one recording cover the same place at the same time, for a second or throughout."""
+    slack = 0.35  # Runs at different rates sample different frames.
+    start, end = max(path[0, 0], other[0, 0]), min(path[-1, 0], other[-1, 0])
+    if start > end + slack:
+        return False
+    moments = np.linspace(start, end, 2 + min(400, int(abs(end - start) * 3)))
+    together = np.mean([iou(box_at(path, at)[None], box_at(other, at)[None])[0, 0] > 0.5 for at in moments])
+    return bool(together >= 0.5)

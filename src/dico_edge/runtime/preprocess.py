@@ -1,0 +1,24 @@
+"""Resizing, the only step before a graph: graphs take uint8 pixels and normalise inside."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    shrinks = height * width < pixels.shape[0] * pixels.shape[1]
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+
+
+def shrink_to(pixels: np.ndarray, longest: int) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    scale = min(1.0, longest / max(height, width))
+    return resize(pixels, max(1, round(height * scale)), max(1, round(width * scale)))
+
+
+def crop_batch(crops: Sequence[np.ndarray], size: Sequence[int]) -> np.ndarray:
+    """Person crops of any size as one [batch, height, width, 3] array."""
+    return np.stack([resize(crop, *size) for crop in crops])
