@@ -19,6 +19,9 @@ class Progress:
         self.done = 0.0
         self._began = self._reported = time.monotonic()
 
+    def pace(self, elapsed: float) -> str:
+        return f"{self.done:,.0f} {self.unit}, {self.done / elapsed:,.1f} a second"
+
     def advance(self, amount: float) -> None:
         self.done += amount
         now = time.monotonic()
@@ -26,7 +29,7 @@ class Progress:
             return
         self._reported = now
         speed = self.done / (now - self._began)
-        line = f"{self.title}: {self.done:,.0f} {self.unit}, {speed:,.1f} a second"
+        line = f"{self.title}: {self.pace(now - self._began)}"
         if self.total >= self.done:
             line += f", {self.done / self.total:.0%}, {clock((self.total - self.done) / speed)} left"
         log.info("%s", line, extra={"progress": True})

@@ -20,6 +20,8 @@ def clock(seconds: float) -> str:
 def span(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    if seconds >= 86400 and seconds % 86400 == 0:
+        return counted(int(seconds // 86400), "day")
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
 
 

@@ -90,6 +90,8 @@ class Net:
         else:
             tensors = [numpy_helper.from_array(value, name) for name, value in self.weights.items()]
         graph = helper.make_graph(self.nodes, path.stem, self.inputs, self.outputs, tensors)
+        for layer in graph.node:
+            layer.name = layer.output[0]  # Edits repeat node names, which must be unique, as outputs are.
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
         path.write_bytes(model.SerializeToString())
         return [path.name, beside.name] if split else [path.name]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dico_edge.footage.tracks import cut_out
 from dico_edge.runtime import boxes as geometry
 from dico_edge.runtime.model import Model
 from dico_edge.runtime.preprocess import resize
@@ -67,6 +68,13 @@ def detect(model: Model, looks: Sequence[Look]) -> list[Detections]:
         for index, scores, boxes in zip(indices, *answers, strict=True):
             found[index] = _people(looks[index], scores, boxes, model.detector.plausible)
     return [found[index] for index in range(len(looks))]
+
+
+def largest_person(model: Model, pixels: np.ndarray) -> tuple[np.ndarray, int]:
+    """A crop of the largest person in a picture, or the whole of it if there is none, and how many there are."""
+    found = detect(model, [look_at(pixels, model, 640)])[0]
+    boxes = found.boxes[found.scores >= model.detector.confident]
+    return (cut_out(pixels, boxes[geometry.area(boxes).argmax()]) if len(boxes) else pixels), len(boxes)
 
 
 def _people(look: Look, scores: np.ndarray, boxes: np.ndarray, least_score: float) -> Detections:

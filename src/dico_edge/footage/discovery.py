@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
-from dico_edge.base.files import PathLike
+from dico_edge.base.files import PathLike, sha256
 
 SYSTEM_FOLDERS = {"@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found", "__macosx"}
 # Inside a folder these are passed over in silence. Anything else is tried, and reported if it is not footage.
@@ -25,10 +25,19 @@ class Found:
     size: int = 0
     modified: int = 0  # Nanoseconds.
     problem: str | None = None
+    stamp: str = ""  # Changes whenever the content may have.
 
     def has_changed(self) -> bool:
-        now = _look_at(self.path, self.root)
-        return (now.size, now.modified) != (self.size, self.modified)
+        return _look_at(self.path, self.root).stamp != self.stamp
+
+
+def holds(path: Path, stamp: str | None, digest: str) -> bool:
+    """Whether a file still has the content that it had at `stamp`. It is read only if it has been touched."""
+    now = _look_at(path, path.parent)
+    try:
+        return not now.problem and (now.stamp == stamp or sha256(path) == digest)
+    except OSError:
+        return False
 
 
 def discover(paths: Sequence[PathLike], ignore: Collection[Path] = ()) -> list[Found]:
@@ -83,4 +92,5 @@ def _look_at(path: Path, root: Path) -> Found:
         problem = "macOS metadata file"
     elif facts.st_size == 0:
         problem = "empty file"
-    return Found(path, root, facts.st_size, facts.st_mtime_ns, problem)
+    stamp = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
+    return Found(path, root, facts.st_size, facts.st_mtime_ns, problem, stamp)

@@ -70,8 +70,9 @@ class Labeller:
     ) -> None:
         if camera is not None and not camera.strip():
             raise UsageError("--camera is empty.")
+        self.camera = camera
         self._flags = Named(camera, _full_time(start) if start else None)
-        self._zone, self.zone_stated = zone_named(timezone), timezone is not None
+        self.zone, self.zone_stated = zone_named(timezone), timezone is not None
         self._pattern = user_pattern(name_pattern) if name_pattern else None
         self._sidecar = read_sidecar(Path(sidecar)) if sidecar else {}
 
@@ -108,19 +109,19 @@ class Labeller:
         times = [(named.time, origin) for origin, named in evidence.items() if named and named.time]
         camera, camera_from = cameras[0] if cameras else _camera_from_place(item, is_video and not evidence["name"])
         if not times:
-            return Labels(printable(camera), camera_from, None, None, zone_name(datetime.now(self._zone)), warnings)
+            return Labels(printable(camera), camera_from, None, None, zone_name(datetime.now(self.zone)), warnings)
         moment, time_from = times[0]
         if moment.tzinfo is None:
             moment = self._localised(moment, item, _metadata_time(metadata), warnings)
         elif self.zone_stated or not moment.utcoffset():
-            moment = moment.astimezone(self._zone)  # UTC says when it was, but not what the site's clocks read.
+            moment = moment.astimezone(self.zone)  # UTC says when it was, but not what the site's clocks read.
         return Labels(printable(camera), camera_from, moment.timestamp(), time_from, zone_name(moment), warnings)
 
     def _localised(self, naive: datetime, item: Found, metadata: datetime | None, warnings: list[str]) -> datetime:
-        moments = instants(naive, self._zone)
+        moments = instants(naive, self.zone)
         if not moments:
-            warnings.append(f"{naive} does not exist in {self._zone}, whose clocks went forward: check --timezone")
-            return naive.replace(tzinfo=self._zone)
+            warnings.append(f"{naive} does not exist in {self.zone}, whose clocks went forward: check --timezone")
+            return naive.replace(tzinfo=self.zone)
         if len(moments) == 2:
             # A recorder closes a file soon after it opens it, which tells the two apart.
             hints = [metadata.timestamp()] if metadata and metadata.tzinfo else []
@@ -128,7 +129,7 @@ class Labeller:
                 for moment in moments:
                     if -60 <= hint - moment.timestamp() < 3540:
                         return moment
-            warnings.append(f"{naive} came twice in {self._zone}: the first was taken. A sidecar can give the offset")
+            warnings.append(f"{naive} came twice in {self.zone}: the first was taken. A sidecar can give the offset")
         return moments[0]
 
 

@@ -22,3 +22,9 @@ def shrink_to(pixels: np.ndarray, longest: int) -> np.ndarray:
 def crop_batch(crops: Sequence[np.ndarray], size: Sequence[int]) -> np.ndarray:
     """Person crops of any size as one [batch, height, width, 3] array."""
     return np.stack([resize(crop, *size) for crop in crops])
+
+
+def lit(crop: np.ndarray, weights: Sequence[Sequence[float]] | np.ndarray) -> np.ndarray:
+    """A crop, dimmed wherever a slot did not look."""
+    light = resize(np.asarray(weights, np.float32), *crop.shape[:2]).clip(0, 1)
+    return (crop * (0.15 + 0.85 * light[..., None])).astype(np.uint8)

@@ -1,0 +1,59 @@
+"""Find a described person in camera footage, on your own hardware.
+
+The names in `__all__` are the public API. docs/python.md has examples.
+"""
+
+from dico_edge.api import (
+    IndexReport,
+    NothingRead,
+    alert,
+    audit,
+    bench,
+    caption,
+    dataset,
+    doctor,
+    evaluate,
+    forget,
+    index,
+    info,
+    inspect,
+    repair,
+    retention,
+    search,
+    serve,
+    train,
+    watch,
+)
+from dico_edge.api import export as export_bundle
+from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.gallery.search import Hit, SearchResult
+from dico_edge.runtime.model import Model
+
+__version__ = "0.1.0"
+__all__ = [
+    "DicoError",
+    "Hit",
+    "IndexReport",
+    "Model",
+    "NothingRead",
+    "SearchResult",
+    "UsageError",
+    "alert",
+    "audit",
+    "bench",
+    "caption",
+    "dataset",
+    "doctor",
+    "evaluate",
+    "export_bundle",  # `dico_edge.export` is the package that does it.
+    "forget",
+    "index",
+    "info",
+    "inspect",
+    "repair",
+    "retention",
+    "search",
+    "serve",
+    "train",
+    "watch",
+]

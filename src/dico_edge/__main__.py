@@ -1,0 +1,3 @@
+from dico_edge.cli import main
+
+main()

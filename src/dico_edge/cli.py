@@ -1,0 +1,337 @@
+"""The command line: parse, call one function of the API, print."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from dico_edge import __version__, api, console
+from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.text import counted, printable, span
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Text, File = str | None, Path | None
+Gallery = Annotated[Path, Option(help="The gallery's folder.")]
+Galleries = Annotated[list[Path] | None, Option("--gallery", help="A gallery; repeat to rank several.  [default: gallery]")]
+Model = Annotated[File, Option(help="A bundle.  [default: the gallery's own, or the starter]")]
+Backend = Annotated[str, Option(help="auto, tensorrt, cuda or cpu.")]
+Precision = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Fps = Annotated[float, Option(help="Frames sampled each second.")]
+DetectSize = Annotated[int, Option(help="The frame's longer side for the detector. Raise it for distant people.")]
+Camera = Annotated[Text, Option(help="The camera's name.  [default: from the file's name or folder]")]
+Zone = Annotated[Text, Option(help="The zone of times that give none, such as Europe/Paris.")]
+Pattern = Annotated[Text, Option(help="How names hold the camera and time, such as '{camera}_%d%m%Y-%H%M%S'.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
+Dataset = Annotated[Path, Argument(help="A data set's folder, or a CSV or JSON Lines file.")]
+
+
+def _print(value: Any, as_json: bool, in_words: Callable[[Any], None]) -> None:
+    (console.as_json if as_json else in_words)(value)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        console.say(f"dico-edge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(_: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False) -> None:
+    """Find a described person in camera footage, on your own hardware."""
+
+
+@app.command()
+def search(
+    text: Annotated[Text, Argument(help='A description: "a woman in a red jacket".')] = None,
+    footage: Annotated[list[Path] | None, Argument(help="Footage to index first, where it is new.")] = None,
+    gallery: Galleries = None,
+    like: Annotated[Text, Option(help="A sighting's id or a picture, in place of a description.")] = None,
+    top: Annotated[int, Option(help="How many hits.")] = 10,
+    camera: Annotated[list[str] | None, Option(help="Only this camera; may be repeated.")] = None,
+    since: Annotated[Text, Option(help="Such as '2026-12-25 14:00', 'yesterday 22:00' or '3h ago'.")] = None,
+    until: Annotated[Text, Option(help="Like --since. A date alone takes in that whole day.")] = None,
+    between: Annotated[Text, Option(help="Hours of any day, such as 22:00-06:00.")] = None,
+    timezone: Zone = None,
+    explain: Annotated[bool, Option("--explain", help="Show each level's score and each slot's map and words.")] = False,
+    html: Annotated[File, Option(help="Write a contact sheet.")] = None,
+    clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
+    model: Model = None,
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Find a described person."""
+    paths = footage or []
+    if like and text and os.path.exists(text):  # noqa: PTH110  With --like, the first word is footage too.
+        text, paths = None, [Path(text), *paths]
+    result = api.search(
+        text, paths, gallery=gallery or "gallery", like=like, top=top, camera=camera or (), since=since, until=until,
+        between=between, timezone=timezone, explain=explain, html=html, clips=clips, model=model, backend=backend,
+        precision=precision,
+    )  # fmt: skip
+    _print(result.as_json(), as_json, lambda _: console.hits(result, explain))
+
+
+@app.command()
+def index(
+    footage: Annotated[list[Path] | None, Argument(help="Videos, stills and folders.")] = None,
+    gallery: Gallery = Path("gallery"),
+    model: Model = None,
+    fps: Fps = 3.0,
+    detect_size: DetectSize = 640,
+    crops: Annotated[bool, Option("--crops", help="Each picture is one person already.")] = False,
+    camera: Camera = None,
+    start: Annotated[Text, Option(help="When the one file given began.")] = None,
+    timezone: Zone = None,
+    sidecar: Annotated[File, Option(help="A CSV file with the columns file, time and camera.")] = None,
+    name_pattern: Pattern = None,
+    rebuild: Annotated[bool, Option("--rebuild", help="Move the gallery to --model, from its stored crops.")] = False,
+    jobs: Annotated[int | None, Option(help="Files read at once; with --ray, workers.")] = None,
+    ray: Annotated[Text, Option(help="A Ray cluster's address, or local.")] = None,
+    hardware_decode: Annotated[Text, Option(help="An FFmpeg device to decode on, such as cuda.")] = None,
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Find and encode the people in footage."""
+    try:
+        report = api.index(
+            footage or (), gallery, model=model, fps=fps, detect_size=detect_size, crops=crops, camera=camera,
+            start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern, rebuild=rebuild, jobs=jobs,
+            ray=ray, hardware_decode=hardware_decode, backend=backend, precision=precision,
+        )  # fmt: skip
+    except api.NothingRead as error:
+        _print(asdict(error.report), as_json, lambda _: None)
+        raise
+    _print(asdict(report), as_json, lambda _: console.indexed(report))
+
+
+@app.command()
+def watch(
+    targets: Annotated[list[str] | None, Argument(envvar="DICO_EDGE_WATCH", help="Folders, and streams as NAME=URL.")] = None,
+    gallery: Gallery = Path("gallery"),
+    model: Model = None,
+    fps: Fps = 3.0,
+    detect_size: DetectSize = 640,
+    camera: Camera = None,
+    timezone: Zone = None,
+    name_pattern: Pattern = None,
+    alert: Annotated[list[str] | None, Option(help="Save a description to alert on; may be repeated.")] = None,
+    webhook: Annotated[Text, Option(help="Where --alert posts to.")] = None,
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Index live streams and growing folders until stopped."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread: the one that is interrupted may be holding the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    api.watch(
+        targets or (), gallery, model=model, fps=fps, detect_size=detect_size, camera=camera, timezone=timezone,
+        name_pattern=name_pattern, alerts=alert or (), webhook=webhook, stop=stop, backend=backend, precision=precision,
+    )  # fmt: skip
+
+
+@app.command()
+def serve(
+    gallery: Galleries = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[str, Option(help="Any address but loopback needs --token.")] = "127.0.0.1",
+    token: Annotated[Text, Option(envvar="DICO_EDGE_TOKEN", help="The secret that clients must give.")] = None,
+    model: Model = None,
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Serve the search page and its API."""
+    api.serve(gallery or "gallery", host=host, port=port, token=token, model=model, backend=backend, precision=precision)
+
+
+@app.command()
+def info(
+    path: Annotated[Path, Argument(help="A gallery or a bundle.")] = Path("gallery"),
+    verify: Annotated[bool, Option("--verify", help="Check even a large gallery for damage.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Describe a gallery or a bundle."""
+    _print(api.info(path, verify=verify), as_json, console.facts)
+
+
+def _ask(count: int) -> bool:
+    console.reporter.clear()
+    print(f"Erase {counted(count, 'sighting')} for good? [y/N] ", end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline()):
+        raise UsageError("There was no answer, so nothing was erased. Add --yes to erase without being asked.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+@app.command()
+def forget(
+    gallery: Gallery = Path("gallery"),
+    ids: Annotated[list[str] | None, Option("--id", help="A sighting; may be repeated.")] = None,
+    source: Annotated[Text, Option(help="Everybody in a file.")] = None,
+    camera: Annotated[Text, Option(help="Everybody on a camera.")] = None,
+    older_than: Annotated[Text, Option(help="Everybody seen longer ago than this, such as 30d.")] = None,
+    yes: Yes = False,
+) -> None:
+    """Erase sightings from a gallery, for good."""
+    count = api.forget(gallery, ids=ids or (), source=source, camera=camera, older_than=older_than, confirm=None if yes else _ask)
+    console.say(f"Erased {counted(count, 'sighting')}. The footage remains, and so does anything exported from it.")
+
+
+@app.command()
+def retention(
+    period: Annotated[Text, Argument(help="Such as 30d, or off.")] = None, gallery: Gallery = Path("gallery"), yes: Yes = False
+) -> None:
+    """Show or set how long a gallery keeps sightings."""
+    seconds = api.retention(gallery, period, confirm=None if yes else _ask)
+    console.say(f"Sightings are kept for {span(seconds)}." if seconds else "Sightings are kept until they are erased.")
+
+
+@app.command()
+def audit(
+    gallery: Gallery = Path("gallery"),
+    last: Annotated[int | None, Option(min=1, help="Only this many, the latest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the log of searches, exports and erasures."""
+    entries = api.audit(gallery, last=last)
+    rows = ([*list(entry.values())[:3], json.dumps(entry["detail"], ensure_ascii=False)] for entry in entries)
+    _print({"entries": entries}, as_json, lambda _: console.table(("time", "user", "action", "detail"), rows))
+
+
+@app.command()
+def repair(gallery: Gallery = Path("gallery")) -> None:
+    """Remake a gallery's scan files from its database."""
+    console.say(f"The gallery is whole, with {counted(api.repair(gallery), 'sighting')}.")
+
+
+@app.command()
+def alert(
+    text: Annotated[Text, Argument(help="A description to save.")] = None,
+    webhook: Annotated[Text, Option(help="Where `watch` posts strong matches.")] = None,
+    remove: Annotated[int | None, Option(help="An alert's number.")] = None,
+    gallery: Gallery = Path("gallery"),
+) -> None:
+    """Save, list or remove the descriptions that `watch` alerts on."""
+    saved = api.alert(text, webhook, gallery=gallery, remove=remove)
+    console.table(("alert", "description", "to"), (list(entry.values()) for entry in saved))
+
+
+@app.command()
+def caption(sighting: str, text: str, gallery: Gallery = Path("gallery")) -> None:
+    """Store a description of a sighting, to train on."""
+    api.caption(sighting, text, gallery)
+
+
+@app.command()
+def dataset(out: Annotated[Path, Option(help="A new folder.")], gallery: Gallery = Path("gallery")) -> None:
+    """Write a gallery's captioned sightings as a data set."""
+    counts = api.dataset(gallery, out)
+    console.say(f"Wrote {out}: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + ".")
+
+
+@app.command()
+def train(
+    dataset: Dataset,
+    out: Annotated[Path, Option(help="The checkpoint's folder.")],
+    preset: Annotated[Text, Option(help="edge, paper or cpu.  [default: edge]")] = None,
+    backbone: Annotated[Text, Option(help="A SigLIP from transformers, or open_clip's ARCHITECTURE:WEIGHTS.")] = None,
+    epochs: int | None = None,
+    batch: Annotated[int | None, Option(help="Pairs in a step, over all processes.")] = None,
+    seed: int | None = None,
+    no_slots: Annotated[bool, Option("--no-slots", help="Train the global-only baseline.")] = False,
+    config: Annotated[File, Option(help="A TOML file of settings.")] = None,
+    changes: Annotated[list[str] | None, Option("--set", help="Any setting, as NAME=VALUE; may be repeated.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Carry on the run in --out.")] = False,
+    start_from: Annotated[File, Option(help="A checkpoint whose weights to start from.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train DiCo on captioned crops."""
+    flags = {"backbone": backbone, "epochs": epochs, "batch": batch, "seed": seed, "slots": 0 if no_slots else None}
+    settings: dict[str, Any] = dict(change.partition("=")[::2] for change in changes or ())
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    result = api.train(dataset, out, preset=preset, config=config, settings=settings, resume=resume, start_from=start_from)
+    if result["rank"] == 0:
+        _print(result, as_json, console.training)
+
+
+@app.command(name="eval")
+def evaluate(
+    model: Annotated[Path, Argument(help="A checkpoint or a bundle.")],
+    dataset: Dataset,
+    split: str = "test",
+    limit: Annotated[int | None, Option(help="Only the split's first identities, in order of id.")] = None,
+    baseline: Annotated[File, Option(help="A model trained with --no-slots, to compare with.")] = None,
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Measure retrieval accuracy."""
+    report = api.evaluate(model, dataset, split=split, limit=limit, baseline=baseline, backend=backend, precision=precision)
+    _print(report, as_json, console.evaluation)
+
+
+@app.command()
+def inspect(checkpoint: Path, dataset: Dataset, out: Path = Path("inspection"), split: str = "val", as_json: Json = False) -> None:
+    """Draw what a checkpoint's slots, blocks and prototypes have learned."""
+    _print(api.inspect(checkpoint, dataset, out, split=split), as_json, console.inspection)
+
+
+@app.command()
+def export(
+    checkpoint: Annotated[File, Argument(help="With none, the starter is written.")] = None,
+    out: Annotated[Path, Option(help="The bundle's folder.")] = Path("bundle"),
+    int8: Annotated[bool, Option("--int8", help="Add INT8 graphs, if they pass the accuracy gate.")] = False,
+    calib: Annotated[list[Path] | None, Option(help="A data set, crops or footage; may be repeated.")] = None,
+    detector: Annotated[Text, Option(help="A DETR-family model from transformers, or none.")] = None,
+    max_drop: Annotated[float, Option(help="The points of mAP that INT8 may cost.")] = 0.5,
+    as_json: Json = False,
+) -> None:
+    """Write a bundle, which runs without PyTorch."""
+    _print(api.export(checkpoint, out, int8=int8, calib=calib or (), detector=detector, max_drop=max_drop), as_json, console.facts)
+
+
+@app.command()
+def doctor(bundle: Annotated[File, Argument(help="A bundle to check on every back end.")] = None, as_json: Json = False) -> None:
+    """Check this machine, and say how to mend what is wrong."""
+    found = api.doctor(bundle)
+    _print({"findings": found}, as_json, lambda _: console.findings(found))
+    if faults := sum(finding["status"] == "fault" for finding in found):
+        raise DicoError(f"{counted(faults, 'fault')} found.")
+
+
+@app.command()
+def bench(bundle: Path, backend: Backend = "auto", precision: Precision = "auto", as_json: Json = False) -> None:
+    """Measure a bundle's speed and memory on each back end and precision."""
+    rows = api.bench(bundle, backend=backend, precision=precision)
+    _print({"rows": rows}, as_json, lambda _: console.speeds(rows))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger = logging.getLogger("dico_edge")
+    logger.addHandler(console.reporter)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(arguments, prog_name="dico-edge")
+    except Exception as error:
+        if os.environ.get("DICO_EDGE_DEBUG"):
+            raise
+        if isinstance(error, OSError) and error.strerror:
+            cause = f"{error.strerror}: {os.fsdecode(error.filename)}" if error.filename else error.strerror
+        else:
+            unexpected = f"Unexpected {type(error).__name__}: {error}\nDICO_EDGE_DEBUG=1 shows where."
+            cause = str(error) if isinstance(error, DicoError) else unexpected
+        console.reporter.clear()
+        print(f"Error: {printable(cause)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,190 @@
+"""Printing: results to standard output; progress and warnings to standard error."""
+
+import json
+import logging
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dico_edge.api import IndexReport
+from dico_edge.base.text import clock, counted, printable, span
+from dico_edge.gallery.coverage import NO_STRONG_MATCH, sentences
+from dico_edge.gallery.search import Hit, SearchResult
+
+LOGGED_PROGRESS_SECONDS = 10.0
+_SHADES = " .:*#"
+
+
+class Reporter(logging.Handler):
+    """Redraws one line of progress on a terminal. In a log, prints it now and then."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._drawn = False
+        self._printed = time.monotonic() - LOGGED_PROGRESS_SECONDS + 2
+
+    def clear(self) -> None:
+        if self._drawn:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            self._drawn = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = printable(record.getMessage())
+        self.clear()
+        if not getattr(record, "progress", False):
+            print(f"Warning: {line}" if record.levelno >= logging.WARNING else line, file=sys.stderr, flush=True)
+        elif sys.stderr.isatty():
+            print(f"\x1b[?7l{line}\x1b[?7h", end="", file=sys.stderr, flush=True)  # Cut off, not wrapped.
+            self._drawn = True
+        elif time.monotonic() - self._printed >= LOGGED_PROGRESS_SECONDS:
+            print(line, file=sys.stderr, flush=True)
+            self._printed = time.monotonic()
+
+
+reporter = Reporter()
+
+
+def say(*lines: object) -> None:
+    reporter.clear()
+    for line in lines:
+        print(printable(line).replace("\n", "\\n"))
+
+
+def as_json(value: object) -> None:
+    reporter.clear()
+    print(json.dumps(value))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain aligned columns that are never cut short, so that ids and paths can be copied."""
+    from rich.cells import cell_len
+
+    cells = [list(header), *(["-" if cell is None else printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def hits(result: SearchResult, explain: bool) -> None:
+    if result.hits:
+        table(
+            ("#", "score", "strength", "camera", "time", "in file", "id", "source"),
+            (
+                (
+                    *(place, f"{hit.score:.3f}", f"{hit.strength:.2f}{' strong' * hit.strong}", hit.camera, hit.time),
+                    *(f"{clock(hit.start)}-{clock(hit.end)}" if hit.kind == "video" else hit.kind, hit.id, hit.source),
+                )
+                for place, hit in enumerate(result.hits, start=1)
+            ),
+        )
+    for place, hit in enumerate(result.hits if explain else (), start=1):
+        _explanation(place, hit)
+    verdict = [] if result.strong_match else [NO_STRONG_MATCH if result.hits else "No sightings to show."]
+    say("", *verdict, *sentences(result.coverage))
+
+
+def _explanation(place: int, hit: Hit) -> None:
+    say("", f"{place}. " + ", ".join(f"{name} {score:.3f}" for name, score in hit.levels.items()))
+    if not hit.slots:
+        say("This model has no slots to explain the score with. Train one with `dico-edge train`.")
+        return
+    rows = []
+    for number, slot in enumerate(hit.slots, start=1):
+        weights = [sum(row) for row in slot["map"]]
+        shading = "".join(_SHADES[round(weight / max(weights) * (len(_SHADES) - 1))] for weight in weights)
+        rows.append((number, f"{slot['score']:.3f}", f"|{shading}|", ", ".join(entry["word"] for entry in slot["words"])))
+    table(("slot", "score", "head to feet", "words"), rows)
+
+
+def indexed(report: IndexReport) -> None:
+    shown = [result for result in report.files if len(report.files) <= 40 or result.status == "skipped"]
+    if shown:
+        table(("status", "sightings", "source"), ((result.status, result.sightings, result.source) for result in shown))
+    counts = Counter(result.status for result in report.files)
+    files = ", ".join(f"{count} {status}" for status, count in counts.items())
+    say(f"{files and files + '. '}The gallery holds {counted(report.sightings, 'sighting')}.")
+
+
+def facts(found: dict[str, Any]) -> None:
+    if found["kind"] == "bundle":
+        _bundle(found)
+        return
+    kept = found["retention_seconds"]
+    say(
+        f"Gallery {found['path']}: {counted(found['sightings'], 'sighting')} from {counted(found['sources'], 'source')} "
+        f"({found['undated_sources']} undated), {counted(found['captions'], 'caption')}, {found['bytes'] / 1e6:,.1f} MB.",
+        f"Model: {found['model']['name']} ({found['model']['fingerprint']}) at {found['model']['path']}.",
+        f"Retention: {span(kept) if kept else 'off'}. {'No damage found.' if found['verified'] else 'Add --verify to check for damage.'}",
+        *sentences(found["coverage"], 200),
+    )
+
+
+def _bundle(found: dict[str, Any]) -> None:
+    slots, detector = found["slot_shape"], found["detector"]
+    say(
+        f"Bundle {found['path']}: {found['name']}, fingerprint {found['fingerprint']}.",
+        f"Crops of {'x'.join(map(str, found['crop_size']))}, descriptions of up to {found['text_length']} tokens, "
+        + (f"{slots[0]} slots of {slots[1]} blocks, score weights {found['score_weights']}." if slots else "no slots."),
+        f"Detector: {detector['name'] if detector else 'none'}.",
+    )
+    rows = ((graph["role"], graph["precision"], graph["target"], f"{graph['bytes'] / 1e6:.1f}") for graph in found["graphs"])
+    table(("graph", "precision", "for", "MB"), rows)
+    if not (report := found["int8_report"]):
+        return
+    texts = f"{report['gate_texts']} {'captions' if report['captions'] else 'built-in descriptions'}"
+    say("", f"INT8 gate: calibrated on {report['calibration_crops']} crops; judged on {report['gate_crops']} others and {texts}.")
+    columns = {"r1": "R@1", "map": "mAP"} if report["captions"] else {}
+    columns |= {"image_cosine": "image cosine", "text_cosine": "text cosine", "top10_agreement": "top-10 agreement"}
+    table(("precision", *columns.values()), ((name, *(row[key] for key in columns)) for name, row in report["precisions"].items()))
+    for role, graph in report["graphs"].items():
+        if not graph["passed"]:
+            say(f"The {role} graph stays float: {graph['fault']}.")
+            continue
+        last = {attempt.get("target"): attempt for attempt in graph["tries"]}
+        for target in graph.get("targets", [None]):
+            attempt = last[target]
+            people = f"; it finds {attempt['kept']:.1%} of the same {graph['people']} people" if target else ""
+            say(f"The {role} graph{f' for {target}' * bool(target)} has {graph['layers'] - attempt['float_layers']} of {graph['layers']} layers in INT8{people}.")
+    say(*report["warnings"])
+
+
+def evaluation(report: dict[str, Any]) -> None:
+    rows = {"overall": report} | (report["levels"] if len(report["levels"]) > 1 else {})
+    rows |= {"baseline": report["baseline"]} if "baseline" in report else {}
+    names = ("r1", "r5", "r10", "map", "minp")
+    say(f"{report['captions']} captions, {report['images']} images and {report['identities']} identities of the {report['split']} split.")
+    table(("", "R@1", "R@5", "R@10", "mAP", "mINP"), ((level, *(f"{row[name]:.2f}" for name in names)) for level, row in rows.items()))
+    say(report["verdict"])
+
+
+def findings(found: list[dict[str, str]]) -> None:
+    table(("check", "status", ""), ((each["subject"], each["status"], ". ".join(filter(None, (each["detail"], each["remedy"])))) for each in found))
+
+
+def speeds(rows: list[dict[str, Any]]) -> None:
+    columns = {"backend": "back end", "precision": "precision", "crops_per_second": "crops/s", "batch": "batch"}
+    columns |= {"frames_per_second": "detector frames/s", "query_ms": "query ms", "memory_mb": "memory MB", "gpu_mb": "GPU MB"}
+    table(list(columns.values()), ([row.get(name) for name in columns] for row in rows))
+    say(*dict.fromkeys(f"{row['backend']}: {row['device']}" for row in rows))
+    say(*(f"{row['backend']} {row['precision']} failed: {row['error']}" for row in rows if "error" in row))
+
+
+def training(result: dict[str, Any]) -> None:
+    best, start = result["best"], result["history"][0]
+    kept = f"epoch {best['epoch']}" if best["epoch"] else "the model as it began, which no epoch bettered"
+    say(
+        f"{result['checkpoint']} holds {kept}: validation R@1 {best['validation']['r1']:.2f} and mAP "
+        f"{best['validation']['map']:.2f}, from {start['r1']:.2f} and {start['map']:.2f}.",
+        f"Score weights (global, slot, block): {best['score_weights']}.",
+    )
+
+
+def inspection(result: dict[str, Any]) -> None:
+    state = "collapsed" if result["collapsed"] else "distinct"
+    say(
+        *result["pictures"],
+        f"The slots are {state}: the mean cosine between one crop's slots is {result['slot_cosine']:.2f}.",
+        f"{result['prototypes_used']:.0%} of the prototypes are in use.",
+    )

@@ -1,0 +1,105 @@
+"""One optimisation step, and the state that a resumed run needs to take the next."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from dico_edge.dico_train.backbones.base import Features
+from dico_edge.dico_train.batches import Pairs
+from dico_edge.dico_train.distributed import world_size
+from dico_edge.dico_train.losses import Objective
+from dico_edge.dico_train.model import Dico
+
+MAX_GRADIENT_NORM = 5.0
+
+
+class Network(nn.Module):
+    """The model with its objective, as one module for DistributedDataParallel."""
+
+    def __init__(self, model: Dico, identities: int) -> None:
+        super().__init__()
+        self.model, self.objective = model, Objective(model, identities)
+
+    def forward(self, pairs: Pairs, with_head: bool = True) -> tuple[Tensor, dict[str, Tensor]]:
+        model, device = self.model, self.model.device
+        image, text = pairs.image, pairs.text
+        with torch.autocast(device.type, half_type(device), model.settings.mixed_precision and device.type == "cuda"):
+            image = image if isinstance(image, Features) else model.image_features(image)
+            text = text if isinstance(text, Features) else model.text_features(text, pairs.lengths)
+        terms = self.objective.terms(model.head(image), model.head(text, pairs.lengths), pairs.labels)
+        return self.objective.total(terms, with_head), {name: term.detach() for name, term in terms.items()}
+
+
+def half_type(device: torch.device) -> torch.dtype:
+    old_gpu = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.float16 if old_gpu else torch.bfloat16
+
+
+class Learner:
+    def __init__(self, model: Dico, identities: int, total_steps: int) -> None:
+        self.settings = settings = model.settings
+        model.backbone.requires_grad_(not settings.frozen)
+        if settings.gradient_checkpointing and not settings.frozen:
+            model.backbone.checkpoint_gradients()
+        self.network = Network(model, identities).to(model.device)
+        self._run: nn.Module = self.network
+        if world_size() > 1:
+            self._run = DistributedDataParallel(self.network, find_unused_parameters=True)
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, weight in self.network.named_parameters():
+            if weight.requires_grad:
+                rate = settings.rate if name.startswith("model.backbone.") else settings.head_rate
+                decay = settings.weight_decay if weight.ndim > 1 and not name.endswith(("bias", "initial")) else 0.0
+                groups.setdefault((rate, decay), []).append(weight)
+        self._rates = [rate for rate, _ in groups]
+        self._optimizer = torch.optim.AdamW([{"params": group, "weight_decay": key[1]} for key, group in groups.items()])
+        self._weights = [weight for group in groups.values() for weight in group]
+        scaled = settings.mixed_precision and half_type(model.device) == torch.float16
+        self._scaler = torch.amp.GradScaler(model.device.type, enabled=scaled)
+        self._total_steps = total_steps
+
+    def rate_share(self, step: int) -> float:
+        """A linear warm-up, then a cosine decay."""
+        warm = self.settings.warmup * self._total_steps
+        if step < warm:
+            return min(1.0, (step + 1) / warm)
+        return 0.5 + 0.5 * math.cos(math.pi * (step - warm) / max(1.0, self._total_steps - warm))
+
+    def step(self, pairs: Pairs, step: int, with_head: bool) -> dict[str, float]:
+        """Learn from a batch and return the losses. If "total" is not finite, nothing was changed."""
+        self.network.train()
+        self._optimizer.zero_grad()
+        loss, terms = self._run(pairs, with_head)
+        losses = {name: float(term) for name, term in (terms | {"total": loss.detach()}).items()}
+        if not math.isfinite(losses["total"]):
+            return losses
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self._optimizer)
+        norm = nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM)
+        if not (self._scaler.is_enabled() or norm.isfinite()):  # The scaler deals with overflow itself.
+            return losses | {"total": math.nan}
+        for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
+            group["lr"] = rate * self.rate_share(step)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        return losses
+
+    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        frozen = self.settings.frozen
+        tensors = {name: value for name, value in self.network.state_dict().items() if not (frozen and ".backbone." in name)}
+        for place, moments in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{place}/{name}": value for name, value in moments.items()}
+        return tensors, self._scaler.state_dict()
+
+    def restore(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key in [key for key in tensors if key.startswith("optimizer/")]:
+            _, place, name = key.split("/")
+            moments.setdefault(int(place), {})[name] = tensors.pop(key)
+        self.network.load_state_dict(tensors, strict=not self.settings.frozen)
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        if scaler:
+            self._scaler.load_state_dict(scaler)

@@ -1,0 +1,180 @@
+"""A training run, from checking the data to the best checkpoint."""
+
+import logging
+import math
+import shutil
+import tempfile
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.files import key_of, new_folder
+from dico_edge.base.progress import Progress
+from dico_edge.datasets.evaluation import Retrieval, captions_of
+from dico_edge.datasets.examples import Example, select, spread, write_dataset
+from dico_edge.datasets.reading import check_images
+from dico_edge.dico_train import checkpoint
+from dico_edge.dico_train.batches import CachedFeed, Feed, PictureFeed, Schedule
+from dico_edge.dico_train.checkpoint import Fitted
+from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
+from dico_edge.dico_train.learner import Learner
+from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings
+from dico_edge.runtime.descriptions import descriptions
+from dico_edge.runtime.scoring import slot_cosine
+from dico_edge.runtime.strength import fit_strength
+
+log = logging.getLogger(__name__)
+RESUME = "resume.safetensors"
+SAMPLE_SIZES = (128, 256)  # Training and validation images kept for `export --int8`.
+_MAY_CHANGE = ("epochs", "workers", "gradient_checkpointing", "mixed_precision")  # When resuming.
+
+
+def stored_settings(folder: Path) -> Settings:
+    return Settings(**checkpoint.read_config(folder)["settings"])
+
+
+def _check_unchanged(settings: Settings, folder: Path, names: list[str], flag: str) -> None:
+    stored = stored_settings(folder)
+    for name in names:
+        if getattr(settings, name) != getattr(stored, name):
+            raise UsageError(f"{flag} cannot change {name}: {folder} has {getattr(stored, name)}, not {getattr(settings, name)}.")
+
+
+def _starting_model(settings: Settings, out: Path, resume: bool, start_from: Path | None) -> Dico:
+    torch.manual_seed(settings.seed)
+    if resume:
+        _check_unchanged(settings, out, [name for name in vars(settings) if name not in _MAY_CHANGE], "--resume")
+        return checkpoint.load_checkpoint(out, settings)[0]
+    if start_from:
+        _check_unchanged(settings, start_from, MODEL_SETTINGS, "--start-from")
+        return checkpoint.load_checkpoint(start_from, settings)[0]
+    return Dico.pretrained(settings)
+
+
+def can_resume(out: Path) -> bool:
+    return (out / RESUME).is_file()
+
+
+def train(examples: list[Example], out: Path, settings: Settings, resume: bool, start_from: Path | None) -> dict[str, Any]:
+    """The test split is never read."""
+    if not resume and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise DicoError(f"{out} is not empty. Add --resume to carry on a run there, or choose another --out.")
+    if resume and not can_resume(out) and (out / checkpoint.WEIGHTS).exists():
+        if checkpoint.read_tensors(out / checkpoint.WEIGHTS, only_facts=True)[1]["epoch"]:
+            raise DicoError(f"{out} has no {RESUME}. Use --start-from {out} with another --out.")
+    training = select(examples, "train", settings.train_limit or None)
+    held_out = select(examples, "val", settings.val_limit or None)
+    with process_group() as device, ExitStack() as stack:
+        check_images(training + held_out)
+        wait_for_all()  # Each has seen the folder as it was.
+        resume = resume and can_resume(out)
+        model = _starting_model(settings, out, resume, start_from).to(device)
+        run = _Run(model, training, held_out, out, stack)
+        if resume:
+            run.restore()
+        elif rank() == 0:
+            run.begin()
+        wait_for_all()
+        for epoch in range(run.epoch + 1, settings.epochs + 1):
+            run.train_epoch(epoch)
+            if rank() == 0:
+                run.finish_epoch()
+            wait_for_all()
+        return {"checkpoint": str(out), "best": asdict(run.best), "history": run.history, "rank": rank()}
+
+
+class _Run:
+    def __init__(self, model: Dico, training: list[Example], held_out: list[Example], out: Path, stack: ExitStack) -> None:
+        self.model, self.training, self.held_out, self.out = model, training, held_out, out
+        settings = model.settings
+        self.schedule = Schedule(training, settings)
+        if self.schedule.identities < 2 or not self.schedule.steps:
+            raise DicoError("Training needs at least two identities in its split, and a caption for each process.")
+        self.data_key = key_of([(item.image.name, item.identity, item.captions) for item in training + held_out])
+        self.learner = Learner(model, self.schedule.identities, self.schedule.steps * settings.epochs)
+        self.epoch, self.best = 0, Fitted()
+        self.history: list[dict[str, float]] = []
+        if rank() == 0:
+            sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
+            log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
+        texts = captions_of(held_out) + descriptions()
+        self.feed: Feed = PictureFeed(model, self.schedule, held_out, texts)
+        if settings.frozen:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            cache = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tokens-", dir=out.parent))
+            self.feed = CachedFeed(model, self.schedule, held_out, texts, Path(cache))
+        self._stack = stack
+        self._board: Any = None
+
+    def _chart(self, group: str, values: dict[str, float], step: int) -> None:
+        if rank() == 0:
+            if self._board is None:
+                from torch.utils.tensorboard import SummaryWriter
+
+                self._board = self._stack.enter_context(closing(SummaryWriter(str(self.out / "logs"))))
+            for name, value in values.items():
+                self._board.add_scalar(f"{group}/{name}", value, step)
+
+    def begin(self) -> None:
+        """Epoch 0 is the model as it came, so that there is always a good checkpoint."""
+        checkpoint.save_description(self.out, self.model)
+        samples = spread(self.training, SAMPLE_SIZES[0]) + spread(self.held_out, SAMPLE_SIZES[1])
+        shutil.rmtree(self.out / checkpoint.SAMPLES, ignore_errors=True)
+        with new_folder(self.out / checkpoint.SAMPLES) as folder:
+            write_dataset(folder, samples)
+        self.finish_epoch()
+
+    def restore(self) -> None:
+        tensors, facts = checkpoint.read_tensors(self.out / RESUME)
+        if facts["data"] != self.data_key:
+            raise DicoError(f"The data has changed since {self.out} was begun. Use --start-from with another --out.")
+        self.learner.restore(tensors, facts["scaler"])
+        self.epoch, self.history = facts["epoch"], facts["history"]
+        self.best = Fitted(**checkpoint.read_tensors(self.out / checkpoint.WEIGHTS, only_facts=True)[1])
+        if rank() == 0:
+            checkpoint.save_description(self.out, self.model)
+            log.info("Resuming after epoch %d.", self.epoch)
+
+    def train_epoch(self, epoch: int) -> None:
+        settings, steps = self.model.settings, self.schedule.steps
+        torch.manual_seed(settings.seed * 100003 + epoch)
+        progress = Progress(f"Epoch {epoch} of {settings.epochs}", steps, "batches")
+        for step, pairs in enumerate(self.feed.batches(epoch, self.schedule.plan(epoch)), start=(epoch - 1) * steps):
+            losses = self.learner.step(pairs, step, with_head=epoch > settings.head_delay)
+            if not math.isfinite(losses["total"]):
+                raise self._diverged(f"The loss or its gradient is not finite at epoch {epoch}, step {step}")
+            self._chart("loss", losses, step)
+            if rank() == 0:
+                progress.advance(1)
+        self.epoch = epoch
+
+    def _diverged(self, cause: str) -> DicoError:
+        return DicoError(f"{cause}. The checkpoint in {self.out} is intact. Lower rate and head_rate, and start again.")
+
+    def finish_epoch(self) -> None:
+        self.model.eval()
+        texts, images = self.feed.validation()
+        if not all(np.isfinite(part).all() for part in (texts.vectors, images.vectors, images.slots) if part is not None):
+            raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
+        count = len(texts) - len(descriptions())
+        retrieval = Retrieval.of(self.held_out, texts[:count], images)
+        weights, metrics = retrieval.fit_weights()
+        figures = metrics | ({} if images.slots is None else {"slot_cosine": round(slot_cosine(images.slots), 3)})
+        self.history.append({"epoch": self.epoch} | figures)
+        self._chart("validation", figures, self.epoch)
+        better = not self.best.validation or metrics["map"] > self.best.validation["map"]
+        log.info("Epoch %d: validation R@1 %.2f, mAP %.2f%s.", self.epoch, metrics["r1"], metrics["map"], ", the best yet" * better)
+        if better:
+            ids = retrieval.text_ids, retrieval.image_ids
+            strength = fit_strength(texts.vectors[:count], images.vectors, *ids, texts.vectors[count:])
+            self.best = replace(self.best, epoch=self.epoch, score_weights=weights, strength=strength, validation=metrics)
+            checkpoint.save_weights(self.out, self.model, self.best)
+        tensors, scaler = self.learner.state()
+        facts = {"epoch": self.epoch, "history": self.history, "data": self.data_key, "scaler": scaler}
+        checkpoint.write_tensors(self.out / RESUME, tensors, facts)
