@@ -21,7 +21,9 @@ from dico_edge.base.text import counted, printable, span
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 Text, File = str | None, Path | None
 Gallery = Annotated[Path, Option(help="The gallery's folder.")]
-Galleries = Annotated[list[Path] | None, Option("--gallery", help="A gallery; repeat to rank several.  [default: gallery]")]
+Galleries = Annotated[
+    list[Path] | None, Option("--gallery", help="A gallery; repeat to rank several.  [default: gallery]")
+]
 Model = Annotated[File, Option(help="A bundle.  [default: the gallery's own, or the starter]")]
 Backend = Annotated[str, Option(help="auto, tensorrt, cuda or cpu.")]
 Precision = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
@@ -62,7 +64,9 @@ def search(
     until: Annotated[Text, Option(help="Like --since. A date alone takes in that whole day.")] = None,
     between: Annotated[Text, Option(help="Hours of any day, such as 22:00-06:00.")] = None,
     timezone: Zone = None,
-    explain: Annotated[bool, Option("--explain", help="Show each level's score and each slot's map and words.")] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show each level's score and each slot's map and words.")
+    ] = False,
     html: Annotated[File, Option(help="Write a contact sheet.")] = None,
     clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
     model: Model = None,
@@ -118,7 +122,9 @@ def index(
 
 @app.command()
 def watch(
-    targets: Annotated[list[str] | None, Argument(envvar="DICO_EDGE_WATCH", help="Folders, and streams as NAME=URL.")] = None,
+    targets: Annotated[
+        list[str] | None, Argument(envvar="DICO_EDGE_WATCH", help="Folders, and streams as NAME=URL.")
+    ] = None,
     gallery: Gallery = Path("gallery"),
     model: Model = None,
     fps: Fps = 3.0,
@@ -153,7 +159,9 @@ def serve(
     precision: Precision = "auto",
 ) -> None:
     """Serve the search page and its API."""
-    api.serve(gallery or "gallery", host=host, port=port, token=token, model=model, backend=backend, precision=precision)
+    api.serve(
+        gallery or "gallery", host=host, port=port, token=token, model=model, backend=backend, precision=precision
+    )
 
 
 @app.command()
@@ -184,13 +192,17 @@ def forget(
     yes: Yes = False,
 ) -> None:
     """Erase sightings from a gallery, for good."""
-    count = api.forget(gallery, ids=ids or (), source=source, camera=camera, older_than=older_than, confirm=None if yes else _ask)
+    count = api.forget(
+        gallery, ids=ids or (), source=source, camera=camera, older_than=older_than, confirm=None if yes else _ask
+    )
     console.say(f"Erased {counted(count, 'sighting')}. The footage remains, and so does anything exported from it.")
 
 
 @app.command()
 def retention(
-    period: Annotated[Text, Argument(help="Such as 30d, or off.")] = None, gallery: Gallery = Path("gallery"), yes: Yes = False
+    period: Annotated[Text, Argument(help="Such as 30d, or off.")] = None,
+    gallery: Gallery = Path("gallery"),
+    yes: Yes = False,
 ) -> None:
     """Show or set how long a gallery keeps sightings."""
     seconds = api.retention(gallery, period, confirm=None if yes else _ask)
@@ -260,7 +272,9 @@ def train(
     flags = {"backbone": backbone, "epochs": epochs, "batch": batch, "seed": seed, "slots": 0 if no_slots else None}
     settings: dict[str, Any] = dict(change.partition("=")[::2] for change in changes or ())
     settings |= {name: value for name, value in flags.items() if value is not None}
-    result = api.train(dataset, out, preset=preset, config=config, settings=settings, resume=resume, start_from=start_from)
+    result = api.train(
+        dataset, out, preset=preset, config=config, settings=settings, resume=resume, start_from=start_from
+    )
     if result["rank"] == 0:
         _print(result, as_json, console.training)
 
@@ -277,12 +291,16 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure retrieval accuracy."""
-    report = api.evaluate(model, dataset, split=split, limit=limit, baseline=baseline, backend=backend, precision=precision)
+    report = api.evaluate(
+        model, dataset, split=split, limit=limit, baseline=baseline, backend=backend, precision=precision
+    )
     _print(report, as_json, console.evaluation)
 
 
 @app.command()
-def inspect(checkpoint: Path, dataset: Dataset, out: Path = Path("inspection"), split: str = "val", as_json: Json = False) -> None:
+def inspect(
+    checkpoint: Path, dataset: Dataset, out: Path = Path("inspection"), split: str = "val", as_json: Json = False
+) -> None:
     """Draw what a checkpoint's slots, blocks and prototypes have learned."""
     _print(api.inspect(checkpoint, dataset, out, split=split), as_json, console.inspection)
 
@@ -298,11 +316,17 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a bundle, which runs without PyTorch."""
-    _print(api.export(checkpoint, out, int8=int8, calib=calib or (), detector=detector, max_drop=max_drop), as_json, console.facts)
+    _print(
+        api.export(checkpoint, out, int8=int8, calib=calib or (), detector=detector, max_drop=max_drop),
+        as_json,
+        console.facts,
+    )
 
 
 @app.command()
-def doctor(bundle: Annotated[File, Argument(help="A bundle to check on every back end.")] = None, as_json: Json = False) -> None:
+def doctor(
+    bundle: Annotated[File, Argument(help="A bundle to check on every back end.")] = None, as_json: Json = False
+) -> None:
     """Check this machine, and say how to mend what is wrong."""
     found = api.doctor(bundle)
     _print({"findings": found}, as_json, lambda _: console.findings(found))

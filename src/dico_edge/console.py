@@ -94,7 +94,9 @@ def _explanation(place: int, hit: Hit) -> None:
     for number, slot in enumerate(hit.slots, start=1):
         weights = [sum(row) for row in slot["map"]]
         shading = "".join(_SHADES[round(weight / max(weights) * (len(_SHADES) - 1))] for weight in weights)
-        rows.append((number, f"{slot['score']:.3f}", f"|{shading}|", ", ".join(entry["word"] for entry in slot["words"])))
+        rows.append(
+            (number, f"{slot['score']:.3f}", f"|{shading}|", ", ".join(entry["word"] for entry in slot["words"]))
+        )
     table(("slot", "score", "head to feet", "words"), rows)
 
 
@@ -111,12 +113,13 @@ def facts(found: dict[str, Any]) -> None:
     if found["kind"] == "bundle":
         _bundle(found)
         return
-    kept = found["retention_seconds"]
+    kept, model = found["retention_seconds"], found["model"]
+    sizes = ", ".join(counted(found[f"{noun}s"], noun) for noun in ("sighting", "source", "caption"))
     say(
-        f"Gallery {found['path']}: {counted(found['sightings'], 'sighting')} from {counted(found['sources'], 'source')} "
-        f"({found['undated_sources']} undated), {counted(found['captions'], 'caption')}, {found['bytes'] / 1e6:,.1f} MB.",
-        f"Model: {found['model']['name']} ({found['model']['fingerprint']}) at {found['model']['path']}.",
-        f"Retention: {span(kept) if kept else 'off'}. {'No damage found.' if found['verified'] else 'Add --verify to check for damage.'}",
+        f"Gallery {found['path']}: {sizes}, {found['bytes'] / 1e6:,.1f} MB.",
+        f"Model: {model['name']} ({model['fingerprint']}) at {model['path']}.",
+        f"Sources with no recording time: {found['undated_sources']}. Retention: {span(kept) if kept else 'off'}.",
+        "No damage found." if found["verified"] else "Add --verify to check for damage.",
         *sentences(found["coverage"], 200),
     )
 
@@ -125,28 +128,34 @@ def _bundle(found: dict[str, Any]) -> None:
     slots, detector = found["slot_shape"], found["detector"]
     say(
         f"Bundle {found['path']}: {found['name']}, fingerprint {found['fingerprint']}.",
-        f"Crops of {'x'.join(map(str, found['crop_size']))}, descriptions of up to {found['text_length']} tokens, "
-        + (f"{slots[0]} slots of {slots[1]} blocks, score weights {found['score_weights']}." if slots else "no slots."),
+        f"Crops of {'x'.join(map(str, found['crop_size']))}, descriptions of up to {found['text_length']} tokens.",
+        f"{slots[0]} slots of {slots[1]} blocks, score weights {found['score_weights']}." if slots else "No slots.",
         f"Detector: {detector['name'] if detector else 'none'}.",
     )
-    rows = ((graph["role"], graph["precision"], graph["target"], f"{graph['bytes'] / 1e6:.1f}") for graph in found["graphs"])
+    rows = ((each["role"], each["precision"], each["target"], f"{each['bytes'] / 1e6:.1f}") for each in found["graphs"])
     table(("graph", "precision", "for", "MB"), rows)
-    if not (report := found["int8_report"]):
-        return
+    if found["int8_report"]:
+        _int8_report(found["int8_report"])
+
+
+def _int8_report(report: dict[str, Any]) -> None:
     texts = f"{report['gate_texts']} {'captions' if report['captions'] else 'built-in descriptions'}"
-    say("", f"INT8 gate: calibrated on {report['calibration_crops']} crops; judged on {report['gate_crops']} others and {texts}.")
+    judged = f"{report['gate_crops']} others and {texts}"
+    say("", f"INT8 gate: calibrated on {report['calibration_crops']} crops; judged on {judged}.")
     columns = {"r1": "R@1", "map": "mAP"} if report["captions"] else {}
     columns |= {"image_cosine": "image cosine", "text_cosine": "text cosine", "top10_agreement": "top-10 agreement"}
-    table(("precision", *columns.values()), ((name, *(row[key] for key in columns)) for name, row in report["precisions"].items()))
+    rows = ((name, *(row[key] for key in columns)) for name, row in report["precisions"].items())
+    table(("precision", *columns.values()), rows)
     for role, graph in report["graphs"].items():
         if not graph["passed"]:
             say(f"The {role} graph stays float: {graph['fault']}.")
             continue
         last = {attempt.get("target"): attempt for attempt in graph["tries"]}
         for target in graph.get("targets", [None]):
-            attempt = last[target]
-            people = f"; it finds {attempt['kept']:.1%} of the same {graph['people']} people" if target else ""
-            say(f"The {role} graph{f' for {target}' * bool(target)} has {graph['layers'] - attempt['float_layers']} of {graph['layers']} layers in INT8{people}.")
+            layers = f"{graph['layers'] - last[target]['float_layers']} of {graph['layers']} layers in INT8"
+            if target:
+                layers += f" for {target}, and finds {last[target]['kept']:.1%} of the same {graph['people']} people"
+            say(f"The {role} graph has {layers}.")
     say(*report["warnings"])
 
 
@@ -154,18 +163,33 @@ def evaluation(report: dict[str, Any]) -> None:
     rows = {"overall": report} | (report["levels"] if len(report["levels"]) > 1 else {})
     rows |= {"baseline": report["baseline"]} if "baseline" in report else {}
     names = ("r1", "r5", "r10", "map", "minp")
-    say(f"{report['captions']} captions, {report['images']} images and {report['identities']} identities of the {report['split']} split.")
-    table(("", "R@1", "R@5", "R@10", "mAP", "mINP"), ((level, *(f"{row[name]:.2f}" for name in names)) for level, row in rows.items()))
+    sizes = ", ".join(f"{report[name]:,} {name}" for name in ("captions", "images", "identities"))
+    say(f"The {report['split']} split: {sizes}.")
+    table(
+        ("", "R@1", "R@5", "R@10", "mAP", "mINP"),
+        ((level, *(f"{row[name]:.2f}" for name in names)) for level, row in rows.items()),
+    )
     say(report["verdict"])
 
 
 def findings(found: list[dict[str, str]]) -> None:
-    table(("check", "status", ""), ((each["subject"], each["status"], ". ".join(filter(None, (each["detail"], each["remedy"])))) for each in found))
+    table(
+        ("check", "status", ""),
+        (
+            (each["subject"], each["status"], ". ".join(filter(None, (each["detail"], each["remedy"]))))
+            for each in found
+        ),
+    )
 
 
 def speeds(rows: list[dict[str, Any]]) -> None:
     columns = {"backend": "back end", "precision": "precision", "crops_per_second": "crops/s", "batch": "batch"}
-    columns |= {"frames_per_second": "detector frames/s", "query_ms": "query ms", "memory_mb": "memory MB", "gpu_mb": "GPU MB"}
+    columns |= {
+        "frames_per_second": "detector frames/s",
+        "query_ms": "query ms",
+        "memory_mb": "memory MB",
+        "gpu_mb": "GPU MB",
+    }
     table(list(columns.values()), ([row.get(name) for name in columns] for row in rows))
     say(*dict.fromkeys(f"{row['backend']}: {row['device']}" for row in rows))
     say(*(f"{row['backend']} {row['precision']} failed: {row['error']}" for row in rows if "error" in row))

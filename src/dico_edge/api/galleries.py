@@ -74,7 +74,11 @@ def _options(fps: float, detect_size: int, crops: bool, labels: Sequence[Any], *
 
 
 def _index(
-    footage: list[PathLike], gallery: PathLike, load: Callable[[], Model], options: "IndexOptions", ray: str | None = None
+    footage: list[PathLike],
+    gallery: PathLike,
+    load: Callable[[], Model],
+    options: "IndexOptions",
+    ray: str | None = None,
 ) -> IndexReport:
     from dico_edge.footage.discovery import discover, settle
     from dico_edge.gallery.indexing import index_here
@@ -135,11 +139,17 @@ def index(
         if rebuild:
             from dico_edge.gallery.rebuild import rebuild as move
 
-            with Gallery(gallery) as opened, sole_indexer(opened.path), _model_for(gallery, model, backend, precision) as new:
+            with (
+                Gallery(gallery) as opened,
+                sole_indexer(opened.path),
+                _model_for(gallery, model, backend, precision) as new,
+            ):
                 move(opened, new)
                 if not paths:
                     return IndexReport([], opened.count(), new.used())
-        return _index(paths, gallery, lambda: stack.enter_context(_model_for(gallery, model, backend, precision)), options, ray)
+        return _index(
+            paths, gallery, lambda: stack.enter_context(_model_for(gallery, model, backend, precision)), options, ray
+        )
 
 
 @contextmanager
@@ -221,7 +231,9 @@ def _export_hits(searcher: Searcher, result: SearchResult, html: PathLike | None
         from dico_edge.gallery.sheet import contact_sheet
 
         searcher.audit_export("contact sheet", result.hits, to=str(Path(html).resolve()))
-        write_file(Path(html), contact_sheet(searcher, result.query, result.hits, result.coverage, result.warnings).encode())
+        write_file(
+            Path(html), contact_sheet(searcher, result.query, result.hits, result.coverage, result.warnings).encode()
+        )
         log.info("Wrote %s.", html)
     if clips:
         from dico_edge.gallery.evidence import write_clips
@@ -356,7 +368,10 @@ def watch(
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
     options = _options(fps, detect_size, False, (camera, None, timezone, None, name_pattern), only_new=True)
-    with _model_for(gallery, model, backend, precision) as loaded, Gallery.for_indexing(gallery, loaded.bundle) as opened:
+    with (
+        _model_for(gallery, model, backend, precision) as loaded,
+        Gallery.for_indexing(gallery, loaded.bundle) as opened,
+    ):
         for text in alerts:
             add_alert(opened, text, str(webhook))
         watching.watch(loaded, Intake(opened, loaded.manifest, options), names, stop or threading.Event())
@@ -376,5 +391,8 @@ def serve(
     require("server", "fastapi", "uvicorn", "prometheus_client")
     from dico_edge.server.running import listen, run
 
-    with listen(host, port, token) as socket, open_search(gallery, model=model, backend=backend, precision=precision) as searcher:
+    with (
+        listen(host, port, token) as socket,
+        open_search(gallery, model=model, backend=backend, precision=precision) as searcher,
+    ):
         run(searcher, socket, token)

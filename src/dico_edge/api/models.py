@@ -117,7 +117,11 @@ def train(
         chosen = chosen if preset else changed(trainer.stored_settings(Path(out)), changes)
     elif start_from:
         earlier = trainer.stored_settings(Path(start_from))
-        base = replace(preset_named(preset), **{name: getattr(earlier, name) for name in MODEL_SETTINGS}) if preset else earlier
+        base = (
+            replace(preset_named(preset), **{name: getattr(earlier, name) for name in MODEL_SETTINGS})
+            if preset
+            else earlier
+        )
         chosen = changed(base, changes)
     return trainer.train(examples, Path(out), chosen, resume, Path(start_from) if start_from else None)
 
@@ -169,11 +173,15 @@ def evaluate(
     if rival:
         theirs = Retrieval.encode(rival[0], examples)
         report["baseline"] = theirs.metrics(rival[1])
-        report["verdict"] = retrieval.verdict(retrieval.per_query(weights)[0], theirs.per_query(rival[1])[0], str(baseline))
+        report["verdict"] = retrieval.verdict(
+            retrieval.per_query(weights)[0], theirs.per_query(rival[1])[0], str(baseline)
+        )
     return report
 
 
-def inspect(checkpoint: PathLike, dataset: PathLike, out: PathLike = "inspection", *, split: str = "val") -> dict[str, Any]:
+def inspect(
+    checkpoint: PathLike, dataset: PathLike, out: PathLike = "inspection", *, split: str = "val"
+) -> dict[str, Any]:
     """Draw a checkpoint's slot maps, word weights, block clusters and prototype use."""
     require("train", *_TRAINING, "matplotlib")
     from dico_edge.datasets.examples import select

@@ -100,7 +100,9 @@ def parse_written(text: str, today: date | None = None) -> tuple[datetime, set[s
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", parser.UnknownTimezoneWarning)
-            one, other = (parser.parse(words, default=datetime(*parts)) for parts in ((2000, 1, 1), (2004, 3, 2, 1, 1, 1)))
+            one, other = (
+                parser.parse(words, default=datetime(*parts)) for parts in ((2000, 1, 1), (2004, 3, 2, 1, 1, 1))
+            )
         missing = {name for name in fields if getattr(one, name) != getattr(other, name)}
         absent = missing & {"year", "month", "day"}
         if words.isdigit() and len(words) < 8:
@@ -128,7 +130,9 @@ def parse_bound(text: str, zone: tzinfo, *, end: bool, now: datetime | None = No
         pass
     first, _, rest = words.removeprefix("last ").replace(" at ", " ").partition(" ")
     days_back = {"today": 0, "yesterday": 1}
-    days_back |= {day: (now.weekday() - number) % 7 or 7 * words.startswith("last ") for number, day in enumerate(_WEEKDAYS)}
+    days_back |= {
+        day: (now.weekday() - number) % 7 or 7 * words.startswith("last ") for number, day in enumerate(_WEEKDAYS)
+    }
     if first in days_back and len(rest) <= len("10:30:00 pm") and not re.search("[b-ln-oq-z/-]", rest):
         day = now.date() - timedelta(days=days_back[first])
         moment, whole_day = datetime.combine(day, parse_clock(rest) if rest else time()), not rest

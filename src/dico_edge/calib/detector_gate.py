@@ -42,12 +42,16 @@ def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -
     return again, total
 
 
-def quantize_detector(net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]) -> Outcome:
+def quantize_detector(
+    net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]
+) -> Outcome:
     layers = qdq.convolutions(net)
     exact = _answers(net, held_out, spec) if calibration and layers else []
     people = found_again(exact, exact, spec)[1]
     if people < LEAST_PEOPLE:
-        fault = f"judging it takes footage with {LEAST_PEOPLE} people in --calib" if layers else "it has no convolutions"
+        fault = (
+            f"judging it takes footage with {LEAST_PEOPLE} people in --calib" if layers else "it has no convolutions"
+        )
         return Outcome({}, {"passed": False, "fault": fault})
     frames = calibration[:: -(-len(calibration) // CALIBRATION_FRAMES)]
     tensors = qdq.convolution_tensors(net, layers, "cpu")
@@ -59,9 +63,18 @@ def quantize_detector(net: Net, spec: DetectorSpec, calibration: list[np.ndarray
             floats = int(share * len(layers))
             candidate = qdq.quantize_convolutions(net, {layer.output[0] for layer in layers[floats:]}, ranges, target)
             found = _answers(candidate, held_out, spec)
-            kept, real = (again / max(total, 1) for again, total in (found_again(exact, found, spec), found_again(found, exact, spec)))
+            kept, real = (
+                again / max(total, 1)
+                for again, total in (found_again(exact, found, spec), found_again(found, exact, spec))
+            )
             tries.append({"target": target, "float_layers": floats, "kept": round(kept, 4), "real": round(real, 4)})
-            log.info("INT8 detector for %s with %d of %d layers float: %.1f%% the same people.", target, floats, len(layers), 100 * min(kept, real))
+            log.info(
+                "INT8 detector for %s with %d of %d layers float: %.1f%% the same people.",
+                target,
+                floats,
+                len(layers),
+                100 * min(kept, real),
+            )
             if min(kept, real) >= LEAST_AGREEMENT:
                 nets[target] = candidate
                 break

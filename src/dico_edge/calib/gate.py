@@ -70,7 +70,9 @@ class EncoderGate:
         return embed(net, self._held_out[role], f"Measuring the {precision} {role} graph")
 
     def figures(self, found: dict[str, Embeddings]) -> dict[str, float]:
-        ours, exact = (combine(level_scores(side["text"], side["image"]), self._weights) for side in (found, self.exact))
+        ours, exact = (
+            combine(level_scores(side["text"], side["image"]), self._weights) for side in (found, self.exact)
+        )
         figures = {f"{role}_cosine": round(mean_cosine(found[role], self.exact[role]), 5) for role in found}
         figures["top10_agreement"] = round(top_agreement(ours, exact), 4)
         if self._examples:

@@ -72,7 +72,10 @@ def gather(
     calibration.texts += built_in[len(calibration.texts) : CALIBRATION_TEXTS]
     calibration.crops = _evenly(calibration.crops, CALIBRATION_CROPS)
     if held_out:
-        gate.crops, gate.texts = [resize(read_picture(item.image), *crop_size) for item in held_out], captions_of(held_out)
+        gate.crops, gate.texts = (
+            [resize(read_picture(item.image), *crop_size) for item in held_out],
+            captions_of(held_out),
+        )
     else:
         gate.crops, gate.texts = _evenly(gate.crops, GATE_CROPS), built_in[CALIBRATION_TEXTS:]
     if not gate.crops and len(calibration.crops) > 1:

@@ -115,7 +115,9 @@ class Net:
         """Run on the CPU, with the float tensors in `watch` as further outputs."""
         net = self.copy()
         given = {output.name for output in net.outputs}
-        net.outputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in watch if name not in given]
+        net.outputs += [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in watch if name not in given
+        ]
         with tempfile.TemporaryDirectory(prefix="dico-edge-") as folder:
             net.save(Path(folder, "net.onnx"))
             runner = OrtRunner(open_session(Path(folder, "net.onnx")), batch)

@@ -81,7 +81,11 @@ class _Crops(Dataset):
     def __getitem__(self, pair: int) -> np.ndarray:
         settings, example = self._settings, self._schedule.examples[self._schedule.image_of[pair]]
         pixels = resize(read_picture(example.image), settings.height, settings.width)
-        return augment(pixels, np.random.default_rng([settings.seed, self._epoch, pair])) if settings.augment else pixels.copy()
+        return (
+            augment(pixels, np.random.default_rng([settings.seed, self._epoch, pair]))
+            if settings.augment
+            else pixels.copy()
+        )
 
 
 class PictureFeed:
@@ -92,7 +96,9 @@ class PictureFeed:
         model, schedule, on_gpu = self._model, self._schedule, self._model.device.type == "cuda"
         crops = _Crops(schedule, model.settings, epoch)
         # On a CPU, loading is a trifle beside the model, and workers would only take its cores.
-        loader = DataLoader(crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu)
+        loader = DataLoader(
+            crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu
+        )
         for pairs, pixels in zip(plan, loader, strict=True):
             ids, lengths = model.tokens([schedule.captions[pair] for pair in pairs])
             labels = torch.from_numpy(schedule.labels[pairs]).to(model.device)
@@ -119,23 +125,31 @@ class _Cached:
                 else:
                     crops = [read_picture(item.image) for item in batch if isinstance(item, Example)]
                     features = model.image_features(model.pixels(crops))
-            joined = torch.cat([features.pooled[:, None], *([] if features.tokens is None else [features.tokens])], dim=1)
+            joined = torch.cat(
+                [features.pooled[:, None], *([] if features.tokens is None else [features.tokens])], dim=1
+            )
             with path.open("ab") as file:  # Not through the map, where a full disk would be a crash.
                 file.write(joined.half().cpu().numpy().tobytes())
         self._values = np.memmap(path, np.float16, "r", shape=(len(items), *joined.shape[1:]))
 
     def take(self, rows: np.ndarray) -> tuple[Features, Tensor]:
-        values, lengths = (torch.from_numpy(np.asarray(part[rows])).to(self._model.device) for part in (self._values, self._lengths))
+        values, lengths = (
+            torch.from_numpy(np.asarray(part[rows])).to(self._model.device) for part in (self._values, self._lengths)
+        )
         return Features(values[:, 0].float(), values[:, 1:].float() if values.shape[1] > 1 else None), lengths
 
     @torch.no_grad()
     def embeddings(self) -> Embeddings:
         parts = (self.take(rows) for rows in np.array_split(np.arange(self.count), self.count // 256 + 1))
-        return Embeddings.join([self._model.head(part, lengths if self._is_text else None).embeddings() for part, lengths in parts])
+        return Embeddings.join(
+            [self._model.head(part, lengths if self._is_text else None).embeddings() for part, lengths in parts]
+        )
 
 
 class CachedFeed:
-    def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], texts: Sequence[str], folder: Path) -> None:
+    def __init__(
+        self, model: Dico, schedule: Schedule, held_out: Sequence[Example], texts: Sequence[str], folder: Path
+    ) -> None:
         self._schedule = schedule
         wanted: list = [schedule.examples, schedule.captions, *([texts, held_out] if rank() == 0 else [])]
         self._images, self._captions, *self._held_out = (

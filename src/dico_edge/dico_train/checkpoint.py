@@ -65,7 +65,9 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise DicoError(f"{folder} is not a checkpoint: it has no {CONFIG}. Give the folder that `train --out` made.")
     config = read_json(folder / CONFIG)
     if not isinstance(config, dict) or "format" not in config:
-        raise DicoError(f"{folder} is not a dico-edge checkpoint. To start from a pretrained model, use `train --backbone`.")
+        raise DicoError(
+            f"{folder} is not a dico-edge checkpoint. To start from a pretrained model, use `train --backbone`."
+        )
     check_format("checkpoint", folder, config["format"], FORMAT)
     return config
 

@@ -32,7 +32,9 @@ def _refined(model: Dico, crops: Sequence[np.ndarray]) -> Refined:
 def _slot_maps(model: Dico, crops: list[np.ndarray]) -> Figure:
     attention = _refined(model, crops).attention.cpu().numpy()
     figure = Figure((1.1 * (attention.shape[1] + 1), 2.5 * len(crops)), layout="constrained")
-    for row, crop, maps in zip(figure.subplots(len(crops), attention.shape[1] + 1, squeeze=False), crops, attention, strict=True):
+    for row, crop, maps in zip(
+        figure.subplots(len(crops), attention.shape[1] + 1, squeeze=False), crops, attention, strict=True
+    ):
         crop = resize(crop, 224, 96)
         views = [crop, *(lit(crop, (weights / weights.max()).reshape(model.backbone.grid)) for weights in maps)]
         for slot, (axes, view) in enumerate(zip(row, views, strict=True)):
@@ -80,7 +82,9 @@ def _clusters(slots: np.ndarray) -> Figure:
 def _prototypes(use: np.ndarray) -> Figure:
     figure = Figure((10, 3.5), layout="constrained")
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(use * use.shape[1], aspect="auto", vmin=0, interpolation="none"), label="times an even share")
+    figure.colorbar(
+        axes.imshow(use * use.shape[1], aspect="auto", vmin=0, interpolation="none"), label="times an even share"
+    )
     axes.set_yticks(range(len(use)), [f"block {number + 1}" for number in range(len(use))])
     axes.set(title="Mean use of each prototype", xlabel="prototype")
     return figure
@@ -107,7 +111,9 @@ def inspect_model(model: Dico, examples: Sequence[Example], out: Path) -> dict[s
         figure.savefig(out / f"{name}.png", dpi=100)
     cosine = slot_cosine(slots)
     if cosine > COLLAPSED:
-        log.warning("The slots have collapsed into one: their mean cosine is %.2f. Set bands, anchored and pooled.", cosine)
+        log.warning(
+            "The slots have collapsed into one: their mean cosine is %.2f. Set bands, anchored and pooled.", cosine
+        )
     return {
         "pictures": [str(out / f"{name}.png") for name in figures],
         "slot_cosine": round(cosine, 3),

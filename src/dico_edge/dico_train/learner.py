@@ -55,7 +55,9 @@ class Learner:
                 decay = settings.weight_decay if weight.ndim > 1 and not name.endswith(("bias", "initial")) else 0.0
                 groups.setdefault((rate, decay), []).append(weight)
         self._rates = [rate for rate, _ in groups]
-        self._optimizer = torch.optim.AdamW([{"params": group, "weight_decay": key[1]} for key, group in groups.items()])
+        self._optimizer = torch.optim.AdamW(
+            [{"params": group, "weight_decay": key[1]} for key, group in groups.items()]
+        )
         self._weights = [weight for group in groups.values() for weight in group]
         scaled = settings.mixed_precision and half_type(model.device) == torch.float16
         self._scaler = torch.amp.GradScaler(model.device.type, enabled=scaled)
@@ -89,7 +91,9 @@ class Learner:
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         frozen = self.settings.frozen
-        tensors = {name: value for name, value in self.network.state_dict().items() if not (frozen and ".backbone." in name)}
+        tensors = {
+            name: value for name, value in self.network.state_dict().items() if not (frozen and ".backbone." in name)
+        }
         for place, moments in self._optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{place}/{name}": value for name, value in moments.items()}
         return tensors, self._scaler.state_dict()

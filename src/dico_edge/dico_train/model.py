@@ -79,7 +79,9 @@ class Dico(nn.Module):
             tokens, mask = features.tokens.float(), None
             if lengths is not None:
                 mask = (torch.arange(int(tokens.shape[1]), device=tokens.device) < lengths[:, None]).float()
-            return Encoded(pooled, self.concepts(tokens.detach() if self.settings.detach_tokens else tokens, mask), mask)
+            return Encoded(
+                pooled, self.concepts(tokens.detach() if self.settings.detach_tokens else tokens, mask), mask
+            )
 
     def for_inference(self) -> "Dico":
         for module in self.modules():

@@ -72,7 +72,9 @@ class Settings:
     def __post_init__(self) -> None:
         positive = ("height", "width", "blocks", "block_width", "prototypes", "steps", "epochs", "temperature")
         for name, value in vars(self).items():
-            if not isinstance(value, str) and not (math.isfinite(value) and value >= 0 and (value or name not in positive)):
+            if not isinstance(value, str) and not (
+                math.isfinite(value) and value >= 0 and (value or name not in positive)
+            ):
                 raise UsageError(f"The setting {name} cannot be {value}.")
         if self.batch < 2 or self.warmup > 1:
             raise UsageError("The setting batch must be at least 2, and warmup is a share between 0 and 1.")

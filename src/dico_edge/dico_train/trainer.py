@@ -43,7 +43,9 @@ def _check_unchanged(settings: Settings, folder: Path, names: list[str], flag: s
     stored = stored_settings(folder)
     for name in names:
         if getattr(settings, name) != getattr(stored, name):
-            raise UsageError(f"{flag} cannot change {name}: {folder} has {getattr(stored, name)}, not {getattr(settings, name)}.")
+            raise UsageError(
+                f"{flag} cannot change {name}: {folder} has {getattr(stored, name)}, not {getattr(settings, name)}."
+            )
 
 
 def _starting_model(settings: Settings, out: Path, resume: bool, start_from: Path | None) -> Dico:
@@ -61,13 +63,15 @@ def can_resume(out: Path) -> bool:
     return (out / RESUME).is_file()
 
 
-def train(examples: list[Example], out: Path, settings: Settings, resume: bool, start_from: Path | None) -> dict[str, Any]:
+def train(
+    examples: list[Example], out: Path, settings: Settings, resume: bool, start_from: Path | None
+) -> dict[str, Any]:
     """The test split is never read."""
     if not resume and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DicoError(f"{out} is not empty. Add --resume to carry on a run there, or choose another --out.")
-    if resume and not can_resume(out) and (out / checkpoint.WEIGHTS).exists():
-        if checkpoint.read_tensors(out / checkpoint.WEIGHTS, only_facts=True)[1]["epoch"]:
-            raise DicoError(f"{out} has no {RESUME}. Use --start-from {out} with another --out.")
+    stranded = resume and not can_resume(out) and (out / checkpoint.WEIGHTS).exists()
+    if stranded and checkpoint.read_tensors(out / checkpoint.WEIGHTS, only_facts=True)[1]["epoch"]:
+        raise DicoError(f"{out} has no {RESUME}. Use --start-from {out} with another --out.")
     training = select(examples, "train", settings.train_limit or None)
     held_out = select(examples, "val", settings.val_limit or None)
     with process_group() as device, ExitStack() as stack:
@@ -90,7 +94,9 @@ def train(examples: list[Example], out: Path, settings: Settings, resume: bool, 
 
 
 class _Run:
-    def __init__(self, model: Dico, training: list[Example], held_out: list[Example], out: Path, stack: ExitStack) -> None:
+    def __init__(
+        self, model: Dico, training: list[Example], held_out: list[Example], out: Path, stack: ExitStack
+    ) -> None:
         self.model, self.training, self.held_out, self.out = model, training, held_out, out
         settings = model.settings
         self.schedule = Schedule(training, settings)
@@ -160,7 +166,9 @@ class _Run:
     def finish_epoch(self) -> None:
         self.model.eval()
         texts, images = self.feed.validation()
-        if not all(np.isfinite(part).all() for part in (texts.vectors, images.vectors, images.slots) if part is not None):
+        if not all(
+            np.isfinite(part).all() for part in (texts.vectors, images.vectors, images.slots) if part is not None
+        ):
             raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
         count = len(texts) - len(descriptions())
         retrieval = Retrieval.of(self.held_out, texts[:count], images)
@@ -168,12 +176,20 @@ class _Run:
         figures = metrics | ({} if images.slots is None else {"slot_cosine": round(slot_cosine(images.slots), 3)})
         self.history.append({"epoch": self.epoch} | figures)
         self._chart("validation", figures, self.epoch)
-        better = not self.best.validation or metrics["map"] > self.best.validation["map"]
-        log.info("Epoch %d: validation R@1 %.2f, mAP %.2f%s.", self.epoch, metrics["r1"], metrics["map"], ", the best yet" * better)
+        better = not self.best.validation or metrics["map"] >= self.best.validation["map"]
+        log.info(
+            "Epoch %d: validation R@1 %.2f, mAP %.2f%s.",
+            self.epoch,
+            metrics["r1"],
+            metrics["map"],
+            ", the best yet" * better,
+        )
         if better:
             ids = retrieval.text_ids, retrieval.image_ids
             strength = fit_strength(texts.vectors[:count], images.vectors, *ids, texts.vectors[count:])
-            self.best = replace(self.best, epoch=self.epoch, score_weights=weights, strength=strength, validation=metrics)
+            self.best = replace(
+                self.best, epoch=self.epoch, score_weights=weights, strength=strength, validation=metrics
+            )
             checkpoint.save_weights(self.out, self.model, self.best)
         tensors, scaler = self.learner.state()
         facts = {"epoch": self.epoch, "history": self.history, "data": self.data_key, "scaler": scaler}

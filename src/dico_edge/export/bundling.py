@@ -34,6 +34,12 @@ LIMITS = {"fp32": (1e-4, 2e-3), "fp16": (1e-2, 1e-2), "int8": (0.08, 0.03)}
 DEVICE_ROOM = 2.5  # Times the difference seen here: another device rounds differently.
 
 
+class Mismatch(DicoError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. Nothing was published.")
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Source:
     """A traced graph with inputs and PyTorch's answers to them."""
@@ -91,7 +97,9 @@ def _publish(folder: Path, role: str, precision: str, target: str, net: Net, sou
     off = float(np.max([reference.difference(found, source.outputs) for found in runs]))
     limit, least_room = LIMITS[precision]
     if not off <= limit:
-        raise DicoError(f"{name} differs from PyTorch by {off:.3g}, and the limit is {limit:g}. Nothing was published.")
+        for file in files:
+            (folder / file).unlink()
+        raise Mismatch(f"{name} differs from PyTorch by {off:.3g}, and the limit is {limit:g}")
     log.info("%s differs from PyTorch by %.1e.", name, off)
     return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
 
@@ -133,8 +141,16 @@ def write_bundle(
             quantized, manifest.int8_report = quantize(nets, halves, manifest, model.tokenizer, calibration, max_drop)
             for (role, target), net in quantized.items():
                 net = to_half(net, sources[role].inputs) if target == "tensorrt" else net
-                manifest.graphs.append(_publish(folder, role, "int8", target, net, sources[role]))
-        arrays: dict[str, Any] = {"strength/descriptions": embed_texts(model, descriptions()).vectors.astype(np.float16)}
+                try:
+                    manifest.graphs.append(_publish(folder, role, "int8", target, net, sources[role]))
+                except Mismatch as error:
+                    if role == "image":
+                        raise
+                    # A device could not tell this graph's answers from wrong ones, so the role stays float there.
+                    manifest.int8_report["warnings"].append(f"Left out: {error.cause}.")
+        arrays: dict[str, Any] = {
+            "strength/descriptions": embed_texts(model, descriptions()).vectors.astype(np.float16)
+        }
         for role, source in sources.items():
             arrays |= {f"{role}/in/{key}": value for key, value in source.inputs.items()}
             arrays |= {f"{role}/out/{key}": value for key, value in source.outputs.items()}

@@ -52,7 +52,9 @@ def load_detector(name: str) -> DetectorGraph:
             module.disable_custom_kernels = True
     real_time = config.model_type.startswith(("rt_detr", "d_fine", "deim"))
     if preprocessing.get("do_normalize", not real_time):
-        normalise = Normalise(preprocessing.get("image_mean", _IMAGENET[0]), preprocessing.get("image_std", _IMAGENET[1]))
+        normalise = Normalise(
+            preprocessing.get("image_mean", _IMAGENET[0]), preprocessing.get("image_std", _IMAGENET[1])
+        )
     else:
         normalise = Normalise([0.0] * 3, [1.0] * 3)
     # The others work out anchors from the input's size in Python, which tracing fixes.

@@ -52,7 +52,8 @@ def risky_tensors(source: Net, inputs: Arrays) -> set[str]:
     """The tensors that would be FP16 and come near its largest value. A CPU's emulation of FP16 would hide them."""
     net = source.copy()
     names = {name for layer in _half_nodes(net, ()) for name in (*_float_inputs(layer), *layer.output) if name}
-    peaks = {name: np.abs(net.weights[name]).max(initial=0) for name in names if name in net.weights}
+    given = net.weights | inputs
+    peaks = {name: np.abs(given[name]).max(initial=0) for name in names if name in given}
     watched, nodes = names - set(peaks), []
     for layer in net.nodes:
         nodes.append(layer)

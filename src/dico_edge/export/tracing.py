@@ -44,7 +44,9 @@ def _plain_attention(
     if is_causal:
         attn_mask = torch.ones(int(query.shape[-2]), int(key.shape[-2]), dtype=torch.bool).tril()
     if attn_mask is not None:
-        scores = scores + ((1 - attn_mask.float()) * MASKED if attn_mask.dtype == torch.bool else attn_mask.clamp(min=MASKED))
+        scores = scores + (
+            (1 - attn_mask.float()) * MASKED if attn_mask.dtype == torch.bool else attn_mask.clamp(min=MASKED)
+        )
     return scores.softmax(dim=-1) @ value
 
 
@@ -87,7 +89,9 @@ def _fold_into_convolutions(net: Net) -> None:
     """A frozen batch norm is traced as a Mul and an Add, which would keep a convolution from its INT8 kernel."""
     consumers, folded = net.consumers(), set()
     for layer in net.nodes:
-        while layer.op_type == "Conv" and layer.input[1] in net.weights and len(users := consumers[layer.output[0]]) == 1:
+        while (
+            layer.op_type == "Conv" and layer.input[1] in net.weights and len(users := consumers[layer.output[0]]) == 1
+        ):
             user, weight = users[0], net.weights[layer.input[1]]
             place = net.weight_place(user) if user.op_type in ("Mul", "Add") else None
             if place is None or net.weights[user.input[place]].shape != (1, len(weight), 1, 1):

@@ -18,7 +18,7 @@ LEAST_ZOOM = 0.4
 REGION_SIDE = 224  # DETR needs about this much context.
 REGION_MARGIN = 32
 LEAST_HEIGHT = 24  # Frame pixels; a smaller person shows no clothing to describe.
-SAME_BOX = 0.7
+SAME_BOX = 0.65
 _STEP = 32  # The stride of the detectors' backbones.
 
 
@@ -83,7 +83,7 @@ def _people(look: Look, scores: np.ndarray, boxes: np.ndarray, least_score: floa
     boxes = np.tile(region[:2], 2) + inside * np.tile(region[2:] - region[:2], 2)
     extent = boxes[:, 2:] - boxes[:, :2]
     keep = (scores >= least_score) & (extent[:, 1] * look.frame_height >= LEAST_HEIGHT) & (extent[:, 0] > 0)
-    clipped = keep & ((np.abs(inside - WHOLE) < 0.01) & (region != WHOLE)).any(axis=1)
+    clipped = keep & (geometry.at_edge(inside) & (region != WHOLE)).any(axis=1)
     boxes, scores = boxes[keep & ~clipped], scores[keep & ~clipped]
     order = geometry.distinct(boxes, scores, SAME_BOX)
     return Detections(boxes[order], scores[order].astype(np.float64), bool(clipped.any()))

@@ -55,7 +55,9 @@ def discover(paths: Sequence[PathLike], ignore: Collection[Path] = ()) -> list[F
 
 def settle(files: list[Found]) -> list[Found]:
     """Mark the files that a recorder is still writing."""
-    fresh = {item.path for item in files if abs(time.time() - item.modified / 1e9) < _FRESH_SECONDS and not item.problem}
+    fresh = {
+        item.path for item in files if abs(time.time() - item.modified / 1e9) < _FRESH_SECONDS and not item.problem
+    }
     if fresh:
         time.sleep(SETTLE_SECONDS)
     problem = "still being written: index it again when the recorder has finished"

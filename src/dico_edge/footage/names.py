@@ -68,7 +68,9 @@ def read_name(path: Path, pattern: re.Pattern[str] | None = None) -> Named | Non
         if match := candidate.search(path.as_posix()):
             fields = match.groupdict()
             try:
-                zone = zone_named("UTC" if candidate is _FRIGATE else fields["z"]) if _zoned(candidate, fields) else None
+                zone = (
+                    zone_named("UTC" if candidate is _FRIGATE else fields["z"]) if _zoned(candidate, fields) else None
+                )
                 time = _time(fields, zone)
             except (ValueError, UsageError):
                 continue

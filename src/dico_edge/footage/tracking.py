@@ -10,9 +10,12 @@ from dico_edge.footage.detection import Detections
 from dico_edge.footage.tracks import Track, cut_out, view_quality
 from dico_edge.runtime import boxes as geometry
 
-LOST_SECONDS = 1.8  # How long a hidden person is waited for. Longer joins strangers who follow each other.
-MAX_COST = 1.6  # Higher joins different people; lower splits one person into several sightings.
-WEAK_COST = 1.0  # The same for a box that the detector doubts.
+LOST_SECONDS = 1.5  # How long a hidden person is waited for. Longer joins strangers who follow each other.
+MAX_COST = 1.9  # Higher joins different people; lower splits one person into several sightings.
+DOUBT_COST = 0.35  # Added for a box that the detector is not sure of.
+CUT_OFF = 0.35  # How whole a box on the border is taken to be.
+NEUTRAL_LOOKS = 0.5
+GLIMPSE = 0.6  # Somebody seen in one frame alone, and less whole than this, is a limb of another sighting.
 COLOUR_WEIGHT, SIZE_WEIGHT = 1.0, 0.8
 _STRIPES = 6
 _COLOUR_SCALE = np.array([50.0, 14.0, 14.0])  # Lightness varies far more with the light than hue does.
@@ -30,10 +33,44 @@ def _centre(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def _hidden_shares(boxes: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    """How much of each box is behind somebody else. Whoever's feet are lower in the picture is nearer."""
+    in_front = (boxes[None, :, 3] > boxes[:, None, 3] - 0.01) & sure & ~np.eye(len(boxes), dtype=bool)
+    return np.minimum((geometry.intersection(boxes, boxes) * in_front).sum(axis=1) / geometry.area(boxes), 1)
+
+
+def _costs(
+    track: Track, time: float, boxes: np.ndarray, colours: np.ndarray, whole: np.ndarray, aspect: float
+) -> np.ndarray:
+    last, elapsed = track.box, time - track.end
+    expected = _centre(last) + np.array(track.velocity or [0, 0]) * min(elapsed, 1.2)
+    heights, height = boxes[:, 3] - boxes[:, 1], last[3] - last[1]
+    distance = np.hypot(*((_centre(boxes) - expected) * [aspect, 1]).T) / np.maximum(heights, height)
+    # In the person's own heights: walking covers almost one a second.
+    reach = 0.3 + (0.5 if track.velocity else 1.3) * elapsed**0.7
+    colour = np.linalg.norm((colours - track.colours).reshape(len(boxes), _STRIPES, 3), axis=2).mean(axis=1)
+    looks = COLOUR_WEIGHT * colour + SIZE_WEIGHT * np.abs(np.log(heights / height))
+    # The colours and size of part of a person say little either way.
+    trust = np.maximum(np.minimum(whole, track.whole), CUT_OFF)
+    return (
+        distance / reach + trust * looks + (1 - trust) * NEUTRAL_LOOKS + (0 if track.visible else 0.25 * elapsed**0.5)
+    )
+
+
+def _continue(track: Track, time: float, box: np.ndarray, colours: np.ndarray, whole: float) -> None:
+    velocity = (_centre(box) - _centre(track.box)) / (time - track.end)
+    track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
+    share = 0.8 if whole > track.most_whole + 0.2 else 0.4 * whole
+    track.colours = (share * colours + (1 - share) * np.array(track.colours)).tolist()
+    track.visible = True
+    track.extend(time, box)
+
+
 class Tracker:
     def __init__(self, confident: float, crop_size: list[int], fps: float, longest: float) -> None:
         self.tracks: list[Track] = []
         self._confident, self._crop_size, self._longest = confident, crop_size, longest
+        self._fps = fps
         self._patience = max(LOST_SECONDS, 1.5 / fps)
         self._begun: tuple[float, int] = (-1.0, 0)
 
@@ -51,12 +88,15 @@ class Tracker:
 
     def update(self, time: float, pixels: np.ndarray, found: Detections) -> None:
         boxes, scores = found.boxes, found.scores
+        sure = scores >= self._confident
         colours = np.array([colours_of(pixels, box) for box in boxes]).reshape(len(boxes), 3 * _STRIPES)
-        held = self.visible_at(time)
+        hidden = _hidden_shares(boxes, sure)
+        whole = (1 - hidden) * np.where(geometry.at_edge(boxes).any(axis=1), CUT_OFF, 1)
+        held = np.array([track.box for track in self.tracks if track.end == time]).reshape(-1, 4)
         waiting = [track for track in self.tracks if track.end < time]
         aspect = pixels.shape[1] / pixels.shape[0]
-        costs = np.array([self._costs(track, time, boxes, colours, aspect) for track in waiting])
-        costs = costs.reshape(len(waiting), len(boxes)) + np.where(scores < self._confident, MAX_COST - WEAK_COST, 0)
+        costs = np.array([_costs(track, time, boxes, colours, whole, aspect) for track in waiting])
+        costs = costs.reshape(len(waiting), len(boxes)) + np.where(sure, 0, DOUBT_COST)
         owners: dict[int, Track] = {}
         for track in waiting:
             track.visible = False
@@ -66,39 +106,15 @@ class Tracker:
                 break
             if not waiting[row].visible and column not in owners:
                 owners[column] = waiting[row]
-                self._continue(waiting[row], time, boxes[column], colours[column])
+                _continue(waiting[row], time, boxes[column], colours[column], whole[column])
         for column in np.argsort(boxes[:, 0], kind="stable").tolist():
-            repeats = (geometry.iou(boxes[column][None], held) > 0.5).any()
-            if column not in owners and scores[column] >= self._confident and not repeats:
+            if column not in owners and sure[column] and not (geometry.iou(boxes[column][None], held) > 0.5).any():
                 owners[column] = self._begin(time, boxes[column], colours[column].tolist())
-        in_front = boxes[None, :, 3] > boxes[:, None, 3] - 0.01
-        shares = geometry.intersection(boxes, boxes) / geometry.area(boxes)[:, None] * in_front * (scores >= self._confident)
-        np.fill_diagonal(shares, 0)
         for column, track in owners.items():
-            track.best_score = max(track.best_score, float(scores[column]))
-            quality = view_quality(boxes[column], scores[column], min(1.0, shares[column].sum()), pixels.shape)
-            track.offer(pixels, quality, self._crop_size)
-
-    def visible_at(self, time: float) -> np.ndarray:
-        return np.array([track.box for track in self.tracks if track.end == time]).reshape(-1, 4)
-
-    def _costs(self, track: Track, time: float, boxes: np.ndarray, colours: np.ndarray, aspect: float) -> np.ndarray:
-        last, elapsed = track.box, time - track.end
-        expected = _centre(last) + np.array(track.velocity or [0, 0]) * min(elapsed, 1.2)
-        heights, height = boxes[:, 3] - boxes[:, 1], last[3] - last[1]
-        distance = np.hypot(*((_centre(boxes) - expected) * [aspect, 1]).T) / np.maximum(heights, height)
-        # In the person's own heights: walking covers almost one a second.
-        reach = 0.3 + (0.5 if track.velocity else 1.3) * elapsed**0.7
-        colour = np.linalg.norm((colours - track.colours).reshape(len(boxes), _STRIPES, 3), axis=2).mean(axis=1)
-        size = np.abs(np.log(heights / height))
-        return distance / reach + COLOUR_WEIGHT * colour + SIZE_WEIGHT * size + (0 if track.visible else 0.25 * elapsed**0.5)
-
-    def _continue(self, track: Track, time: float, box: np.ndarray, colours: np.ndarray) -> None:
-        velocity = (_centre(box) - _centre(track.box)) / (time - track.end)
-        track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
-        track.colours = (0.4 * colours + 0.6 * np.array(track.colours)).tolist()
-        track.visible = True
-        track.extend(time, box)
+            track.whole, track.most_whole = float(whole[column]), max(track.most_whole, float(whole[column]))
+            track.offer(
+                pixels, view_quality(boxes[column], scores[column], hidden[column], pixels.shape), self._crop_size
+            )
 
     def _begin(self, time: float, box: np.ndarray, colours: list[float]) -> Track:
         number = self._begun[1] + 1 if self._begun[0] == time else 0
@@ -116,9 +132,13 @@ class Tracker:
         for track in long:
             assert pixels is not None
             rest = self._begin(time, track.box, track.colours)
-            rest.velocity, rest.best_score = track.velocity, track.best_score
+            rest.velocity, rest.whole, rest.most_whole = track.velocity, track.whole, track.most_whole
             rest.offer(pixels, view_quality(track.box, self._confident, 0.5, pixels.shape), self._crop_size)
-        return finished + long
+        return [track for track in finished if not self._is_glimpse(track)] + long
+
+    def _is_glimpse(self, track: Track) -> bool:
+        """At a low rate one frame is all that anybody gets, so nobody is dropped."""
+        return self._fps >= 2 and len(track.path) == 1 and track.most_whole < GLIMPSE
 
     def is_long(self, track: Track) -> bool:
         return track.end - track.start >= self._longest

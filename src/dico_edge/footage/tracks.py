@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dico_edge.runtime.boxes import at_edge
 from dico_edge.runtime.pictures import to_jpeg
 from dico_edge.runtime.preprocess import resize, shrink_to
 
@@ -46,7 +47,7 @@ def context_jpeg(pixels: np.ndarray) -> bytes:
 def view_quality(box: np.ndarray, score: float, hidden: float, shape: tuple[int, ...]) -> float:
     """High for a large, whole, upright person whom nobody hides."""
     width, height = (box[2:] - box[:2]) * [shape[1], shape[0]]
-    edges = int((np.abs(box - [0, 0, 1, 1]) < 0.008).sum())
+    edges = int(at_edge(box).sum())
     upright = min(1.0, height / width / 2.2)
     return float(score * min(1.0, height / 224) ** 0.7 * 0.65**edges * upright * (1 - 0.8 * hidden))
 
@@ -58,7 +59,8 @@ class Track:
     colours: list[float] = field(default_factory=list)
     velocity: list[float] | None = None  # Of the centre, in frames' widths and heights a second.
     visible: bool = True  # Found the last time that the detector looked there.
-    best_score: float = 0.0
+    whole: float = 1.0  # How much of the person the last box showed, from 0 to 1.
+    most_whole: float = 0.0
     views: list[View] = field(default_factory=list)  # Best first.
     context: bytes = b""  # The frame of the best view.
 
@@ -95,4 +97,7 @@ class Track:
 
     def best_views(self) -> list[View]:
         best, *rest = self.views
-        return [best, *(view for view in rest if view.quality >= VIEW_FLOOR * best.quality and view.height >= ONE_VIEW_HEIGHT)]
+        return [
+            best,
+            *(view for view in rest if view.quality >= VIEW_FLOOR * best.quality and view.height >= ONE_VIEW_HEIGHT),
+        ]

@@ -103,4 +103,9 @@ class Alerter:
                 due = time.time() + 2 ** row["tries"] if row["tries"] + 1 < TRIES else None
                 outcome = "It will be tried again" if due else "It is given up"
                 log.warning("An alert to %s failed (%s). %s.", _host(row["webhook"]), type(error).__name__, outcome)
-            db.run("UPDATE deliveries SET due = ?, tries = tries + 1 WHERE alert = ? AND key = ?", due, row["alert"], row["key"])
+            db.run(
+                "UPDATE deliveries SET due = ?, tries = tries + 1 WHERE alert = ? AND key = ?",
+                due,
+                row["alert"],
+                row["key"],
+            )

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from dico_edge.base.errors import DicoError, require
 from dico_edge.footage.discovery import Found
@@ -54,7 +55,10 @@ def _connected(address: str) -> Iterator[Any]:
         return
     local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "object_store_memory": 256 << 20}
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **(local if address == "local" else {}))
+        # Even with reporting off, Ray's API server asks the clouds' metadata addresses where it is. Nothing here
+        # needs that server, and no option leaves it out.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **(local if address == "local" else {}))
     except (ConnectionError, ValueError) as error:
         raise DicoError(f"Cannot join the Ray cluster at {address}: {error}") from error
     try:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def _between_recordings(chosen: Filter, sources: list[Source]) -> Iterator[dict[
         return
     ends = [(at, at) for at in (chosen.since, chosen.until) if at is not None]
     recorded, source = _merged(dated + ends, SEAM_SECONDS), sources[0]
-    for (_, start), (end, _) in zip(recorded, recorded[1:], strict=False):
+    for (_, start), (end, _) in pairwise(recorded):
         windows = chosen.windows(source.zone, start, end)
         if (np.minimum(windows[:, 1], end) > np.maximum(windows[:, 0], start)).any():
             place = {"camera": source.camera, "source": None, "start": None, "end": None}
@@ -90,7 +91,12 @@ def coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> dict[str, Any]:
     gaps.sort(key=lambda gap: -gap["seconds"])
     for name, entries in (("gaps", gaps), ("skipped", skipped), ("warnings", notes)):
         found |= {name: entries[:MOST_LISTED], f"{name}_count": len(entries)}
-    return found | {"undated_left_out": 0}
+    return with_undated(found, 0)
+
+
+def with_undated(found: dict[str, Any], left_out: int) -> dict[str, Any]:
+    found = found | {"undated_left_out": left_out}
+    return found | {"summary": sentences(found)}
 
 
 def sentences(found: dict[str, Any], most: int = 5) -> list[str]:
@@ -108,9 +114,13 @@ def sentences(found: dict[str, Any], most: int = 5) -> list[str]:
     cameras = found["cameras"]
     named = ", ".join(f"{camera['camera']} ({amount(camera)})" for camera in cameras[: 4 * most])
     more = " and others" if len(cameras) > 4 * most else ""
-    lines = [f"Covers {span(found['seconds'])} of video on {counted(len(cameras), 'camera')}{named and ': '}{named}{more}."]
+    lines = [
+        f"Covers {span(found['seconds'])} of video on {counted(len(cameras), 'camera')}{named and ': '}{named}{more}."
+    ]
     listed = {
-        "gaps": [f"Gap on {gap['camera']}, {when(gap)} ({span(gap['seconds'])}): {gap['cause']}." for gap in found["gaps"]],
+        "gaps": [
+            f"Gap on {gap['camera']}, {when(gap)} ({span(gap['seconds'])}): {gap['cause']}." for gap in found["gaps"]
+        ],
         "skipped": [f"Not searched: {entry['source']}: {entry['cause']}." for entry in found["skipped"]],
         "warnings": [f"Note on {entry['source']}: {entry['warning']}." for entry in found["warnings"]],
     }

@@ -25,7 +25,9 @@ def create_database(folder: Path, meta: dict[str, Any]) -> None:
     schema = resources.files(__package__).joinpath("schema.sql").read_text()
     try:
         with new_file(folder / NAME) as scratch, closing(sqlite3.connect(scratch)) as connection:
-            connection.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA user_version = {FORMAT}; BEGIN; {schema} COMMIT;")
+            connection.executescript(
+                f"PRAGMA auto_vacuum = FULL; PRAGMA user_version = {FORMAT}; BEGIN; {schema} COMMIT;"
+            )
             connection.executemany("INSERT INTO meta VALUES (?, ?)", [(k, json.dumps(v)) for k, v in meta.items()])
             connection.commit()
             connection.execute("PRAGMA journal_mode = WAL")

@@ -13,6 +13,7 @@ from dico_edge.base.text import printable
 from dico_edge.base.times import parse_duration
 from dico_edge.gallery.store import Gallery
 
+RETENTION_SECONDS = 600.0  # How often a program that keeps running erases what has expired.
 FOREVER = 1e18  # The `until` of a tombstone for a whole file.
 
 
@@ -29,7 +30,9 @@ class Erasure:
 
 
 def keys_of(gallery: Gallery, source: int, until: float = FOREVER) -> list[int]:
-    return [row[0] for row in gallery.db.rows("SELECT key FROM sightings WHERE source = ? AND start <= ?", source, until)]
+    return [
+        row[0] for row in gallery.db.rows("SELECT key FROM sightings WHERE source = ? AND start <= ?", source, until)
+    ]
 
 
 def select(
@@ -63,7 +66,9 @@ def select(
     if not found:
         raise DicoError(f"The gallery holds nothing from {source or camera}. `dico-edge info` lists its cameras.")
     # A stream may still be watched, and what it shows from now on has not been erased.
-    return Erasure(stretches=[(row, time.time() - row["recorded"] if row["kind"] == "stream" else FOREVER) for row in found])
+    return Erasure(
+        stretches=[(row, time.time() - row["recorded"] if row["kind"] == "stream" else FOREVER) for row in found]
+    )
 
 
 def older(gallery: Gallery, age: float) -> Erasure:
@@ -83,7 +88,12 @@ def erase(gallery: Gallery, erasure: Erasure, reason: dict[str, Any], user: str 
         keys = erasure.keys(gallery)
         gallery.remove(keys)
         for row in erasure.sightings:
-            db.run("INSERT INTO tombstones SELECT digest, ?, ? FROM sources WHERE id = ?", row["end"], row["path"], row["source"])
+            db.run(
+                "INSERT INTO tombstones SELECT digest, ?, ? FROM sources WHERE id = ?",
+                row["end"],
+                row["path"],
+                row["source"],
+            )
             db.run("DELETE FROM captions WHERE sighting = ?", row["id"])
         for source, until in erasure.stretches:
             db.run("DELETE FROM tombstones WHERE digest = ? AND until <= ?", source["digest"], until)

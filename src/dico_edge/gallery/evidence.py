@@ -96,7 +96,10 @@ def write_case(searcher: Searcher, title: str, hits: Sequence[Hit], target: IO[b
         made = datetime.now().astimezone().isoformat(timespec="seconds")
         notes.insert(0, f"Made {made}. Clips are re-encoded; case.json gives the hash of each original file.")
         add("case.json", json.dumps({"title": title, "made": made, "sightings": facts}, indent=1).encode())
-        add("report.html", contact_sheet(searcher, title, hits, searcher.coverage(Filter()), notes, scored=False).encode())
+        add(
+            "report.html",
+            contact_sheet(searcher, title, hits, searcher.coverage(Filter()), notes, scored=False).encode(),
+        )
         archive.writestr("SHA256SUMS", "".join(sums))
 
 

@@ -110,10 +110,14 @@ class FileScan:
 
 
 def _damage_warnings(gaps: list[Gap]) -> list[str]:
-    warnings = [f"file ends early: nothing after {clock(gap.start)} is readable" for gap in gaps if gap.cause == "ends early"]
+    warnings = [
+        f"file ends early: nothing after {clock(gap.start)} is readable" for gap in gaps if gap.cause == "ends early"
+    ]
     if damaged := [gap for gap in gaps if gap.cause == "damaged"]:
         lost = sum(gap.end - gap.start for gap in damaged)
-        warnings.append(f"damaged frames: {lost:.1f} s unread in {counted(len(damaged), 'place')}, from {clock(damaged[0].start)}")
+        warnings.append(
+            f"damaged frames: {lost:.1f} s unread in {counted(len(damaged), 'place')}, from {clock(damaged[0].start)}"
+        )
     return warnings
 
 

@@ -13,6 +13,7 @@ from dico_edge.base.text import printable
 from dico_edge.base.times import parse_bound, parse_hours, zone_named
 from dico_edge.gallery.store import Gallery
 
+WAITING = "not indexed yet"  # The problem of a file that a run has listed and not yet reached.
 _FAR = 1e11  # Seconds; past any recording.
 
 

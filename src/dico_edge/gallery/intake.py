@@ -15,13 +15,13 @@ from dico_edge.footage.scanning import ScanSettings
 from dico_edge.gallery import sources
 from dico_edge.gallery.erasure import keys_of
 from dico_edge.gallery.file_scan import Job
+from dico_edge.gallery.filters import WAITING
 from dico_edge.gallery.records import Batch
 from dico_edge.gallery.sources import Origin
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.bundle import Manifest
 
 log = logging.getLogger(__name__)
-WAITING = "not indexed yet"
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,9 @@ class Intake:
         if source and source["time_from"] and labels.time_from not in STATED:
             rezoned = labeller.zone_stated and labels.time_from and source["time_from"] not in STATED
             if not rezoned:
-                labels = replace(labels, recorded=source["recorded"], time_from=source["time_from"], zone=source["zone"])
+                labels = replace(
+                    labels, recorded=source["recorded"], time_from=source["time_from"], zone=source["zone"]
+                )
         return labels
 
     def store(self, task: Task, batch: Batch) -> list[int]:
@@ -134,7 +136,9 @@ class Intake:
                 if source and not self._same_settings(source):
                     sources.clear(self.gallery, source["id"])
                 self._remember(item, digest)
-            keys = sources.commit(self.gallery, Origin(digest, str(item.path), item.size, self._settings), labels, batch)
+            keys = sources.commit(
+                self.gallery, Origin(digest, str(item.path), item.size, self._settings), labels, batch
+            )
         task.begun, task.job = True, replace(task.job, resume=batch.resume)
         self.gallery.sweep()
         if batch.complete:
@@ -155,13 +159,20 @@ class Intake:
                 continue
             if old["size"] < item.size and sha256(item.path, old["size"]) == old["digest"]:
                 # The recording only grew, so what was erased from it stays erased.
-                self._db.run("INSERT INTO tombstones SELECT ?, until, path FROM tombstones WHERE digest = ?", digest, old["digest"])
+                self._db.run(
+                    "INSERT INTO tombstones SELECT ?, until, path FROM tombstones WHERE digest = ?",
+                    digest,
+                    old["digest"],
+                )
             self.gallery.remove(keys_of(self.gallery, old["id"]))
             self._db.run("DELETE FROM sources WHERE id = ?", old["id"])
 
     def _settle(self, item: Found, digest: str, status: str, warnings: list[str]) -> None:
         row = (item.stamp, digest, None)
-        if tuple(self._db.row("SELECT stamp, digest, problem FROM files WHERE path = ?", bytes(item.path)) or ()) != row:
+        if (
+            tuple(self._db.row("SELECT stamp, digest, problem FROM files WHERE path = ?", bytes(item.path)) or ())
+            != row
+        ):
             with self.gallery.changing():
                 self._remember(item, digest)
             self.gallery.sweep()
@@ -179,7 +190,9 @@ class Intake:
         self._report(FileResult(str(item.path), "skipped", warnings=[cause]))
 
     def _count(self, digest: str) -> int:
-        return self._db.value("SELECT count(*) FROM sightings JOIN sources ON sources.id = source WHERE digest = ?", digest)
+        return self._db.value(
+            "SELECT count(*) FROM sightings JOIN sources ON sources.id = source WHERE digest = ?", digest
+        )
 
     def _report(self, result: FileResult) -> None:
         self.results[Path(result.source)] = result

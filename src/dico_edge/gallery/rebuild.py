@@ -10,7 +10,9 @@ def rebuild(gallery: Gallery, model: Model) -> None:
     """Searches use the old vectors until the last commit, and an interrupted rebuild carries on."""
     db, fingerprint = gallery.db, model.manifest.fingerprint
     staged = f"next {fingerprint}"
-    todo = db.rows("SELECT key, id FROM sightings WHERE key NOT IN (SELECT key FROM vectors WHERE fingerprint = ?)", staged)
+    todo = db.rows(
+        "SELECT key, id FROM sightings WHERE key NOT IN (SELECT key FROM vectors WHERE fingerprint = ?)", staged
+    )
     for rows in in_batches(todo, 32, "Rebuilding", "sightings"):
         crops = {}
         for key, sighting in rows:

@@ -15,7 +15,7 @@ import simsimd
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.times import iso
-from dico_edge.gallery.coverage import coverage
+from dico_edge.gallery.coverage import coverage, with_undated
 from dico_edge.gallery.database import as_list
 from dico_edge.gallery.filters import Catalogue, Filter
 from dico_edge.gallery.store import Gallery
@@ -166,7 +166,9 @@ class Searcher:
         """Scores, strengths and [levels, sightings]."""
         levels = level_scores(query.embedding, stored)[:, 0]
         manifest = self.model.manifest
-        strength = strengths(query.kind, query.embedding.vectors, stored.vectors, self.model.descriptions, manifest.strength)
+        strength = strengths(
+            query.kind, query.embedding.vectors, stored.vectors, self.model.descriptions, manifest.strength
+        )
         return combine(levels, manifest.score_weights), strength[0], levels
 
     def rank(self, query: Query, chosen: Filter, top: int, user: str | None = None) -> SearchResult:
@@ -179,13 +181,17 @@ class Searcher:
                 keys, stored = gallery.vectors(listed[start : start + _RESCORE_ROWS])
                 if keys:
                     scores, strength, levels = self.score(query, stored)
-                    scored += zip(scores.tolist(), strength.tolist(), levels.T.tolist(), [place] * len(keys), keys, strict=True)
+                    scored += zip(
+                        scores.tolist(), strength.tolist(), levels.T.tolist(), [place] * len(keys), keys, strict=True
+                    )
         scored.sort(key=lambda entry: -entry[0])
         hits = self._hits(scored[: top * len(self.galleries)])[:top]
         for gallery in self.galleries:
             gallery.audit_reading("search", user, query=query.label, hits=len(hits), **_audited(chosen))
-        found = self.coverage(chosen) | {"undated_left_out": undated}
-        return SearchResult(query.label, hits, any(hit.strong for hit in hits), found, query.warnings, self.model.used())
+        found = with_undated(self.coverage(chosen), undated)
+        return SearchResult(
+            query.label, hits, any(hit.strong for hit in hits), found, query.warnings, self.model.used()
+        )
 
     def _shortlist(self, query: Query, chosen: Filter, size: int) -> tuple[list[list[int]], int]:
         """The best keys of each gallery, chosen as if they were one."""

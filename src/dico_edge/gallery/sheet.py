@@ -30,7 +30,8 @@ def _explanation(hit: Hit, jpeg: bytes) -> str:
     levels = " · ".join(f"{name} {score:.3f}" for name, score in hit.levels.items())
     figures = "".join(
         f"<figure>{_image(to_jpeg(lit(crop, slot['map']), 80), f'Where slot {number} looked')}<figcaption>"
-        f"<b>{slot['score']:.2f}</b><br>{'<br>'.join(_text(entry['word']) for entry in slot['words'])}</figcaption></figure>"
+        f"<b>{slot['score']:.2f}</b><br>{'<br>'.join(_text(entry['word']) for entry in slot['words'])}"
+        "</figcaption></figure>"
         for number, slot in enumerate(hit.slots, start=1)
     )
     return f'<p>{levels}</p><div class="slots">{figures}</div>'
@@ -40,7 +41,9 @@ def _card(searcher: Searcher, place: int, hit: Hit, scored: bool) -> str:
     context, crop = searcher.gallery_of(hit.id).pictures(hit.id)[:2]
     left, top, right, bottom = (100 * side for side in hit.view[1:])
     box = f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%"
-    badge = f'<span class="{"strong" if hit.strong else "weak"}">strength {hit.strength:.2f}</span> score {hit.score:.3f}'
+    badge = (
+        f'<span class="{"strong" if hit.strong else "weak"}">strength {hit.strength:.2f}</span> score {hit.score:.3f}'
+    )
     when = [hit.time or "time unknown", *([f"{clock(hit.start)} to {clock(hit.end)}"] if hit.kind == "video" else [])]
     return (
         f'<li><div class="pictures">{_image(crop, "The person", "crop")}'
@@ -51,13 +54,20 @@ def _card(searcher: Searcher, place: int, hit: Hit, scored: bool) -> str:
 
 
 def contact_sheet(
-    searcher: Searcher, title: str, hits: Sequence[Hit], coverage: dict, notes: Sequence[str] = (), *, scored: bool = True
+    searcher: Searcher,
+    title: str,
+    hits: Sequence[Hit],
+    coverage: dict,
+    notes: Sequence[str] = (),
+    *,
+    scored: bool = True,
 ) -> str:
     style = resources.files(__package__).joinpath("sheet.css").read_text()
     if scored and not any(hit.strong for hit in hits):
         notes = [NO_STRONG_MATCH if hits else "No sightings match the filters.", *notes]
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f'<meta name="viewport" content="width=device-width"><title>{_text(title)}</title><style>{style}</style>'
         f"<h1>{_text(title)}</h1>"
         + "".join(f'<p class="note">{_text(note)}</p>' for note in notes)

@@ -92,7 +92,9 @@ def _insert(gallery: Gallery, source: int, record: Record) -> int:
 
 
 def _reattach_captions(gallery: Gallery, source: int, records: list[Record]) -> None:
-    for rowid, path in gallery.db.rows("SELECT rowid, path FROM captions WHERE sighting IS NULL AND source = ?", source):
+    for rowid, path in gallery.db.rows(
+        "SELECT rowid, path FROM captions WHERE sighting IS NULL AND source = ?", source
+    ):
         described = np.array(json.loads(path))
         if owner := next((record for record in records if same_person(np.array(record.path), described)), None):
             gallery.db.run("UPDATE OR REPLACE captions SET sighting = ? WHERE rowid = ?", owner.id, rowid)

@@ -20,7 +20,7 @@ from dico_edge.footage.scanning import Scanner, scan
 from dico_edge.footage.streams import Stream, is_stream
 from dico_edge.gallery import sources
 from dico_edge.gallery.alerts import Alerter
-from dico_edge.gallery.erasure import apply_retention
+from dico_edge.gallery.erasure import RETENTION_SECONDS, apply_retention
 from dico_edge.gallery.indexing import Lanes
 from dico_edge.gallery.intake import Intake, describe
 from dico_edge.gallery.records import Batch, Record, make_records
@@ -29,7 +29,7 @@ from dico_edge.runtime.model import Model
 
 log = logging.getLogger(__name__)
 LONGEST_LIVE_TRACK = 30.0  # A sighting is searchable, and can alert, only once it ends or is cut.
-COMMIT_SECONDS, POLL_SECONDS, RETENTION_SECONDS = 5.0, 3.0, 600.0
+COMMIT_SECONDS, POLL_SECONDS = 5.0, 3.0
 QUIET_SECONDS = 5.0  # A file untouched for this long is taken to be finished.
 _DROP_NOTICE_SECONDS = 30.0
 
@@ -48,7 +48,9 @@ class LiveCamera:
         options = intake.options
         self.stream = stream = Stream(address, options.settings.fps, stop)
         self.scanner = Scanner(model, options.settings, LONGEST_LIVE_TRACK)
-        self.origin = sources.Origin(key_of(stream.name, name, stream.began), stream.name, 0, describe(options.settings, model.manifest))
+        self.origin = sources.Origin(
+            key_of(stream.name, name, stream.began), stream.name, 0, describe(options.settings, model.manifest)
+        )
         stated = name or options.labeller.camera
         parts = urlsplit(stream.name)
         camera = stated or (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
@@ -66,8 +68,12 @@ class LiveCamera:
             # Recorded while it lasts. The frame that ends it gives the same start, and so replaces this.
             seconds = stream.now()
             gaps.append(Gap(stream.last_time, round(seconds, 3), "outage"))
-        if stream.dropped > self._dropped and (final or not self._dropped or self.committed - self._noticed > _DROP_NOTICE_SECONDS):
-            log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.labels.camera, stream.dropped)
+        if stream.dropped > self._dropped and (
+            final or not self._dropped or self.committed - self._noticed > _DROP_NOTICE_SECONDS
+        ):
+            log.warning(
+                "%s: falling behind, %d frames dropped so far. Lower --fps.", self.labels.camera, stream.dropped
+            )
             self._dropped, self._noticed = stream.dropped, self.committed
         grey = ["no colour for much of the time, as at night"] if tally.grey > 0.25 * tally.sampled else []
         return Batch("stream", records, round(seconds, 3), final, gaps, grey)

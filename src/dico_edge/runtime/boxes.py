@@ -20,13 +20,20 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def distinct(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
-    """Indices, best first, without the boxes that repeat a better one."""
-    overlaps = iou(boxes, boxes)
+    """Indices, best first, without the boxes that repeat a better one, or the upper or lower part of it."""
+    areas, columns = area(boxes), boxes * [1, 0, 1, 0] + [0, 0, 0, 1]
+    nested = intersection(boxes, boxes) > 0.85 * np.minimum(areas[:, None], areas)
+    repeats = (iou(boxes, boxes) > overlap) | (nested & (iou(columns, columns) > overlap))
     kept: list[int] = []
     for index in np.argsort(-scores, kind="stable"):
-        if not (overlaps[index, kept] > overlap).any():
+        if not repeats[index, kept].any():
             kept.append(int(index))
     return np.array(kept, int)
+
+
+def at_edge(boxes: np.ndarray) -> np.ndarray:
+    """Which sides of each box, in fractions, lie on the picture's border."""
+    return np.abs(boxes - [0, 0, 1, 1]) < 0.01
 
 
 def box_at(path: np.ndarray, seconds: float) -> np.ndarray:

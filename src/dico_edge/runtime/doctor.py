@@ -47,7 +47,9 @@ def _gpu() -> Finding:
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
     except (OSError, subprocess.SubprocessError):
-        return Finding("GPU", "fault", "nvidia-smi fails", "Reinstall the NVIDIA driver, or start Docker with --gpus all.")
+        return Finding(
+            "GPU", "fault", "nvidia-smi fails", "Reinstall the NVIDIA driver, or start Docker with --gpus all."
+        )
     return Finding("GPU", "ok", answer)
 
 

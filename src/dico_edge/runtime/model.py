@@ -45,7 +45,9 @@ class Model:
                         raise DicoError(f"The bundle has no {role}. Export it with one, or index crops with --crops.")
                     loaded = self._loaded[role] = choose(self.bundle, role, self._backends, self.asked[1])
                     graph, backend = loaded.graph, loaded.backend
-                    log.info("Running the %s graph in %s on %s (%s).", role, graph.precision, backend.name, backend.identity)
+                    log.info(
+                        "Running the %s graph in %s on %s (%s).", role, graph.precision, backend.name, backend.identity
+                    )
         return self._loaded[role]
 
     def used(self) -> dict[str, dict[str, str]]:

@@ -20,7 +20,9 @@ def difference(found: Arrays, expected: Arrays) -> float:
         return float("inf")
     if "boxes" in expected:
         # Some detectors order their answers by score, so each is compared with the nearest.
-        ours, theirs = (np.concatenate([side["boxes"], side["scores"][..., None]], axis=-1) for side in (found, expected))
+        ours, theirs = (
+            np.concatenate([side["boxes"], side["scores"][..., None]], axis=-1) for side in (found, expected)
+        )
         return max(
             float(np.abs(one[:, None] - other[None]).max(axis=-1).min(axis=0).mean())
             for one, other in zip(ours, theirs, strict=True)

@@ -66,7 +66,8 @@ def level_scores(queries: Embeddings, gallery: Embeddings) -> np.ndarray:
         slots, blocks = queries.slots.shape[1:3]
         for parts in (slots, slots * blocks):
             left, right = (
-                unit(side.reshape(len(side), parts, -1)).reshape(len(side), -1) for side in (queries.slots, gallery.slots)
+                unit(side.reshape(len(side), parts, -1)).reshape(len(side), -1)
+                for side in (queries.slots, gallery.slots)
             )
             levels.append(left @ right.T / parts)
     return np.stack(levels)

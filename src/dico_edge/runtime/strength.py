@@ -49,7 +49,11 @@ def fit_strength(
         same = ids[:_MOST_FITTED, None] == image_ids
         right = found[same & np.isfinite(found)]
         if len(right) >= 10 and not same.all():
-            choices = np.quantile(right, np.linspace(0.02, 0.8, 27))
-            midpoint = max(choices, key=lambda choice: sum(rates(found, same, choice)))
-            fitted[kind] = [round(float(midpoint), 4), round(1.7 / max(float(right.std()), 1e-3), 3)]
+            choices = np.linspace(np.nanmedian(found), np.quantile(right, 0.8), 48)
+            accuracy = np.array([sum(rates(found, same, choice)) for choice in choices])
+            midpoint = np.median(choices[accuracy >= accuracy.max() - 0.005])  # The middle of a flat optimum.
+            fitted[kind] = [
+                round(float(midpoint), 4),
+                round(1.7 / max(float(right.std()), 0.2 * float(np.nanstd(found)), 1e-3), 3),
+            ]
     return fitted

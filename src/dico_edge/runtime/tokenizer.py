@@ -53,7 +53,10 @@ class Tokenizer:
         """Each word that the model reads, with the positions of its tokens."""
         offsets = self._inner.encode(_clean(text)).offsets
         words = [
-            (word[0], [place for place, (start, end) in enumerate(offsets) if start < word.end() and end > word.start()])
+            (
+                word[0],
+                [place for place, (start, end) in enumerate(offsets) if start < word.end() and end > word.start()],
+            )
             for word in re.finditer(r"\w+(?:['-]\w+)*", text)
         ]
         return [(word, places) for word, places in words if places]

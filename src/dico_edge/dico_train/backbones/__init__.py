@@ -11,7 +11,9 @@ from dico_edge.runtime.tokenizer import Tokenizer
 def pretrained_backbone(settings: Settings) -> tuple[Backbone, Tokenizer]:
     """`ARCH:TAG`, `hf-hub:NAME` and a folder with open_clip_config.json are open_clip's; the rest is SigLIP."""
     name = settings.backbone
-    if (Path(name) / "open_clip_config.json").is_file() or (not Path(name).is_dir() and (":" in name or "/" not in name)):
+    if (Path(name) / "open_clip_config.json").is_file() or (
+        not Path(name).is_dir() and (":" in name or "/" not in name)
+    ):
         from dico_edge.dico_train.backbones.clip import load_clip
 
         return load_clip(settings)

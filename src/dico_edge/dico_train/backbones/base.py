@@ -76,4 +76,6 @@ def downloading(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, RuntimeError) as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise DicoError(f"Cannot load {name}: {cause}\nCheck the name and the network, or give a local folder.") from error
+        raise DicoError(
+            f"Cannot load {name}: {cause}\nCheck the name and the network, or give a local folder."
+        ) from error

@@ -26,7 +26,9 @@ class Clip(Backbone):
         self.vision, self.words = model.visual, model.text
         self.normalise = Normalise(spec["mean"], spec["std"])
         self.is_timm = hasattr(self.vision, "trunk")
-        is_vit = hasattr(self.vision.trunk, "pos_embed") if self.is_timm else getattr(self.vision, "attn_pool", 1) is None
+        is_vit = (
+            hasattr(self.vision.trunk, "pos_embed") if self.is_timm else getattr(self.vision, "attn_pool", 1) is None
+        )
         if not is_vit or getattr(self.words, "cls_emb", 1) is not None:
             raise UsageError(f"{settings.backbone} is not a ViT with open_clip's own text transformer.")
         if settings.letterbox:
@@ -50,7 +52,9 @@ class Clip(Backbone):
             pooled, tokens = vision(self.normalise(pixels))
             if not want_tokens:
                 return Features(pooled, None)
-            return Features(pooled, (vision.ln_post(tokens) if vision.final_ln_after_pool else tokens)[:, -count:] @ vision.proj)
+            return Features(
+                pooled, (vision.ln_post(tokens) if vision.final_ln_after_pool else tokens)[:, -count:] @ vision.proj
+            )
         hidden = vision.trunk.forward_features(self.normalise(pixels))
         pooled = vision.head(vision.trunk.forward_head(hidden))
         if not want_tokens:

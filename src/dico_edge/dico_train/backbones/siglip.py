@@ -47,9 +47,13 @@ class Siglip(Backbone):
         """What the pooling head would give if it attended to one patch alone."""
         (rows, columns), head, width = self.grid, self.vision.head, self.width
         if side := self.side_columns:
-            hidden = hidden.reshape(-1, rows, columns + 2 * side, width)[:, :, side:-side].reshape(-1, rows * columns, width)
+            hidden = hidden.reshape(-1, rows, columns + 2 * side, width)[:, :, side:-side].reshape(
+                -1, rows * columns, width
+            )
         attention = head.attention
-        values = nn.functional.linear(hidden, attention.in_proj_weight[2 * width :], attention.in_proj_bias[2 * width :])
+        values = nn.functional.linear(
+            hidden, attention.in_proj_weight[2 * width :], attention.in_proj_bias[2 * width :]
+        )
         values = attention.out_proj(values)
         return values + head.mlp(head.layernorm(values))
 

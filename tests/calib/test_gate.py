@@ -1,0 +1,134 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import dico_edge
+from dico_edge.calib import gate, material, qdq, sites, smoothing
+from dico_edge.calib.detector_gate import found_again
+from dico_edge.calib.net import Net
+from dico_edge.calib.rounding import to_integers, weight_scales
+from dico_edge.dico_train.checkpoint import load_checkpoint
+from dico_edge.export.bundling import write_bundle
+from dico_edge.export.detector import load_detector
+from dico_edge.export.tracing import ImageGraph, trace
+from dico_edge.runtime.backends.base import Plan, Shape
+from dico_edge.runtime.preprocess import crop_batch
+from tests.support import compiling, drawn, tiny
+from tests.support.needs import FORMAT_1
+
+CHECKPOINT = FORMAT_1 / "checkpoint"
+CROPS = {
+    "pixels": crop_batch([drawn.crop_of(outfit, np.random.default_rng(0)) for outfit in drawn.TEST_OUTFITS], (64, 32))
+}
+
+
+def with_outliers(model, layers):
+    """Make one channel of some norms a thousand times louder, without changing what the model computes."""
+    for layer in layers:
+        block = model.backbone.vision.encoder.layers[layer]
+        block.layer_norm2.weight.data[3] *= 1000
+        block.layer_norm2.bias.data[3] *= 1000
+        block.mlp.fc1.weight.data[:, 3] /= 1000
+    return model
+
+
+def test_smoothing_changes_no_answer_folds_its_scales_and_rescues_outliers():
+    model = with_outliers(load_checkpoint(CHECKPOINT)[0], (0, 1)).for_inference()
+    net = trace(ImageGraph(model), CROPS, ["global", "slots", "attention"])
+    found, size, exact = sites.find_sites(net), len(net.nodes), gate.embed(net, CROPS, "")
+    sites.observe(net, found, [CROPS] * 20)
+    assert all(len(site.rows) == sites.KEPT_ROWS for site in found)  # However much it has seen.
+    plain = gate.mean_cosine(gate.embed(qdq.quantize_linears(net, found, "cpu"), CROPS, ""), exact)
+    smoothing.smooth(net, found)
+    assert len(net.nodes) - size == 2  # Only after each GELU is there nothing to fold into.
+    assert gate.embed(net, CROPS, "").slots == pytest.approx(exact.slots, abs=1e-4)
+    for target in gate.TARGETS:
+        assert (
+            plain
+            < 0.99
+            < 0.999
+            < gate.mean_cosine(gate.embed(qdq.quantize_linears(net, found, target), CROPS, ""), exact)
+        )
+
+
+def test_the_most_sensitive_layer_is_returned_to_float(figures, tmp_path, monkeypatch):
+    monkeypatch.setattr(gate, "smooth", lambda *_: None)
+    model, fitted = load_checkpoint(CHECKPOINT)
+    write_bundle(tmp_path / "bundle", "x", with_outliers(model, (0,)), fitted, None, [figures])
+    report = dico_edge.info("bundle")["int8_report"]
+    assert [name.split("/")[-3:] for name in report["graphs"]["image"]["left_float"]] == [["layers.0", "mlp", "fc1"]]
+    assert report["precisions"]["int8"]["map"] >= report["precisions"]["fp32"]["map"] - 0.5
+
+
+def test_the_gate_rejects_a_bad_quantization_and_publishes_nothing(cli, figures, tmp_path, monkeypatch):
+    monkeypatch.setattr(qdq, "activation_scale", lambda peak: 3 * float(peak.max()))
+    assert (
+        "failed the accuracy gate"
+        in cli("export", CHECKPOINT, "--int8", "--calib", figures, "--detector", "none", status=1).err
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_drop_in_map_fails_the_gate_even_with_a_good_cosine():
+    judge = object.__new__(gate.EncoderGate)
+    judge.baseline, judge._max_drop = {"map": 60.0}, 0.5
+    cosines = {"image_cosine": 0.999, "text_cosine": 1.0}
+    assert judge.fault(cosines | {"map": 59.6}) is None
+    assert "mAP fell by 0.60" in judge.fault(cosines | {"map": 59.4})
+    assert "cosine nan" in judge.fault({"image_cosine": 1.0, "text_cosine": float("nan"), "map": 60.0})
+
+
+def test_footage_alone_is_judged_on_built_in_descriptions_and_its_sameness_is_flagged(site, tmp_path):
+    write_bundle(tmp_path / "bundle", "x", *load_checkpoint(CHECKPOINT), tiny.DarkShapes(), [site])
+    report = dico_edge.info("bundle")["int8_report"]
+    assert not report["captions"] and report["precisions"]["int8"]["top10_agreement"] > 0.8
+    assert [warning[:30] for warning in report["warnings"]] == [
+        report["warnings"][0][:30],
+        "The calibration data is too un",
+    ]
+    assert report["warnings"][0].startswith("Too little data")
+
+
+def test_a_folder_of_crops_is_sampled_to_a_bound_and_split_apart(figures, tmp_path, monkeypatch):
+    monkeypatch.setattr(material, "CALIBRATION_CROPS", 20)
+    monkeypatch.setattr(material, "GATE_CROPS", 30)
+    found = material.gather([shutil.copytree(figures / "imgs", tmp_path / "crops")], (64, 32), None)
+    calibration, held_out = ({crop.tobytes() for crop in part.crops} for part in (found.calibration, found.gate))
+    assert (len(calibration), len(held_out)) == (20, 30) and not calibration & held_out
+
+
+def test_no_pair_of_weights_can_saturate_the_cpus_kernel():
+    weight = np.random.default_rng(0).normal(size=(65, 40))
+    integers = to_integers(weight, weight_scales(weight))
+    assert np.abs(integers[:64:2] + integers[1::2]).max() <= 128 and np.abs(integers).max(axis=0).min() >= 63
+
+
+def test_quantized_convolutions_stay_close_and_compile(tmp_path):
+    frames = {"pixels": np.stack([drawn.scene(drawn.THREE_WALKS, time, (96, 128)) for time in (2, 8)])}
+    net = trace(
+        load_detector(str(tiny.write_detector(tmp_path / "detr", "detr"))), frames, ["scores", "boxes"], any_size=True
+    )
+    layers = qdq.convolutions(net)
+    last = layers[-1].output[0]
+    ranges = qdq.observe_ranges(net, qdq.convolution_tensors(net, layers, "cpu"), [frames])
+
+    def features(graph: Net):
+        with graph.running([last]) as runner:
+            return runner.run(frames)[last]
+
+    for target in gate.TARGETS:
+        quantized = qdq.quantize_convolutions(net, {layer.output[0] for layer in layers}, ranges, target)
+        assert 0 < np.linalg.norm(features(quantized) - features(net)) < 0.1 * np.linalg.norm(features(net))
+    quantized.save(tmp_path / "int8.onnx")
+    assert compiling.toolkit().build(
+        Plan(tmp_path / "int8.onnx", "", {"pixels": Shape(*[(96, 128, 3)] * 3)}, 2), "SM86"
+    )
+
+
+def test_the_same_people_means_the_same_places(model):
+    def answer(scores, lefts):
+        return {"scores": np.array(scores), "boxes": np.array([[left, 0, left + 0.1, 0.5] for left in lefts])}
+
+    exact, other = answer([0.9, 0.9, 0.9, 0.1], [0.1, 0.3, 0.5, 0.7]), answer([0.35, 0.2, 0.9], [0.11, 0.3, 0.57])
+    assert found_again([exact], [other], model.detector) == (1, 3)

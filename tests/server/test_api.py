@@ -1,0 +1,138 @@
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+
+import dico_edge
+from dico_edge.api.galleries import open_search
+from dico_edge.server.app import make_app
+from tests.support import drawn
+
+RED_BLUE, TOKEN = drawn.describe(drawn.RED_BLUE), "a token; of some length"
+
+
+@contextmanager
+def client_of(gallery, model, token=None):
+    with (
+        open_search(gallery, model=model) as searcher,
+        TestClient(make_app(searcher, token), "http://localhost") as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(gallery, model):
+    with client_of(gallery, model) as made:
+        yield made
+
+
+def test_search_answers_as_the_command_does_and_is_audited(client, cli):
+    answer = client.get("/api/search", params={"q": RED_BLUE, "top": 3, "camera": "gate"}).json()
+    printed = cli(
+        "search", RED_BLUE, "--top", 3, "--camera", "gate", "--backend", "cpu", "--precision", "fp32", "--json"
+    ).json
+    assert answer | {"runtime": 0} == printed | {"runtime": 0} and len(answer["hits"]) == 3
+    assert dico_edge.audit()[0]["user"].startswith("web ")
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("/api/search?q=", {}, 400),
+        ("/api/search?q=red&since=soon", {}, 400),
+        ("/api/search?q=red&top=0", {}, 422),
+        ("/api/search?like=/etc/hostname", {}, 404),
+        ("/api/sightings/0123/clip.mp4", {}, 404),
+        ("/static/%2e%2e/app.py", {}, 404),
+        ("/api/search?q=" + "a" * 40000, {}, 414),
+        ("/api/status", {"Host": "site.example"}, 400),
+        ("/api/status", {"Host": "localhost.site.example:8000"}, 400),
+        ("/api/status", {"Origin": "http://site.example"}, 403),
+        ("/api/search?q=red", {"Sec-Fetch-Site": "cross-site"}, 403),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_bad_requests_are_refused_with_a_cause(client, path, headers, status):
+    answer = client.get(path, headers=headers)
+    assert answer.status_code == status and isinstance(answer.json()["detail"], str)
+
+
+def test_bodies_are_limited(client):
+    assert client.post("/api/case", json={"ids": ["x" * 70000]}).status_code == 413
+    assert client.post("/api/case", content=iter([b"{}"])).status_code == 411
+
+
+def test_another_address_needs_a_token_which_guards_all_data(cli, gallery, model):
+    assert "needs a token" in cli("serve", "--host", "0.0.0.0", status=2).err
+    with client_of(gallery, model, TOKEN) as client:
+        guarded = ("/api/search?q=red", "/api/status", "/api/sightings/x/crop.jpg", "/metrics")
+        assert {client.get(path, headers={"Authorization": "Bearer wrong"}).status_code for path in guarded} == {401}
+        assert client.get("/api/health").status_code == client.get("/").status_code == 200
+        assert (
+            client.get("/api/status", headers={"Authorization": f"Bearer {TOKEN}", "Host": "nvr.example"}).status_code
+            == 200
+        )
+        assert client.post("/api/session", json={"token": "wrong"}).status_code == 401
+        client.post("/api/session", json={"token": TOKEN})
+        assert client.get("/api/status").status_code == 200
+
+
+def test_an_erased_sighting_is_gone_from_a_running_server(client, gallery):
+    sighting = client.get("/api/search", params={"q": RED_BLUE}).json()["hits"][0]["id"]
+    assert client.get(f"/api/sightings/{sighting}/crop.jpg").content.startswith(b"\xff\xd8")
+    dico_edge.forget(gallery, ids=sighting)
+    assert client.get(f"/api/sightings/{sighting}/crop.jpg").status_code == 404
+    assert sighting not in client.get("/api/search", params={"q": RED_BLUE}).text
+
+
+def test_a_name_that_is_not_utf8_comes_through_escaped(client, index, tmp_path):
+    odd = drawn.write_still(tmp_path / os.fsdecode(b"entr\xe9e.png"), ("purple", "orange"))
+    index(odd)
+    assert client.get("/api/search", params={"q": "purple top, orange trousers"}).json()["hits"][0]["source"] == str(
+        odd
+    )
+
+
+def test_metrics_and_the_openapi_description(client):
+    client.get("/api/search", params={"q": "a secret"})
+    metrics = client.get("/metrics").text
+    assert 'dico_edge_requests_total{route="/api/search",status="200"} 1.0' in metrics
+    assert "dico_edge_sightings 5.0" in metrics and "secret" not in metrics
+    assert "strength" in client.get("/openapi.json").json()["components"]["schemas"]["Hit"]["properties"]
+
+
+@pytest.mark.slow
+def test_twenty_clients_search_for_a_minute_during_indexing(serve, index, gallery, tmp_path):
+    server, deadline, memory = serve(), time.monotonic() + 60, []
+
+    def keep_indexing():
+        for number in range(1000):
+            if time.monotonic() > deadline:
+                return number
+            index(
+                drawn.write_video(
+                    tmp_path / f"{number}.mp4", 4, [drawn.Walk(drawn.BLUE_RED, (0, 3), (0.1, 0.5 + number / 2500))]
+                )
+            )
+            memory.append(psutil.Process(server.pid).memory_info().rss)
+            threading.Event().wait(0.5)
+
+    def keep_searching(_):
+        with httpx.Client(base_url=server.address, timeout=60) as client:
+            for number in range(100_000):
+                if time.monotonic() > deadline:
+                    return number
+                answer = client.get("/api/search", params={"q": RED_BLUE, "top": 5}).raise_for_status().json()
+                assert answer["hits"][0]["camera"] in ("gate", "yard")
+
+    with ThreadPoolExecutor(21) as pool:
+        indexer, searches = pool.submit(keep_indexing), list(pool.map(keep_searching, range(20)))
+    assert min(searches) > 0 and indexer.result() > 3
+    assert httpx.get(f"{server.address}/api/status").json()["sightings"] > 8
+    assert memory[-1] < 1.1 * memory[len(memory) // 3]

@@ -1,0 +1,118 @@
+"""Drawn people, for captioned data sets and for footage with known answers."""
+
+import itertools
+import json
+import os
+from dataclasses import dataclass
+
+import av
+import cv2
+import numpy as np
+from PIL import Image
+
+COLOURS = {
+    "red": (205, 30, 30),
+    "blue": (30, 50, 205),
+    "green": (30, 140, 50),
+    "orange": (230, 120, 10),
+    "purple": (135, 30, 160),
+    "black": (25, 25, 25),
+}
+TEST_OUTFITS = [("red", "blue"), ("green", "purple"), ("orange", "black")]
+TEST_OUTFITS += [outfit[::-1] for outfit in TEST_OUTFITS]
+VALIDATION_OUTFITS = [("red", "green"), ("blue", "orange"), ("purple", "black"), ("green", "blue"), ("black", "red")]
+FORMS = ("a {0} top and {1} trousers", "{1} trousers and a {0} top", "{0} top, {1} trousers", "{1} trousers, {0} top")
+WALL, FLOOR = (225, 222, 210), (195, 230, 200)
+
+
+def describe(outfit):
+    return FORMS[0].format(*outfit)
+
+
+def draw_person(canvas, box, outfit):
+    left, top, right, bottom = (round(side) for side in box)
+    neck, waist = top + (bottom - top) // 6, top + (bottom - top) * 11 // 20
+    inset = (right - left) // 4
+    cv2.rectangle(canvas, (left + inset, top), (right - inset, neck), (170, 110, 80), -1)
+    cv2.rectangle(canvas, (left, neck), (right, waist), COLOURS[outfit[0]], -1)
+    cv2.rectangle(canvas, (left + inset // 2, waist), (right - inset // 2, bottom), COLOURS[outfit[1]], -1)
+
+
+def backdrop(height, width):
+    canvas = np.full((height, width, 3), WALL, np.uint8)
+    canvas[height * 2 // 3 :] = FLOOR
+    return canvas
+
+
+def crop_of(outfit, random):
+    canvas = backdrop(96, 40)
+    margins = random.integers(0, 6, 4)
+    draw_person(canvas, (margins[0], margins[1], 39 - margins[2], 95 - margins[3]), outfit)
+    return np.clip(canvas * random.uniform(0.9, 1.1) + random.normal(0, 4, canvas.shape), 0, 255).astype(np.uint8)
+
+
+def write_dataset(folder, images_each=6):
+    """Each outfit is an identity. Validation and test outfits are never trained on."""
+    random = np.random.default_rng(0)
+    (folder / "imgs").mkdir(parents=True)
+    rows = []
+    for number, outfit in enumerate(itertools.product(COLOURS, repeat=2)):
+        split = "test" if outfit in TEST_OUTFITS else "val" if outfit in VALIDATION_OUTFITS else "train"
+        for copy in range(images_each):
+            name = f"{'_'.join(outfit)}_{copy}.png"
+            Image.fromarray(crop_of(outfit, random)).save(folder / "imgs" / name)
+            captions = [form.format(*outfit) for form in FORMS]
+            rows.append({"split": split, "id": number, "file_path": name, "captions": captions})
+    (folder / "reid_raw.json").write_text(json.dumps(rows))
+    return folder
+
+
+@dataclass
+class Walk:
+    """Somebody who is in view from the first of `times` to the last, and at `places` (0 to 1) at each."""
+
+    outfit: tuple
+    times: tuple
+    places: tuple = (0.15, 0.85)
+
+    def box(self, time):
+        centre = np.interp(time, self.times, self.places)
+        return np.array([centre - 0.06, 0.35, centre + 0.06, 0.8])
+
+
+def scene(walks, time, size=(240, 320)):
+    canvas = backdrop(*size)
+    for walk in walks:
+        if walk.times[0] <= time <= walk.times[-1]:
+            draw_person(canvas, walk.box(time) * (size[::-1] * 2), walk.outfit)
+    return canvas
+
+
+def backdate(path):
+    """So that indexing does not wait to see whether it is still being written."""
+    os.utime(path, (1.6e9, 1.6e9))
+    return path
+
+
+def write_video(path, seconds, walks, size=(240, 320), fps=10, metadata=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        container.metadata.update(metadata or {})
+        stream = container.add_stream(
+            "libx264", rate=fps, options={"preset": "veryfast", "g": str(fps), "threads": "1"}
+        )
+        stream.height, stream.width = size
+        for number in range(round(seconds * fps)):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(scene(walks, number / fps, size), format="rgb24")))
+        container.mux(stream.encode())
+    return backdate(path)
+
+
+def write_still(path, outfit=("red", "blue"), **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(scene([Walk(outfit, (0, 2))], 1)).save(path, **options)
+    return backdate(path)
+
+
+RED_BLUE, BLUE_RED, GREEN_PURPLE = ("red", "blue"), ("blue", "red"), ("green", "purple")
+THREE_WALKS = [Walk(RED_BLUE, (1, 4)), Walk(BLUE_RED, (6.5, 9.5), (0.85, 0.15)), Walk(GREEN_PURPLE, (12, 15))]

@@ -1,0 +1,34 @@
+"""What a released format stored must open whole in every later release."""
+
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+import dico_edge
+from tests.support import drawn
+from tests.support.needs import FORMAT_1
+
+
+def test_a_format_1_gallery_and_bundle_open_whole(tmp_path):
+    gallery, bundle = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery"), FORMAT_1 / "bundle"
+    facts = dico_edge.info(gallery)
+    assert (facts["sightings"], facts["captions"], facts["coverage"]["seconds"]) == (2, 1, 16)
+    assert [entry["action"] for entry in dico_edge.audit(gallery)] == ["search", "search", "caption", "erase"]
+    for precision in ("fp32", "fp16", "int8"):
+        hits = dico_edge.search(drawn.describe(drawn.BLUE_RED), model=bundle, precision=precision, backend="cpu").hits
+        assert [hit.time for hit in hits] == ["2026-03-10T22:00:06+01:00", "2026-03-10T22:00:01+01:00"]
+    assert dico_edge.index(next(FORMAT_1.glob("*.mp4")), model=bundle, fps=2).sightings == 2  # One stays erased.
+    assert dico_edge.dataset(gallery, tmp_path / "data")["captions"] == 1
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="A checkpoint needs PyTorch")
+def test_a_format_1_checkpoint_opens_offline_and_agrees_with_its_bundle(figures, monkeypatch):
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("It used the network."))
+    trained, exported = (
+        dico_edge.evaluate(FORMAT_1 / name, figures, precision="fp32") for name in ("checkpoint", "bundle")
+    )
+    assert trained["r1"] > 90
+    assert all(
+        trained["levels"][level] == pytest.approx(exported["levels"][level], abs=0.3) for level in trained["levels"]
+    )

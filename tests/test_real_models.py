@@ -1,0 +1,50 @@
+"""The starter, with its real weights, on real footage."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import dico_edge
+from dico_edge.api.models import starter
+from dico_edge.runtime.boxes import box_at
+from dico_edge.runtime.bundle import Bundle
+from tests.support import compiling, needs
+
+
+def test_one_command_builds_the_starter_and_finds_the_woman_in_the_red_jacket(cli, tmp_path):
+    ran = cli("search", "a woman in a red jacket", needs.ROOT / "examples", "--html", "hits.html", "--json")
+    first = ran.json["hits"][0]
+    left, top, right, bottom = box_at(np.array(first["path"]), AT)
+    assert left < X < right and top < Y < bottom and first["strong"]
+    assert not cli("search", "a man in a yellow raincoat with an umbrella", "--json").json["strong_match"]
+
+
+def test_the_shared_queries_pass_and_the_kiosk_is_mostly_skipped(tmp_path):
+    footage = needs.shared("footage")
+    _, kiosk = dico_edge.index(footage, precision="fp32").files
+    assert 6 <= kiosk.sightings <= 9 and kiosk.detected_frames < kiosk.sampled_frames / 2
+    command = [
+        sys.executable,
+        needs.shared("tools/score_queries.py"),
+        "gallery",
+        footage / "queries.jsonl",
+        "--first",
+        "6",
+        "--top3",
+        "7",
+    ]
+    ran = subprocess.run(
+        command,
+        env=needs.environment(DICO_EDGE=f"'{sys.executable}' -m dico_edge"),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_tensorrt_rtx_compiles_the_starters_fp16_graphs():
+    bundle = Bundle(starter())
+    sizes = [compiling.engine_size(bundle, graph) for graph in bundle.manifest.graphs if graph.precision == "fp16"]
+    assert len(sizes) == 3 and min(sizes) > 50e6
