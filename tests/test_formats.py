@@ -28,7 +28,7 @@ def test_a_format_1_checkpoint_opens_offline_and_agrees_with_its_bundle(figures,
     trained, exported = (
         dico_edge.evaluate(FORMAT_1 / name, figures, precision="fp32") for name in ("checkpoint", "bundle")
     )
-    assert trained["r1"] > 90
+    assert trained["levels"]["slot"]["r1"] > 90
     assert all(
         trained["levels"][level] == pytest.approx(exported["levels"][level], abs=0.3) for level in trained["levels"]
     )

@@ -15,8 +15,8 @@ from tests.support import compiling, needs
 def test_one_command_builds_the_starter_and_finds_the_woman_in_the_red_jacket(cli, tmp_path):
     ran = cli("search", "a woman in a red jacket", needs.ROOT / "examples", "--html", "hits.html", "--json")
     first = ran.json["hits"][0]
-    left, top, right, bottom = box_at(np.array(first["path"]), AT)
-    assert left < X < right and top < Y < bottom and first["strong"]
+    left, top, right, bottom = box_at(np.array(first["path"]), 6.0)
+    assert left < 0.61 < right and top < 0.45 < bottom and first["strong"]
     assert not cli("search", "a man in a yellow raincoat with an umbrella", "--json").json["strong_match"]
 
 

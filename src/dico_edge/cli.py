@@ -19,7 +19,8 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import counted, printable, span
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-Text, File = str | None, Path | None
+Text = str | None
+File = Path | None
 Gallery = Annotated[Path, Option(help="The gallery's folder.")]
 Galleries = Annotated[
     list[Path] | None, Option("--gallery", help="A gallery; repeat to rank several.  [default: gallery]")
@@ -77,7 +78,7 @@ def search(
     """Find a described person."""
     paths = footage or []
     if like and text and os.path.exists(text):  # noqa: PTH110  With --like, the first word is footage too.
-        text, paths = None, [Path(text), *paths]
+        paths, text = [Path(text), *paths], None
     result = api.search(
         text, paths, gallery=gallery or "gallery", like=like, top=top, camera=camera or (), since=since, until=until,
         between=between, timezone=timezone, explain=explain, html=html, clips=clips, model=model, backend=backend,

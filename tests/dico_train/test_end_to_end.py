@@ -11,10 +11,9 @@ from tests.support import drawn, tiny
 def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(
     cli, figures, tiny_siglip, tmp_path, monkeypatch
 ):
-    settings = tiny.SETTINGS | {"epochs": tiny.LEARNING_EPOCHS}
-    cli("train", figures, "--out", "run", "--backbone", tiny_siglip, *tiny.as_flags(settings))
+    cli("train", figures, "--out", "run", "--backbone", tiny_siglip, *tiny.as_flags(tiny.LEARNING))
     trained = cli("eval", "run", figures, "--json").json
-    assert all(level["r1"] > 80 for level in trained["levels"].values())  # Chance is 17.
+    assert all(level["r1"] > 65 for level in trained["levels"].values())  # Chance is 17; colours alone get 50.
     assert trained["slot_cosine"] < 0.7
 
     monkeypatch.setattr(

@@ -10,6 +10,7 @@ import pytest
 
 import dico_edge
 from dico_edge import DicoError, UsageError
+from dico_edge.gallery import search as searching
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.scoring import Embeddings, combine, level_scores
 from tests.support import drawn
@@ -149,3 +150,15 @@ def test_a_moved_bundle_is_taken_from_model_and_another_is_refused(cli, bundle, 
         dico_edge.search("red", model=moved)
     cli("index", "--rebuild", "--model", moved)
     assert cli("search", RED_BLUE, "--json").json["hits"][0]["strong"]
+
+
+def test_an_erasure_during_the_scan_loses_no_other_hit(search, gallery, monkeypatch):
+    scan, waiting = searching.scan_distances, ["yard"]
+
+    def erase_then_scan(probe, vectors):
+        if waiting:
+            dico_edge.forget(gallery, camera=waiting.pop())
+        return scan(probe, vectors)
+
+    monkeypatch.setattr(searching, "scan_distances", erase_then_scan)
+    assert sorted(hit.camera for hit in search(RED_BLUE).hits) == ["door", "gate", "gate", "gate"]

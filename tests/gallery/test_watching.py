@@ -11,6 +11,7 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.scanning import Scanner, ScanSettings, scan
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from dico_edge.gallery.store import Gallery, is_gallery
 from tests.support import drawn, needs
@@ -127,3 +128,13 @@ def test_falling_behind_drops_the_oldest_frames_as_one_gap():
     frames = list(iter(stream.take, None))
     assert [frame.time for frame in frames] == list(range(100 - BUFFERED_FRAMES, 100))
     assert frames[0].gaps == [Gap(0, frames[0].time, "dropped")] and stream.dropped == 100 - BUFFERED_FRAMES
+
+
+def test_a_camera_that_is_always_behind_still_gives_one_sighting_for_one_person(model):
+    scanner, walk = Scanner(model, ScanSettings()), drawn.Walk(drawn.RED_BLUE, (0, 8))
+    for second in range(9):
+        frame = Frame.of(drawn.scene([walk], second), second)
+        frame.gaps = [Gap(second - 0.9, second, "dropped")]
+        scan(model, [(scanner, frame)])
+    scanner.finish()
+    assert [(track.start, track.end) for track in scanner.take_finished()] == [(0, 8)]

@@ -51,15 +51,16 @@ def crop_of(outfit, random):
     return np.clip(canvas * random.uniform(0.9, 1.1) + random.normal(0, 4, canvas.shape), 0, 255).astype(np.uint8)
 
 
-def write_dataset(folder, images_each=6):
-    """Each outfit is an identity. Validation and test outfits are never trained on."""
+def write_dataset(folder, images_each=6, hold_out=True):
+    """Each outfit is an identity. Validation and test outfits are never trained on, unless `hold_out` is off."""
     random = np.random.default_rng(0)
     (folder / "imgs").mkdir(parents=True)
-    rows = []
-    for number, outfit in enumerate(itertools.product(COLOURS, repeat=2)):
-        split = "test" if outfit in TEST_OUTFITS else "val" if outfit in VALIDATION_OUTFITS else "train"
+    outfits, rows = list(itertools.product(COLOURS, repeat=2)), []
+    splits = dict.fromkeys(TEST_OUTFITS, "test") | dict.fromkeys(VALIDATION_OUTFITS, "val")
+    people = [(outfit, splits.get(outfit, "train")) for outfit in outfits]
+    for number, (outfit, split) in enumerate(people if hold_out else itertools.product(outfits, ("train", "val"))):
         for copy in range(images_each):
-            name = f"{'_'.join(outfit)}_{copy}.png"
+            name = f"{'_'.join(outfit)}_{split}_{copy}.png"
             Image.fromarray(crop_of(outfit, random)).save(folder / "imgs" / name)
             captions = [form.format(*outfit) for form in FORMS]
             rows.append({"split": split, "id": number, "file_path": name, "captions": captions})

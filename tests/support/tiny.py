@@ -12,8 +12,8 @@ from dico_edge.runtime.bundle import DetectorSpec
 from tests.support.drawn import COLOURS
 
 SETTINGS = {"height": 64, "width": 32, "slots": 4, "blocks": 2, "block_width": 16, "prototypes": 8, "steps": 2}
-SETTINGS |= {"batch": 50, "rate": 2e-3, "head_rate": 2e-3, "temperature": 0.1, "augment": False, "epochs": 1}
-LEARNING_EPOCHS = 25
+SETTINGS |= {"batch": 50, "rate": 2e-3, "head_rate": 2e-3, "temperature": 0.05, "augment": False, "epochs": 1}
+LEARNING = SETTINGS | {"epochs": 40, "rate": 3e-3, "weight_decay": 0.3}
 
 
 def as_flags(settings):

@@ -169,7 +169,10 @@ def evaluate(
     encoder, weights = _encoder(model, backend, precision)
     rival = _encoder(baseline, backend, precision) if baseline else None
     retrieval = Retrieval.encode(encoder, examples)
-    report = retrieval.report(weights) | {"split": split, "runtime": encoder.used() if hasattr(encoder, "used") else {}}
+    report: dict[str, Any] = retrieval.report(weights) | {
+        "split": split,
+        "runtime": encoder.used() if hasattr(encoder, "used") else {},
+    }
     if rival:
         theirs = Retrieval.encode(rival[0], examples)
         report["baseline"] = theirs.metrics(rival[1])

@@ -46,6 +46,7 @@ def quantize_detector(
     net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]
 ) -> Outcome:
     layers = qdq.convolutions(net)
+    fault: str | None
     exact = _answers(net, held_out, spec) if calibration and layers else []
     people = found_again(exact, exact, spec)[1]
     if people < LEAST_PEOPLE:

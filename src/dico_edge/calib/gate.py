@@ -106,7 +106,7 @@ class EncoderGate:
             log.info("INT8 %s graph with %d of %d layers float: %s.", role, floats, len(sites), fault or "passed")
             if not fault:
                 break
-        report = {"passed": not fault, "fault": fault, "layers": len(sites), "tries": tries}
+        report: dict[str, Any] = {"passed": not fault, "fault": fault, "layers": len(sites), "tries": tries}
         report |= {"left_float": [site.name for site in ranked[:floats]], "alpha": {s.name: s.alpha for s in sites}}
         if fault:
             return Outcome({}, report)

@@ -17,6 +17,7 @@ from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 OPSET, IR_VERSION = 19, 9  # The newest that TensorRT 10.3 parses in full.
 BESIDE_BYTES = 64 << 20  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
 HEAD_SCOPE = "/concepts/"  # The slot head, which stays FP32 in every graph.
+ORT_DOMAIN = "com.microsoft"  # Only in the CPU's INT8 graphs.
 _PAGE = 4096
 
 
@@ -31,7 +32,8 @@ class Net:
     def load(path: Path) -> "Net":
         graph = onnx.load(path).graph
         weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        nodes, same = [], {}
+        nodes = []
+        same: dict[str, str] = {}
         for node in graph.node:
             node.input[:] = [same.get(name, name) for name in node.input]
             if node.op_type == "Constant":
@@ -92,7 +94,9 @@ class Net:
         graph = helper.make_graph(self.nodes, path.stem, self.inputs, self.outputs, tensors)
         for layer in graph.node:
             layer.name = layer.output[0]  # Edits repeat node names, which must be unique, as outputs are.
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+        domains = sorted({layer.domain for layer in self.nodes} | {""})
+        opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
         path.write_bytes(model.SerializeToString())
         return [path.name, beside.name] if split else [path.name]
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from onnx import NodeProto
 
-from dico_edge.calib.net import Net, node
+from dico_edge.calib.net import ORT_DOMAIN, Net, node
 from dico_edge.calib.rounding import TINY, activation_scale, to_integers, weight_scales
 from dico_edge.calib.sites import Site, bias_of
 from dico_edge.runtime.backends.base import Arrays
@@ -55,7 +55,25 @@ def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
             nodes.append(_stored(net, layer, 1, integers.astype(np.int8), scales, axis=1))
         nodes.append(layer)
     net.nodes = nodes
+    if target == "cpu":
+        _fuse_biases(net)
     return net.prune()
+
+
+def _fuse_biases(net: Net) -> None:
+    """ONNX Runtime makes this operator of Q/DQ by itself, but then adds the bias in a pass of its own."""
+    producers = net.producers()
+    for place, add in enumerate(net.nodes):
+        bias = net.weight_place(add) if add.op_type == "Add" else None
+        product = None if bias is None else producers.get(add.input[1 - bias])
+        if bias is None or product is None or product.op_type != "MatMul":
+            continue
+        sides = [producers[name] for name in product.input if name.endswith(("/dq", "/input1"))]
+        if len(sides) == 2 and net.weights[add.input[bias]].shape == net.weights[sides[1].input[1]].shape:
+            inputs = [name for pair in zip(sides[0].input, sides[1].input, strict=True) for name in pair]
+            net.nodes[place] = node(
+                "MatMulIntegerToFloat", [*inputs, add.input[bias]], add.output[0], domain=ORT_DOMAIN
+            )
 
 
 def convolutions(net: Net) -> list[NodeProto]:

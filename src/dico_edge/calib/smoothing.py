@@ -62,8 +62,8 @@ def _fold(
     if source is not None and source.op_type == "LayerNormalization":
         if not all(name in net.weights for name in source.input[1:]):
             return False
-        for place in range(1, len(source.input)):
-            net.set_weight(source, place, net.weights[source.input[place]] / factors)
+        for term in range(1, len(source.input)):
+            net.set_weight(source, term, net.weights[source.input[term]] / factors)
         return True
 
     def upstream(name: str, through: tuple[str, ...]) -> NodeProto | None:

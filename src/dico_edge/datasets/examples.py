@@ -28,7 +28,7 @@ def with_splits(examples: list[Example]) -> list[Example]:
     wanted = ["val", "test"] if present == {""} else [] if "val" in present else ["val"]
     pool = sorted({example.identity for example in examples if example.split in ("", "train")}, key=key_of)
     size = min(max(2 if len(pool) >= 6 else 1, round(HELD_OUT_SHARE * len(pool))), MOST_HELD_OUT)
-    moved = {}
+    moved: dict[str, str] = {}
     for split in wanted:
         if len(pool) - size >= 2:
             moved |= {pool.pop(): split for _ in range(size)}

@@ -54,7 +54,7 @@ class _Gather(torch.autograd.Function):
         return torch.cat(parts)
 
     @staticmethod
-    def backward(_: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(_: Any, gradient: Tensor) -> Tensor:
         # Every process computes the same whole loss, and their gradients are then averaged.
         return gradient.chunk(world_size())[rank()] * world_size()
 

@@ -73,7 +73,8 @@ def _clusters(slots: np.ndarray) -> Figure:
     figure = Figure((7, 6), layout="constrained")
     axes = figure.subplots()
     for block in range(slots.shape[2]):
-        axes.scatter(*points[block :: slots.shape[2]].T, s=6, alpha=0.6, label=f"block {block + 1}")
+        own = points[block :: slots.shape[2]]
+        axes.scatter(own[:, 0], own[:, 1], s=6, alpha=0.6, label=f"block {block + 1}")
     axes.set_title("Concept blocks, on their first two principal components")
     axes.legend(markerscale=3)
     return figure

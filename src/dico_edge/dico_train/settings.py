@@ -130,7 +130,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Values may be text, as `--set` gives them."""
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in changes.items():
         name = key.strip().lower().replace("-", "_")
         if name not in vars(settings):

@@ -103,7 +103,7 @@ class Reader(nn.Module):
                 totals = torch.cat([real.sum(dim=0), real.new_tensor([len(real)])])
                 if dist.is_initialized():
                     dist.all_reduce(totals)
-                self.batches += 1
+                self.batches.add_(1)
                 self.mean.lerp_(totals[:-1] / totals[-1], (1 / self.batches).clamp(min=_MEAN_MOMENTUM))
         return _norm(tokens - self.mean if self.centred else tokens)
 

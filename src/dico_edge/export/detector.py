@@ -58,7 +58,7 @@ def load_detector(name: str) -> DetectorGraph:
     else:
         normalise = Normalise([0.0] * 3, [1.0] * 3)
     # The others work out anchors from the input's size in Python, which tracing fixes.
-    size = preprocessing.get("size") if isinstance(preprocessing.get("size"), dict) else {}
+    size = preprocessing["size"] if isinstance(preprocessing.get("size"), dict) else {}
     fixed = [size.get("height", 640), size.get("width", 640)] if config.model_type != "detr" else None
     with torch.no_grad():
         classes = model(pixel_values=torch.zeros(1, 3, *(fixed or (64, 64)))).logits.shape[-1]

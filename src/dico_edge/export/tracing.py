@@ -2,6 +2,9 @@
 
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,6 +18,7 @@ from dico_edge.dico_train.model import Dico
 from dico_edge.runtime.backends.base import Arrays
 
 MASKED = -1e4  # Stays finite in FP16.
+_GELU = torch.nn.functional.gelu
 
 
 class ImageGraph(nn.Module):
@@ -50,9 +54,26 @@ def _plain_attention(
     return scores.softmax(dim=-1) @ value
 
 
+def _fusable_gelu(values: Tensor, approximate: str = "none") -> Tensor:
+    """The tanh form, in the order of operations that ONNX Runtime recognises and fuses. The exporter's is not."""
+    if approximate == "none":
+        return _GELU(values)
+    return values * 0.5 * (1.0 + torch.tanh(values * 0.7978845608 * (1.0 + 0.044715 * values * values)))
+
+
 @torch.no_grad()
 def answers(module: nn.Module, inputs: Arrays) -> Arrays:
     return {name: value.numpy() for name, value in module(*map(torch.from_numpy, inputs.values())).items()}
+
+
+@contextmanager
+def _activations_looked_up_again(module: nn.Module) -> Iterator[None]:
+    """transformers keeps its own reference to GELU, which patching the function does not reach."""
+    with ExitStack() as stack:
+        for layer in module.modules():
+            if type(layer).__name__ == "GELUTanh":
+                stack.enter_context(patch.object(layer, "forward", partial(_fusable_gelu, approximate="tanh")))
+        yield
 
 
 def trace(module: nn.Module, example: Arrays, outputs: list[str], *, any_size: bool = False) -> Net:
@@ -63,7 +84,8 @@ def trace(module: nn.Module, example: Arrays, outputs: list[str], *, any_size: b
         tempfile.TemporaryDirectory(prefix="dico-edge-") as folder,
         warnings.catch_warnings(),
         torch.no_grad(),
-        patch("torch.nn.functional.scaled_dot_product_attention", _plain_attention),
+        patch.multiple(torch.nn.functional, scaled_dot_product_attention=_plain_attention, gelu=_fusable_gelu),
+        _activations_looked_up_again(module),
     ):
         warnings.simplefilter("ignore")  # The tracer's doubts are settled by comparing with PyTorch at other sizes.
         path = Path(folder, "traced.onnx")

@@ -14,6 +14,7 @@ SYSTEM_FOLDERS = {"@eadir", "#recycle", "$recycle.bin", "system volume informati
 # Inside a folder these are passed over in silence. Anything else is tried, and reported if it is not footage.
 _NOT_FOOTAGE = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".html", ".log", ".ini", ".db", ".idx"}
 _NOT_FOOTAGE |= {".pdf", ".srt", ".toml", ".yaml", ".yml", ".py", ".sh", ".exe", ".dll", ".sqlite", ".xlsx"}
+_USUAL_FOOTAGE = {".jpg", ".jpeg", ".png", ".mp4", ".mov", ".mkv", ".avi", ".dav"}
 SETTLE_SECONDS = 0.7  # How long a fresh file is watched for growth.
 _FRESH_SECONDS = 5.0
 
@@ -77,9 +78,11 @@ def _walk(folder: Path, root: Path, seen: set[Path], system: bool) -> Iterator[F
         if os.path.isdir(entry):  # noqa: PTH112  Path.is_dir raises where permission is denied.
             hidden = entry.name.casefold() in SYSTEM_FOLDERS or entry.name.startswith(".")
             yield from _walk(entry, root, seen, system or hidden)
+        elif system:
+            if entry.suffix.lower() in _USUAL_FOOTAGE:
+                yield Found(entry, root, problem="in a hidden or system folder")
         elif entry.suffix.lower() not in _NOT_FOOTAGE and entry.name != ".DS_Store":
-            item = _look_at(entry, root)
-            yield replace(item, problem="in a hidden or system folder") if system else item
+            yield _look_at(entry, root)
 
 
 def _look_at(path: Path, root: Path) -> Found:

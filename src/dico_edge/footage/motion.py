@@ -8,6 +8,7 @@ import numpy as np
 CHANGE = 22  # Levels by which a pixel must differ. Lower lets noise wake the detector; higher misses dark clothes.
 LEAST_BLOB = 5  # Pixels of the small frame: about a third of the smallest person worth finding.
 FIDGET = 0.2  # The share of a known person's box that may change while they count as standing still.
+STIRRED = 0.08  # The share of a new box that must have changed. Lower takes traffic cones for people.
 MARGIN = 0.25  # Around a known person, in widths of their box, for arms and shadow.
 
 
@@ -22,6 +23,11 @@ def _window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, slice]:
     return slice(int(top), int(np.ceil(bottom))), slice(int(left), int(np.ceil(right)))
 
 
+def _changed(small: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(cv2.absdiff(small, reference))
+    return (cv2.max(cv2.max(red, green), blue) > CHANGE).astype(np.uint8)
+
+
 class MotionGate:
     """Compares with the frame last detected on, not the previous one, so that slow movement adds up."""
 
@@ -34,11 +40,17 @@ class MotionGate:
         window = _window(region, small.shape)
         self.reference[window] = small[window]
 
+    def stirred(self, small: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Which boxes hold some change."""
+        if self.reference is None or self.reference.shape != small.shape:
+            return np.ones(len(boxes), bool)
+        changed = _changed(small, self.reference)
+        return np.array([changed[_window(box, changed.shape)].mean() >= STIRRED for box in boxes], bool)
+
     def motion(self, small: np.ndarray, people: np.ndarray) -> Motion | None:
         if self.reference is None or self.reference.shape != small.shape:
             return Motion(np.array([0.0, 0.0, 1.0, 1.0]), True)
-        red, green, blue = cv2.split(cv2.absdiff(small, self.reference))
-        changed = (cv2.max(cv2.max(red, green), blue) > CHANGE).astype(np.uint8)
+        changed = _changed(small, self.reference)
         if np.count_nonzero(changed) < LEAST_BLOB:
             return None
         height, width = changed.shape

@@ -18,6 +18,8 @@ from dico_edge.runtime import boxes as geometry
 from dico_edge.runtime.model import Model
 from dico_edge.runtime.selection import DETECTOR_SIDES
 
+BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
+GREY_SHARE = 0.25  # Of a source's frames, before it is flagged.
 LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
 # The whole frame is detected on at least this often, in seconds, in case the detector missed somebody who is still.
 RECHECK_BUSY, RECHECK_EMPTY = 10.0, 60.0
@@ -46,6 +48,12 @@ class Tally:
     last_whole: float | None = None  # When the whole frame was last detected on; None asks for it now.
     gaps: list[Gap] = field(default_factory=list)
 
+    def colour_warnings(self) -> list[str]:
+        if self.grey <= GREY_SHARE * self.sampled:
+            return []
+        share = f" in {self.grey / self.sampled:.0%} of the frames" if self.grey < self.sampled else ""
+        return [f"no colour{share}, as at night: colour words cannot match there"]
+
 
 class Scanner:
     """Call `look` and then `see` for each frame, so that several scanners can share a detector batch."""
@@ -63,7 +71,7 @@ class Scanner:
         tally, size = self.tally, self._settings.detect_size
         if self._settings.crops:
             return None
-        if any(gap.end - gap.start > GAP_SECONDS for gap in frame.gaps):
+        if any(gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps):
             self.finish()  # Nobody may be reported inside a gap.
         people = self._tracker.visible_boxes()
         recheck = RECHECK_BUSY if self._tracker.tracks else RECHECK_EMPTY
@@ -93,7 +101,9 @@ class Scanner:
         tracker.hold(frame.time, look.region if look else None)
         if look and found:
             tally.detected += 1
-            tracker.update(frame.time, frame.pixels, found)
+            # Between rechecks, a new person must have arrived. A box on something that was there before is furniture.
+            may_begin = self._gate.stirred(frame.small, found.boxes) | (tally.last_whole == frame.time)
+            tracker.update(frame.time, frame.pixels, found, may_begin)
             self._gate.looked(frame.small, look.region)
             if found.clipped:
                 tally.last_whole = None

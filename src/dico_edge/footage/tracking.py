@@ -39,11 +39,15 @@ def _hidden_shares(boxes: np.ndarray, sure: np.ndarray) -> np.ndarray:
     return np.minimum((geometry.intersection(boxes, boxes) * in_front).sum(axis=1) / geometry.area(boxes), 1)
 
 
+def _expected(track: Track, time: float) -> np.ndarray:
+    return track.box + np.tile(track.velocity or [0, 0], 2) * min(time - track.end, 1.2)
+
+
 def _costs(
     track: Track, time: float, boxes: np.ndarray, colours: np.ndarray, whole: np.ndarray, aspect: float
 ) -> np.ndarray:
     last, elapsed = track.box, time - track.end
-    expected = _centre(last) + np.array(track.velocity or [0, 0]) * min(elapsed, 1.2)
+    expected = _centre(_expected(track, time))
     heights, height = boxes[:, 3] - boxes[:, 1], last[3] - last[1]
     distance = np.hypot(*((_centre(boxes) - expected) * [aspect, 1]).T) / np.maximum(heights, height)
     # In the person's own heights: walking covers almost one a second.
@@ -86,7 +90,7 @@ class Tracker:
                 track.extend(time, track.box)
                 track.velocity = None
 
-    def update(self, time: float, pixels: np.ndarray, found: Detections) -> None:
+    def update(self, time: float, pixels: np.ndarray, found: Detections, may_begin: np.ndarray) -> None:
         boxes, scores = found.boxes, found.scores
         sure = scores >= self._confident
         colours = np.array([colours_of(pixels, box) for box in boxes]).reshape(len(boxes), 3 * _STRIPES)
@@ -98,6 +102,7 @@ class Tracker:
         costs = np.array([_costs(track, time, boxes, colours, whole, aspect) for track in waiting])
         costs = costs.reshape(len(waiting), len(boxes)) + np.where(sure, 0, DOUBT_COST)
         owners: dict[int, Track] = {}
+        in_view = [track for track in waiting if track.visible]
         for track in waiting:
             track.visible = False
         for flat in np.argsort(costs, axis=None, kind="stable"):
@@ -107,8 +112,12 @@ class Tracker:
             if not waiting[row].visible and column not in owners:
                 owners[column] = waiting[row]
                 _continue(waiting[row], time, boxes[column], colours[column], whole[column])
+        # A box over somebody who has only just gone missing is most likely them, merged with a passer-by.
+        missing = np.array([_expected(track, time) for track in in_view if not track.visible]).reshape(-1, 4)
+        may_begin = may_begin & ~(geometry.intersection(boxes, missing) > 0.6 * geometry.area(missing)).any(axis=1)
         for column in np.argsort(boxes[:, 0], kind="stable").tolist():
-            if column not in owners and sure[column] and not (geometry.iou(boxes[column][None], held) > 0.5).any():
+            is_new = column not in owners and not (geometry.iou(boxes[column][None], held) > 0.5).any()
+            if is_new and sure[column] and may_begin[column]:
                 owners[column] = self._begin(time, boxes[column], colours[column].tolist())
         for column, track in owners.items():
             track.whole, track.most_whole = float(whole[column]), max(track.most_whole, float(whole[column]))

@@ -12,6 +12,7 @@ VIEWS = 3  # Each costs one run of the encoder.
 VIEW_SPACING = 0.9  # Seconds; closer views show the same thing.
 VIEW_FLOOR = 0.7  # A view this much worse than the best only blurs the pooled vector.
 ONE_VIEW_HEIGHT = 64  # Below this many pixels, more views add no detail.
+SWELL = 1.2  # A box that grows faster than this in one step has probably taken in a second person.
 CONTEXT_SIDE = 640
 _CROP_MARGIN = np.array([-0.06, -0.02, 0.06, 0.02])
 
@@ -84,6 +85,8 @@ class Track:
 
     def offer(self, pixels: np.ndarray, quality: float, crop_size: list[int]) -> None:
         """Keep the view at the end of the path, if it is among the best."""
+        if len(self.path) > 1 and self.path[-1][4] - self.path[-1][2] > SWELL * (self.path[-2][4] - self.path[-2][2]):
+            quality *= 0.6
         near = [view for view in self.views if self.end - view.time < VIEW_SPACING]
         others = [view for view in self.views if view not in near]
         rivals = near or others[VIEWS - 1 :]

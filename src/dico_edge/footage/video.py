@@ -80,7 +80,7 @@ class Video:
         self._file.seek(0)
         if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
             raise Unreadable("HEIC and AVIF pictures are not supported: convert them to JPEG")
-        extra = {"hwaccel": av.codec.hwaccel.HWAccel(hardware, allow_software_fallback=True)} if hardware else {}
+        extra: Any = {"hwaccel": av.codec.hwaccel.HWAccel(hardware, allow_software_fallback=True)} if hardware else {}
         try:
             options = {"format_whitelist": CONTAINERS}
             return av.open(self._file, "r", container_options=options, metadata_errors="replace", **extra)

@@ -69,7 +69,8 @@ def _connected(address: str) -> Iterator[Any]:
 
 def index_on_cluster(model: Model, intake: Intake, files: list[Found], address: str) -> dict:
     """Every machine must see the footage and the bundle at the same paths. Returns what the workers ran on."""
-    meter, used = Meter(files), {}
+    meter = Meter(files)
+    used: dict = {}
     tasks = meter.tasks(intake, files)
     with _connected(address) as ray:
         resources = ray.cluster_resources()

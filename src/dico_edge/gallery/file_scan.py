@@ -19,7 +19,6 @@ from dico_edge.runtime.pictures import Unreadable
 # A batch is due after this much footage or this many sightings, never by the wall clock, so that a resumed run
 # encodes the same batches. More loses more work to a crash; less syncs the disk more often.
 COMMIT_SECONDS, COMMIT_TRACKS = 30.0, 16
-GREY_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -87,17 +86,13 @@ class FileScan:
         if video and self.ended:
             gaps += video.final_gaps
             seconds = round(max([video.timeline.end, *(gap.end for gap in gaps)]), 3)
-        warnings = self._notes + _damage_warnings(gaps)
-        if tally.grey > GREY_SHARE * tally.sampled:
-            share = f" in {tally.grey / tally.sampled:.0%} of the frames" if tally.grey < tally.sampled else ""
-            warnings.append(f"no colour{share}, as at night: colour words cannot match there")
         return Batch(
             kind="video" if video else "still",
             records=records,
             seconds=seconds,
             complete=self.ended,
             gaps=gaps,
-            warnings=warnings,
+            warnings=self._notes + _damage_warnings(gaps) + tally.colour_warnings(),
             metadata=self._metadata,
             seekable=video.seekable if video and self.ended else tally.seekable,
             resume=None if self.ended else self.scanner.save(),

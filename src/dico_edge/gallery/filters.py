@@ -45,10 +45,10 @@ class Catalogue:
             self.erased: int = db.get("erased", 0)
             self.retention: float | None = db.get("retention")
         self.unread = [(os.fsdecode(path), problem) for path, problem in unread]
-        self.sources = {
-            row["id"]: Source(**dict(row) | {"path": os.fsdecode(row["path"]), "warnings": json.loads(row["warnings"])})
-            for row in rows
-        }
+        self.sources: dict[int, Source] = {}
+        for row in rows:
+            decoded: dict = {"path": os.fsdecode(row["path"]), "warnings": json.loads(row["warnings"])}
+            self.sources[row["id"]] = Source(**dict(row) | decoded)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Filter:
             return np.array([[low, high]])
         clocks, (opens, closes) = zone_named(self.zone or zone), self.hours
         day = datetime.combine(datetime.fromtimestamp(first, clocks).date(), time()) - timedelta(days=1)
-        rows = []
+        rows: list[list[float]] = []
         for _ in range(int((last - first) // 86400) + 3):
             ends = (day + timedelta(seconds=opens), day + timedelta(days=closes <= opens, seconds=closes))
             start, end = ([at.replace(tzinfo=clocks, fold=fold).timestamp() for fold in (0, 1)] for at in ends)

@@ -75,6 +75,13 @@ class Intake:
 
     def admit(self, item: Found) -> Task | None:
         """The work that a file needs, or None with its result recorded."""
+        decided = self._decide(item)
+        if isinstance(decided, Task):
+            return decided
+        self.results[item.path] = decided
+        return None
+
+    def _decide(self, item: Found) -> Task | FileResult:
         if item.problem:
             return self.skip(item, item.problem)
         known = self._db.row("SELECT * FROM files WHERE path = ?", bytes(item.path))
@@ -167,7 +174,7 @@ class Intake:
             self.gallery.remove(keys_of(self.gallery, old["id"]))
             self._db.run("DELETE FROM sources WHERE id = ?", old["id"])
 
-    def _settle(self, item: Found, digest: str, status: str, warnings: list[str]) -> None:
+    def _settle(self, item: Found, digest: str, status: str, warnings: list[str]) -> FileResult:
         row = (item.stamp, digest, None)
         if (
             tuple(self._db.row("SELECT stamp, digest, problem FROM files WHERE path = ?", bytes(item.path)) or ())
@@ -177,9 +184,9 @@ class Intake:
                 self._remember(item, digest)
             self.gallery.sweep()
         count = 0 if status == "duplicate" else self._count(digest)
-        self.results[item.path] = FileResult(str(item.path), status, count, warnings)
+        return FileResult(str(item.path), status, count, warnings)
 
-    def skip(self, item: Found, cause: str) -> None:
+    def skip(self, item: Found, cause: str) -> FileResult:
         with self.gallery.changing():
             self._db.run(
                 "INSERT INTO files (path, problem) VALUES (?1, ?2) ON CONFLICT (path) DO UPDATE SET problem = ?2",
@@ -187,14 +194,15 @@ class Intake:
                 printable(cause),
             )
         self._reading = {digest: path for digest, path in self._reading.items() if path != item.path}
-        self._report(FileResult(str(item.path), "skipped", warnings=[cause]))
+        return self._report(FileResult(str(item.path), "skipped", warnings=[cause]))
 
     def _count(self, digest: str) -> int:
         return self._db.value(
             "SELECT count(*) FROM sightings JOIN sources ON sources.id = source WHERE digest = ?", digest
         )
 
-    def _report(self, result: FileResult) -> None:
+    def _report(self, result: FileResult) -> FileResult:
         self.results[Path(result.source)] = result
         for warning in result.warnings:
             log.warning("%s%s: %s.", "Skipped " if result.status == "skipped" else "", result.source, warning)
+        return result

@@ -51,6 +51,9 @@ class ScanIndex:
             if self._db.get("index")["generation"] == state["generation"]:  # Otherwise an erasure got there first.
                 raise self._db.damaged(found, _REMEDY)
 
+    def is_current(self, snapshot: Snapshot) -> bool:
+        return self._db.get("index")["generation"] == snapshot.state["generation"]
+
     def _map(self, state: dict, width: int, known: Snapshot | None) -> Snapshot | str:
         if not known or known.state["generation"] != state["generation"] or known.state["rows"] > state["rows"]:
             before = EMPTY
@@ -63,7 +66,7 @@ class ScanIndex:
                 array = np.memmap(path, kind, "r", shape=shape) if state["rows"] else np.zeros(shape, kind)
             except (FileNotFoundError, ValueError):
                 return f"{path.name} is missing or cut short"
-            fresh = array[before["rows"] :].reshape(-1).view(np.uint8)  # type: ignore[misc]
+            fresh = array[before["rows"] :].reshape(-1).view(np.uint8)
             if zlib.crc32(fresh.data, before["checksums"][place]) != state["checksums"][place]:  # type: ignore[index]
                 return f"{path.name} does not match its checksum"
             arrays.append(np.asarray(array))

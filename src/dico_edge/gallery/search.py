@@ -25,7 +25,7 @@ from dico_edge.runtime.strength import STRONG, strengths
 from dico_edge.runtime.tokenizer import check_query
 
 log = logging.getLogger(__name__)
-_RESCORE_ROWS = 1024
+_RESCORE_ROWS, _THREADED_ROWS = 1024, 50_000
 
 
 @dataclass
@@ -175,7 +175,7 @@ class Searcher:
         if top < 1:
             raise UsageError("--top must be at least 1.")
         shortlists, undated = self._shortlist(query, chosen, max(SHORTLIST, 2 * top))
-        scored = []
+        scored: list[tuple] = []
         for place, (gallery, listed) in enumerate(zip(self.galleries, shortlists, strict=True)):
             for start in range(0, len(listed), _RESCORE_ROWS):
                 keys, stored = gallery.vectors(listed[start : start + _RESCORE_ROWS])
@@ -206,6 +206,8 @@ class Searcher:
             best = np.argpartition(distance, size)[:size] if len(distance) > size else np.arange(len(distance))
             best = best[np.isfinite(distance[best])]
             found.append((distance[best], snapshot.rows["key"][best]))
+        if not all(gallery.index.is_current(seen) for gallery, seen in zip(self.galleries, snapshots, strict=True)):
+            return self._shortlist(query, chosen, size)  # An erasure may have wiped the files during the scan.
         limit = np.sort(np.concatenate([distance for distance, _ in found]))[:size].max(initial=-np.inf)
         return [keys[distance <= limit].tolist() for distance, keys in found], undated
 
@@ -226,7 +228,8 @@ class Searcher:
 def scan_distances(probe: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if not len(vectors):
         return np.zeros(0, np.float32)
-    return np.array(simsimd.cdist(probe, vectors, "cosine", out_dtype="float32"))[0]
+    threads = 0 if len(vectors) > _THREADED_ROWS else 1  # 0 is every core.
+    return np.array(simsimd.cdist(probe, vectors, "cosine", out_dtype="float32", threads=threads))[0]
 
 
 def _audited(chosen: Filter) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import key_of
+from dico_edge.base.text import counted
 from dico_edge.base.times import zone_name
 from dico_edge.footage.discovery import Found, discover
 from dico_edge.footage.frames import Gap
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 LONGEST_LIVE_TRACK = 30.0  # A sighting is searchable, and can alert, only once it ends or is cut.
 COMMIT_SECONDS, POLL_SECONDS = 5.0, 3.0
 QUIET_SECONDS = 5.0  # A file untouched for this long is taken to be finished.
-_DROP_NOTICE_SECONDS = 30.0
+SHORT_DROP_SECONDS, _DROP_NOTICE_SECONDS = 1.5, 30.0
 
 
 def split_name(target: str) -> tuple[str | None, str]:
@@ -58,11 +59,25 @@ class LiveCamera:
         self.labels = Labels(camera, "flag" if stated else "name", stream.began, "clock", zone)
         self.committed = self._noticed = time.monotonic()
         self._dropped = 0
+        self._last_drop: Gap | None = None
+
+    def _worth_storing(self, gaps: list[Gap]) -> list[Gap]:
+        """A short drop is only a lower rate. Long ones that follow each other become one gap, to bound their number."""
+        kept = []
+        for gap in gaps:
+            if gap.cause == "dropped":
+                if gap.end - gap.start <= SHORT_DROP_SECONDS:
+                    continue
+                if self._last_drop and gap.start - self._last_drop.end < COMMIT_SECONDS:
+                    gap = gap._replace(start=self._last_drop.start)
+                self._last_drop = gap
+            kept.append(gap)
+        return kept
 
     def batch(self, records: list[Record], final: bool) -> Batch:
         tally, stream = self.scanner.tally, self.stream
         self.committed = time.monotonic()
-        gaps, tally.gaps = tally.gaps, []
+        gaps, tally.gaps = self._worth_storing(tally.gaps), []
         seconds = max(0.0, tally.time)
         if not stream.connected and stream.now() - stream.last_time > 2:
             # Recorded while it lasts. The frame that ends it gives the same start, and so replaces this.
@@ -75,8 +90,8 @@ class LiveCamera:
                 "%s: falling behind, %d frames dropped so far. Lower --fps.", self.labels.camera, stream.dropped
             )
             self._dropped, self._noticed = stream.dropped, self.committed
-        grey = ["no colour for much of the time, as at night"] if tally.grey > 0.25 * tally.sampled else []
-        return Batch("stream", records, round(seconds, 3), final, gaps, grey)
+        warnings = [f"{counted(stream.dropped, 'frame')} dropped, since indexing fell behind"] if stream.dropped else []
+        return Batch("stream", records, round(seconds, 3), final, gaps, warnings + tally.colour_warnings())
 
 
 class Folders:

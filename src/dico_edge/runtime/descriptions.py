@@ -3,8 +3,8 @@
 import random
 
 _PEOPLE = ("a man", "a woman", "a man", "a woman", "a young man", "a young woman", "an older man", "a child")
-_COLOURS = ("black", "black", "white", "white", "grey", "blue", "dark blue", "light blue", "red", "green", "yellow")
-_COLOURS += ("brown", "beige", "pink", "purple", "orange", "striped")
+_COMMON = ("black", "black", "white", "white", "grey", "blue", "dark blue", "light blue", "red", "green", "yellow")
+_COLOURS = (*_COMMON, "brown", "beige", "pink", "purple", "orange", "striped")
 _PLAIN = ("black", "black", "blue", "dark", "grey", "white", "beige", "brown")
 _TOPS = ("jacket", "coat", "t-shirt", "shirt", "sweater", "hoodie", "short-sleeved top", "vest")
 _BOTTOMS = ("trousers", "pants", "jeans", "shorts", "skirt")

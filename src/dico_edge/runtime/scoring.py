@@ -30,7 +30,8 @@ class Embeddings:
         return len(self.vectors)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Embeddings":
-        return Embeddings(*(None if part is None else part[rows] for part in self._parts()))
+        parts: list = [None if part is None else part[rows] for part in self._parts()]
+        return Embeddings(*parts)
 
     def _parts(self) -> tuple:
         return self.vectors, self.slots, self.attention

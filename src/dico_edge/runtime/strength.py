@@ -1,32 +1,41 @@
 """Match strength: a number from 0 to 1 that means the same from one query to the next.
 
 A raw cosine does not: some people score high against any description. So a description's evidence is how far it
-stands above the built-in descriptions on that same person, in standard deviations. A picture's is its cosine.
+stands above the built-in descriptions on that same person, in standard deviations. A picture's is its cosine along
+the directions in which those descriptions differ, since everybody on one camera shares a background and a blur.
+A trained model's cosines may need less of that correction, or none, so validation chooses how much.
 """
 
 import numpy as np
 
+from dico_edge.runtime.scoring import unit
+
 STRONG = 0.5
-RIVALS = 20  # The midpoint best tells "present" from "absent" among this many other people.
-# Midpoint and slope, fitted to the starter by benchmarks/strength.py. Training fits its own.
-STARTER_STRENGTH = {"text": [2.76, 2.0], "picture": [0.85, 30.0]}
+DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.
+RIVALS = 10  # The midpoint best tells "present" from "absent" among this many other people.
+# Midpoint, slope and correction, fitted to the starter by benchmarks/strength.py. Training fits its own.
+STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0]}
 _MOST_FITTED = 2000
 
 
-def evidence(kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray) -> np.ndarray:
-    """[queries, people], from global vectors."""
+def evidence(
+    kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray, correction: float
+) -> np.ndarray:
+    """[queries, people], from global vectors. With a correction of 0 it is the cosine."""
     scores = queries @ people.T
     if kind == "picture":
-        return scores
+        _, sizes, directions = np.linalg.svd(descriptions - descriptions.mean(axis=0), full_matrices=False)
+        describable = directions[sizes >= 1e-3 * sizes[0]][:DIRECTIONS].T
+        return correction * unit(queries @ describable) @ unit(people @ describable).T + (1 - correction) * scores
     usual = people @ descriptions.T
-    return (scores - usual.mean(axis=1)) / np.maximum(usual.std(axis=1), 1e-6)
+    return (scores - correction * usual.mean(axis=1)) / np.maximum(usual.std(axis=1), 1e-6) ** correction
 
 
 def strengths(
     kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray, fitted: dict[str, list[float]]
 ) -> np.ndarray:
-    midpoint, slope = fitted[kind]
-    return 0.5 + 0.5 * np.tanh(slope * (evidence(kind, queries, people, descriptions) - midpoint) / 2)
+    midpoint, slope, correction = fitted[kind]
+    return 0.5 + 0.5 * np.tanh(slope * (evidence(kind, queries, people, descriptions, correction) - midpoint) / 2)
 
 
 def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = RIVALS) -> tuple[float, float]:
@@ -43,17 +52,19 @@ def fit_strength(
     """Fit both kinds of query on validation vectors. A kind with too few matches keeps the starter's figures."""
     fitted = dict(STARTER_STRENGTH)
     for kind, queries, ids in (("text", texts, text_ids), ("picture", images, image_ids)):
-        found = evidence(kind, queries[:_MOST_FITTED], images, descriptions)
-        if kind == "picture":
-            np.fill_diagonal(found, np.nan)
-        same = ids[:_MOST_FITTED, None] == image_ids
-        right = found[same & np.isfinite(found)]
-        if len(right) >= 10 and not same.all():
+        queries, same, best = queries[:_MOST_FITTED], ids[:_MOST_FITTED, None] == image_ids, 0.0
+        for correction in (0.0, 0.5, 1.0):
+            found = evidence(kind, queries, images, descriptions, correction)
+            if kind == "picture":
+                np.fill_diagonal(found, np.nan)
+            right = found[same & np.isfinite(found)]
+            if len(right) < 10 or same.all():
+                break
             choices = np.linspace(np.nanmedian(found), np.quantile(right, 0.8), 48)
             accuracy = np.array([sum(rates(found, same, choice)) for choice in choices])
-            midpoint = np.median(choices[accuracy >= accuracy.max() - 0.005])  # The middle of a flat optimum.
-            fitted[kind] = [
-                round(float(midpoint), 4),
-                round(1.7 / max(float(right.std()), 0.2 * float(np.nanstd(found)), 1e-3), 3),
-            ]
+            if accuracy.max() > best:
+                best = accuracy.max()
+                midpoint = np.median(choices[accuracy >= best - 0.005])  # The middle of a flat optimum.
+                slope = 1.7 / max(float(right.std()), 0.2 * float(np.nanstd(found)), 1e-3)
+                fitted[kind] = [round(float(midpoint), 4), round(slope, 3), correction]
     return fitted

@@ -28,7 +28,7 @@ from dico_edge.server.metrics import Metrics
 STATIC = Path(__file__).with_name("static")
 MOST_HITS, MOST_EXPLAINED, MOST_IN_A_CASE = 10_000, 50, 200
 PLAY_SECONDS, PLAY_SIDE = 20.0, 1280
-_STATUS = {UsageError: 400, NoSuchSighting: 404, evidence.NoFootage: 404}
+_STATUS: dict[type, int] = {UsageError: 400, NoSuchSighting: 404, evidence.NoFootage: 404}
 _transcoding = threading.BoundedSemaphore(2)  # More would starve searches.
 router = APIRouter(prefix="/api")
 

@@ -3,7 +3,9 @@
 import os
 import platform
 import re
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -79,14 +81,15 @@ class OrtBackend(Backend):
             if _CUDA not in onnxruntime.get_available_providers():
                 raise BackendError("this ONNX Runtime has no CUDA provider. Uninstall it and install the `gpu` extra")
             if hasattr(onnxruntime, "preload_dlls"):
-                onnxruntime.preload_dlls()
+                with redirect_stdout(sys.stderr):  # It prints its complaints, and standard output is for results.
+                    onnxruntime.preload_dlls()
             self._provider, self.automatic = _CUDA, ("fp16", "fp32")
             self.batches = {"image": 64, "text": 32, "detector": 4}
             device = _gpu_name()
         else:
             # CPUs only emulate FP16, so it is never the fastest.
             self._provider, self.automatic = _CPU, ("int8", "fp32")
-            self.batches = {"image": 4, "text": 8, "detector": 1}
+            self.batches = {"image": 10, "text": 8, "detector": 1}
             device = f"{cpu_name()} ({os.cpu_count()} cores)"
         self.identity = f"ONNX Runtime {onnxruntime.__version__} on {device}"
 

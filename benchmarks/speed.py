@@ -1,0 +1,39 @@
+"""Every speed target, each as a ratio to a baseline in the same run: python -m benchmarks.speed BUNDLE FOOTAGE"""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dico_edge
+from benchmarks import encoding, indexing, searching
+from benchmarks.measuring import Setup
+
+PARTS = {
+    "busy": indexing.busy,
+    "quiet": indexing.quiet,
+    "cpu": encoding.on_cpu,
+    "gpu": encoding.on_gpu,
+    "rank": searching.ranking,
+    "cold": searching.cold,
+}
+
+
+def main(
+    bundle: Annotated[Path, typer.Argument(help="The starter, exported with --int8.")],
+    footage: Annotated[Path, typer.Argument(help="A folder with kiosk.mp4 and hikers.mp4.")],
+    only: Annotated[list[str] | None, typer.Option(help=f"Some of: {', '.join(PARTS)}.")] = None,
+    rows: Annotated[int, typer.Option(help="Sightings to rank; a million take 6 GB of disk.")] = 1_000_000,
+) -> None:
+    for precision in ("auto", "fp32", "int8"):  # What is done once on each machine is not timed.
+        with dico_edge.Model(bundle, "cpu", precision) as model:
+            identity = {model.load(role).backend.identity for role in model.bundle.roles}.pop()
+    print(identity)
+    with tempfile.TemporaryDirectory(prefix="dico-edge-") as work:
+        for name in only or PARTS:
+            PARTS[name](Setup(bundle.resolve(), footage.resolve(), Path(work), rows))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,8 @@
+# For a server GPU. NVIDIA's image brings TensorRT; bundles are exported elsewhere and mounted under /data.
+FROM nvcr.io/nvidia/tensorrt:25.06-py3
+COPY pyproject.toml README.md LICENSE /opt/dico-edge/
+COPY src /opt/dico-edge/src
+RUN pip install --no-cache-dir '/opt/dico-edge[cpu,server]' 'cuda-bindings>=12.8,<13'
+ENV DICO_EDGE_CACHE=/data/.dico-edge-cache
+WORKDIR /data
+ENTRYPOINT ["dico-edge"]
