@@ -1,5 +1,6 @@
 """The command line: parse, call one function of the API, print."""
 
+import io
 import json
 import logging
 import os
@@ -343,6 +344,8 @@ def bench(bundle: Path, backend: Backend = "auto", precision: Precision = "auto"
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
     logger = logging.getLogger("dico_edge")
     logger.addHandler(console.reporter)
     logger.setLevel(logging.INFO)

@@ -42,7 +42,7 @@ def test_the_public_layouts_read_and_validation_is_carved_from_training(folder, 
             "imgs\\cam\\{n}.png;café, red;{id}.0\r\n;;\r\n",
             "utf-8-sig",
         ),
-        ("ID\tFILE\tTEXT\n", "{id}\tcam/{n}.png\t café, red \n", "utf-16"),
+        ("ID\tFILE\tTEXT\n", "{id}\tcam/{n}.png\t café,\u00a0red \n", "utf-16"),
     ],
 )
 def test_a_spreadsheets_csv_reads_like_json_lines(folder, header, row, encoding):

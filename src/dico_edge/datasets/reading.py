@@ -115,14 +115,15 @@ def _example(entry: Any, folder: Path) -> Example:
         raise ValueError("not an object with an image and a caption")
     if "surplus" in entry:
         raise ValueError("more cells than the header has; put quotes round a caption that holds the separator")
-    row = {column_of(key, _COLUMNS): value for key, value in entry.items() if value is not None}
+    # NaN, which is not equal to itself, is how pandas writes an empty cell.
+    row = {column_of(key, _COLUMNS): value for key, value in entry.items() if value is not None and value == value}
     name, captions = row.get("image"), row.get("caption", [])
     if not name or not isinstance(name, str):
         raise ValueError("no image")
     captions = captions if isinstance(captions, list) else [captions]
     if not all(isinstance(caption, str) for caption in captions):
         raise ValueError("the caption is not text")
-    captions = tuple(caption.strip() for caption in captions if caption.strip())
+    captions = tuple(" ".join(caption.split()) for caption in captions if caption.strip())
     if not captions:
         raise ValueError("no caption")
     if max(map(len, captions)) > MAX_CHARACTERS:

@@ -54,8 +54,8 @@ def read_sidecar(path: Path) -> dict[tuple[str, ...], Named]:
                 raise UsageError(f"{row['file']} is listed twice, differently.")
         except UsageError as error:
             faults.append(f"{path}, line {line}: {error}")
-    if faults:
-        raise DicoError("\n".join(faults))
+    if faults or not rows:
+        raise DicoError("\n".join(faults) or f"{path} has no rows.")
     return rows
 
 
