@@ -1,11 +1,13 @@
 import json
 
 import pytest
+from PIL import Image
 
 from dico_edge import DicoError
 from dico_edge.base import tables
 from dico_edge.datasets.examples import select
 from dico_edge.datasets.reading import check_images, read_dataset
+from dico_edge.runtime.pictures import read_picture
 from tests.support import drawn
 
 
@@ -76,3 +78,8 @@ def test_unreadable_images_other_encodings_and_too_many_rows_are_named(folder, m
     (folder / "own.csv").write_text("image,caption\ncam/1.png,café\n", "cp1252")
     with pytest.raises(DicoError, match="line 2: the text is not UTF-8"):
         read_dataset(folder / "own.csv")
+
+
+def test_the_tiny_crops_of_the_public_data_sets_are_read(folder):
+    Image.new("RGB", (14, 39)).save(folder / "tiny.jpg")
+    assert read_picture(folder / "tiny.jpg").shape == (39, 14, 3)

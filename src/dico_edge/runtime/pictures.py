@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from dico_edge.base.errors import DicoError
 
 MAX_PIXELS = 120_000_000
-MIN_SIDE = 16
+MIN_SIDE = 4  # The public data sets hold crops only a dozen pixels wide.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _EXIF_FOLDER, _TAKEN, _TAKEN_OFFSET = 0x8769, 0x9003, 0x9011
 
