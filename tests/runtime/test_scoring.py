@@ -3,7 +3,7 @@ import pytest
 
 from dico_edge.runtime.metrics import query_metrics, summarise
 from dico_edge.runtime.scoring import Embeddings, combine, level_scores, slot_cosine, unit
-from dico_edge.runtime.strength import rates
+from dico_edge.runtime.strength import rates, strengths
 
 
 def test_metrics_match_a_ranking_worked_out_on_paper():
@@ -37,3 +37,10 @@ def test_slot_cosine_tells_collapsed_from_orthogonal():
 def test_absent_rate_is_the_chance_that_no_rival_passes():
     found, same = np.array([[5.0, 1, 1, 1, 4], [2, 1, 1, 1, 1]]), np.array([[True] + [False] * 4] * 2)
     assert rates(found, same, 3, rivals=2) == pytest.approx((0.5, (0.75**2 + 1) / 2))
+
+
+def test_a_brief_description_needs_less_evidence():
+    descriptions, person, query = np.array([[1.0, 0], [-1, 0]]), np.array([[0.1, 0.2]]), np.array([[0, 1.0]])
+    fitted = {"text": [2.5, 2.0, 1.0], "brevity": [0.5]}  # The evidence is 0.2 / 0.1.
+    found = [strengths("text", query, person, descriptions, fitted, words).item() for words in (3, 6, 9, 30)]
+    assert found == pytest.approx([0.5, 0.5, 1 / (1 + np.exp(0.5)), 1 / (1 + np.e)])

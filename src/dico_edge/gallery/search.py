@@ -165,9 +165,9 @@ class Searcher:
     def score(self, query: Query, stored: Embeddings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Scores, strengths and [levels, sightings]."""
         levels = level_scores(query.embedding, stored)[:, 0]
-        manifest = self.model.manifest
+        manifest, words = self.model.manifest, len(query.label.split())
         strength = strengths(
-            query.kind, query.embedding.vectors, stored.vectors, self.model.descriptions, manifest.strength
+            query.kind, query.embedding.vectors, stored.vectors, self.model.descriptions, manifest.strength, words
         )
         return combine(levels, manifest.score_weights), strength[0], levels
 

@@ -14,7 +14,10 @@ STRONG = 0.5
 DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.
 RIVALS = 10  # The midpoint best tells "present" from "absent" among this many other people.
 # Midpoint, slope and correction, fitted to the starter by benchmarks/strength.py. Training fits its own.
-STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0]}
+STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0], "brevity": [0.46]}
+# A brief description cannot stand as far above the others, so it is given `brevity` more evidence: what makes its
+# false alarms as rare as a full one's. The allowance fades between these numbers of words.
+BRIEF_WORDS, FULL_WORDS = 6, 12
 _MOST_FITTED = 2000
 
 
@@ -32,9 +35,16 @@ def evidence(
 
 
 def strengths(
-    kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray, fitted: dict[str, list[float]]
+    kind: str,
+    queries: np.ndarray,
+    people: np.ndarray,
+    descriptions: np.ndarray,
+    fitted: dict[str, list[float]],
+    words: int = FULL_WORDS,
 ) -> np.ndarray:
     midpoint, slope, correction = fitted[kind]
+    if kind == "text" and "brevity" in fitted:
+        midpoint -= float(np.interp(words, [BRIEF_WORDS, FULL_WORDS], [fitted["brevity"][0], 0]))
     return 0.5 + 0.5 * np.tanh(slope * (evidence(kind, queries, people, descriptions, correction) - midpoint) / 2)
 
 
@@ -50,7 +60,7 @@ def fit_strength(
     texts: np.ndarray, images: np.ndarray, text_ids: np.ndarray, image_ids: np.ndarray, descriptions: np.ndarray
 ) -> dict[str, list[float]]:
     """Fit both kinds of query on validation vectors. A kind with too few matches keeps the starter's figures."""
-    fitted = dict(STARTER_STRENGTH)
+    fitted = {kind: STARTER_STRENGTH[kind] for kind in ("text", "picture")}
     for kind, queries, ids in (("text", texts, text_ids), ("picture", images, image_ids)):
         queries, same, best = queries[:_MOST_FITTED], ids[:_MOST_FITTED, None] == image_ids, 0.0
         for correction in (0.0, 0.5, 1.0):
