@@ -85,3 +85,20 @@ def test_a_clip_shows_the_moments_that_were_asked_for(tmp_path):
 )
 def test_no_password_survives_redaction(address, shown):
     assert redacted(address) == shown
+
+
+def test_a_fragmented_mp4_that_is_cut_anywhere_but_between_fragments_ends_early(tmp_path):
+    whole, source = io.BytesIO(), av.open(str(drawn.write_video(tmp_path / "clip.mp4", 4, drawn.THREE_WALKS)))
+    with source, av.open(whole, "w", format="mp4", options={"movflags": "frag_keyframe+empty_moov"}) as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                output.mux(packet)
+    data = whole.getvalue()
+    last = data.rindex(b"moof") - 4
+    for length in (len(data), last + 4, data.rindex(b"mdat") - 4, data.rindex(b"mfra") - 6):
+        (tmp_path / "cut.mp4").write_bytes(data[:length])
+        with closing(Video(tmp_path / "cut.mp4")) as video:
+            assert list(video.samples(3))
+            assert [gap.cause for gap in video.final_gaps] == ["ends early"] * (length < len(data))

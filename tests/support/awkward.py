@@ -59,6 +59,11 @@ def _differences(gallery, folder, path, outcome):
     if path.name == "recording_gap.mkv" and len(_boxes(seen, 1.5)):
         yield "somebody is reported inside the gap"
     if outcome == "same" and seen:
-        colours = [np.median([frame.mean(axis=(0, 1)) for _, frame in side], axis=0) for side in (clean, seen)]
-        if np.abs(colours[0] - colours[1]).max() > (6 if path.name == "alpha.png" else 3):
+        # Beside the strip that alpha.png makes transparent, in which no magenta may show.
+        colours = [
+            np.median([f[:, f.shape[1] // 16 :].mean(axis=(0, 1)) for _, f in side], axis=0) for side in (clean, seen)
+        ]
+        if np.abs(colours[0] - colours[1]).max() > 3:
             yield f"other colours: {colours[1].round()}, not {colours[0].round()}"
+        if any((np.abs(frame[:, 2].astype(int) - (255, 0, 255)).max(axis=1) < 60).any() for _, frame in seen):
+            yield "magenta shows"

@@ -1,10 +1,11 @@
 """Decoding video as recorders really write it."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -59,6 +60,21 @@ def pixel_aspect(stream: Any) -> float:
     return float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
 
 
+def _last_box_is_cut(file: BinaryIO) -> bool:
+    """A fragmented MP4 declares no length, and FFmpeg says nothing when it stops early. Its boxes give their sizes."""
+    size, place, fragmented = os.fstat(file.fileno()).st_size, 0, False
+    while place + 8 <= size:
+        head = os.pread(file.fileno(), 16, place)
+        length = int.from_bytes(head[:4], "big")
+        length = int.from_bytes(head[8:], "big") if length == 1 else length
+        if length < 8 or not head[4:8].isalnum():
+            return False  # The rest of the file, or a recorder's own trailer.
+        place, fragmented = place + length, fragmented or head[4:8] == b"moof"
+        if place >= size:
+            return head[4:8] == b"moof" or (place > size and head[4:8] == b"mdat")
+    return fragmented  # It stops inside a box's header.
+
+
 class Video:
     """One pass over a video file. `warnings` and `final_gaps` are complete when the pass is."""
 
@@ -109,6 +125,8 @@ class Video:
         self.created: str | None = self._container.metadata.get("creation_time")
         self.warnings: list[str] = []
         self.final_gaps: list[Gap] = []
+        self._broken = self._cut_short = False
+        self._shown = 0.0  # How long the last frame is shown for.
         rate = stream.average_rate or stream.guessed_rate
         if self._format in _RAW:
             rate = None if "jpeg" in self._format else stream.codec_context.framerate
@@ -150,7 +168,6 @@ class Video:
         """Every sound frame with its time. Skip only in a file known to be `seekable` that far."""
         codec, timeline = self._stream.codec_context, self.timeline
         order: deque[int] = deque()  # AVI stores no display times: the n-th frame takes the n-th decode time.
-        self._broken = False
         for packet in self._packets(skip_to, order):
             if self._format == "avi" and packet is not None and packet.dts is not None:
                 order.append(packet.dts)
@@ -205,9 +222,6 @@ class Video:
         except (av.FFmpegError, OSError, IndexError):
             self._cut_short = True
 
-    _cut_short = False
-    _shown = 0.0  # How long the last frame is shown for.
-
     def _conclude(self) -> None:
         timeline = self.timeline
         if timeline.time is None:
@@ -216,5 +230,6 @@ class Video:
             self.warnings.append("timestamps went backwards: times carry on from the last frame before each jump")
         end = timeline.time + max(timeline.interval, self._shown)
         declared = (self.declared_seconds or 0.0) if self._format in _INDEXED else 0.0
-        if self._broken or self._cut_short or declared - end > max(0.3, 3 * timeline.interval):
+        cut_short = self._cut_short or (self._format == "mov" and _last_box_is_cut(self._file))
+        if self._broken or cut_short or declared - end > max(0.3, 3 * timeline.interval):
             self.final_gaps.append(Gap(round(timeline.end, 3), round(max(declared, timeline.end), 3), "ends early"))
