@@ -14,6 +14,8 @@ from dico_edge.cli import main
 from tests.support import drawn
 from tests.support.needs import FORMAT_1
 
+# On tiny models a second PyTorch thread gains nothing, and on a busy machine it costs a great deal.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # The torch-free install runs every other test.
 collect_ignore = [] if find_spec("torch") else ["calib", "dico_train", "export", "fixtures", "test_real_models.py"]
 
