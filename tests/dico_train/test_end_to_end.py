@@ -31,7 +31,7 @@ def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(
     levels = level_scores(model.encode_texts(["red top, blue trousers", "blue top, red trousers"]), crops)
     assert levels.argmax(axis=2).tolist() == [[0, 1]] * 3
 
-    cli("index", figures / "imgs", "--crops", "--model", "bundle", "--precision", "int8")
+    cli("index", *(figures / "imgs").glob("*_test_*"), "--crops", "--model", "bundle", "--precision", "int8")
     hits = cli("search", "red top, blue trousers", "--top", 6, "--precision", "int8", "--json").json["hits"]
     assert sum("red_blue" in hit["source"] for hit in hits) >= 5
 

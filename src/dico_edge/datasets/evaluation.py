@@ -72,7 +72,8 @@ class Retrieval:
         choices = _WEIGHT_CHOICES if self.images.slots is not None else [GLOBAL_ONLY]
         results = [summarise(rows) for rows in self.per_query(*choices)]
         allowed = [index for index, result in enumerate(results) if result["r1"] >= results[0]["r1"]]
-        best = max(allowed, key=lambda index: results[index]["map"])
+        # A tie means that validation is too easy to tell them apart, and then every level gets its say.
+        best = max(allowed, key=lambda index: (results[index]["map"], sum(choices[index])))
         return list(choices[best]), results[best]
 
     def shortlist_r1(self, weights: Sequence[float], size: int = SHORTLIST) -> float:
