@@ -25,7 +25,7 @@ from dico_edge.runtime.strength import STRONG, strengths
 from dico_edge.runtime.tokenizer import check_query
 
 log = logging.getLogger(__name__)
-_RESCORE_ROWS, _THREADED_ROWS = 1024, 50_000
+_RESCORE_ROWS = 1024
 
 
 @dataclass
@@ -228,8 +228,7 @@ class Searcher:
 def scan_distances(probe: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if not len(vectors):
         return np.zeros(0, np.float32)
-    threads = 0 if len(vectors) > _THREADED_ROWS else 1  # 0 is every core.
-    return np.array(simsimd.cdist(probe, vectors, "cosine", out_dtype="float32", threads=threads))[0]
+    return np.array(simsimd.cdist(probe, vectors, "cosine", out_dtype="float32"))[0]
 
 
 def _audited(chosen: Filter) -> dict[str, Any]:

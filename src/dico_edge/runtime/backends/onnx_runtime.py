@@ -89,7 +89,7 @@ class OrtBackend(Backend):
         else:
             # CPUs only emulate FP16, so it is never the fastest.
             self._provider, self.automatic = _CPU, ("int8", "fp32")
-            self.batches = {"image": 10, "text": 8, "detector": 1}
+            self.batches = {"image": 4, "text": 8, "detector": 1}
             device = f"{cpu_name()} ({os.cpu_count()} cores)"
         self.identity = f"ONNX Runtime {onnxruntime.__version__} on {device}"
 
