@@ -14,7 +14,7 @@ import numpy as np
 import dico_edge
 from benchmarks.measuring import Setup, in_fresh_process, paths_in, row, seconds
 from benchmarks.plain import Plain
-from dico_edge.runtime.boxes import box_at, iou
+from dico_edge.imaging.boxes import box_at, iou
 
 _INDEX = "dico_edge.index(sys.argv[1], sys.argv[1] + '.gallery', model=sys.argv[2], backend='cpu')"
 _DECODE = """

@@ -16,7 +16,7 @@ from dico_edge.dico_train.settings import STARTER_BACKBONE
 from dico_edge.gallery.filters import Filter
 from dico_edge.gallery.search import Searcher
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.scoring import unit
+from dico_edge.scoring.score import unit
 
 QUERY = "a woman in a red jacket"
 _COLD = f"""

@@ -14,7 +14,7 @@ import dico_edge
 from dico_edge.datasets.evaluation import Retrieval, captions_of, embed_texts
 from dico_edge.datasets.examples import select
 from dico_edge.datasets.reading import read_dataset
-from dico_edge.runtime.strength import FULL_WORDS, STRONG, fit_strength, rates, strengths
+from dico_edge.scoring.strength import FULL_WORDS, STRONG, fit_strength, rates, strengths
 
 _PERSON = re.compile(r"\b(man|woman|girl|boy|lady)\b")
 _TOP = re.compile(

@@ -13,7 +13,7 @@ import typer
 
 from benchmarks.measuring import paths_in
 from benchmarks.plain import Plain, sampled
-from dico_edge.runtime.boxes import box_at, iou
+from dico_edge.imaging.boxes import box_at, iou
 
 RATE, SIZE, LEAST_OVERLAP = 10, np.array([768, 576] * 2), 0.5
 

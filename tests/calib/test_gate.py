@@ -12,8 +12,8 @@ from dico_edge.dico_train.checkpoint import load_checkpoint
 from dico_edge.export.bundling import write_bundle
 from dico_edge.export.detector import load_detector
 from dico_edge.export.tracing import ImageGraph, trace
+from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.backends.base import Plan, Shape
-from dico_edge.runtime.preprocess import crop_batch
 from tests.support import compiling, drawn, tiny
 from tests.support.needs import FORMAT_1
 

@@ -7,7 +7,7 @@ from dico_edge import DicoError
 from dico_edge.base import tables
 from dico_edge.datasets.examples import select
 from dico_edge.datasets.reading import check_images, read_dataset
-from dico_edge.runtime.pictures import read_picture
+from dico_edge.imaging.pictures import read_picture
 from tests.support import drawn
 
 

@@ -10,7 +10,7 @@ from transformers import SiglipModel
 from dico_edge.dico_train.backbones import empty_backbone, pretrained_backbone
 from dico_edge.dico_train.backbones.clip import portable_tokenizer
 from dico_edge.dico_train.settings import PRESETS, STARTER
-from dico_edge.runtime.descriptions import descriptions
+from dico_edge.scoring.descriptions import descriptions
 from tests.support import tiny
 
 TEXTS = [*descriptions(8), "She's 5'10\", in an  off-white T-shirt (café logo)!", "red " * 100]

@@ -4,7 +4,7 @@ from PIL import Image
 
 import dico_edge
 from dico_edge.datasets.evaluation import Retrieval
-from dico_edge.runtime.scoring import SHORTLIST, level_scores
+from dico_edge.scoring.score import SHORTLIST, level_scores
 from tests.support import drawn, tiny
 
 

@@ -10,7 +10,7 @@ from dico_edge.footage.frames import Frame
 from dico_edge.footage.scanning import Scanner, ScanSettings, scan
 from dico_edge.footage.streams import redacted
 from dico_edge.footage.video import Video
-from dico_edge.runtime.boxes import box_at
+from dico_edge.imaging.boxes import box_at
 from tests.support import drawn
 from tests.support.drawn import Walk
 

@@ -12,7 +12,7 @@ import dico_edge
 from dico_edge import DicoError, UsageError
 from dico_edge.gallery import search as searching
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.scoring import Embeddings, combine, level_scores
+from dico_edge.scoring.score import Embeddings, combine, level_scores
 from tests.support import drawn
 from tests.support.galleries import made_up
 

@@ -11,7 +11,7 @@ import dico_edge
 from dico_edge import DicoError
 from dico_edge.gallery import erasure
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.scoring import unit
+from dico_edge.scoring.score import unit
 from tests.support.galleries import contents, made_up
 
 steps = st.tuples(

@@ -8,7 +8,7 @@ import pytest
 from dico_edge import DicoError, Model
 from dico_edge.runtime import selection
 from dico_edge.runtime.backends.base import BackendError
-from dico_edge.runtime.scoring import combine, level_scores
+from dico_edge.scoring.score import combine, level_scores
 from tests.support import drawn
 from tests.support.fake_gpu import FakeGpu
 

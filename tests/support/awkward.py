@@ -7,8 +7,8 @@ import os
 import numpy as np
 
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.boxes import box_at, iou
-from dico_edge.runtime.pictures import from_jpeg
+from dico_edge.imaging.boxes import box_at, iou
+from dico_edge.imaging.pictures import from_jpeg
 
 CAUSES = ("no video stream", "MP4 has no index", "too small", "empty file", "macOS metadata", "not a video or image")
 CAUSES += ("system folder", "ends early", "no colour", "went backwards", "estimated", "rate unknown", "damaged frames")

@@ -6,7 +6,7 @@ from dico_edge.footage.labels import Labels
 from dico_edge.gallery import sources
 from dico_edge.gallery.records import Batch, Record
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.scoring import Embeddings, unit
+from dico_edge.scoring.score import Embeddings, unit
 
 
 def contents(path):

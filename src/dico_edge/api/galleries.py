@@ -18,7 +18,7 @@ from dico_edge.gallery.filters import Filter
 from dico_edge.gallery.search import Searcher, SearchResult
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
 from dico_edge.runtime.model import Model
-from dico_edge.runtime.tokenizer import check_query
+from dico_edge.scoring.reading import check_query
 
 if TYPE_CHECKING:
     from dico_edge.gallery.intake import FileResult, IndexOptions

@@ -4,7 +4,16 @@ from importlib.util import find_spec
 
 
 class DicoError(Exception):
-    """A failure whose message gives the cause and, where there is one, the remedy."""
+    """A failure that a user can act on. Its text is the cause, followed by the remedy where there is one.
+
+    Args:
+        cause: What went wrong.
+        remedy: What to do about it, as whole sentences.
+    """
+
+    def __init__(self, cause: object = "", remedy: str = "") -> None:
+        self.cause, self.remedy = str(cause), remedy
+        super().__init__(f"{self.cause.removesuffix('.')}. {remedy}" if remedy else self.cause)
 
 
 class UsageError(DicoError):
@@ -15,13 +24,12 @@ def require(extra: str, *modules: str) -> None:
     """Name the extra to install when one of its modules is missing."""
     for module in modules:
         if find_spec(module) is None:
-            raise DicoError(f"{module} is not installed. In the project's folder run: pip install '.[{extra}]'")
+            raise DicoError(f"{module} is not installed", f"In the project's folder run: pip install '.[{extra}]'")
 
 
 def check_format(kind: str, where: object, found: object, known: int) -> None:
     if not isinstance(found, int) or found < 1:
         raise DicoError(f"The {kind} at {where} is damaged: it has no format version.")
     if found > known:
-        raise DicoError(
-            f"The {kind} at {where} has format {found}, and this release reads up to {known}. Upgrade dico-edge."
-        )
+        cause = f"The {kind} at {where} has format {found}, and this release reads up to {known}"
+        raise DicoError(cause, "Upgrade dico-edge.")

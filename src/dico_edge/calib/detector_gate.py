@@ -10,10 +10,10 @@ from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.gate import TARGETS, Outcome
 from dico_edge.calib.net import Net
+from dico_edge.imaging.boxes import iou
+from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.backends.base import Arrays
-from dico_edge.runtime.boxes import iou
 from dico_edge.runtime.bundle import DetectorSpec
-from dico_edge.runtime.preprocess import resize
 
 log = logging.getLogger(__name__)
 LEAST_AGREEMENT = 0.98

@@ -17,8 +17,8 @@ from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
 from dico_edge.datasets.evaluation import Retrieval
 from dico_edge.runtime.backends.base import Arrays
-from dico_edge.runtime.metrics import top_agreement
-from dico_edge.runtime.scoring import Embeddings, combine, level_scores, unit
+from dico_edge.scoring.metrics import top_agreement
+from dico_edge.scoring.score import Embeddings, combine, level_scores, unit
 
 log = logging.getLogger(__name__)
 LEAST_COSINE = 0.99

@@ -18,9 +18,9 @@ from dico_edge.footage.discovery import discover
 from dico_edge.footage.media import open_media
 from dico_edge.footage.tracks import cut_out
 from dico_edge.footage.video import Converter, Video
-from dico_edge.runtime.descriptions import descriptions
-from dico_edge.runtime.pictures import Still, Unreadable, read_picture
-from dico_edge.runtime.preprocess import resize, shrink_to
+from dico_edge.imaging.pictures import Still, Unreadable, read_picture
+from dico_edge.imaging.resizing import resize, shrink_to
+from dico_edge.scoring.descriptions import descriptions
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

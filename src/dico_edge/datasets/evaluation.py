@@ -8,10 +8,10 @@ import numpy as np
 
 from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example
-from dico_edge.runtime.metrics import query_metrics, summarise
+from dico_edge.imaging.pictures import read_picture
 from dico_edge.runtime.model import Encoder
-from dico_edge.runtime.pictures import read_picture
-from dico_edge.runtime.scoring import LEVELS, SHORTLIST, Embeddings, combine, level_scores, slot_cosine
+from dico_edge.scoring.metrics import query_metrics, summarise
+from dico_edge.scoring.score import LEVELS, SHORTLIST, Embeddings, combine, level_scores, slot_cosine
 
 GLOBAL_ONLY = (1.0, 0.0, 0.0)
 _WEIGHT_CHOICES = [GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [

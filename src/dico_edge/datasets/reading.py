@@ -12,8 +12,8 @@ from dico_edge.base.progress import in_batches
 from dico_edge.base.tables import MAX_ROWS, column_of, read_table, read_text
 from dico_edge.base.text import counted
 from dico_edge.datasets.examples import LIST_NAME, Example, with_splits
-from dico_edge.runtime.pictures import Unreadable, read_still
-from dico_edge.runtime.tokenizer import MAX_CHARACTERS
+from dico_edge.imaging.pictures import Unreadable, read_still
+from dico_edge.scoring.reading import MAX_CHARACTERS
 
 _LISTS = ("reid_raw.json", "ICFG-PEDES.json", "ICFG_PEDES.json", "data_captions.json", LIST_NAME, "captions.csv")
 _COLUMNS = {

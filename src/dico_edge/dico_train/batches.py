@@ -17,9 +17,9 @@ from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.distributed import rank, world_size
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import Settings
-from dico_edge.runtime.pictures import read_picture
-from dico_edge.runtime.preprocess import resize
-from dico_edge.runtime.scoring import Embeddings
+from dico_edge.imaging.pictures import read_picture
+from dico_edge.imaging.resizing import resize
+from dico_edge.scoring.score import Embeddings
 
 PADDING, ERASED_SHARE = 10, (0.02, 0.4)
 

@@ -14,8 +14,8 @@ from dico_edge.base.files import PathLike, new_file, read_json, write_file, writ
 from dico_edge.dico_train.backbones import empty_backbone
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import Settings
-from dico_edge.runtime.strength import STARTER_STRENGTH
 from dico_edge.runtime.tokenizer import Tokenizer
+from dico_edge.scoring.strength import STARTER_STRENGTH
 
 FORMAT = 1
 CONFIG, TOKENIZER, WEIGHTS, SAMPLES = "config.json", "tokenizer.json", "model.safetensors", "samples"

@@ -14,9 +14,9 @@ from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example, spread
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.slots import Reader, Refined
-from dico_edge.runtime.pictures import read_picture
-from dico_edge.runtime.preprocess import lit, resize
-from dico_edge.runtime.scoring import slot_cosine, unit
+from dico_edge.imaging.pictures import read_picture
+from dico_edge.imaging.resizing import lit, resize
+from dico_edge.scoring.score import slot_cosine, unit
 
 log = logging.getLogger(__name__)
 COLLAPSED = 0.9  # The mean cosine between one crop's slots above which they are one slot in all but name.

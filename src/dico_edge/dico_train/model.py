@@ -12,9 +12,9 @@ from dico_edge.dico_train.backbones import pretrained_backbone
 from dico_edge.dico_train.backbones.base import Backbone, Features
 from dico_edge.dico_train.settings import Settings
 from dico_edge.dico_train.slots import Reader, Refined, SlotConcepts
-from dico_edge.runtime.preprocess import crop_batch
-from dico_edge.runtime.scoring import Embeddings
+from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.tokenizer import Tokenizer
+from dico_edge.scoring.score import Embeddings
 
 
 class Encoded(NamedTuple):

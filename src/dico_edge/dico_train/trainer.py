@@ -25,9 +25,9 @@ from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings
-from dico_edge.runtime.descriptions import descriptions
-from dico_edge.runtime.scoring import slot_cosine
-from dico_edge.runtime.strength import fit_strength
+from dico_edge.scoring.descriptions import descriptions
+from dico_edge.scoring.score import slot_cosine
+from dico_edge.scoring.strength import fit_strength
 
 log = logging.getLogger(__name__)
 RESUME = "resume.safetensors"

@@ -25,7 +25,7 @@ from dico_edge.runtime import reference
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 from dico_edge.runtime.bundle import MANIFEST, REFERENCES, TOKENIZER, DetectorSpec, Graph, Manifest
-from dico_edge.runtime.descriptions import descriptions
+from dico_edge.scoring.descriptions import descriptions
 
 log = logging.getLogger(__name__)
 # For each precision: how far from PyTorch a graph may be here, and the least room that a device is given.

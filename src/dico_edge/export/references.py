@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from dico_edge.runtime.preprocess import resize
+from dico_edge.imaging.resizing import resize
 
 _OUTFITS = (
     ((200, 30, 30), (30, 40, 110)),

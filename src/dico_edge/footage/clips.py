@@ -8,8 +8,8 @@ from typing import IO, Any
 import av
 
 from dico_edge.footage.video import Converter, Video
-from dico_edge.runtime.pictures import Unreadable
-from dico_edge.runtime.preprocess import resize
+from dico_edge.imaging.pictures import Unreadable
+from dico_edge.imaging.resizing import resize
 
 _TICK = Fraction(1, 1000)
 

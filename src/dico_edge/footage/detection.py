@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dico_edge.footage.tracks import cut_out
-from dico_edge.runtime import boxes as geometry
+from dico_edge.imaging import boxes as geometry
+from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.model import Model
-from dico_edge.runtime.preprocess import resize
 from dico_edge.runtime.selection import DETECTOR_SIDES
 
 WHOLE = np.array([0.0, 0.0, 1.0, 1.0])

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from dico_edge.runtime.preprocess import shrink_to
+from dico_edge.imaging.resizing import shrink_to
 
 SMALL_SIDE = 160  # Motion is judged at this size. Smaller is cheaper and misses distant people.
 T = TypeVar("T")

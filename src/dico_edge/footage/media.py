@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dico_edge.footage.video import Video
-from dico_edge.runtime.pictures import Still, Unreadable, read_still
+from dico_edge.imaging.pictures import Still, Unreadable, read_still
 
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"BM", b"P5", b"P6")
 

@@ -14,7 +14,7 @@ from dico_edge.footage.motion import MotionGate
 from dico_edge.footage.timeline import GAP_SECONDS
 from dico_edge.footage.tracking import Tracker
 from dico_edge.footage.tracks import Track, View, context_jpeg, crop_jpeg
-from dico_edge.runtime import boxes as geometry
+from dico_edge.imaging import boxes as geometry
 from dico_edge.runtime.model import Model
 from dico_edge.runtime.selection import DETECTOR_SIDES
 

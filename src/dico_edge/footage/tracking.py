@@ -8,7 +8,7 @@ import numpy as np
 
 from dico_edge.footage.detection import Detections
 from dico_edge.footage.tracks import Track, cut_out, view_quality
-from dico_edge.runtime import boxes as geometry
+from dico_edge.imaging import boxes as geometry
 
 LOST_SECONDS = 1.5  # How long a hidden person is waited for. Longer joins strangers who follow each other.
 MAX_COST = 1.9  # Higher joins different people; lower splits one person into several sightings.

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dico_edge.runtime.boxes import at_edge
-from dico_edge.runtime.pictures import to_jpeg
-from dico_edge.runtime.preprocess import resize, shrink_to
+from dico_edge.imaging.boxes import at_edge
+from dico_edge.imaging.pictures import to_jpeg
+from dico_edge.imaging.resizing import resize, shrink_to
 
 VIEWS = 3  # Each costs one run of the encoder.
 VIEW_SPACING = 0.9  # Seconds; closer views show the same thing.

@@ -13,8 +13,8 @@ from av.video.reformatter import VideoReformatter
 
 from dico_edge.footage.frames import SMALL_SIDE, Frame, Gap
 from dico_edge.footage.timeline import Timeline
-from dico_edge.runtime.pictures import Unreadable, check_size
-from dico_edge.runtime.preprocess import resize
+from dico_edge.imaging.pictures import Unreadable, check_size
+from dico_edge.imaging.resizing import resize
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,dhav,ogg,mxf,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mpjpeg,ivf"

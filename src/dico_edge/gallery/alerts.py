@@ -14,8 +14,8 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import printable
 from dico_edge.gallery.search import Query, Searcher, describe_sightings
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.strength import STRONG
-from dico_edge.runtime.tokenizer import check_query
+from dico_edge.scoring.reading import check_query
+from dico_edge.scoring.strength import STRONG
 
 log = logging.getLogger(__name__)
 TRIES, TIMEOUT_SECONDS = 8, 5.0

@@ -8,7 +8,7 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import new_folder
 from dico_edge.base.text import printable
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.tokenizer import check_query
+from dico_edge.scoring.reading import check_query
 
 
 def add_caption(gallery: Gallery, sighting: str, text: str, user: str | None = None) -> None:

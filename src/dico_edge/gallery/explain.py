@@ -3,8 +3,8 @@
 import numpy as np
 
 from dico_edge.gallery.search import Hit, Query, Searcher
-from dico_edge.runtime.pictures import from_jpeg
-from dico_edge.runtime.scoring import unit
+from dico_edge.imaging.pictures import from_jpeg
+from dico_edge.scoring.score import unit
 
 WORDS_A_SLOT = 3
 

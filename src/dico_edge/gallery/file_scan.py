@@ -13,8 +13,8 @@ from dico_edge.footage.media import open_media
 from dico_edge.footage.scanning import Scanner, ScanSettings, scan
 from dico_edge.footage.video import Video
 from dico_edge.gallery.records import Batch, Record, make_records
+from dico_edge.imaging.pictures import Unreadable
 from dico_edge.runtime.model import Model
-from dico_edge.runtime.pictures import Unreadable
 
 # A batch is due after this much footage or this many sightings, never by the wall clock, so that a resumed run
 # encodes the same batches. More loses more work to a crash; less syncs the disk more often.

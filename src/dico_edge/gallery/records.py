@@ -8,9 +8,9 @@ import numpy as np
 
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.tracks import Track
+from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.runtime.model import Model
-from dico_edge.runtime.pictures import from_jpeg
-from dico_edge.runtime.scoring import Embeddings
+from dico_edge.scoring.score import Embeddings
 
 ENCODE_BATCH = 128
 

@@ -20,9 +20,9 @@ from dico_edge.gallery.database import as_list
 from dico_edge.gallery.filters import Catalogue, Filter
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
-from dico_edge.runtime.scoring import LEVELS, SHORTLIST, Embeddings, combine, level_scores, to_int8
-from dico_edge.runtime.strength import STRONG, strengths
-from dico_edge.runtime.tokenizer import check_query
+from dico_edge.scoring.reading import check_query
+from dico_edge.scoring.score import LEVELS, SHORTLIST, Embeddings, combine, level_scores, to_int8
+from dico_edge.scoring.strength import STRONG, strengths
 
 log = logging.getLogger(__name__)
 _RESCORE_ROWS = 1024
@@ -151,7 +151,7 @@ class Searcher:
     def picture_query(self, path: Path) -> Query:
         """A picture of a scene stands for the largest person in it."""
         from dico_edge.footage.detection import largest_person
-        from dico_edge.runtime.pictures import read_picture
+        from dico_edge.imaging.pictures import read_picture
 
         pixels, warnings = read_picture(path), []
         if pixels.shape[0] < 1.3 * pixels.shape[1] and self.model.manifest.detector:

@@ -8,8 +8,8 @@ from importlib import resources
 from dico_edge.base.text import clock, printable
 from dico_edge.gallery.coverage import NO_STRONG_MATCH, sentences
 from dico_edge.gallery.search import Hit, Searcher
-from dico_edge.runtime.pictures import from_jpeg, to_jpeg
-from dico_edge.runtime.preprocess import lit, resize
+from dico_edge.imaging.pictures import from_jpeg, to_jpeg
+from dico_edge.imaging.resizing import lit, resize
 
 A_LEAD = "A match is a lead for a person to check, not an identification."
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

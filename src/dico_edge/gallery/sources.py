@@ -13,7 +13,7 @@ from dico_edge.footage.labels import Labels
 from dico_edge.gallery.erasure import FOREVER, keys_of
 from dico_edge.gallery.records import Batch, Record
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.boxes import same_person
+from dico_edge.imaging.boxes import same_person
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from dico_edge.base.files import PathLike
 from dico_edge.gallery.database import NAME, Database, NotWritable, as_list, create_database
 from dico_edge.gallery.scan_index import CHUNK_ROWS, EMPTY, ROW, ScanIndex
 from dico_edge.runtime.bundle import Bundle
-from dico_edge.runtime.scoring import Embeddings, to_int8, unit
+from dico_edge.scoring.score import Embeddings, to_int8, unit
 
 log = logging.getLogger(__name__)
 

@@ -46,7 +46,7 @@ class Manifest:
     slot_shape: list[int] | None  # Slots, blocks and block width.
     grid: list[int] | None  # Rows and columns of the image tokens that slots attend to.
     score_weights: list[float]
-    strength: dict[str, list[float]]  # For "text" and "picture" queries; see runtime/strength.py.
+    strength: dict[str, list[float]]  # For "text" and "picture" queries; see scoring/strength.py.
     detector: DetectorSpec | None
     graphs: list[Graph] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)

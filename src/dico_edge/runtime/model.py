@@ -12,8 +12,8 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.bundle import Bundle, DetectorSpec
-from dico_edge.runtime.scoring import Embeddings
 from dico_edge.runtime.selection import Loaded, choose, open_backends
+from dico_edge.scoring.score import Embeddings
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class Model:
 
     def encode_crops(self, crops: Sequence[np.ndarray]) -> Embeddings:
         """Embed RGB person crops of any size."""
-        from dico_edge.runtime.preprocess import crop_batch  # OpenCV would slow a text search's start.
+        from dico_edge.imaging.resizing import crop_batch  # OpenCV would slow a text search's start.
 
         return Embeddings.from_outputs(self._run("image", {"pixels": crop_batch(crops, self.manifest.crop_size)}))
 

@@ -8,7 +8,7 @@ A trained model's cosines may need less of that correction, or none, so validati
 
 import numpy as np
 
-from dico_edge.runtime.scoring import unit
+from dico_edge.scoring.score import unit
 
 STRONG = 0.5
 DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from dico_edge.runtime.metrics import query_metrics, summarise
-from dico_edge.runtime.scoring import Embeddings, combine, level_scores, slot_cosine, unit
-from dico_edge.runtime.strength import rates, strengths
+from dico_edge.scoring.metrics import query_metrics, summarise
+from dico_edge.scoring.score import Embeddings, combine, level_scores, slot_cosine, unit
+from dico_edge.scoring.strength import rates, strengths
 
 
 def test_metrics_match_a_ranking_worked_out_on_paper():

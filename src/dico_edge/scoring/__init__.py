@@ -1,0 +1,1 @@
+"""Reading a description, the score, match strength and metrics. Search and training share this one copy."""
