@@ -1,6 +1,5 @@
 """What the benchmarks share."""
 
-import json
 import subprocess
 import sys
 import time
@@ -54,5 +53,5 @@ def in_fresh_process(setup: str, work: str, *arguments: object) -> tuple[float, 
 def paths_in(gallery: Path) -> Iterator[tuple[str, np.ndarray]]:
     """Each sighting's file name and path."""
     with Gallery(gallery) as opened:
-        for name, path in opened.db.rows("SELECT o.path, s.path FROM sightings s JOIN sources o ON o.id = source"):
-            yield Path(name.decode()).name, np.array(json.loads(path))
+        for seen in opened.sightings:
+            yield Path(seen.source.path).name, np.array(seen.path)

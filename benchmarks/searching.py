@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import zlib
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +12,13 @@ import psutil
 import dico_edge
 from benchmarks.measuring import Setup, medians, row
 from dico_edge.dico_train.settings import STARTER_BACKBONE
-from dico_edge.gallery.filters import Filter
-from dico_edge.gallery.search import Searcher
+from dico_edge.footage.labels import Labels
+from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
-from dico_edge.scoring.score import unit
+from dico_edge.scoring.score import Embeddings, unit
+from dico_edge.searching.filters import Filter
+from dico_edge.searching.queries import text_query
+from dico_edge.searching.ranking import rank
 
 QUERY = "a woman in a red jacket"
 _COLD = f"""
@@ -27,23 +29,12 @@ with torch.no_grad(): tower(torch.ones(1, 64, dtype=torch.long))
 
 
 def _fill(gallery: Gallery, vectors: np.ndarray) -> None:
-    """A thousand sightings for each source, with no pictures, which ranking never reads."""
-    db, fingerprint, path = gallery.db, gallery.model["fingerprint"], "[[0, 0, 0, 1, 1]]"
-    with gallery.changing():
-        for key, vector in enumerate(vectors, start=1):
-            source, second = divmod(key - 1, 1000)
-            if not second:
-                db.run(
-                    """INSERT INTO sources (id, digest, path, kind, size, settings, camera, camera_from, zone, indexed,
-                       seconds, seekable, complete, warnings)
-                       VALUES (?1, ?1, x'2f', 'video', 1, '', 'gate', 'flag', 'UTC', 0, 1000, 1, 1, '[]')""",
-                    source,
-                )
-            db.run("INSERT INTO sightings VALUES (?1, ?1, ?2, ?3, ?3, ?4, '[]')", key, source, second, path)
-            data = vector.astype("<f2").tobytes()
-            db.run("INSERT INTO vectors VALUES (?, ?, ?, ?)", key, fingerprint, data, zlib.crc32(data))
-    gallery.remake_index()
-    gallery.sweep()
+    """Ten thousand sightings for each source, with empty pictures, which ranking never reads."""
+    labels, path = Labels("gate", "flag", None, None, "UTC"), [[0.0, 0, 0, 1, 1]]
+    for start in range(0, len(vectors), 10_000):
+        rows = range(start, min(start + 10_000, len(vectors)))
+        records = [Record(str(row), path, path[0], b"", [], Embeddings(vectors[row : row + 1])) for row in rows]
+        gallery.sources.commit(Origin(str(start), f"/{start}.mp4", 1, {}), labels, Batch("video", records, 1, True))
 
 
 def _rank(model: dico_edge.Model, folder: Path, count: int, target: float | None) -> None:
@@ -56,18 +47,17 @@ def _rank(model: dico_edge.Model, folder: Path, count: int, target: float | None
     flat = faiss.IndexFlatIP(vectors.shape[1])
     flat.add(vectors)
     with Gallery(folder) as gallery:
-        searcher = Searcher(model, [gallery])
-        query, before = searcher.text_query(QUERY), process.memory_info().rss
-        hits = searcher.rank(query, Filter(), 10).hits
+        query, before = text_query(model, QUERY), process.memory_info().rss
+        hits = rank(model, [gallery], query, Filter(), 10).hits
         memory, probe = process.memory_info().rss - before, query.embedding.vectors
 
         def scan() -> np.ndarray:
             return np.argpartition(vectors @ -probe[0], 10)[:10]
 
         baseline, ours, other = medians(
-            scan, partial(searcher.rank, query, Filter(), 10), partial(flat.search, probe, 10)
+            scan, partial(rank, model, [gallery], query, Filter(), 10), partial(flat.search, probe, 10)
         )
-    same = len({int(hit.id) - 1 for hit in hits} & set(scan().tolist()))
+    same = len({int(hit.id) for hit in hits} & set(scan().tolist()))
     note = f"faiss flat {other:.3f} s; {memory / 1e6:.0f} MB, {memory / vectors.nbytes:.2f} of the baseline's"
     note += f"; {same} of its top 10"
     row(f"Rank {count:,} sightings, warm", baseline, ours, target, note)

@@ -1,11 +1,14 @@
 """What a released format stored must open whole in every later release."""
 
 import shutil
+from dataclasses import field, make_dataclass, replace
 from importlib.util import find_spec
 
 import pytest
 
 import dico_edge
+from dico_edge.api import indexing
+from dico_edge.indexing import options
 from tests.support import drawn
 from tests.support.needs import FORMAT_1
 
@@ -32,3 +35,32 @@ def test_a_format_1_checkpoint_opens_offline_and_agrees_with_its_bundle(figures,
     assert all(
         trained["levels"][level] == pytest.approx(exported["levels"][level], abs=0.3) for level in trained["levels"]
     )
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="A checkpoint needs PyTorch")
+def test_a_format_1_checkpoint_exports_to_its_old_fingerprint_also_after_a_setting_is_added(monkeypatch):
+    from dico_edge.dico_train import settings
+    from dico_edge.dico_train.checkpoint import load_checkpoint
+    from dico_edge.export.bundling import fingerprint
+
+    released = dico_edge.info(FORMAT_1 / "bundle")["fingerprint"]
+    assert dico_edge.export_bundle(FORMAT_1 / "checkpoint", detector="none")["fingerprint"] == released
+
+    added = [("heads", int, field(default=4)), ("patience", int, field(default=3))]
+    monkeypatch.setattr(
+        settings, "Settings", make_dataclass("Settings", added, bases=(settings.Settings,), frozen=True)
+    )
+    monkeypatch.setitem(settings.LATER_SHAPE, "heads", 1)
+    model, _ = load_checkpoint(FORMAT_1 / "checkpoint")
+    assert (model.settings.heads, fingerprint(model)) == (1, released)
+    model.settings = replace(model.settings, heads=2)
+    assert fingerprint(model) != released
+
+
+def test_a_format_1_source_is_not_read_again_after_a_setting_is_added(tmp_path, monkeypatch):
+    shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery")
+    for module, name in ((options, "ScanSettings"), (indexing, "IndexOptions")):
+        wider = make_dataclass(name, [("added", int, field(default=1))], bases=(getattr(module, name),), frozen=True)
+        monkeypatch.setattr(module, name, wider)
+    (result,) = dico_edge.index(next(FORMAT_1.glob("*.mp4")), model=FORMAT_1 / "bundle").files
+    assert (result.status, result.sightings) == ("unchanged", 2)

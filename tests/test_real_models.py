@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 import dico_edge
-from dico_edge.api.models import starter
+from dico_edge.api.loading import starter
 from dico_edge.imaging.boxes import box_at
 from dico_edge.runtime.bundle import Bundle
 from tests.support import compiling, needs

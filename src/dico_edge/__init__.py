@@ -26,8 +26,8 @@ from dico_edge.api import (
 )
 from dico_edge.api import export as export_bundle
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.gallery.search import Hit, SearchResult
 from dico_edge.runtime.model import Model
+from dico_edge.searching.results import Hit, SearchResult
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,7 +1,6 @@
 """The command line: parse, call one function of the API, print."""
 
 import io
-import json
 import logging
 import os
 import signal
@@ -16,15 +15,19 @@ import typer
 from typer import Argument, Option
 
 from dico_edge import __version__, api, console
+from dico_edge.api import defaults
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import counted, printable, span
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.searching.request import SearchRequest
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+GALLERY = Path(defaults.GALLERY)
 Text = str | None
 File = Path | None
 Gallery = Annotated[Path, Option(help="The gallery's folder.")]
 Galleries = Annotated[
-    list[Path] | None, Option("--gallery", help="A gallery; repeat to rank several.  [default: gallery]")
+    list[Path] | None, Option("--gallery", help=f"A gallery; repeat to rank several.  [default: {GALLERY}]")
 ]
 Model = Annotated[File, Option(help="A bundle.  [default: the gallery's own, or the starter]")]
 Backend = Annotated[str, Option(help="auto, tensorrt, cuda or cpu.")]
@@ -60,7 +63,7 @@ def search(
     footage: Annotated[list[Path] | None, Argument(help="Footage to index first, where it is new.")] = None,
     gallery: Galleries = None,
     like: Annotated[Text, Option(help="A sighting's id or a picture, in place of a description.")] = None,
-    top: Annotated[int, Option(help="How many hits.")] = 10,
+    top: Annotated[int, Option(help="How many hits.")] = SearchRequest.top,
     camera: Annotated[list[str] | None, Option(help="Only this camera; may be repeated.")] = None,
     since: Annotated[Text, Option(help="Such as '2026-12-25 14:00', 'yesterday 22:00' or '3h ago'.")] = None,
     until: Annotated[Text, Option(help="Like --since. A date alone takes in that whole day.")] = None,
@@ -72,8 +75,8 @@ def search(
     html: Annotated[File, Option(help="Write a contact sheet.")] = None,
     clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
     model: Model = None,
-    backend: Backend = "auto",
-    precision: Precision = "auto",
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
     """Find a described person."""
@@ -81,20 +84,33 @@ def search(
     if like and text and os.path.exists(text):  # noqa: PTH110  With --like, the first word is footage too.
         paths, text = [Path(text), *paths], None
     result = api.search(
-        text, paths, gallery=gallery or "gallery", like=like, top=top, camera=camera or (), since=since, until=until,
-        between=between, timezone=timezone, explain=explain, html=html, clips=clips, model=model, backend=backend,
+        text,
+        paths,
+        gallery=gallery or GALLERY,
+        like=like,
+        top=top,
+        camera=camera or (),
+        since=since,
+        until=until,
+        between=between,
+        timezone=timezone,
+        explain=explain,
+        html=html,
+        clips=clips,
+        model=model,
+        backend=backend,
         precision=precision,
-    )  # fmt: skip
+    )
     _print(result.as_json(), as_json, lambda _: console.hits(result, explain))
 
 
 @app.command()
 def index(
     footage: Annotated[list[Path] | None, Argument(help="Videos, stills and folders.")] = None,
-    gallery: Gallery = Path("gallery"),
+    gallery: Gallery = GALLERY,
     model: Model = None,
-    fps: Fps = 3.0,
-    detect_size: DetectSize = 640,
+    fps: Fps = IndexOptions.fps,
+    detect_size: DetectSize = IndexOptions.detect_size,
     crops: Annotated[bool, Option("--crops", help="Each picture is one person already.")] = False,
     camera: Camera = None,
     start: Annotated[Text, Option(help="When the one file given began.")] = None,
@@ -105,17 +121,31 @@ def index(
     jobs: Annotated[int | None, Option(help="Files read at once; with --ray, workers.")] = None,
     ray: Annotated[Text, Option(help="A Ray cluster's address, or local.")] = None,
     hardware_decode: Annotated[Text, Option(help="An FFmpeg device to decode on, such as cuda.")] = None,
-    backend: Backend = "auto",
-    precision: Precision = "auto",
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
     """Find and encode the people in footage."""
     try:
         report = api.index(
-            footage or (), gallery, model=model, fps=fps, detect_size=detect_size, crops=crops, camera=camera,
-            start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern, rebuild=rebuild, jobs=jobs,
-            ray=ray, hardware_decode=hardware_decode, backend=backend, precision=precision,
-        )  # fmt: skip
+            footage or (),
+            gallery,
+            model=model,
+            fps=fps,
+            detect_size=detect_size,
+            crops=crops,
+            camera=camera,
+            start=start,
+            timezone=timezone,
+            sidecar=sidecar,
+            name_pattern=name_pattern,
+            rebuild=rebuild,
+            jobs=jobs,
+            ray=ray,
+            hardware_decode=hardware_decode,
+            backend=backend,
+            precision=precision,
+        )
     except api.NothingRead as error:
         _print(asdict(error.report), as_json, lambda _: None)
         raise
@@ -127,17 +157,17 @@ def watch(
     targets: Annotated[
         list[str] | None, Argument(envvar="DICO_EDGE_WATCH", help="Folders, and streams as NAME=URL.")
     ] = None,
-    gallery: Gallery = Path("gallery"),
+    gallery: Gallery = GALLERY,
     model: Model = None,
-    fps: Fps = 3.0,
-    detect_size: DetectSize = 640,
+    fps: Fps = IndexOptions.fps,
+    detect_size: DetectSize = IndexOptions.detect_size,
     camera: Camera = None,
     timezone: Zone = None,
     name_pattern: Pattern = None,
     alert: Annotated[list[str] | None, Option(help="Save a description to alert on; may be repeated.")] = None,
     webhook: Annotated[Text, Option(help="Where --alert posts to.")] = None,
-    backend: Backend = "auto",
-    precision: Precision = "auto",
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
 ) -> None:
     """Index live streams and growing folders until stopped."""
     stop = threading.Event()
@@ -145,30 +175,39 @@ def watch(
         # From another thread: the one that is interrupted may be holding the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     api.watch(
-        targets or (), gallery, model=model, fps=fps, detect_size=detect_size, camera=camera, timezone=timezone,
-        name_pattern=name_pattern, alerts=alert or (), webhook=webhook, stop=stop, backend=backend, precision=precision,
-    )  # fmt: skip
+        targets or (),
+        gallery,
+        model=model,
+        fps=fps,
+        detect_size=detect_size,
+        camera=camera,
+        timezone=timezone,
+        name_pattern=name_pattern,
+        alerts=alert or (),
+        webhook=webhook,
+        stop=stop,
+        backend=backend,
+        precision=precision,
+    )
 
 
 @app.command()
 def serve(
     gallery: Galleries = None,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    host: Annotated[str, Option(help="Any address but loopback needs --token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = defaults.PORT,
+    host: Annotated[str, Option(help="Any address but loopback needs --token.")] = defaults.HOST,
     token: Annotated[Text, Option(envvar="DICO_EDGE_TOKEN", help="The secret that clients must give.")] = None,
     model: Model = None,
-    backend: Backend = "auto",
-    precision: Precision = "auto",
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
 ) -> None:
     """Serve the search page and its API."""
-    api.serve(
-        gallery or "gallery", host=host, port=port, token=token, model=model, backend=backend, precision=precision
-    )
+    api.serve(gallery or GALLERY, host=host, port=port, token=token, model=model, backend=backend, precision=precision)
 
 
 @app.command()
 def info(
-    path: Annotated[Path, Argument(help="A gallery or a bundle.")] = Path("gallery"),
+    path: Annotated[Path, Argument(help="A gallery or a bundle.")] = GALLERY,
     verify: Annotated[bool, Option("--verify", help="Check even a large gallery for damage.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -186,7 +225,7 @@ def _ask(count: int) -> bool:
 
 @app.command()
 def forget(
-    gallery: Gallery = Path("gallery"),
+    gallery: Gallery = GALLERY,
     ids: Annotated[list[str] | None, Option("--id", help="A sighting; may be repeated.")] = None,
     source: Annotated[Text, Option(help="Everybody in a file.")] = None,
     camera: Annotated[Text, Option(help="Everybody on a camera.")] = None,
@@ -203,7 +242,7 @@ def forget(
 @app.command()
 def retention(
     period: Annotated[Text, Argument(help="Such as 30d, or off.")] = None,
-    gallery: Gallery = Path("gallery"),
+    gallery: Gallery = GALLERY,
     yes: Yes = False,
 ) -> None:
     """Show or set how long a gallery keeps sightings."""
@@ -213,18 +252,17 @@ def retention(
 
 @app.command()
 def audit(
-    gallery: Gallery = Path("gallery"),
+    gallery: Gallery = GALLERY,
     last: Annotated[int | None, Option(min=1, help="Only this many, the latest.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print the log of searches, exports and erasures."""
     entries = api.audit(gallery, last=last)
-    rows = ([*list(entry.values())[:3], json.dumps(entry["detail"], ensure_ascii=False)] for entry in entries)
-    _print({"entries": entries}, as_json, lambda _: console.table(("time", "user", "action", "detail"), rows))
+    _print({"entries": entries}, as_json, lambda _: console.audit_log(entries))
 
 
 @app.command()
-def repair(gallery: Gallery = Path("gallery")) -> None:
+def repair(gallery: Gallery = GALLERY) -> None:
     """Remake a gallery's scan files from its database."""
     console.say(f"The gallery is whole, with {counted(api.repair(gallery), 'sighting')}.")
 
@@ -234,31 +272,31 @@ def alert(
     text: Annotated[Text, Argument(help="A description to save.")] = None,
     webhook: Annotated[Text, Option(help="Where `watch` posts strong matches.")] = None,
     remove: Annotated[int | None, Option(help="An alert's number.")] = None,
-    gallery: Gallery = Path("gallery"),
+    gallery: Gallery = GALLERY,
 ) -> None:
     """Save, list or remove the descriptions that `watch` alerts on."""
-    saved = api.alert(text, webhook, gallery=gallery, remove=remove)
-    console.table(("alert", "description", "to"), (list(entry.values()) for entry in saved))
+    console.alerts(api.alert(text, webhook, gallery=gallery, remove=remove))
 
 
 @app.command()
-def caption(sighting: str, text: str, gallery: Gallery = Path("gallery")) -> None:
+def caption(sighting: str, text: str, gallery: Gallery = GALLERY) -> None:
     """Store a description of a sighting, to train on."""
     api.caption(sighting, text, gallery)
 
 
 @app.command()
-def dataset(out: Annotated[Path, Option(help="A new folder.")], gallery: Gallery = Path("gallery")) -> None:
+def dataset(out: Annotated[Path, Option(help="A new folder.")], gallery: Gallery = GALLERY) -> None:
     """Write a gallery's captioned sightings as a data set."""
     counts = api.dataset(gallery, out)
-    console.say(f"Wrote {out}: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + ".")
+    amounts = f"{counts['identities']} identities, {counts['images']} images, {counts['captions']} captions"
+    console.say(f"Wrote {out}: {amounts}.")
 
 
 @app.command()
 def train(
     dataset: Dataset,
     out: Annotated[Path, Option(help="The checkpoint's folder.")],
-    preset: Annotated[Text, Option(help="edge, paper or cpu.  [default: edge]")] = None,
+    preset: Annotated[Text, Option(help=f"edge, paper or cpu.  [default: {defaults.PRESET}]")] = None,
     backbone: Annotated[Text, Option(help="A SigLIP from transformers, or open_clip's ARCHITECTURE:WEIGHTS.")] = None,
     epochs: int | None = None,
     batch: Annotated[int | None, Option(help="Pairs in a step, over all processes.")] = None,
@@ -285,11 +323,11 @@ def train(
 def evaluate(
     model: Annotated[Path, Argument(help="A checkpoint or a bundle.")],
     dataset: Dataset,
-    split: str = "test",
+    split: str = defaults.EVALUATED_SPLIT,
     limit: Annotated[int | None, Option(help="Only the split's first identities, in order of id.")] = None,
     baseline: Annotated[File, Option(help="A model trained with --no-slots, to compare with.")] = None,
-    backend: Backend = "auto",
-    precision: Precision = "auto",
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
     """Measure retrieval accuracy."""
@@ -301,7 +339,11 @@ def evaluate(
 
 @app.command()
 def inspect(
-    checkpoint: Path, dataset: Dataset, out: Path = Path("inspection"), split: str = "val", as_json: Json = False
+    checkpoint: Path,
+    dataset: Dataset,
+    out: Path = Path(defaults.INSPECTION),
+    split: str = defaults.INSPECTED_SPLIT,
+    as_json: Json = False,
 ) -> None:
     """Draw what a checkpoint's slots, blocks and prototypes have learned."""
     _print(api.inspect(checkpoint, dataset, out, split=split), as_json, console.inspection)
@@ -310,19 +352,16 @@ def inspect(
 @app.command()
 def export(
     checkpoint: Annotated[File, Argument(help="With none, the starter is written.")] = None,
-    out: Annotated[Path, Option(help="The bundle's folder.")] = Path("bundle"),
+    out: Annotated[Path, Option(help="The bundle's folder.")] = Path(defaults.BUNDLE),
     int8: Annotated[bool, Option("--int8", help="Add INT8 graphs, if they pass the accuracy gate.")] = False,
     calib: Annotated[list[Path] | None, Option(help="A data set, crops or footage; may be repeated.")] = None,
     detector: Annotated[Text, Option(help="A DETR-family model from transformers, or none.")] = None,
-    max_drop: Annotated[float, Option(help="The points of mAP that INT8 may cost.")] = 0.5,
+    max_drop: Annotated[float, Option(help="The points of mAP that INT8 may cost.")] = defaults.MAX_DROP,
     as_json: Json = False,
 ) -> None:
     """Write a bundle, which runs without PyTorch."""
-    _print(
-        api.export(checkpoint, out, int8=int8, calib=calib or (), detector=detector, max_drop=max_drop),
-        as_json,
-        console.facts,
-    )
+    facts = api.export(checkpoint, out, int8=int8, calib=calib or (), detector=detector, max_drop=max_drop)
+    _print(facts, as_json, console.facts)
 
 
 @app.command()
@@ -337,7 +376,9 @@ def doctor(
 
 
 @app.command()
-def bench(bundle: Path, backend: Backend = "auto", precision: Precision = "auto", as_json: Json = False) -> None:
+def bench(
+    bundle: Path, backend: Backend = defaults.BACKEND, precision: Precision = defaults.PRECISION, as_json: Json = False
+) -> None:
     """Measure a bundle's speed and memory on each back end and precision."""
     rows = api.bench(bundle, backend=backend, precision=precision)
     _print({"rows": rows}, as_json, lambda _: console.speeds(rows))

@@ -8,10 +8,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dico_edge.api import IndexReport
-from dico_edge.base.text import clock, counted, printable, span
-from dico_edge.gallery.coverage import NO_STRONG_MATCH, sentences
-from dico_edge.gallery.search import Hit, SearchResult
+from dico_edge.api.exporting import BundleFacts
+from dico_edge.api.galleries import SavedAlert
+from dico_edge.base.text import clock, counted, hundredths, printable, span
+from dico_edge.datasets.evaluation import Evaluation
+from dico_edge.dico_train.results import Inspection, TrainingResult
+from dico_edge.gallery.records import AuditEntry
+from dico_edge.indexing.results import IndexReport
+from dico_edge.reports.summary import GalleryFacts
+from dico_edge.scoring.metrics import Metrics
+from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
+from dico_edge.searching.results import Hit, SearchResult
 
 LOGGED_PROGRESS_SECONDS = 10.0
 _SHADES = " .:*#"
@@ -67,18 +74,16 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def _hit_row(place: int, hit: Hit) -> Sequence[object]:
+    strength = hundredths(hit.strength) + (" strong" if hit.strong else "")
+    in_file = f"{clock(hit.start)}-{clock(hit.end)}" if hit.kind == "video" else hit.kind
+    return place, f"{hit.score:.3f}", strength, hit.camera, hit.time, in_file, hit.id, hit.source
+
+
 def hits(result: SearchResult, explain: bool) -> None:
     if result.hits:
-        table(
-            ("#", "score", "strength", "camera", "time", "in file", "id", "source"),
-            (
-                (
-                    *(place, f"{hit.score:.3f}", f"{hit.strength:.2f}{' strong' * hit.strong}", hit.camera, hit.time),
-                    *(f"{clock(hit.start)}-{clock(hit.end)}" if hit.kind == "video" else hit.kind, hit.id, hit.source),
-                )
-                for place, hit in enumerate(result.hits, start=1)
-            ),
-        )
+        header = ("#", "score", "strength", "camera", "time", "in file", "id", "source")
+        table(header, (_hit_row(place, hit) for place, hit in enumerate(result.hits, start=1)))
     for place, hit in enumerate(result.hits if explain else (), start=1):
         _explanation(place, hit)
     verdict = [] if result.strong_match else [NO_STRONG_MATCH if result.hits else "No sightings to show."]
@@ -109,12 +114,25 @@ def indexed(report: IndexReport) -> None:
     say(f"{files and files + '. '}The gallery holds {counted(report.sightings, 'sighting')}.")
 
 
-def facts(found: dict[str, Any]) -> None:
+def audit_log(entries: list[AuditEntry]) -> None:
+    rows = (
+        (entry["time"], entry["user"], entry["action"], json.dumps(entry["detail"], ensure_ascii=False))
+        for entry in entries
+    )
+    table(("time", "user", "action", "detail"), rows)
+
+
+def alerts(saved: list[SavedAlert]) -> None:
+    table(("alert", "description", "to"), ((alert["id"], alert["text"], alert["host"]) for alert in saved))
+
+
+def facts(found: GalleryFacts | BundleFacts) -> None:
     if found["kind"] == "bundle":
         _bundle(found)
         return
     kept, model = found["retention_seconds"], found["model"]
-    sizes = ", ".join(counted(found[f"{noun}s"], noun) for noun in ("sighting", "source", "caption"))
+    counts = {"sighting": found["sightings"], "source": found["sources"], "caption": found["captions"]}
+    sizes = ", ".join(counted(count, noun) for noun, count in counts.items())
     say(
         f"Gallery {found['path']}: {sizes}, {found['bytes'] / 1e6:,.1f} MB.",
         f"Model: {model['name']} ({model['fingerprint']}) at {model['path']}.",
@@ -124,7 +142,7 @@ def facts(found: dict[str, Any]) -> None:
     )
 
 
-def _bundle(found: dict[str, Any]) -> None:
+def _bundle(found: BundleFacts) -> None:
     slots, detector = found["slot_shape"], found["detector"]
     say(
         f"Bundle {found['path']}: {found['name']}, fingerprint {found['fingerprint']}.",
@@ -159,16 +177,20 @@ def _int8_report(report: dict[str, Any]) -> None:
     say(*report["warnings"])
 
 
-def evaluation(report: dict[str, Any]) -> None:
-    rows = {"overall": report} | (report["levels"] if len(report["levels"]) > 1 else {})
-    rows |= {"baseline": report["baseline"]} if "baseline" in report else {}
-    names = ("r1", "r5", "r10", "map", "minp")
-    sizes = ", ".join(f"{report[name]:,} {name}" for name in ("captions", "images", "identities"))
+def _metrics_row(name: str, metrics: Metrics) -> Sequence[str]:
+    figures = (metrics["r1"], metrics["r5"], metrics["r10"], metrics["map"], metrics["minp"])
+    return [name, *(f"{figure:.2f}" for figure in figures)]
+
+
+def evaluation(report: Evaluation) -> None:
+    rows: dict[str, Metrics] = {"overall": report}
+    if len(report["levels"]) > 1:
+        rows |= report["levels"]
+    if "baseline" in report:
+        rows["baseline"] = report["baseline"]
+    sizes = f"{report['captions']:,} captions, {report['images']:,} images, {report['identities']:,} identities"
     say(f"The {report['split']} split: {sizes}.")
-    table(
-        ("", "R@1", "R@5", "R@10", "mAP", "mINP"),
-        ((level, *(f"{row[name]:.2f}" for name in names)) for level, row in rows.items()),
-    )
+    table(("", "R@1", "R@5", "R@10", "mAP", "mINP"), (_metrics_row(name, row) for name, row in rows.items()))
     say(report["verdict"])
 
 
@@ -195,7 +217,7 @@ def speeds(rows: list[dict[str, Any]]) -> None:
     say(*(f"{row['backend']} {row['precision']} failed: {row['error']}" for row in rows if "error" in row))
 
 
-def training(result: dict[str, Any]) -> None:
+def training(result: TrainingResult) -> None:
     best, start = result["best"], result["history"][0]
     kept = f"epoch {best['epoch']}" if best["epoch"] else "the model as it began, which no epoch bettered"
     say(
@@ -205,7 +227,7 @@ def training(result: dict[str, Any]) -> None:
     )
 
 
-def inspection(result: dict[str, Any]) -> None:
+def inspection(result: Inspection) -> None:
     state = "collapsed" if result["collapsed"] else "distinct"
     say(
         *result["pictures"],

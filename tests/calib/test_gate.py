@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import dico_edge
 from dico_edge.calib import gate, material, qdq, sites, smoothing
@@ -83,11 +84,9 @@ def test_footage_alone_is_judged_on_built_in_descriptions_and_its_sameness_is_fl
     write_bundle(tmp_path / "bundle", "x", *load_checkpoint(CHECKPOINT), tiny.DarkShapes(), [site])
     report = dico_edge.info("bundle")["int8_report"]
     assert not report["captions"] and report["precisions"]["int8"]["top10_agreement"] > 0.8
-    assert [warning[:30] for warning in report["warnings"]] == [
-        report["warnings"][0][:30],
-        "The calibration data is too un",
-    ]
-    assert report["warnings"][0].startswith("Too little data")
+    few, alike = report["warnings"]
+    counts = f"{report['calibration_crops']} crops to calibrate on and {report['gate_crops']} to judge by"
+    assert few.startswith(f"Too little data: {counts}") and alike.startswith("The calibration data is too uniform")
 
 
 def test_a_folder_of_crops_is_sampled_to_a_bound_and_split_apart(figures, tmp_path, monkeypatch):
@@ -124,6 +123,30 @@ def test_quantized_convolutions_stay_close_and_compile(tmp_path):
     assert compiling.toolkit().build(
         Plan(tmp_path / "int8.onnx", "", {"pixels": Shape(*[(96, 128, 3)] * 3)}, 2), "SM86"
     )
+
+
+class Convolving(tiny.DarkShapes):
+    """The same detector behind convolutions that pass the picture through, so that there is something to quantize."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(*(torch.nn.Conv2d(*size, 1) for size in ((3, 8), (8, 8), (8, 3))))
+        for layer in self.layers:
+            torch.nn.init.dirac_(layer.weight)
+            torch.nn.init.zeros_(layer.bias)
+
+    def forward(self, pixels):
+        return super().forward(self.layers(pixels.float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
+
+
+def test_a_detector_that_finds_the_same_people_passes_and_runs_in_int8(figures, tmp_path):
+    walks = [drawn.Walk(drawn.RED_BLUE, (0, 8), (0.1, 0.4)), drawn.Walk(drawn.BLUE_RED, (0, 8), (0.9, 0.6))]
+    clip = drawn.write_video(tmp_path / "two.mp4", 8, walks)
+    write_bundle(tmp_path / "bundle", "x", *load_checkpoint(CHECKPOINT), Convolving(), [figures, clip])
+    report = dico_edge.info("bundle")["int8_report"]["graphs"]["detector"]
+    assert (report["passed"], report["targets"], report["layers"]) == (True, ["cpu", "tensorrt"], 2)
+    indexed = dico_edge.index(clip, model="bundle", backend="cpu", precision="int8")
+    assert (indexed.sightings, indexed.runtime["detector"]["precision"]) == (2, "int8")
 
 
 def test_the_same_people_means_the_same_places(model):

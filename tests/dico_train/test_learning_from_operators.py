@@ -1,6 +1,6 @@
 from fastapi.testclient import TestClient
 
-from dico_edge.api.galleries import open_search
+from dico_edge.api.loading import open_search
 from dico_edge.server.app import make_app
 from tests.support import drawn, tiny
 from tests.support.needs import FORMAT_1

@@ -151,3 +151,10 @@ def test_inspect_warns_when_the_slots_have_collapsed(cli, figures, tmp_path):
     model.concepts.self_attention.out.bias.data += 100
     save_weights(folder, model, fitted)
     assert "collapsed into one" in cli("inspect", folder, figures).err
+
+
+def test_a_run_that_began_from_another_architecture_than_its_presets_resumes(figures):
+    options = {"preset": "edge", "start_from": FORMAT_1 / "checkpoint"}
+    dico_edge.train(figures, "run", settings={"epochs": 1, "train_limit": 3}, **options)
+    resumed = dico_edge.train(figures, "run", settings={"epochs": 2, "train_limit": 3}, resume=True, **options)
+    assert [epoch["epoch"] for epoch in resumed["history"]] == [0, 1, 2]

@@ -7,7 +7,8 @@ import pytest
 
 from dico_edge.footage.clips import write_clip
 from dico_edge.footage.frames import Frame
-from dico_edge.footage.scanning import Scanner, ScanSettings, scan
+from dico_edge.footage.scanning import Scanner, scan
+from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.streams import redacted
 from dico_edge.footage.video import Video
 from dico_edge.imaging.boxes import box_at

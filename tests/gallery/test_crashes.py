@@ -1,5 +1,6 @@
 """After kill -9 or a full disk, the gallery opens with all that was committed, and a rerun finishes the job."""
 
+import json
 import random
 import shutil
 import signal
@@ -9,15 +10,37 @@ import sys
 import pytest
 
 import dico_edge
-from dico_edge.gallery import file_scan
-from dico_edge.gallery.store import Gallery, is_gallery
+from dico_edge.gallery.store import is_gallery
+from dico_edge.indexing import file_scan
+from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn, needs
-from tests.support.galleries import all_bytes, contents
+from tests.support.galleries import all_bytes, contents, sql
+
+REACHED = {
+    "index": ("intake", "database", "files", "sources", "vectors", "pictures", "scan_index", "store", "tombstones"),
+    "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit"),
+    "rebuild": ("staging", "vectors", "scan_index"),
+    "caption": ("captions", "audit"),
+    "alert": ("alerts", "audit"),
+}
 
 
 def crash(mode, point, *arguments):
     command = [sys.executable, "-m", crashing.__name__, mode, point, *arguments]
     return subprocess.run(list(map(str, command)), cwd=needs.ROOT, capture_output=True, text=True, check=False)
+
+
+def kill_points(work, each, *arguments):
+    """Run a command to its end, and return some lines to kill it at in each of the writers that it must reach."""
+    lines = json.loads(crash("count", 0, *arguments).stdout.splitlines()[-1])
+    assert [module for module in REACHED[work] if lines.get(module, 0) < each] == []
+    source = random.Random(0)
+    return [f"{module}:{line}" for module in REACHED[work] for line in source.sample(range(1, lines[module] + 1), each)]
+
+
+def test_every_writer_is_killed_by_some_test():
+    migration = {"migrations"}  # test_migrations.py kills it at each statement.
+    assert {module for modules in REACHED.values() for module in modules} | migration == set(crashing.WRITERS.values())
 
 
 @pytest.fixture
@@ -31,8 +54,7 @@ def finishes(index, site, path, whole):
     resumed = False
     if is_gallery(path):
         assert contents(path).items() <= whole.items()
-        with Gallery(path) as opened:
-            resumed = bool(opened.db.value("SELECT count(*) FROM sources WHERE resume IS NOT NULL"))
+        resumed = bool(sql(path, "SELECT 1 FROM sources WHERE resume IS NOT NULL"))
         assert not resumed or dico_edge.info(path)["coverage"]["skipped"]
     index(site, path)
     assert contents(path) == whole
@@ -42,10 +64,10 @@ def finishes(index, site, path, whole):
 
 @pytest.mark.slow
 def test_indexing_survives_being_killed_anywhere(indexing, index, site, tmp_path):
-    lines = int(crash("kill", 0, *indexing, tmp_path / "whole").stdout.split()[-1])
+    points = kill_points("index", 4, *indexing, tmp_path / "whole")
     whole, resumed = contents(tmp_path / "whole"), 0
     assert len(whole) == 5
-    for point in random.Random(0).sample(range(1, lines), 36):
+    for point in points:
         assert crash("kill", point, *indexing, tmp_path / str(point)).returncode == -signal.SIGKILL
         resumed += finishes(index, site, tmp_path / str(point), whole)
     assert resumed >= 10
@@ -70,9 +92,9 @@ def test_a_resumed_run_does_not_detect_again_on_what_was_committed(index, site, 
 def test_erasure_is_all_or_nothing_wherever_it_is_killed(gallery, search, tmp_path):
     sighting, whole = search(drawn.describe(drawn.BLUE_RED)).hits[0].id, contents(gallery)
     forget, outcomes = ("forget", "--id", sighting, "--yes", "--gallery"), set()
-    lines = int(crash("kill", 0, *forget, shutil.copytree(gallery, tmp_path / "whole")).stdout.split()[-1])
+    points = kill_points("forget", 4, *forget, shutil.copytree(gallery, tmp_path / "whole"))
     erased = contents(tmp_path / "whole")
-    for point in random.Random(0).sample(range(1, lines), 24):
+    for point in points:
         path = shutil.copytree(gallery, tmp_path / str(point))
         assert crash("kill", point, *forget, path).returncode == -signal.SIGKILL
         left = contents(path)
@@ -80,9 +102,34 @@ def test_erasure_is_all_or_nothing_wherever_it_is_killed(gallery, search, tmp_pa
         outcomes.add(len(left))
         if left == whole:
             dico_edge.forget(path, ids=sighting)
-        assert contents(path) == erased and whole[sighting][2][:24] not in all_bytes(path)
+        assert contents(path) == erased and whole[sighting].vector[:24] not in all_bytes(path)
         assert len(list(path.glob("vectors-*"))) == 1
     assert outcomes == {4, 5}
+
+
+def test_a_rebuild_is_all_or_nothing_wherever_it_is_killed(gallery, bundle, tmp_path):
+    other = shutil.copytree(bundle, tmp_path / "other")
+    manifest = Bundle(other).manifest
+    manifest.fingerprint = "other"
+    manifest.write(other)
+    rebuild = ("index", "--rebuild", "--model", other, "--backend", "cpu", "--precision", "fp32", "--gallery")
+    points = kill_points("rebuild", 3, *rebuild, shutil.copytree(gallery, tmp_path / "whole"))
+    for point in points:
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *rebuild, path).returncode == -signal.SIGKILL
+        assert contents(path).keys() == contents(gallery).keys()
+        dico_edge.index((), path, model=other, rebuild=True, backend="cpu", precision="fp32")
+        assert sql(path, "SELECT fingerprint, count(*) FROM vectors GROUP BY 1") == [("other", 5)]
+
+
+@pytest.mark.parametrize("work", ["caption", "alert"])
+def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(gallery, tmp_path, work):
+    given = [next(iter(contents(gallery))), "red"] if work == "caption" else ["red", "--webhook", "http://127.0.0.1/"]
+    command = (work, *given, "--gallery")
+    for point in kill_points(work, 3, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        assert len(sql(path, f"SELECT * FROM {work}s")) == len(dico_edge.audit(path))
 
 
 @pytest.mark.parametrize("room", [20_000, 120_000, 300_000, 600_000])

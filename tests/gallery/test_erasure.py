@@ -23,7 +23,7 @@ def test_a_byte_search_finds_neither_vector_thumbnail_nor_caption(cli, search, g
         dico_edge.caption(hit.id, "the one with the zebra hat", gallery)
         stored = contents(gallery)
         _, _, vector, pictures = stored.pop(hit.id)
-        scanned = reader.scan_rows([reader.find(hit.id)["key"]])[0].tobytes()
+        scanned = reader.scan().snapshot.vectors[list(contents(gallery)).index(hit.id)].tobytes()
         others = b"".join(picture for *_, kept in stored.values() for picture in kept)
         traces = {piece for data in (vector, scanned, *pictures) for piece in pieces(data) if piece not in others}
         traces.add(b"zebra hat")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import dico_edge
 from dico_edge import DicoError
-from dico_edge.gallery import erasure
+from dico_edge.gallery.records import Pictures
 from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.score import unit
 from tests.support.galleries import contents, made_up
@@ -36,10 +36,10 @@ def test_the_store_behaves_like_a_dictionary_that_remembers_erasures(model, step
                     if not {name, record.id} & erased:
                         expected.setdefault(record.id, record)
             elif action == "erase one" and (sighting := f"{name}-{number}") in expected:
-                erasure.erase(writer, erasure.select(writer, ids=[sighting]), {})
+                writer.eraser.erase(writer.eraser.with_ids([sighting]), {})
                 erased.add(expected.pop(sighting).id)
             elif action == "erase source" and any(sighting[0] == name for sighting in expected):
-                erasure.erase(writer, erasure.select(writer, camera=name), {})
+                writer.eraser.erase(writer.eraser.on_camera(name), {})
                 expected = {sighting: record for sighting, record in expected.items() if sighting[0] != name}
                 erased.add(name)
             elif action == "repair":
@@ -47,11 +47,11 @@ def test_the_store_behaves_like_a_dictionary_that_remembers_erasures(model, step
             elif action == "torn tail":
                 for file in writer.path.glob("*-*.[ib]*"):
                     file.write_bytes(file.read_bytes() + b"x" * (7 * number))
-            snapshot = reader.index.snapshot()
-            assert [reader.find(sighting)["key"] for sighting in expected] == snapshot.rows["key"].tolist()
+            snapshot = reader.scan().snapshot
+            assert [reader.sightings.get(sighting).key for sighting in expected] == snapshot.rows["key"].tolist()
             for record, scanned in zip(expected.values(), snapshot.vectors, strict=True):
                 assert np.vdot(unit(scanned), record.embedding.vectors) > 0.999
-                assert reader.pictures(record.id) == [record.context, *record.crops]
+                assert reader.sightings.pictures(record.id) == Pictures(record.context, record.crops)
 
 
 @pytest.mark.parametrize("pattern", ["vectors-*", "rows-*"])
@@ -79,6 +79,6 @@ def test_damage_to_the_database_is_named(gallery, harm):
 
 def test_a_newer_format_is_refused_by_name(gallery):
     with closing(sqlite3.connect(gallery / "gallery.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    with pytest.raises(DicoError, match=r"has format 2.*Upgrade"):
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(DicoError, match=r"has format 99.*Upgrade"):
         dico_edge.info(gallery)

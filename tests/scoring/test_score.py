@@ -3,7 +3,7 @@ import pytest
 
 from dico_edge.scoring.metrics import query_metrics, summarise
 from dico_edge.scoring.score import Embeddings, combine, level_scores, slot_cosine, unit
-from dico_edge.scoring.strength import rates, strengths
+from dico_edge.scoring.strength import STARTER_STRENGTH, fit_strength, rates, strengths
 
 
 def test_metrics_match_a_ranking_worked_out_on_paper():
@@ -44,3 +44,20 @@ def test_a_brief_description_needs_less_evidence():
     fitted = {"text": [2.5, 2.0, 1.0], "brevity": [0.5]}  # The evidence is 0.2 / 0.1.
     found = [strengths("text", query, person, descriptions, fitted, words).item() for words in (3, 6, 9, 30)]
     assert found == pytest.approx([0.5, 0.5, 1 / (1 + np.exp(0.5)), 1 / (1 + np.e)])
+
+
+def test_fitted_strength_tells_the_present_from_the_absent_on_people_it_never_saw():
+    random = np.random.default_rng(0)
+    descriptions, ids = unit(random.normal(size=(128, 64))), np.arange(120) // 3
+
+    def people():
+        looks = random.normal(size=(40, 64))[ids]
+        return unit(looks + 0.5 * random.normal(size=looks.shape)), unit(looks + 0.5 * random.normal(size=looks.shape))
+
+    fitted = fit_strength(*people(), ids, ids, descriptions)
+    texts, images = people()
+    assert fitted["text"] != STARTER_STRENGTH["text"] and fitted["picture"] != STARTER_STRENGTH["picture"]
+    for kind in ("text", "picture"):
+        present, absent = rates(strengths(kind, texts, images, descriptions, fitted), ids[:, None] == ids, 0.5)
+        assert present > 0.95 and absent > 0.95
+    assert fit_strength(texts[:2], images[:2], ids[:2], ids[:2], descriptions)["text"] == STARTER_STRENGTH["text"]

@@ -10,9 +10,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 import dico_edge
-from dico_edge.api.galleries import open_search
+from dico_edge.api.loading import open_search
 from dico_edge.server.app import make_app
 from tests.support import drawn
+from tests.support.galleries import sql
 
 RED_BLUE, TOKEN = drawn.describe(drawn.RED_BLUE), "a token; of some length"
 
@@ -136,3 +137,50 @@ def test_twenty_clients_search_for_a_minute_during_indexing(serve, index, galler
     assert min(searches) > 0 and indexer.result() > 3
     assert httpx.get(f"{server.address}/api/status").json()["sightings"] > 8
     assert memory[-1] < 1.1 * memory[len(memory) // 3]
+
+
+def test_a_caption_can_be_taken_back(client, gallery):
+    path = f"/api/sightings/{client.get('/api/search?q=red').json()['hits'][0]['id']}/captions"
+    for text in ("a  red top", "a hat"):
+        client.post(path, json={"text": text})
+    assert client.delete(path, params={"text": "a red top"}).json() == ["a hat"]
+    assert dico_edge.info(gallery)["captions"] == 1 and dico_edge.audit()[-1]["action"] == "uncaption"
+
+
+def test_the_page_is_given_the_cause_and_no_flag(client, gallery):
+    late = client.get("/api/search", params={"q": "red", "since": "2026-03-12", "until": "2026-03-11"}).json()
+    assert late == {"detail": "The period's start, 2026-03-12, is later than its end, 2026-03-11."}
+    sql(gallery, "UPDATE meta SET value = json_set(value, '$.fingerprint', 'other') WHERE name = 'model'")
+    detail = client.get("/api/search?q=red").json()["detail"]
+    assert "another model" in detail and "--" not in detail
+
+
+def test_every_answer_has_a_schema_that_holds_all_its_keys(client):
+    described = client.get("/openapi.json").json()
+
+    def unknown_keys(value, schema):
+        if "$ref" in schema:
+            schema = described["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        if "anyOf" in schema:
+            return min((unknown_keys(value, each) for each in schema["anyOf"] if each.get("type") != "null"), key=len)
+        if isinstance(value, list):
+            return [key for inner in value for key in unknown_keys(inner, schema.get("items", {}))]
+        found = []
+        for key, inner in value.items() if isinstance(value, dict) else ():
+            kind = schema.get("properties", {}).get(key) or schema.get("additionalProperties")
+            found += unknown_keys(inner, kind) if isinstance(kind, dict) else [key]
+        return found
+
+    sighting, checked = client.get("/api/search?q=red&camera=gate").json()["hits"][0]["id"], 0
+    for path, methods in described["paths"].items():
+        for method, route in methods.items():
+            if "204" in route["responses"]:
+                continue
+            ((kind, content),) = route["responses"]["200"]["content"].items()
+            assert content["schema"], path
+            if method == "get":
+                answer = client.get(path.format(sighting=sighting), params={"q": RED_BLUE, "explain": True})
+                assert answer.raise_for_status().headers["content-type"].startswith(kind)
+                assert kind != "application/json" or unknown_keys(answer.json(), content["schema"]) == []
+                checked += 1
+    assert checked >= 8

@@ -1,7 +1,6 @@
 """Holding a gallery to the expected.tsv that comes with the awkward files."""
 
 import csv
-import json
 import os
 
 import numpy as np
@@ -20,8 +19,8 @@ PARTS |= {"starts_mid_gop": ((1.4, 2.4), 1.0), "raw_no_rate": ((0.0,), 0)}
 
 
 def _seen(gallery, path):
-    rows = gallery.db.rows("SELECT s.* FROM sightings s JOIN sources o ON o.id = source WHERE o.path = ?", bytes(path))
-    return [(np.array(json.loads(row["path"])), from_jpeg(gallery.pictures(row["id"])[0])) for row in rows]
+    found = [seen for seen in gallery.sightings if seen.source.path == str(path)]
+    return [(np.array(seen.path), from_jpeg(gallery.sightings.pictures(seen.id).frame)) for seen in found]
 
 
 def _boxes(seen, time):

@@ -1,38 +1,52 @@
-"""Run dico-edge and die part of the way: python -m tests.support.crashing kill|fill N ARGUMENTS...
+"""Run dico-edge and die part of the way: python -m tests.support.crashing MODE POINT ARGUMENTS...
 
-`kill` sends SIGKILL at the N-th line run in the modules that write, and with N = 0 prints how many there are.
-`fill` lets no file grow past N bytes, as on a full disk.
+`count` ends by printing how many lines ran in each module that writes. `kill` takes a point such as sources:12, and
+sends SIGKILL at the twelfth line run in that module. `fill` lets no file grow past POINT bytes, as on a full disk.
 """
 
 import atexit
+import json
 import os
+import re
 import resource
 import signal
 import sys
+from collections import Counter
+from pathlib import Path
 
+from dico_edge import gallery
 from dico_edge.cli import main
-from dico_edge.gallery import file_scan
+from dico_edge.indexing import file_scan, intake
 
 COMMIT_SECONDS = 2.0
-WRITERS = tuple(f"gallery/{name}.py" for name in ("store", "sources", "scan_index", "erasure", "intake"))
-lines = 0
+_WRITES = re.compile(r"db\.(run|insert|update|set|changing)\(|connection\.execute\(")
+# Found by what they do, so that a new writer, or one that moves, is still killed.
+WRITERS = {
+    str(path): path.stem for path in Path(gallery.__file__).parent.glob("*.py") if _WRITES.search(path.read_text())
+}
+WRITERS[intake.__file__] = "intake"  # It decides what one transaction holds.
 
 
-def count(frame, event, _):
-    global lines
-    if not frame.f_code.co_filename.endswith(WRITERS):
-        return None
-    lines += event == "line"
-    if lines == limit > 0:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return count
+def trace(point):
+    lines = Counter()
+
+    def count(frame, event, _):
+        if (module := WRITERS.get(frame.f_code.co_filename)) is None:
+            return None
+        lines[module] += event == "line"
+        if f"{module}:{lines[module]}" == point:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return count
+
+    atexit.register(lambda: print(json.dumps(lines)))
+    sys.settrace(count)
 
 
 if __name__ == "__main__":
-    file_scan.COMMIT_SECONDS, limit = COMMIT_SECONDS, int(sys.argv[2])
-    if sys.argv[1] == "fill":
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    mode, point, *arguments = sys.argv[1:]
+    file_scan.COMMIT_SECONDS = COMMIT_SECONDS
+    if mode == "fill":
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(point), int(point)))
     else:
-        atexit.register(lambda: print(lines))
-        sys.settrace(count)
-    main(sys.argv[3:])
+        trace(point)
+    main(arguments)

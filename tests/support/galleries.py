@@ -1,21 +1,41 @@
 """Looking inside galleries, and filling them without footage."""
 
+import sqlite3
+from contextlib import closing
+from typing import NamedTuple
+
 import numpy as np
 
 from dico_edge.footage.labels import Labels
-from dico_edge.gallery import sources
-from dico_edge.gallery.records import Batch, Record
+from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.score import Embeddings, unit
+
+
+class Stored(NamedTuple):
+    path: list
+    view: list
+    vector: bytes
+    pictures: list
+
+
+def sql(path, statement, *values):
+    """Go behind the store's back, to see or to set what it hides."""
+    with closing(sqlite3.connect(path / "gallery.sqlite")) as connection, connection:
+        return connection.execute(statement, values).fetchall()
 
 
 def contents(path):
     """Everything that a rerun must reproduce, by sighting id."""
     with Gallery(path) as gallery:
         gallery.verify()
-        rows = gallery.db.rows("SELECT * FROM sightings JOIN vectors USING (key) ORDER BY key")
-        assert gallery.index.snapshot().rows["key"].tolist() == [row["key"] for row in rows]
-        return {row["id"]: (row["path"], row["view"], row["data"], gallery.pictures(row["id"])) for row in rows}
+        vectors = dict(sql(path, "SELECT key, data FROM vectors WHERE fingerprint = ?", gallery.model["fingerprint"]))
+        assert gallery.scan().snapshot.rows["key"].tolist() == sorted(vectors)
+        found = {}
+        for seen in gallery.sightings:
+            pictures = gallery.sightings.pictures(seen.id)
+            found[seen.id] = Stored(seen.path, seen.view, vectors[seen.key], [pictures.frame, *pictures.crops])
+        return found
 
 
 def all_bytes(path):
@@ -33,10 +53,6 @@ def made_up(gallery, name, count, seed=0, camera="gate", recorded=None, zone="UT
         path = [[10.0 * number + step, 0.1, 0.1, 0.3, 0.9] for step in (0, 2)]
         records.append(Record(f"{name}-{number}", path, path[0], random.bytes(900), [random.bytes(700)], embedding))
     labels = Labels(camera, "flag", recorded, recorded and "flag", zone)
-    sources.commit(
-        gallery,
-        sources.Origin(name, f"/{name}.mp4", 1, "{}"),
-        labels,
-        Batch("video", records, 10.0 * (first + count), True),
-    )
+    batch = Batch("video", records, 10.0 * (first + count), True)
+    gallery.sources.commit(Origin(name, f"/{name}.mp4", 1, {}), labels, batch)
     return records

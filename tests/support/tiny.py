@@ -8,7 +8,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from dico_edge.runtime.bundle import DetectorSpec
+from dico_edge.runtime.manifest import DetectorSpec
 from tests.support.drawn import COLOURS
 
 SETTINGS = {"height": 64, "width": 32, "slots": 4, "blocks": 2, "block_width": 16, "prototypes": 8, "steps": 2}

@@ -1,22 +1,12 @@
-"""One function for each command. Each imports what it needs when it is called, so that a search starts quickly."""
+"""One function for each command, in a file for each kind of work."""
 
-from dico_edge.api.galleries import (
-    IndexReport,
-    NothingRead,
-    alert,
-    audit,
-    caption,
-    dataset,
-    forget,
-    index,
-    info,
-    repair,
-    retention,
-    search,
-    serve,
-    watch,
-)
-from dico_edge.api.models import bench, doctor, evaluate, export, inspect, train
+from dico_edge.api.exporting import export
+from dico_edge.api.galleries import alert, audit, caption, dataset, forget, info, repair, retention
+from dico_edge.api.indexing import index, watch
+from dico_edge.api.machine import bench, doctor
+from dico_edge.api.searching import search, serve
+from dico_edge.api.training import evaluate, inspect, train
+from dico_edge.indexing.results import IndexReport, NothingRead
 
 __all__ = [
     "IndexReport",

@@ -8,7 +8,7 @@ class DicoError(Exception):
 
     Args:
         cause: What went wrong.
-        remedy: What to do about it, as whole sentences.
+        remedy: What to do about it, as whole sentences. It may name commands and flags, and the server leaves it out.
     """
 
     def __init__(self, cause: object = "", remedy: str = "") -> None:
@@ -17,7 +17,12 @@ class DicoError(Exception):
 
 
 class UsageError(DicoError):
-    """The request itself is wrong; the command line exits with 2."""
+    """The request itself is wrong; the command line exits with 2.
+
+    Args:
+        cause: What is wrong with it.
+        remedy: What to do about it, as whole sentences.
+    """
 
 
 def require(extra: str, *modules: str) -> None:
@@ -25,6 +30,10 @@ def require(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise DicoError(f"{module} is not installed", f"In the project's folder run: pip install '.[{extra}]'")
+
+
+def require_training(*modules: str) -> None:
+    require("train", "torch", "transformers", "timm", "safetensors", *modules)
 
 
 def check_format(kind: str, where: object, found: object, known: int) -> None:

@@ -25,5 +25,10 @@ def span(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
 
 
+def hundredths(share: float) -> str:
+    """Rounded down, so that what falls short of a threshold is never shown as reaching it."""
+    return f"{int(100 * share + 1e-6) / 100:.2f}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -13,7 +13,7 @@ from dico_edge.calib.net import Net
 from dico_edge.imaging.boxes import iou
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.backends.base import Arrays
-from dico_edge.runtime.bundle import DetectorSpec
+from dico_edge.runtime.manifest import DetectorSpec
 
 log = logging.getLogger(__name__)
 LEAST_AGREEMENT = 0.98

@@ -18,7 +18,7 @@ from dico_edge.footage.discovery import discover
 from dico_edge.footage.media import open_media
 from dico_edge.footage.tracks import cut_out
 from dico_edge.footage.video import Converter, Video
-from dico_edge.imaging.pictures import Still, Unreadable, read_picture
+from dico_edge.imaging.pictures import Still, Unreadable, is_crop, read_picture
 from dico_edge.imaging.resizing import resize, shrink_to
 from dico_edge.scoring.descriptions import descriptions
 
@@ -28,7 +28,6 @@ CALIBRATION_CROPS, CALIBRATION_TEXTS, GATE_CROPS, GATE_TEXTS = 96, 128, 192, 128
 FRAMES, CROPS_A_FRAME = 60, 4
 CALIBRATION_SHARE = 0.4  # The start of each recording calibrates and the rest judges, so they show other moments.
 LEAST_CROPS = 32
-_CROP_SHAPE = 1.3  # A still at least this much taller than wide is a person crop already.
 
 
 @dataclass
@@ -46,6 +45,13 @@ class Material:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class _Sample:
+    pixels: np.ndarray
+    calibrates: bool  # Otherwise it judges.
+    is_crop: bool
+
+
 def _evenly(items: Sequence[T], count: int) -> list[T]:
     return [items[index * len(items) // min(count, len(items))] for index in range(min(count, len(items)))]
 
@@ -59,10 +65,11 @@ def gather(
     held_out = spread([example for example in examples if example.split == "val"], GATE_CROPS)
     training = _evenly([example for example in examples if example.split == "train"], CALIBRATION_CROPS)
     calibration.crops = [resize(read_picture(example.image), *crop_size) for example in training]
-    for calibrates, picture, is_crop in _pictures([path for path in paths if not find_list(path)]):
-        part = calibration if calibrates else gate
-        if is_crop or find_people is None:
-            crops = [picture] if is_crop else []
+    for sample in _pictures([path for path in paths if not find_list(path)]):
+        part = calibration if sample.calibrates else gate
+        picture = sample.pixels
+        if sample.is_crop or find_people is None:
+            crops = [picture] if sample.is_crop else []
         else:
             part.frames.append(shrink_to(picture, 640))
             crops = [cut_out(picture, box) for box in _evenly(list(find_people(part.frames[-1])), CROPS_A_FRAME)]
@@ -72,10 +79,8 @@ def gather(
     calibration.texts += built_in[len(calibration.texts) : CALIBRATION_TEXTS]
     calibration.crops = _evenly(calibration.crops, CALIBRATION_CROPS)
     if held_out:
-        gate.crops, gate.texts = (
-            [resize(read_picture(item.image), *crop_size) for item in held_out],
-            captions_of(held_out),
-        )
+        gate.crops = [resize(read_picture(item.image), *crop_size) for item in held_out]
+        gate.texts = captions_of(held_out)
     else:
         gate.crops, gate.texts = _evenly(gate.crops, GATE_CROPS), built_in[CALIBRATION_TEXTS:]
     if not gate.crops and len(calibration.crops) > 1:
@@ -89,8 +94,8 @@ def gather(
     return Material(calibration, gate, held_out, _doubts(calibration.crops, gate.crops))
 
 
-def _pictures(paths: Sequence[Path]) -> Iterator[tuple[bool, np.ndarray, bool]]:
-    """(whether it calibrates, pixels, whether it is a crop) for a bounded, even sample of the files."""
+def _pictures(paths: Sequence[Path]) -> Iterator[_Sample]:
+    """A bounded, even sample of the files."""
     files = _evenly([item.path for item in discover(paths) if not item.problem], CALIBRATION_CROPS + GATE_CROPS)
     progress, scenes = Progress("Reading calibration data", len(files), "files"), 0
     for index, path in enumerate(files):
@@ -99,16 +104,16 @@ def _pictures(paths: Sequence[Path]) -> Iterator[tuple[bool, np.ndarray, bool]]:
         try:
             media = open_media(path)
             if isinstance(media, Still):
-                is_crop = media.pixels.shape[0] >= _CROP_SHAPE * media.pixels.shape[1]
-                if is_crop or quota > 0:
-                    scenes += not is_crop
-                    yield early, media.pixels, is_crop
+                if is_crop(media.pixels) or quota > 0:
+                    scenes += not is_crop(media.pixels)
+                    yield _Sample(media.pixels, calibrates=early, is_crop=is_crop(media.pixels))
             else:
                 media.close()
                 for share in (np.arange(quota) + 0.5) / max(quota, 1):
                     scenes += 1
                     if (pixels := _frame_at(path, share * (media.declared_seconds or 10.0))) is not None:
-                        yield early if quota == 1 else share < CALIBRATION_SHARE, pixels, False
+                        calibrates = early if quota == 1 else share < CALIBRATION_SHARE
+                        yield _Sample(pixels, calibrates=calibrates, is_crop=False)
         except Unreadable as error:
             log.warning("Not calibrating on %s: %s.", path, error)
         progress.advance(1)

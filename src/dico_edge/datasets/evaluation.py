@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example
 from dico_edge.imaging.pictures import read_picture
-from dico_edge.runtime.model import Encoder
-from dico_edge.scoring.metrics import query_metrics, summarise
+from dico_edge.runtime.model import Encoder, GraphUse
+from dico_edge.scoring.metrics import Metrics, query_metrics, summarise
 from dico_edge.scoring.score import LEVELS, SHORTLIST, Embeddings, combine, level_scores, slot_cosine
 
 GLOBAL_ONLY = (1.0, 0.0, 0.0)
@@ -18,6 +17,22 @@ _WEIGHT_CHOICES = [GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
     (1.0, slot * weight, block * weight) for weight in (0.1, 0.3, 1.0) for slot, block in ((1, 1), (1, 0), (0, 1))
 ]
 _QUERY_BATCH = 1024
+
+
+class Evaluation(Metrics, total=False):
+    """The overall figures, and what they were measured on."""
+
+    images: int
+    captions: int
+    identities: int
+    levels: dict[str, Metrics]  # Each level by itself.
+    verdict: str
+    score_weights: list[float]  # These three come with slots.
+    slot_cosine: float
+    shortlist_r1: float
+    split: str
+    runtime: dict[str, GraphUse]
+    baseline: Metrics
 
 
 def captions_of(examples: Sequence[Example]) -> list[str]:
@@ -64,10 +79,10 @@ class Retrieval:
         ]
         return np.concatenate(parts, axis=1)
 
-    def metrics(self, weights: Sequence[float]) -> dict[str, float]:
+    def metrics(self, weights: Sequence[float]) -> Metrics:
         return summarise(self.per_query(weights)[0])
 
-    def fit_weights(self) -> tuple[list[float], dict[str, float]]:
+    def fit_weights(self) -> tuple[list[float], Metrics]:
         """The weights with the best mAP, of those whose R@1 is no worse than the global level's."""
         choices = _WEIGHT_CHOICES if self.images.slots is not None else [GLOBAL_ONLY]
         results = [summarise(rows) for rows in self.per_query(*choices)]
@@ -85,23 +100,25 @@ class Retrieval:
             right += int((self.image_ids[best] == ids).sum())
         return round(100 * right / len(self.texts), 3)
 
-    def report(self, weights: Sequence[float]) -> dict[str, Any]:
-        sizes = {"images": len(self.images), "captions": len(self.texts), "identities": len(set(self.image_ids))}
-        if self.images.slots is None:
-            overall = self.metrics(weights)
-            return overall | sizes | {"levels": {"global": overall}, "verdict": "This model has no slots."}
-        combined, *alone = self.per_query(weights, *np.eye(3))
-        return (
-            summarise(combined)
-            | sizes
-            | {
-                "levels": {level: summarise(rows) for level, rows in zip(LEVELS, alone, strict=True)},
-                "score_weights": list(weights),
-                "slot_cosine": round(slot_cosine(self.images.slots), 3),
-                "shortlist_r1": self.shortlist_r1(weights),
-                "verdict": self.verdict(combined, alone[0], "the global level alone"),
-            }
+    def report(self, weights: Sequence[float]) -> Evaluation:
+        combined = self.per_query(weights)[0]
+        report = Evaluation(
+            **summarise(combined),
+            images=len(self.images),
+            captions=len(self.texts),
+            identities=len(set(self.image_ids)),
         )
+        if self.images.slots is None:
+            report["levels"] = {"global": summarise(combined)}
+            report["verdict"] = "This model has no slots."
+            return report
+        alone = dict(zip(LEVELS, self.per_query(*np.eye(3)), strict=True))
+        report["levels"] = {level: summarise(rows) for level, rows in alone.items()}
+        report["score_weights"] = list(weights)
+        report["slot_cosine"] = round(slot_cosine(self.images.slots), 3)
+        report["shortlist_r1"] = self.shortlist_r1(weights)
+        report["verdict"] = self.verdict(combined, alone["global"], "the global level alone")
+        return report
 
     def verdict(self, ours: np.ndarray, theirs: np.ndarray, rival: str) -> str:
         """Whether the slots helped, by more than twice the standard error over identities."""

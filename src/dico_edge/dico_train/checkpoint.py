@@ -1,6 +1,7 @@
 """The checkpoint format: a folder with config.json, tokenizer.json and model.safetensors."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from dico_edge.base.errors import DicoError, check_format
 from dico_edge.base.files import PathLike, new_file, read_json, write_file, write_json
 from dico_edge.dico_train.backbones import empty_backbone
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import Settings, from_stored
 from dico_edge.runtime.tokenizer import Tokenizer
 from dico_edge.scoring.strength import STARTER_STRENGTH
 
@@ -28,7 +29,7 @@ class Fitted:
     epoch: int = 0
     score_weights: list[float] = field(default_factory=lambda: [1.0, 0.0, 0.0])
     strength: dict[str, list[float]] = field(default_factory=STARTER_STRENGTH.copy)
-    validation: dict[str, float] = field(default_factory=dict)
+    validation: Mapping[str, Any] = field(default_factory=dict)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
@@ -76,7 +77,7 @@ def load_checkpoint(path: PathLike, settings: Settings | None = None) -> tuple[D
     """Needs no data set, network or pickle. `settings` replaces the stored ones, for further training."""
     folder = Path(path)
     config = read_config(folder)
-    settings = settings or Settings(**config["settings"])
+    settings = settings or from_stored(config["settings"])
     tensors, facts = read_tensors(folder / WEIGHTS)
     tokenizer = Tokenizer((folder / TOKENIZER).read_text("utf-8"), config["text_length"], config["pad_id"])
     model = Dico(empty_backbone(config["backbone"], settings), tokenizer, settings)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example, spread
 from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.results import Inspection
 from dico_edge.dico_train.slots import Reader, Refined
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.imaging.resizing import lit, resize
@@ -92,7 +92,7 @@ def _prototypes(use: np.ndarray) -> Figure:
 
 
 @torch.no_grad()
-def inspect_model(model: Dico, examples: Sequence[Example], out: Path) -> dict[str, Any]:
+def inspect_model(model: Dico, examples: Sequence[Example], out: Path) -> Inspection:
     if model.concepts is None:
         raise DicoError("This checkpoint was trained with --no-slots, so it has no slots to inspect.")
     chosen = spread(examples, IMAGES)

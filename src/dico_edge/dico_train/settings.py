@@ -4,7 +4,7 @@ import difflib
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +82,38 @@ class Settings:
             raise UsageError("With frozen = true, no adapter and no slots there is nothing to train.")
 
 
-MODEL_SETTINGS = [field.name for field in fields(Settings)][: [f.name for f in fields(Settings)].index("global_loss")]
+# The settings that shape the model, in the order in which a bundle's fingerprint has always read them.
+_FIRST_SHAPE = (
+    "height",
+    "width",
+    "stride",
+    "letterbox",
+    "adapter",
+    "slots",
+    "blocks",
+    "block_width",
+    "prototypes",
+    "steps",
+    "aligned",
+    "bands",
+    "anchored",
+    "prototype_residual",
+)
+# Each such setting since format 1, with the value that behaves as a model did before there was a choice.
+LATER_SHAPE: dict[str, Any] = {}
+MODEL_SETTINGS = ("backbone", *_FIRST_SHAPE, *LATER_SHAPE)
+
+
+def from_stored(stored: Mapping[str, Any]) -> Settings:
+    return Settings(**{**LATER_SHAPE, **stored})
+
+
+def shape_of(settings: Settings) -> list[Any]:
+    """For a fingerprint. A later setting counts only where it is used, so that no earlier fingerprint changes."""
+    later = [[name, getattr(settings, name)] for name, old in LATER_SHAPE.items() if getattr(settings, name) != old]
+    return [getattr(settings, name) for name in _FIRST_SHAPE] + later
+
+
 PRESETS = {
     "edge": Settings(),
     "paper": Settings(

@@ -4,10 +4,11 @@ import logging
 import math
 import shutil
 import tempfile
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -24,7 +25,8 @@ from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings
+from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
+from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
 from dico_edge.scoring.descriptions import descriptions
 from dico_edge.scoring.score import slot_cosine
 from dico_edge.scoring.strength import fit_strength
@@ -36,10 +38,10 @@ _MAY_CHANGE = ("epochs", "workers", "gradient_checkpointing", "mixed_precision")
 
 
 def stored_settings(folder: Path) -> Settings:
-    return Settings(**checkpoint.read_config(folder)["settings"])
+    return from_stored(checkpoint.read_config(folder)["settings"])
 
 
-def _check_unchanged(settings: Settings, folder: Path, names: list[str], flag: str) -> None:
+def _check_unchanged(settings: Settings, folder: Path, names: Iterable[str], flag: str) -> None:
     stored = stored_settings(folder)
     for name in names:
         if getattr(settings, name) != getattr(stored, name):
@@ -65,7 +67,7 @@ def can_resume(out: Path) -> bool:
 
 def train(
     examples: list[Example], out: Path, settings: Settings, resume: bool, start_from: Path | None
-) -> dict[str, Any]:
+) -> TrainingResult:
     """The test split is never read."""
     if not resume and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DicoError(f"{out} is not empty. Add --resume to carry on a run there, or choose another --out.")
@@ -90,7 +92,8 @@ def train(
             if rank() == 0:
                 run.finish_epoch()
             wait_for_all()
-        return {"checkpoint": str(out), "best": asdict(run.best), "history": run.history, "rank": rank()}
+        best = cast(BestEpoch, asdict(run.best))
+        return TrainingResult(checkpoint=str(out), best=best, history=run.history, rank=rank())
 
 
 class _Run:
@@ -105,7 +108,7 @@ class _Run:
         self.data_key = key_of([(item.image.name, item.identity, item.captions) for item in training + held_out])
         self.learner = Learner(model, self.schedule.identities, self.schedule.steps * settings.epochs)
         self.epoch, self.best = 0, Fitted()
-        self.history: list[dict[str, float]] = []
+        self.history: list[EpochFigures] = []
         if rank() == 0:
             sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
             log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
@@ -118,7 +121,7 @@ class _Run:
         self._stack = stack
         self._board: Any = None
 
-    def _chart(self, group: str, values: dict[str, float], step: int) -> None:
+    def _chart(self, group: str, values: Mapping[str, object], step: int) -> None:
         if rank() == 0:
             if self._board is None:
                 from torch.utils.tensorboard import SummaryWriter
@@ -173,9 +176,11 @@ class _Run:
         count = len(texts) - len(descriptions())
         retrieval = Retrieval.of(self.held_out, texts[:count], images)
         weights, metrics = retrieval.fit_weights()
-        figures = metrics | ({} if images.slots is None else {"slot_cosine": round(slot_cosine(images.slots), 3)})
-        self.history.append({"epoch": self.epoch} | figures)
-        self._chart("validation", figures, self.epoch)
+        figures = EpochFigures(epoch=self.epoch, **metrics)
+        if images.slots is not None:
+            figures["slot_cosine"] = round(slot_cosine(images.slots), 3)
+        self.history.append(figures)
+        self._chart("validation", {name: value for name, value in figures.items() if name != "epoch"}, self.epoch)
         better = not self.best.validation or metrics["map"] >= self.best.validation["map"]
         log.info(
             "Epoch %d: validation R@1 %.2f, mAP %.2f%s.",

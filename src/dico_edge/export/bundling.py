@@ -16,7 +16,7 @@ from dico_edge.calib.net import Net
 from dico_edge.datasets.evaluation import embed_texts
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import MODEL_SETTINGS
+from dico_edge.dico_train.settings import shape_of
 from dico_edge.export.half import to_half
 from dico_edge.export.int8 import quantize
 from dico_edge.export.references import reference_crops, reference_frames
@@ -24,7 +24,7 @@ from dico_edge.export.tracing import ImageGraph, TextGraph, answers, trace
 from dico_edge.runtime import reference
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
-from dico_edge.runtime.bundle import MANIFEST, REFERENCES, TOKENIZER, DetectorSpec, Graph, Manifest
+from dico_edge.runtime.manifest import MANIFEST, REFERENCES, TOKENIZER, DetectorSpec, Graph, Manifest
 from dico_edge.scoring.descriptions import descriptions
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def fingerprint(model: Dico) -> str:
     digest = hashlib.sha256(model.tokenizer.definition.encode())
     for _, tensor in sorted(model.state_dict().items()):
         digest.update(tensor.contiguous().numpy())
-    return key_of(digest.hexdigest(), [getattr(model.settings, name) for name in MODEL_SETTINGS if name != "backbone"])
+    return key_of(digest.hexdigest(), shape_of(model.settings))
 
 
 def check_destination(out: Path) -> None:

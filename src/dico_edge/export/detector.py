@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import Normalise, downloading
-from dico_edge.runtime.bundle import DetectorSpec
+from dico_edge.runtime.manifest import DetectorSpec
 
 STARTER_DETECTOR = "facebook/detr-resnet-50"
 _PERSON = ("person", "people", "pedestrian", "human")

@@ -97,7 +97,7 @@ class Labeller:
         warnings = []
         stated = read_name(item.path, self._pattern) if self._pattern else None
         if self._pattern and not stated:
-            warnings.append("the name does not fit --name-pattern")
+            warnings.append("the name does not fit the name pattern")
         evidence = {
             "flag": self._flags,
             "sidecar": self._sidecar.get(self._row_key(item.path) or ()),
@@ -120,7 +120,7 @@ class Labeller:
     def _localised(self, naive: datetime, item: Found, metadata: datetime | None, warnings: list[str]) -> datetime:
         moments = instants(naive, self.zone)
         if not moments:
-            warnings.append(f"{naive} does not exist in {self.zone}, whose clocks went forward: check --timezone")
+            warnings.append(f"{naive} does not exist in {self.zone}, whose clocks went forward: check the time zone")
             return naive.replace(tzinfo=self.zone)
         if len(moments) == 2:
             # A recorder closes a file soon after it opens it, which tells the two apart.

@@ -1,58 +1,25 @@
 """From one source's frames to finished tracks: gate, detect, track."""
 
-import base64
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
-from dico_edge.base.errors import UsageError
 from dico_edge.footage.detection import WHOLE, Detections, Look, detect, look_at
-from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.frames import Frame
 from dico_edge.footage.motion import MotionGate
+from dico_edge.footage.resume_points import ResumePoint
+from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
 from dico_edge.footage.tracking import Tracker
 from dico_edge.footage.tracks import Track, View, context_jpeg, crop_jpeg
 from dico_edge.imaging import boxes as geometry
 from dico_edge.runtime.model import Model
-from dico_edge.runtime.selection import DETECTOR_SIDES
 
 BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
-GREY_SHARE = 0.25  # Of a source's frames, before it is flagged.
 LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
 # The whole frame is detected on at least this often, in seconds, in case the detector missed somebody who is still.
 RECHECK_BUSY, RECHECK_EMPTY = 10.0, 60.0
-
-
-@dataclass(frozen=True)
-class ScanSettings:
-    fps: float = 3.0
-    detect_size: int = 640
-    crops: bool = False  # Each picture is one person already.
-
-    def __post_init__(self) -> None:
-        if not 0.01 <= self.fps <= 120:
-            raise UsageError(f"--fps must be between 0.01 and 120, not {self.fps:g}.")
-        if not 2 * DETECTOR_SIDES[0] <= self.detect_size <= DETECTOR_SIDES[1]:
-            raise UsageError(f"--detect-size must be between {2 * DETECTOR_SIDES[0]} and {DETECTOR_SIDES[1]}.")
-
-
-@dataclass
-class Tally:
-    time: float = -1.0  # Of the last frame.
-    seekable: bool = True
-    sampled: int = 0
-    detected: int = 0
-    grey: int = 0
-    last_whole: float | None = None  # When the whole frame was last detected on; None asks for it now.
-    gaps: list[Gap] = field(default_factory=list)
-
-    def colour_warnings(self) -> list[str]:
-        if self.grey <= GREY_SHARE * self.sampled:
-            return []
-        share = f" in {self.grey / self.sampled:.0%} of the frames" if self.grey < self.sampled else ""
-        return [f"no colour{share}, as at night: colour words cannot match there"]
 
 
 class Scanner:
@@ -126,23 +93,13 @@ class Scanner:
 
     def save(self) -> str:
         """All that is needed to carry on after the last frame, once the finished tracks have been taken."""
-        reference = self._gate.reference
-        state = {
-            "tally": asdict(self.tally),
-            "tracks": [asdict(track) for track in self._tracker.tracks],
-            "reference": None if reference is None else [reference.shape, reference.tobytes()],
-        }
-        return json.dumps(state, default=lambda data: base64.b64encode(data).decode())
+        return ResumePoint(self.tally, self._tracker.tracks, self._gate.reference).as_text()
 
     def restore(self, saved: str) -> None:
-        state, decode = json.loads(saved), base64.b64decode
-        self.tally = Tally(**state["tally"] | {"gaps": [Gap(*gap) for gap in state["tally"]["gaps"]]})
-        for track in state["tracks"]:
-            views = [View(**view | {"jpeg": decode(view["jpeg"])}) for view in track["views"]]
-            self._tracker.tracks.append(Track(**track | {"views": views, "context": decode(track["context"])}))
-        if state["reference"]:
-            shape, data = state["reference"]
-            self._gate.reference = np.frombuffer(decode(data), np.uint8).reshape(shape).copy()
+        point = ResumePoint.from_text(saved)
+        self.tally = point.tally
+        self._tracker.tracks = point.tracks
+        self._gate.reference = point.reference
 
 
 def scan(model: Model, frames: Sequence[tuple[Scanner, Frame]]) -> None:

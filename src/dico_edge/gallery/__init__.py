@@ -1,1 +1,1 @@
-"""Storing, searching and erasing sightings."""
+"""The store. All SQL is here: other packages call the methods of `store.Gallery` and get the values in `records`."""

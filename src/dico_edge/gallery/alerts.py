@@ -1,111 +1,73 @@
-"""Saved descriptions that call a webhook when a strong match appears."""
+"""Saved descriptions, and the queue of their matches."""
 
-import json
-import logging
-import threading
 import time
-import urllib.request
-from dataclasses import asdict
-from http.client import HTTPException
-from typing import Any
 from urllib.parse import urlsplit
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import printable
-from dico_edge.gallery.search import Query, Searcher, describe_sightings
-from dico_edge.gallery.store import Gallery
+from dico_edge.gallery.audit import AuditLog
+from dico_edge.gallery.database import Database
+from dico_edge.gallery.records import Alert, Delivery
+from dico_edge.gallery.sightings import Sightings
 from dico_edge.scoring.reading import check_query
-from dico_edge.scoring.strength import STRONG
-
-log = logging.getLogger(__name__)
-TRIES, TIMEOUT_SECONDS = 8, 5.0
 
 
-def _host(webhook: str) -> str:
+def host_of(webhook: str) -> str:
     """All that is ever shown of a webhook, whose path is often its secret."""
     return urlsplit(webhook).netloc
 
 
-def add_alert(gallery: Gallery, text: str, webhook: str) -> None:
-    check_query(text)
+def _check_webhook(webhook: str) -> None:
     try:
         parts = urlsplit(webhook)
     except ValueError:
         parts = urlsplit("")
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or not webhook.isascii():
-        raise UsageError("--webhook must be an http or https address, with no user or password before the host.")
-    with gallery.db.transaction():
-        gallery.db.run("INSERT OR IGNORE INTO alerts (text, webhook) VALUES (?, ?)", printable(text), webhook)
-        gallery.audit("alert", query=text, to=_host(webhook))
+        remedy = "--webhook must be an http or https address, with no user or password before the host."
+        raise UsageError("That is not a webhook's address", remedy)
 
 
-def remove_alert(gallery: Gallery, number: int) -> None:
-    if not gallery.db.run("DELETE FROM alerts WHERE id = ?", number).rowcount:
-        raise DicoError(f"There is no alert {number}. `dico-edge alert` lists them.")
-    gallery.audit("unalert", alert=number)
+class Alerts:
+    def __init__(self, db: Database, sightings: Sightings, audit: AuditLog) -> None:
+        self._db, self._sightings, self._audit = db, sightings, audit
 
+    def add(self, text: str, webhook: str) -> None:
+        check_query(text)
+        _check_webhook(webhook)
+        with self._db.transaction():
+            self._db.insert("alerts", "IGNORE", text=printable(text), webhook=webhook)
+            self._audit.record("alert", query=text, to=host_of(webhook))
 
-def list_alerts(gallery: Gallery) -> list[dict[str, Any]]:
-    return [{"id": row[0], "text": row[1], "host": _host(row[2])} for row in gallery.db.rows("SELECT * FROM alerts")]
+    def remove(self, number: int) -> None:
+        with self._db.transaction():
+            if not self._db.run("DELETE FROM alerts WHERE id = ?", number).rowcount:
+                raise DicoError(f"There is no alert {number}", "`dico-edge alert` lists them.")
+            self._audit.record("unalert", alert=number)
 
+    def saved(self) -> list[Alert]:
+        rows = self._db.rows("SELECT id, text, webhook FROM alerts ORDER BY id")
+        return [Alert(row["id"], row["text"], row["webhook"]) for row in rows]
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: Any) -> None:
-        """A sighting goes to the address that was given, and to no other."""
+    def queue(self, alert: Alert, key: int, *, score: float, strength: float) -> None:
+        """Once for each alert and sighting, and not at all if either has gone meanwhile."""
+        statement = """INSERT OR IGNORE INTO deliveries (alert, key, score, strength, due)
+                       SELECT alerts.id, key, ?, ?, 0 FROM alerts, sightings WHERE alerts.id = ? AND key = ?"""
+        self._db.run(statement, score, strength, alert.id, key)
 
+    def due(self, most: int) -> list[Delivery]:
+        with self._db.transaction(write=False):
+            statement = "SELECT alert, key, score, strength, tries FROM deliveries WHERE due <= ?"
+            rows = self._db.rows(statement, time.time())
+            keys = self._sightings.unexpired([row["key"] for row in rows])
+            sightings = self._sightings.with_keys(keys[:most])
+            alerts = {alert.id: alert for alert in self.saved()}
+        return [
+            Delivery(alerts[row["alert"]], sightings[row["key"]], row["score"], row["strength"], row["tries"])
+            for row in rows
+            if row["key"] in sightings
+        ][:most]
 
-class Alerter:
-    """Matches are queued in the gallery and sent from a thread, so a slow webhook holds up no camera."""
-
-    def __init__(self, searcher: Searcher) -> None:
-        self._searcher, self._gallery = searcher, searcher.galleries[0]
-        self._queries: dict[str, Query] = {}
-
-    def consider(self, keys: list[int]) -> None:
-        db = self._gallery.db
-        alerts = db.rows("SELECT id, text FROM alerts") if keys else []
-        if not alerts:
-            return
-        self._queries = {text: self._queries.get(text) or self._searcher.text_query(text) for _, text in alerts}
-        keys, stored = self._gallery.vectors(keys)
-        for alert, text in alerts if keys else ():
-            scores, strengths, _ = self._searcher.score(self._queries[text], stored)
-            for key, score, strength in zip(keys, scores.tolist(), strengths.tolist(), strict=True):
-                if strength >= STRONG:
-                    db.run(
-                        """INSERT OR IGNORE INTO deliveries (alert, key, score, strength, due)
-                           SELECT a.id, key, ?, ?, 0 FROM alerts a, sightings WHERE a.id = ? AND key = ?""",
-                        *(score, strength, alert, key),
-                    )
-
-    def deliver_until(self, stop: threading.Event) -> None:
-        while not stop.wait(0.5):
-            try:
-                self.deliver()
-            except DicoError as error:
-                log.warning("Alerts are held up: %s", error)
-
-    def deliver(self) -> None:
-        db = self._gallery.db
-        for row in db.rows("SELECT * FROM deliveries JOIN alerts ON id = alert WHERE due <= ? LIMIT 4", time.time()):
-            hit = describe_sightings(self._gallery, [row["key"]]).get(row["key"])
-            if hit is None:
-                continue
-            hit.score, hit.strength, hit.strong = round(row["score"], 5), round(row["strength"], 3), True
-            body = json.dumps({"alert": row["alert"], "query": row["text"], "hit": asdict(hit)}).encode()
-            headers = {"Content-Type": "application/json", "Idempotency-Key": f"{row['alert']}-{hit.id}"}
-            due = None
-            try:
-                request = urllib.request.Request(row["webhook"], body, headers)
-                urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT_SECONDS).close()
-                self._gallery.audit("export", kind="alert", to=_host(row["webhook"]), sightings=[hit.id])
-            except (OSError, HTTPException, ValueError) as error:
-                due = time.time() + 2 ** row["tries"] if row["tries"] + 1 < TRIES else None
-                outcome = "It will be tried again" if due else "It is given up"
-                log.warning("An alert to %s failed (%s). %s.", _host(row["webhook"]), type(error).__name__, outcome)
-            db.run(
-                "UPDATE deliveries SET due = ?, tries = tries + 1 WHERE alert = ? AND key = ?",
-                due,
-                row["alert"],
-                row["key"],
-            )
+    def record_try(self, delivery: Delivery, next_due: float | None) -> None:
+        """`next_due` is None once it has been sent or given up."""
+        statement = "UPDATE deliveries SET due = ?, tries = tries + 1 WHERE alert = ? AND key = ?"
+        self._db.run(statement, next_due, delivery.alert.id, delivery.sighting.key)

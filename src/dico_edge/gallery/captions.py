@@ -1,56 +1,75 @@
-"""Operators' descriptions of sightings, and the data set that they add up to."""
+"""Operators' descriptions of sightings."""
 
 import json
 import time
-from pathlib import Path
+from collections.abc import Sequence
 
-from dico_edge.base.errors import DicoError
-from dico_edge.base.files import new_folder
+import numpy as np
+
 from dico_edge.base.text import printable
-from dico_edge.gallery.store import Gallery
+from dico_edge.gallery.audit import AuditLog
+from dico_edge.gallery.database import Database
+from dico_edge.gallery.records import Record
+from dico_edge.gallery.sightings import Sightings
+from dico_edge.imaging.boxes import same_person
 from dico_edge.scoring.reading import check_query
-
-
-def add_caption(gallery: Gallery, sighting: str, text: str, user: str | None = None) -> None:
-    check_query(text)
-    with gallery.db.transaction():
-        if not (row := gallery.find(sighting)):
-            raise gallery.missing(sighting)
-        values = (sighting, row["source"], row["start"], row["path"], _tidy(text), time.time())
-        gallery.db.run("INSERT OR IGNORE INTO captions VALUES (?, ?, ?, ?, ?, ?)", *values)
-        gallery.audit("caption", user, sighting=sighting)  # Not the text, which must go when the sighting does.
-
-
-def remove_caption(gallery: Gallery, sighting: str, text: str, user: str | None = None) -> None:
-    with gallery.db.transaction():
-        gallery.db.run("DELETE FROM captions WHERE sighting = ? AND text = ?", sighting, _tidy(text))
-        gallery.audit("uncaption", user, sighting=sighting)
 
 
 def _tidy(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def captions_of(gallery: Gallery, sighting: str) -> list[str]:
-    return [row[0] for row in gallery.db.rows("SELECT text FROM captions WHERE sighting = ? ORDER BY rowid", sighting)]
+class Captions:
+    def __init__(self, db: Database, sightings: Sightings, audit: AuditLog) -> None:
+        self._db, self._sightings, self._audit = db, sightings, audit
 
+    def add(self, sighting: str, text: str, user: str | None = None) -> None:
+        check_query(text)
+        with self._db.transaction():
+            seen = self._sightings.get(sighting)
+            self._db.insert(
+                "captions",
+                "IGNORE",
+                sighting=sighting,
+                source=seen.source.id,
+                start=seen.start,
+                path=json.dumps(seen.path),
+                text=_tidy(text),
+                created=time.time(),
+            )
+            self._audit.record("caption", user, sighting=sighting)  # Not the text, which must go with the sighting.
 
-def write_dataset(gallery: Gallery, out: Path) -> dict[str, int]:
-    """Each captioned sighting is one identity, with its crops as the images."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise DicoError(f"{out} exists and is not empty. Choose another --out.")
-    sightings = [row[0] for row in gallery.db.rows("SELECT DISTINCT sighting FROM captions WHERE sighting IS NOT NULL")]
-    if not sightings:
-        raise DicoError("The gallery has no captions. Confirm hits in `dico-edge serve`, or use `dico-edge caption`.")
-    counts = {"identities": len(sightings), "images": 0, "captions": 0}
-    with new_folder(out) as folder, (folder / "captions.jsonl").open("w", encoding="utf-8") as lines:
-        (folder / "imgs").mkdir()
-        for sighting in sightings:
-            captions = captions_of(gallery, sighting)
-            counts["captions"] += len(captions)
-            for place, jpeg in enumerate(gallery.pictures(sighting)[1:]):
-                (folder / (name := f"imgs/{sighting}-{place}.jpg")).write_bytes(jpeg)
-                print(json.dumps({"image": name, "captions": captions, "identity": sighting}), file=lines)
-                counts["images"] += 1
-    gallery.audit_reading("export", kind="dataset", to=str(out.resolve()), sightings=sightings)
-    return counts
+    def remove(self, sighting: str, text: str, user: str | None = None) -> None:
+        with self._db.transaction():
+            self._db.run("DELETE FROM captions WHERE sighting = ? AND text = ?", sighting, _tidy(text))
+            self._audit.record("uncaption", user, sighting=sighting)
+
+    def of(self, sighting: str) -> list[str]:
+        self._sightings.get(sighting)
+        return self._db.column("SELECT text FROM captions WHERE sighting = ? ORDER BY rowid", sighting)
+
+    def by_sighting(self) -> dict[str, list[str]]:
+        rows = self._db.rows(
+            "SELECT key, id, text FROM captions JOIN sightings ON id = sighting ORDER BY id, captions.rowid"
+        )
+        visible = set(self._sightings.unexpired([row["key"] for row in rows]))
+        found: dict[str, list[str]] = {}
+        for row in rows:
+            if row["key"] in visible:
+                found.setdefault(row["id"], []).append(row["text"])
+        return found
+
+    def count(self) -> int:
+        """With those that are waiting for their person to be indexed again."""
+        waiting = self._db.value("SELECT count(*) FROM captions WHERE sighting IS NULL")
+        return waiting + sum(map(len, self.by_sighting().values()))
+
+    def detach(self, source: int) -> None:
+        self._db.run("UPDATE captions SET sighting = NULL WHERE source = ?", source)
+
+    def reattach(self, source: int, records: Sequence[Record]) -> None:
+        """Give each waiting caption to the new sighting on the path that it described."""
+        for row in self._db.rows("SELECT rowid, path FROM captions WHERE sighting IS NULL AND source = ?", source):
+            described = np.array(json.loads(row["path"]))
+            if owner := next((record for record in records if same_person(np.array(record.path), described)), None):
+                self._db.run("UPDATE OR REPLACE captions SET sighting = ? WHERE rowid = ?", owner.id, row["rowid"])

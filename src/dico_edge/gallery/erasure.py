@@ -1,122 +1,145 @@
 """Erasing sightings from the gallery's files, for good. Footage is never touched."""
 
+import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.errors import DicoError
 from dico_edge.base.files import sha256
-from dico_edge.base.text import printable
-from dico_edge.base.times import parse_duration
-from dico_edge.gallery.store import Gallery
+from dico_edge.base.text import counted, printable
+from dico_edge.gallery.audit import AuditLog
+from dico_edge.gallery.database import Database
+from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.expiry import FOREVER, Expiry
+from dico_edge.gallery.records import Source
+from dico_edge.gallery.rows import sources_where
+from dico_edge.gallery.scan_index import ScanIndex
+from dico_edge.gallery.sightings import Sightings
+from dico_edge.gallery.sources import keys_of, remove_sightings
+from dico_edge.gallery.tombstones import Tombstones
 
+log = logging.getLogger(__name__)
 RETENTION_SECONDS = 600.0  # How often a program that keeps running erases what has expired.
-FOREVER = 1e18  # The `until` of a tombstone for a whole file.
 
 
 @dataclass(frozen=True)
-class Erasure:
-    """What an erasure takes: single sightings, and everybody in a source up to some second."""
+class Stretch:
+    """Everybody who appears in a source up to some second."""
 
-    sightings: list[Any] = field(default_factory=list)
-    stretches: list[tuple[Any, float]] = field(default_factory=list)
-
-    def keys(self, gallery: Gallery) -> list[int]:
-        keys = [row["key"] for row in self.sightings]
-        return keys + [key for source, until in self.stretches for key in keys_of(gallery, source["id"], until)]
+    source: Source
+    until: float
 
 
-def keys_of(gallery: Gallery, source: int, until: float = FOREVER) -> list[int]:
-    return [
-        row[0] for row in gallery.db.rows("SELECT key FROM sightings WHERE source = ? AND start <= ?", source, until)
-    ]
+@dataclass(frozen=True)
+class Selection:
+    """What an erasure takes."""
+
+    keys: list[int] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
 
 
-def select(
-    gallery: Gallery,
-    ids: Sequence[str] = (),
-    source: str | None = None,
-    camera: str | None = None,
-    older_than: str | None = None,
-) -> Erasure:
-    if sum(map(bool, (ids, source, camera, older_than))) != 1:
-        raise UsageError("Give exactly one of --id, --source, --camera and --older-than.")
-    if older_than:
-        return older(gallery, parse_duration(older_than))
-    if ids:
-        rows = {name: gallery.find(name) for name in ids}
-        if unknown := [name for name, row in rows.items() if row is None]:
-            raise gallery.missing(unknown[0])
-        return Erasure(sightings=list(rows.values()))
-    db = gallery.db
-    if source:
-        path = Path(os.path.abspath(source))  # noqa: PTH100  Spelled as indexing spells it.
-        found = db.rows(
-            "SELECT * FROM sources WHERE path IN (?1, ?2) OR digest IN (SELECT digest FROM files WHERE path = ?1)",
-            bytes(path),
-            os.fsencode(source),
-        )
+class Eraser:
+    def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
+        self._db, self._index, self._sightings, self._audit = db, index, sightings, audit
+        self._tombstones = Tombstones(db)
+
+    def with_ids(self, ids: Sequence[str]) -> Selection:
+        """Expired ones too, which can no longer be read."""
+        keys = []
+        for sighting in dict.fromkeys(ids):
+            key = self._db.value("SELECT key FROM sightings WHERE id = ?", sighting) if sighting.isascii() else None
+            if key is None:
+                raise self._sightings.missing(sighting)
+            keys.append(key)
+        return Selection(keys=keys)
+
+    def from_source(self, name: str) -> Selection:
+        path = Path(os.path.abspath(name))  # noqa: PTH100  Spelled as indexing spells it.
+        condition = "path IN (?, ?) OR digest IN (SELECT digest FROM files WHERE path = ?)"
+        found = sources_where(self._db, condition, bytes(path), os.fsencode(name), bytes(path))
         if not found and path.is_file():
-            found = db.rows("SELECT * FROM sources WHERE digest = ?", sha256(path))
-    else:
-        found = db.rows("SELECT * FROM sources WHERE camera = ?", printable(camera))
-    if not found:
-        raise DicoError(f"The gallery holds nothing from {source or camera}. `dico-edge info` lists its cameras.")
-    # A stream may still be watched, and what it shows from now on has not been erased.
-    return Erasure(
-        stretches=[(row, time.time() - row["recorded"] if row["kind"] == "stream" else FOREVER) for row in found]
-    )
+            found = sources_where(self._db, "digest = ?", sha256(path))
+        return _all_of(found, name)
+
+    def on_camera(self, camera: str) -> Selection:
+        return _all_of(sources_where(self._db, "camera = ?", printable(camera)), camera)
+
+    def older_than(self, seconds: float) -> Selection:
+        expiry, stretches = Expiry.at_age(seconds), []
+        for source in sources_where(self._db, "coalesce(recorded, indexed) <= ?", expiry.cutoff):
+            until = float(expiry.until(source.recorded, source.indexed))
+            stretches.append(Stretch(source, FOREVER if source.complete and until >= source.seconds else until))
+        return Selection(stretches=stretches)
+
+    def _keys(self, selection: Selection) -> list[int]:
+        inside = [key for stretch in selection.stretches for key in keys_of(self._db, stretch.source, stretch.until)]
+        return selection.keys + inside
+
+    def count(self, selection: Selection) -> int:
+        return len(self._keys(selection))
+
+    def erase(self, selection: Selection, reason: Mapping[str, object], user: str | None = None) -> int:
+        """All of it or none. Returns the number of sightings erased."""
+        db = self._db
+        with db.changing():
+            keys = self._keys(selection)
+            for key in selection.keys:
+                self._tombstones.bury_sighting(key)
+                db.run("DELETE FROM captions WHERE sighting = (SELECT id FROM sightings WHERE key = ?)", key)
+            remove_sightings(db, self._index, keys)
+            for stretch in selection.stretches:
+                self._erase_stretch(stretch.source, stretch.until)
+            db.set("erased", db.get("erased", 0) + len(keys))
+            db.set("sweep", True)
+            self._audit.record("erase", user, sightings=len(keys), **reason)
+        self._index.sweep()
+        return len(keys)
+
+    def _erase_stretch(self, source: Source, until: float) -> None:
+        db = self._db
+        self._tombstones.bury_stretch(source.digest, until)
+        if until == FOREVER:
+            db.run("DELETE FROM sources WHERE id = ?", source.id)
+            db.run("DELETE FROM files WHERE digest = ?", source.digest)
+            return
+        db.run("DELETE FROM captions WHERE source = ? AND start <= ?", source.id, until)
+        db.update("sources", source.id, resume=None)  # It holds crops.
+        earlier = db.value("SELECT end FROM gaps WHERE source = ? AND cause = 'erased'", source.id) or 0.0
+        db.insert("gaps", "REPLACE", source=source.id, start=0, end=max(until, earlier), cause="erased")
+
+    @property
+    def retention(self) -> float | None:
+        """For how many seconds sightings are kept."""
+        return self._db.get("retention")
+
+    def set_retention(self, seconds: float | None, as_written: str) -> None:
+        with self._db.changing():
+            self._db.set("retention", seconds)
+            self._audit.record("retention", period=as_written)
+
+    def erase_expired(self) -> None:
+        """On a full or read-only disk they stay hidden until it can be done."""
+        if (seconds := self.retention) is None:
+            return
+        expired = self.older_than(seconds)
+        if not self.count(expired) and all(stretch.until < FOREVER for stretch in expired.stretches):
+            return
+        try:
+            if count := self.erase(expired, {"retention_seconds": seconds}):
+                log.info("Erased %s past the retention period.", counted(count, "sighting"))
+        except NotWritable as error:
+            log.warning("Expired sightings are hidden but not yet erased. %s", error)
 
 
-def older(gallery: Gallery, age: float) -> Erasure:
-    """By recording time. Footage with none is as old as its indexing."""
-    cutoff = time.time() - age
-    stretches = []
-    for row in gallery.db.rows("SELECT * FROM sources WHERE coalesce(recorded, indexed) <= ?", cutoff):
-        until = FOREVER if row["recorded"] is None else cutoff - row["recorded"]
-        stretches.append((row, FOREVER if row["complete"] and until >= row["seconds"] else until))
-    return Erasure(stretches=stretches)
+def _all_of(sources: list[Source], name: str) -> Selection:
+    if not sources:
+        raise DicoError(f"The gallery holds nothing from {name}", "`dico-edge info` lists its cameras.")
 
+    def until(source: Source) -> float:
+        # A stream may still be watched, and what it shows from now on has not been erased.
+        return time.time() - (source.recorded or 0) if source.kind == "stream" else FOREVER
 
-def erase(gallery: Gallery, erasure: Erasure, reason: dict[str, Any], user: str | None = None) -> int:
-    """All of it or none. Returns the number of sightings erased."""
-    db = gallery.db
-    with gallery.changing():
-        keys = erasure.keys(gallery)
-        gallery.remove(keys)
-        for row in erasure.sightings:
-            db.run(
-                "INSERT INTO tombstones SELECT digest, ?, ? FROM sources WHERE id = ?",
-                row["end"],
-                row["path"],
-                row["source"],
-            )
-            db.run("DELETE FROM captions WHERE sighting = ?", row["id"])
-        for source, until in erasure.stretches:
-            db.run("DELETE FROM tombstones WHERE digest = ? AND until <= ?", source["digest"], until)
-            db.run("INSERT INTO tombstones VALUES (?, ?, NULL)", source["digest"], until)
-            if until == FOREVER:
-                db.run("DELETE FROM sources WHERE id = ?", source["id"])
-                db.run("DELETE FROM files WHERE digest = ?", source["digest"])
-                continue
-            db.run("DELETE FROM captions WHERE source = ? AND start <= ?", source["id"], until)
-            db.run("UPDATE sources SET resume = NULL WHERE id = ?", source["id"])  # It holds crops.
-            earlier = db.value("SELECT end FROM gaps WHERE source = ? AND cause = 'erased'", source["id"]) or 0.0
-            db.run("INSERT OR REPLACE INTO gaps VALUES (?, 0, ?, 'erased')", source["id"], max(until, earlier))
-        db.set("erased", db.get("erased", 0) + len(keys))
-        db.set("sweep", True)
-        gallery.audit("erase", user, sightings=len(keys), **reason)
-    gallery.sweep()
-    return len(keys)
-
-
-def apply_retention(gallery: Gallery) -> int:
-    if (age := gallery.db.get("retention")) is None:
-        return 0
-    expired = older(gallery, age)
-    if not expired.keys(gallery) and all(until < FOREVER for _, until in expired.stretches):
-        return 0
-    return erase(gallery, expired, {"retention_seconds": age})
+    return Selection(stretches=[Stretch(source, until(source)) for source in sources])

@@ -1,18 +1,36 @@
-"""What indexing hands to the store."""
+"""The values that go into a gallery and come out of it. Times in a source are seconds from its start."""
 
-import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from typing_extensions import TypedDict
 
-from dico_edge.footage.frames import Gap
-from dico_edge.footage.tracks import Track
-from dico_edge.imaging.pictures import from_jpeg
-from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 
-ENCODE_BATCH = 128
+if TYPE_CHECKING:
+    from dico_edge.footage.frames import Gap  # It loads OpenCV, which would slow a search's start.
+
+WAITING = "not indexed yet"  # The problem of a file that a run has listed and not yet reached.
+
+
+class ModelFacts(TypedDict):
+    """The bundle whose vectors a gallery holds."""
+
+    path: str
+    name: str
+    fingerprint: str
+    width: int
+    slot_shape: list[int] | None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a source is, apart from what was seen in it."""
+
+    digest: str
+    path: str
+    size: int
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,7 +53,7 @@ class Batch:
     records: list[Record]
     seconds: float
     complete: bool
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list["Gap"] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     metadata: str | None = None
     seekable: bool = True
@@ -44,24 +62,93 @@ class Batch:
     detected: int = 0
 
 
-def pooled(model: Model, groups: Sequence[Sequence[bytes]]) -> list[Embeddings]:
-    """One embedding for each group of crops. The stored JPEG is what is encoded, so a rebuild gives the same."""
-    crops = [crop for group in groups for crop in group]
-    if not crops:
-        return []
-    parts = (crops[start : start + ENCODE_BATCH] for start in range(0, len(crops), ENCODE_BATCH))
-    embeddings = Embeddings.join([model.encode_crops([from_jpeg(crop) for crop in part]) for part in parts])
-    ends = np.cumsum([len(group) for group in groups])
-    return [embeddings[end - len(group) : end].pooled() for end, group in zip(ends, groups, strict=True)]
+@dataclass(frozen=True)
+class Source:
+    """A file's content, or one run of a stream. schema.sql explains the fields."""
+
+    id: int
+    digest: str
+    path: str
+    kind: str
+    size: int
+    settings: dict[str, Any]
+    metadata: str | None
+    camera: str
+    camera_from: str
+    recorded: float | None
+    time_from: str | None
+    zone: str
+    indexed: float
+    seconds: float
+    seekable: bool
+    complete: bool
+    warnings: list[str]
 
 
-def make_records(model: Model, sources: Sequence[tuple[str, Sequence[Track]]]) -> list[list[Record]]:
-    """Encode the tracks of several sources, each given with its digest, in shared batches."""
-    crops = [[view.jpeg for view in track.best_views()] for _, tracks in sources for track in tracks]
-    encoded = zip(crops, pooled(model, crops), strict=True)
+@dataclass(frozen=True)
+class OfferedFile:
+    """What a path held when it was last offered, or why it was not read."""
 
-    def record(digest: str, track: Track) -> Record:
-        name = hashlib.sha256(f"{digest} {track.start:.3f} {track.number}".encode()).hexdigest()[:16]
-        return Record(name, track.path, [track.views[0].time, *track.views[0].box], track.context, *next(encoded))
+    path: str
+    stamp: str | None
+    digest: str | None
+    problem: str | None
 
-    return [[record(digest, track) for track in tracks] for digest, tracks in sources]
+
+@dataclass(frozen=True)
+class Hole:
+    """A stretch of a source that shows nothing."""
+
+    start: float
+    end: float
+    cause: str
+
+
+@dataclass(frozen=True)
+class Sighting:
+    key: int  # Its place in this gallery. The id is what users see.
+    id: str
+    source: Source
+    start: float
+    end: float
+    path: list[list[float]]
+    view: list[float]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """A sighting's JPEG files."""
+
+    frame: bytes
+    crops: list[bytes]  # Best first.
+
+
+@dataclass(frozen=True)
+class StoredVectors:
+    keys: list[int]
+    embeddings: Embeddings  # A row for each key.
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: int
+    text: str
+    webhook: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A match that is waiting to be sent."""
+
+    alert: Alert
+    sighting: Sighting
+    score: float
+    strength: float
+    tries: int
+
+
+class AuditEntry(TypedDict):
+    time: str
+    user: str
+    action: str
+    detail: dict[str, Any]

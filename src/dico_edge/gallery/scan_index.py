@@ -6,32 +6,61 @@ appended. Removing any writes a new generation of the files, so that readers are
 
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import TypedDict
 
+from dico_edge.base.errors import DicoError
 from dico_edge.base.files import sync
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.database import LISTED, REBUILD, Database, as_list
+from dico_edge.gallery.vectors import read_vectors
+from dico_edge.scoring.score import to_int8
 
 ROW = np.dtype([("key", "<i8"), ("source", "<i8"), ("start", "<f8"), ("end", "<f8")])
-EMPTY = {"generation": 0, "rows": 0, "checksums": [0, 0]}
-CHUNK_ROWS = 16384
+COPIED_ROWS, REMADE_ROWS = 16384, 2048  # At a time, which bounds memory.
 _REMEDY = "Run `dico-edge repair`, which remakes it."
+
+
+class State(TypedDict):
+    """What SQLite has committed of the files."""
+
+    generation: int
+    rows: int
+    checksums: list[int]  # Of the vectors' file, then of the rows'.
+
+
+def empty_state(generation: int = 0) -> State:
+    return {"generation": generation, "rows": 0, "checksums": [0, 0]}
+
+
+class Chunk(NamedTuple):
+    vectors: np.ndarray  # [rows, width] int8
+    rows: np.ndarray  # [rows] ROW
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    state: dict
-    vectors: np.ndarray  # [rows, width] int8
-    rows: np.ndarray  # [rows] ROW
+    state: State
+    vectors: np.ndarray
+    rows: np.ndarray
 
 
 class ScanIndex:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._checked: Snapshot | None = None
+
+    @property
+    def state(self) -> State:
+        return self._db.get("index")
+
+    @property
+    def _width(self) -> int:
+        return self._db.get("model")["width"]
 
     def _paths(self, generation: int) -> tuple[Path, Path]:
         return self._db.folder / f"vectors-{generation}.i8", self._db.folder / f"rows-{generation}.bin"
@@ -40,77 +69,104 @@ class ScanIndex:
         """The committed rows, checked against their checksums as far as they are new to this process."""
         while True:
             with self._db.transaction(write=False):
-                state, width = self._db.get("index"), self._db.get("model")["width"]
+                state, width = self.state, self._width
             known = self._checked
             if known and known.state == state:
                 return known
-            found = self._map(state, width, known)
-            if isinstance(found, Snapshot):
-                self._checked = found
+            try:
+                self._checked = found = self._map(state, width, known)
                 return found
-            if self._db.get("index")["generation"] == state["generation"]:  # Otherwise an erasure got there first.
-                raise self._db.damaged(found, _REMEDY)
+            except DicoError:
+                if self.state["generation"] == state["generation"]:  # Otherwise an erasure got there first.
+                    raise
 
     def is_current(self, snapshot: Snapshot) -> bool:
-        return self._db.get("index")["generation"] == snapshot.state["generation"]
+        return self.state["generation"] == snapshot.state["generation"]
 
-    def _map(self, state: dict, width: int, known: Snapshot | None) -> Snapshot | str:
-        if not known or known.state["generation"] != state["generation"] or known.state["rows"] > state["rows"]:
-            before = EMPTY
-        else:
-            before = known.state
-        kinds = ((np.dtype(np.int8), (state["rows"], width)), (ROW, (state["rows"],)))
-        arrays = []
-        for place, (path, (kind, shape)) in enumerate(zip(self._paths(state["generation"]), kinds, strict=True)):
+    def _map(self, state: State, width: int, known: Snapshot | None) -> Snapshot:
+        checked = empty_state()
+        if known and known.state["generation"] == state["generation"] and known.state["rows"] <= state["rows"]:
+            checked = known.state
+
+        def mapped(place: int, kind: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+            path = self._paths(state["generation"])[place]
             try:
                 array = np.memmap(path, kind, "r", shape=shape) if state["rows"] else np.zeros(shape, kind)
-            except (FileNotFoundError, ValueError):
-                return f"{path.name} is missing or cut short"
-            fresh = array[before["rows"] :].reshape(-1).view(np.uint8)
-            if zlib.crc32(fresh.data, before["checksums"][place]) != state["checksums"][place]:  # type: ignore[index]
-                return f"{path.name} does not match its checksum"
-            arrays.append(np.asarray(array))
-        return Snapshot(state, *arrays)
+            except (FileNotFoundError, ValueError) as error:
+                raise self._db.damaged(f"{path.name} is missing or cut short", _REMEDY) from error
+            fresh = array[checked["rows"] :].reshape(-1).view(np.uint8)
+            if zlib.crc32(fresh.data, checked["checksums"][place]) != state["checksums"][place]:
+                raise self._db.damaged(f"{path.name} does not match its checksum", _REMEDY)
+            return np.asarray(array)
 
-    def append(self, vectors: np.ndarray, rows: np.ndarray) -> None:
+        return Snapshot(state, mapped(0, np.dtype(np.int8), (state["rows"], width)), mapped(1, ROW, (state["rows"],)))
+
+    def _chunk(self, keys: Sequence[int]) -> Chunk:
+        statement = f"SELECT key, source, start, end FROM sightings WHERE key IN {LISTED} ORDER BY key"
+        rows = np.array([tuple(row) for row in self._db.rows(statement, as_list(keys))], ROW)
+        vectors = read_vectors(self._db, keys).embeddings.vectors
+        if len(vectors) != len(rows):
+            raise self._db.damaged("a sighting has no vector", REBUILD)
+        return Chunk(to_int8(vectors), rows)
+
+    def append(self, keys: Sequence[int]) -> None:
         """Call inside the transaction that adds the sightings: the bytes are on disk before it commits."""
-        self._db.set("index", self._write(self._db.get("index"), [(vectors, rows)]))
+        self._db.set("index", self._write(self.state, [self._chunk(keys)]))
 
-    def replace(self, chunks: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
-        """Start a new generation, inside a transaction. Call `sweep` after it commits."""
-        self._db.set("index", self._write(EMPTY | {"generation": self._db.get("index")["generation"] + 1}, chunks))
-        self._db.set("sweep", True)
+    def remake(self) -> None:
+        """From SQLite, inside a transaction. Call `sweep` after it commits."""
+        keys = self._db.column("SELECT key FROM sightings ORDER BY key")
+        self._replace(self._chunk(keys[start : start + REMADE_ROWS]) for start in range(0, len(keys), REMADE_ROWS))
 
-    def remove(self, keys: list[int]) -> None:
+    def remove(self, keys: Sequence[int]) -> None:
+        """Inside a transaction. Call `sweep` after it commits."""
         old = self.snapshot()
         kept = np.flatnonzero(~np.isin(old.rows["key"], keys))
-        parts = (kept[start : start + CHUNK_ROWS] for start in range(0, len(kept), CHUNK_ROWS))
-        self.replace((old.vectors[part], old.rows[part]) for part in parts)
+        parts = (kept[start : start + COPIED_ROWS] for start in range(0, len(kept), COPIED_ROWS))
+        self._replace(Chunk(old.vectors[part], old.rows[part]) for part in parts)
 
-    def _write(self, state: dict, chunks: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict:
+    def _replace(self, chunks: Iterable[Chunk]) -> None:
+        self._db.set("index", self._write(empty_state(self.state["generation"] + 1), chunks))
+        self._db.set("sweep", True)
+
+    def _write(self, state: State, chunks: Iterable[Chunk]) -> State:
         count, checksums = state["rows"], list(state["checksums"])
-        paths = self._paths(state["generation"])
-        with paths[0].open("ab") as first, paths[1].open("ab") as second:
-            for file, size in ((first, self._db.get("model")["width"]), (second, ROW.itemsize)):
+        vectors_path, rows_path = self._paths(state["generation"])
+        with vectors_path.open("ab") as vectors_file, rows_path.open("ab") as rows_file:
+            files = (vectors_file, rows_file)
+            for file, size in zip(files, (self._width, ROW.itemsize), strict=True):
                 if file.tell() < count * size:
                     raise self._db.damaged(f"{Path(file.name).name} is missing or cut short", _REMEDY)
                 file.truncate(count * size)  # What a crash left past the committed rows.
             for chunk in chunks:
-                for place, file in enumerate((first, second)):
+                for place, file in enumerate(files):
                     data = chunk[place].tobytes()
                     file.write(data)
                     checksums[place] = zlib.crc32(data, checksums[place])
-                count += len(chunk[1])
-            for file in (first, second):
+                count += len(chunk.rows)
+            for file in files:
                 file.flush()
                 os.fsync(file.fileno())
         if not state["rows"]:
             sync(self._db.folder)
-        return state | {"rows": count, "checksums": checksums}
+        return {"generation": state["generation"], "rows": count, "checksums": checksums}
 
     def sweep(self) -> None:
-        """Overwrite and delete every other generation, inside a transaction."""
-        current = self._paths(self._db.get("index")["generation"])
+        """Wipe what removal left in old scan files and in SQLite's journal. After a crash, the next opening does."""
+        db = self._db
+        if not db.get("sweep"):
+            return
+        with db.transaction():
+            self._wipe_other_generations()
+            revision = db.get("revision")
+        if db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise DicoError(f"Another program is reading {db.folder}, so erased data is still in its journal.")
+        with db.transaction():
+            if db.get("revision") == revision:  # Otherwise another removal may be waiting for its own sweep.
+                db.set("sweep", False)
+
+    def _wipe_other_generations(self) -> None:
+        current = self._paths(self.state["generation"])
         for path in (*self._db.folder.glob("vectors-*.i8"), *self._db.folder.glob("rows-*.bin")):
             if path not in current and path.stem.partition("-")[2].isdigit():
                 size = path.stat().st_size

@@ -81,6 +81,11 @@ def _taken(image: Image.Image) -> str | None:
     return taken.replace(":", "-", 2) + (offset if offset.strip(": ") else "") if taken else None
 
 
+def is_crop(pixels: np.ndarray) -> bool:
+    """Whether a picture's shape says that it is of one person, not of a scene."""
+    return pixels.shape[0] >= 1.3 * pixels.shape[1]
+
+
 def to_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=0 if quality > 90 else 2)

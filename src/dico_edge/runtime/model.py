@@ -7,15 +7,24 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
 from dico_edge.runtime.backends.base import Arrays
-from dico_edge.runtime.bundle import Bundle, DetectorSpec
+from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.manifest import DetectorSpec
 from dico_edge.runtime.selection import Loaded, choose, open_backends
 from dico_edge.scoring.score import Embeddings
 
 log = logging.getLogger(__name__)
+
+
+class GraphUse(TypedDict):
+    """What runs one of a bundle's graphs."""
+
+    backend: str
+    precision: str
 
 
 class Encoder(Protocol):
@@ -50,7 +59,7 @@ class Model:
                     )
         return self._loaded[role]
 
-    def used(self) -> dict[str, dict[str, str]]:
+    def used(self) -> dict[str, GraphUse]:
         """The back end and precision of each graph that has been loaded."""
         return {
             role: {"backend": loaded.backend.name, "precision": loaded.graph.precision}

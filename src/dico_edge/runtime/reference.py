@@ -4,7 +4,8 @@ import numpy as np
 
 from dico_edge.base.errors import DicoError
 from dico_edge.runtime.backends.base import Arrays, Runner
-from dico_edge.runtime.bundle import Bundle, Graph
+from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.manifest import Graph
 from dico_edge.scoring.score import unit
 
 

@@ -9,7 +9,8 @@ from dico_edge.base.files import key_of, remember, remembered
 from dico_edge.runtime import reference
 from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, Plan, Runner, Shape
 from dico_edge.runtime.backends.onnx_runtime import OrtBackend
-from dico_edge.runtime.bundle import PRECISIONS, Bundle, Graph
+from dico_edge.runtime.bundle import PRECISIONS, Bundle
+from dico_edge.runtime.manifest import Graph
 
 log = logging.getLogger(__name__)
 BACKENDS = ("tensorrt", "cuda", "cpu")  # Fastest first.

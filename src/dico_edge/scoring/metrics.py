@@ -1,8 +1,19 @@
 """Retrieval metrics by the protocol of text-to-image person re-identification."""
 
 import numpy as np
+from typing_extensions import TypedDict
 
 NAMES = ("r1", "r5", "r10", "map", "minp")
+
+
+class Metrics(TypedDict):
+    """In percent: recall at 1, 5 and 10, mean average precision, and mean inverse negative penalty."""
+
+    r1: float
+    r5: float
+    r10: float
+    map: float
+    minp: float
 
 
 def query_metrics(scores: np.ndarray, query_ids: np.ndarray, gallery_ids: np.ndarray) -> np.ndarray:
@@ -15,8 +26,9 @@ def query_metrics(scores: np.ndarray, query_ids: np.ndarray, gallery_ids: np.nda
     return np.stack([*recalls, precision, count / (matches * ranks).max(axis=1)], axis=1)
 
 
-def summarise(per_query: np.ndarray) -> dict[str, float]:
-    return {name: round(100 * float(mean), 3) for name, mean in zip(NAMES, per_query.mean(axis=0), strict=True)}
+def summarise(per_query: np.ndarray) -> Metrics:
+    r1, r5, r10, precision, penalty = (round(100 * float(mean), 3) for mean in per_query.mean(axis=0))
+    return Metrics(r1=r1, r5=r5, r10=r10, map=precision, minp=penalty)
 
 
 def top_agreement(scores: np.ndarray, reference: np.ndarray, depth: int = 10) -> float:

@@ -2,8 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from dico_edge.gallery.filters import Filter
-from dico_edge.gallery.search import Searcher
+from dico_edge.searching.searcher import Searcher
 
 
 class Metrics:
@@ -13,10 +12,10 @@ class Metrics:
         self._requests = Counter("dico_edge_requests", "Requests answered.", ["route", "status"], registry=registry)
         self._seconds = Histogram("dico_edge_request_seconds", "Time to answer.", ["route"], registry=registry)
         gauges = {
-            "sightings": ("Sightings that can be searched.", lambda: sum(each.count() for each in searcher.galleries)),
-            "footage_seconds": ("Video that can be searched.", lambda: searcher.coverage(Filter())["seconds"]),
-            "gaps": ("Stretches with no usable footage.", lambda: searcher.coverage(Filter())["gaps_count"]),
-            "unread_files": ("Files skipped or waiting.", lambda: searcher.coverage(Filter())["skipped_count"]),
+            "sightings": ("Sightings that can be searched.", searcher.count),
+            "footage_seconds": ("Video that can be searched.", lambda: searcher.coverage()["seconds"]),
+            "gaps": ("Stretches with no usable footage.", lambda: searcher.coverage()["gaps_count"]),
+            "unread_files": ("Files skipped or waiting.", lambda: searcher.coverage()["skipped_count"]),
         }
         for name, (meaning, read) in gauges.items():
             Gauge(f"dico_edge_{name}", meaning, registry=registry).set_function(read)

@@ -7,8 +7,9 @@ import threading
 import uvicorn
 
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.gallery.erasure import RETENTION_SECONDS, apply_retention
-from dico_edge.gallery.search import Searcher
+from dico_edge.gallery.erasure import RETENTION_SECONDS
+from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.searcher import Searcher
 from dico_edge.server.app import make_app
 from dico_edge.server.guard import is_loopback
 
@@ -32,13 +33,13 @@ def _keep_retention(searcher: Searcher, stop: threading.Event) -> None:
     while not stop.wait(RETENTION_SECONDS):
         for gallery in searcher.galleries:
             try:
-                apply_retention(gallery)
+                gallery.eraser.erase_expired()
             except (DicoError, OSError) as error:
                 log.warning("Expired sightings are hidden but not yet erased. %s", error)
 
 
 def run(searcher: Searcher, listener: socket.socket, token: str | None) -> None:
-    searcher.text_query("a person")
+    searcher.query(SearchRequest(text="a person"))
     if searcher.model.manifest.slot_shape:
         searcher.model.load("image")  # Explanations need it.
     host, port = listener.getsockname()[:2]

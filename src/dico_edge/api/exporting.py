@@ -1,0 +1,77 @@
+"""The command that makes a bundle. PyTorch is imported only once it is known to be there."""
+
+from pathlib import Path
+from typing import Literal
+
+from dico_edge.api import defaults
+from dico_edge.base.errors import DicoError, UsageError, require, require_training
+from dico_edge.base.files import PathLike, Paths, as_paths
+from dico_edge.datasets.reading import find_list
+from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.manifest import StoredManifest
+
+
+class BundleFacts(StoredManifest):
+    kind: Literal["bundle"]
+    path: str
+    format: int
+
+
+def bundle_facts(path: PathLike, verify: bool = True) -> BundleFacts:
+    bundle = Bundle(path)
+    if verify:
+        bundle.verify()
+    facts = BundleFacts(kind="bundle", path=str(bundle.path), format=bundle.format, **bundle.manifest.as_stored())
+    for graph in facts["graphs"]:
+        graph["bytes"] = sum((bundle.path / name).stat().st_size for name in graph["files"])
+    return facts
+
+
+def export(
+    checkpoint: PathLike | None = None,
+    out: PathLike = defaults.BUNDLE,
+    *,
+    int8: bool = False,
+    calib: Paths = (),
+    detector: str | None = None,
+    max_drop: float = defaults.MAX_DROP,
+) -> BundleFacts:
+    """Write a bundle, which runs without PyTorch, and return what `info` would say of it.
+
+    Args:
+        checkpoint: The folder that `train` made. With None, the starter is written.
+        out: The bundle's folder. An older bundle there is replaced, and nothing else is.
+        int8: Add INT8 graphs, if they pass the accuracy gate.
+        calib: Data sets, folders of crops or footage for `int8`. A checkpoint brings its own samples.
+        detector: A DETR-family model from transformers, or "none".
+        max_drop: The points of mAP that INT8 may cost.
+    """
+    calibration = [Path(path) for path in as_paths(calib)]
+    if calibration and not int8:
+        raise UsageError("--calib is for --int8. Add --int8, or leave --calib out.")
+    if int8 and not (calibration or checkpoint):
+        raise UsageError("The starter needs --calib for --int8: a data set, a folder of crops or some footage.")
+    if not max_drop >= 0:
+        raise UsageError("--max-drop cannot be negative.")
+    for path in calibration:
+        if not path.exists():
+            raise DicoError(f"There is nothing at {path} to calibrate on.")
+    require_training("onnx")
+    require("cpu", "onnxruntime")
+    from dico_edge.dico_train.checkpoint import SAMPLES, Fitted, load_checkpoint
+    from dico_edge.dico_train.model import Dico
+    from dico_edge.dico_train.settings import STARTER
+    from dico_edge.export.bundling import check_destination, write_bundle
+    from dico_edge.export.detector import STARTER_DETECTOR, load_detector
+
+    check_destination(Path(out))
+    model, fitted = load_checkpoint(checkpoint) if checkpoint else (Dico.pretrained(STARTER), Fitted())
+    if int8 and checkpoint and not any(map(find_list, calibration)):
+        if (samples := Path(checkpoint, SAMPLES)).is_dir():
+            calibration.append(samples)
+        elif not calibration:
+            raise UsageError(f"{checkpoint} has no {SAMPLES} folder, so --int8 needs --calib.")
+    finder = None if detector == "none" else load_detector(detector or STARTER_DETECTOR)
+    name = Path(checkpoint).resolve().name if checkpoint else "starter"
+    write_bundle(Path(out), name, model, fitted, finder, calibration, max_drop)
+    return bundle_facts(out, verify=False)

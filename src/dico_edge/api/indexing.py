@@ -1,0 +1,149 @@
+"""The commands that fill a gallery. They load OpenCV and FFmpeg only when called, so that a search starts quickly."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from dico_edge.api import defaults
+from dico_edge.api.loading import model_for
+from dico_edge.base.errors import UsageError
+from dico_edge.base.files import PathLike, Paths, as_paths
+from dico_edge.gallery.store import Gallery, sole_indexer
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.indexing.results import IndexReport
+from dico_edge.runtime.model import Model
+
+
+def index(
+    footage: Paths = (),
+    gallery: PathLike = defaults.GALLERY,
+    *,
+    model: PathLike | None = None,
+    fps: float = IndexOptions.fps,
+    detect_size: int = IndexOptions.detect_size,
+    crops: bool = IndexOptions.crops,
+    camera: str | None = None,
+    start: str | None = None,
+    timezone: str | None = None,
+    sidecar: PathLike | None = None,
+    name_pattern: str | None = None,
+    rebuild: bool = False,
+    jobs: int | None = None,
+    ray: str | None = None,
+    hardware_decode: str | None = None,
+    backend: str = defaults.BACKEND,
+    precision: str = defaults.PRECISION,
+) -> IndexReport:
+    """Find and encode the people in videos and stills, and add them to a gallery.
+
+    Args:
+        footage: A file or folder, or several. What is already indexed at these settings is passed over.
+        gallery: The gallery's folder, which is made if need be.
+        model: A bundle. By default the gallery's own, or the starter.
+        fps: Frames sampled each second. More follows fast people better, and takes longer.
+        detect_size: The frame's longer side for the detector. Raise it for distant people.
+        crops: Take each still as one person, with no detector.
+        camera: The camera's name. By default it is read from each file's name or folder.
+        start: When the one file given began.
+        timezone: The zone of times that give none, such as "Europe/Paris". By default this machine's.
+        sidecar: A CSV file with the columns file, time and camera.
+        name_pattern: How names hold the camera and time, such as "{camera}_%d%m%Y-%H%M%S".
+        rebuild: First move the gallery to `model`, from its stored crops. `footage` may then be empty.
+        jobs: Files read at once; with `ray`, workers.
+        ray: A Ray cluster's address, or "local".
+        hardware_decode: An FFmpeg device to decode on, such as "cuda".
+        backend: "auto", "tensorrt", "cuda" or "cpu".
+        precision: "auto", "fp32", "fp16" or "int8".
+
+    Raises:
+        NothingRead: Every file was skipped.
+    """
+    from dico_edge.indexing.rebuild import rebuild as move
+    from dico_edge.indexing.running import index_footage
+
+    paths = as_paths(footage)
+    if not (paths or rebuild):
+        raise UsageError("Give some footage to index: files or folders.")
+    options = IndexOptions(
+        fps=fps,
+        detect_size=detect_size,
+        crops=crops,
+        camera=camera,
+        start=start,
+        timezone=timezone,
+        sidecar=sidecar,
+        name_pattern=name_pattern,
+        jobs=jobs,
+        ray=ray,
+        hardware_decode=hardware_decode,
+    )
+    labeller = options.labeller()
+    if rebuild:
+        with (
+            Gallery(gallery) as opened,
+            sole_indexer(opened.path),
+            model_for(gallery, model, backend, precision) as new,
+        ):
+            move(opened, new)
+            if not paths:
+                return IndexReport([], opened.sightings.count(), new.used())
+    with ExitStack() as stack:
+
+        def load() -> Model:
+            return stack.enter_context(model_for(gallery, model, backend, precision))
+
+        return index_footage(paths, gallery, load, options, labeller)
+
+
+def watch(
+    targets: Paths,
+    gallery: PathLike = defaults.GALLERY,
+    *,
+    model: PathLike | None = None,
+    fps: float = IndexOptions.fps,
+    detect_size: int = IndexOptions.detect_size,
+    camera: str | None = None,
+    timezone: str | None = None,
+    name_pattern: str | None = None,
+    alerts: Sequence[str] = (),
+    webhook: str | None = None,
+    stop: threading.Event | None = None,
+    backend: str = defaults.BACKEND,
+    precision: str = defaults.PRECISION,
+) -> None:
+    """Index live streams and growing folders until `stop` is set.
+
+    Args:
+        targets: Folders, and streams as "gate=rtsp://..." or a bare address.
+        gallery: The gallery's folder, which is made if need be.
+        model: A bundle. By default the gallery's own, or the starter.
+        fps: Frames sampled each second.
+        detect_size: The frame's longer side for the detector.
+        camera: The name of a camera that is given none.
+        timezone: The zone of times that give none. By default this machine's.
+        name_pattern: How files' names hold the camera and time, as for `index`.
+        alerts: Descriptions to alert on, which are saved in the gallery.
+        webhook: Where those alerts are posted.
+        stop: Set it from another thread to store what is in view and return.
+        backend: "auto", "tensorrt", "cuda" or "cpu".
+        precision: "auto", "fp32", "fp16" or "int8".
+    """
+    from dico_edge.indexing.intake import Intake
+    from dico_edge.live import watching
+
+    names = [str(target) for target in as_paths(targets)]
+    if not names:
+        raise UsageError("Give some streams or folders to watch.")
+    if bool(alerts) != bool(webhook):
+        raise UsageError("--alert and --webhook go together.")
+    options = IndexOptions(
+        fps=fps, detect_size=detect_size, camera=camera, timezone=timezone, name_pattern=name_pattern, only_new=True
+    )
+    labeller = options.labeller()
+    with (
+        model_for(gallery, model, backend, precision) as loaded,
+        Gallery.for_indexing(gallery, loaded.bundle) as opened,
+    ):
+        for text in alerts:
+            opened.alerts.add(text, str(webhook))
+        watching.watch(loaded, Intake(opened, loaded.manifest, options, labeller), names, stop or threading.Event())

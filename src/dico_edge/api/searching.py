@@ -1,0 +1,146 @@
+"""The commands that search galleries."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from dico_edge.api import defaults
+from dico_edge.api.loading import model_for, open_search
+from dico_edge.base.errors import UsageError, require
+from dico_edge.base.files import PathLike, Paths, as_paths, write_file
+from dico_edge.base.text import counted
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.runtime.model import Model
+from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.results import SearchResult
+from dico_edge.searching.searcher import Searcher
+
+log = logging.getLogger(__name__)
+
+
+def search(
+    text: str | None = None,
+    footage: Paths = (),
+    *,
+    gallery: Paths = defaults.GALLERY,
+    like: PathLike | None = None,
+    top: int = SearchRequest.top,
+    camera: str | Sequence[str] = SearchRequest.camera,
+    since: str | None = None,
+    until: str | None = None,
+    between: str | None = None,
+    timezone: str | None = None,
+    explain: bool = SearchRequest.explain,
+    html: PathLike | None = None,
+    clips: PathLike | None = None,
+    model: PathLike | Model | None = None,
+    backend: str = defaults.BACKEND,
+    precision: str = defaults.PRECISION,
+) -> SearchResult:
+    """Rank sightings by a description, or by their likeness to somebody.
+
+    Args:
+        text: A description, such as "a woman in a red jacket".
+        footage: Files or folders to index into the first gallery beforehand, where they are new.
+        gallery: A gallery's folder, or several of one model, which are ranked together.
+        like: A sighting's id or a picture's path, in place of `text`.
+        top: How many hits to give.
+        camera: Only this camera, or these.
+        since: The period's start, such as "2026-12-25 14:00", "yesterday 22:00" or "3h ago".
+        until: The period's end. A date alone takes in that whole day.
+        between: Hours of any day, such as "22:00-06:00".
+        timezone: The zone of times that give none. By default the recordings' own, else this machine's.
+        explain: Fill in each hit's `slots`.
+        html: Where to write a contact sheet.
+        clips: A folder to cut each hit into.
+        model: A bundle, or a `Model` to keep warm between searches. By default the gallery's own.
+        backend: "auto", "tensorrt", "cuda" or "cpu".
+        precision: "auto", "fp32", "fp16" or "int8".
+    """
+    request = SearchRequest(
+        text=text,
+        like=None if like is None else _picture_or_id(like),
+        top=top,
+        camera=[camera] if isinstance(camera, str) else camera,
+        since=since,
+        until=until,
+        between=between,
+        timezone=timezone,
+        explain=explain,
+    )
+    if html and Path(html).exists() and Path(html).suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--html would overwrite {html}. Give a name that ends in .html.")
+    with ExitStack() as stack:
+        if paths := as_paths(footage):
+            from dico_edge.indexing.running import index_footage
+
+            home = as_paths(gallery)[0]
+
+            def load() -> Model:
+                nonlocal model
+                if not isinstance(model, Model):
+                    model = stack.enter_context(model_for(home, model, backend, precision))
+                return model
+
+            options = IndexOptions(timezone=timezone, only_new=True)
+            index_footage(paths, home, load, options, options.labeller())
+        searcher = stack.enter_context(open_search(gallery, model=model, backend=backend, precision=precision))
+        result = searcher.search(request)
+        if html:
+            _write_sheet(searcher, result, Path(html))
+        if clips:
+            _write_clips(searcher, result, Path(clips))
+        return result
+
+
+def _picture_or_id(given: PathLike) -> str | Path:
+    path = Path(given)
+    return path if path.suffix or path.exists() else str(given)
+
+
+def _write_sheet(searcher: Searcher, result: SearchResult, path: Path) -> None:
+    from dico_edge.reports.sheet import contact_sheet
+
+    searcher.audit_export("contact sheet", result.hits, to=str(path.resolve()))
+    write_file(path, contact_sheet(searcher, result).encode())
+    log.info("Wrote %s.", path)
+
+
+def _write_clips(searcher: Searcher, result: SearchResult, folder: Path) -> None:
+    from dico_edge.reports.clips import write_clips
+
+    searcher.audit_export("clips", result.hits, to=str(folder.resolve()))
+    write_clips(searcher, result.hits, folder)
+    log.info("Wrote %s to %s.", counted(len(result.hits), "clip"), folder)
+
+
+def serve(
+    gallery: Paths = defaults.GALLERY,
+    *,
+    host: str = defaults.HOST,
+    port: int = defaults.PORT,
+    token: str | None = None,
+    model: PathLike | None = None,
+    backend: str = defaults.BACKEND,
+    precision: str = defaults.PRECISION,
+) -> None:
+    """Serve the search page and its API until interrupted.
+
+    Args:
+        gallery: A gallery's folder, or several of one model.
+        host: The address to listen on. Any but loopback needs `token`.
+        port: 0 takes a free one.
+        token: The secret that clients must give, of 16 characters or more.
+        model: A bundle. By default the gallery's own.
+        backend: "auto", "tensorrt", "cuda" or "cpu".
+        precision: "auto", "fp32", "fp16" or "int8".
+    """
+    require("server", "fastapi", "uvicorn", "prometheus_client")
+    from dico_edge.server.running import listen, run
+
+    with (
+        listen(host, port, token) as socket,
+        open_search(gallery, model=model, backend=backend, precision=precision) as searcher,
+    ):
+        run(searcher, socket, token)

@@ -1,0 +1,61 @@
+"""A scanner's state as text, from which an interrupted file carries on. Galleries store it, so each field is named."""
+
+import json
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dico_edge.footage.frames import Gap
+from dico_edge.footage.tally import Tally
+from dico_edge.footage.tracks import Track, View
+
+_TALLY = ("time", "seekable", "sampled", "detected", "grey", "last_whole")
+_TRACK = ("number", "path", "colours", "velocity", "visible", "whole", "most_whole")
+_VIEW = ("time", "box", "quality", "height")
+
+
+def _stored(value: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in names}
+
+
+def _read(stored: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """A field that an earlier release did not store takes its default."""
+    return {name: stored[name] for name in names if name in stored}
+
+
+def _store_track(track: Track) -> dict[str, Any]:
+    views = [_stored(view, _VIEW) | {"jpeg": view.jpeg} for view in track.views]
+    return _stored(track, _TRACK) | {"views": views, "context": track.context}
+
+
+def _read_track(stored: dict[str, Any]) -> Track:
+    views = [View(**_read(view, _VIEW), jpeg=b64decode(view["jpeg"])) for view in stored["views"]]
+    return Track(**_read(stored, _TRACK), views=views, context=b64decode(stored["context"]))
+
+
+@dataclass(frozen=True)
+class ResumePoint:
+    tally: Tally
+    tracks: list[Track]
+    reference: np.ndarray | None  # The motion gate's.
+
+    def as_text(self) -> str:
+        gaps = [[gap.start, gap.end, gap.cause] for gap in self.tally.gaps]
+        state = {
+            "tally": _stored(self.tally, _TALLY) | {"gaps": gaps},
+            "tracks": [_store_track(track) for track in self.tracks],
+            "reference": None if self.reference is None else [self.reference.shape, self.reference.tobytes()],
+        }
+        return json.dumps(state, default=lambda data: b64encode(data).decode())
+
+    @staticmethod
+    def from_text(text: str) -> "ResumePoint":
+        state, reference = json.loads(text), None
+        gaps = [Gap(start=start, end=end, cause=cause) for start, end, cause in state["tally"]["gaps"]]
+        if state["reference"]:
+            shape, data = state["reference"]
+            reference = np.frombuffer(b64decode(data), np.uint8).reshape(shape).copy()
+        tally = Tally(**_read(state["tally"], _TALLY), gaps=gaps)
+        return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference)

@@ -1,0 +1,20 @@
+"""The settings that decide which people a scan finds."""
+
+from dataclasses import dataclass
+
+from dico_edge.base.errors import UsageError
+from dico_edge.runtime.selection import DETECTOR_SIDES
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    fps: float = 3.0
+    detect_size: int = 640
+    crops: bool = False  # Each picture is one person already.
+
+    def __post_init__(self) -> None:
+        if not 0.01 <= self.fps <= 120:
+            raise UsageError(f"--fps must be between 0.01 and 120, not {self.fps:g}.")
+        least, most = 2 * DETECTOR_SIDES[0], DETECTOR_SIDES[1]
+        if not least <= self.detect_size <= most:
+            raise UsageError(f"--detect-size must be between {least} and {most}.")

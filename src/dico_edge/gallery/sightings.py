@@ -1,0 +1,110 @@
+"""Reading sightings. An erased one has no row, and every method here passes over one that has expired."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dico_edge.gallery.catalogue import Catalogue
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.errors import NoSuchSighting
+from dico_edge.gallery.expiry import Expiry
+from dico_edge.gallery.pictures import read_pictures
+from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
+from dico_edge.gallery.rows import sources_where
+from dico_edge.gallery.scan_index import ScanIndex, Snapshot
+from dico_edge.gallery.vectors import read_vectors
+
+_PAGE = 1024
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Every sighting's scan row at one moment."""
+
+    snapshot: Snapshot
+    catalogue: Catalogue
+    visible: np.ndarray | None  # Which rows have not expired; None for all.
+
+
+class Sightings:
+    def __init__(self, db: Database, index: ScanIndex) -> None:
+        self._db, self._index = db, index
+
+    def _expired(self, condition: str, *values: object) -> set[int]:
+        if (expiry := Expiry.in_force(self._db)) is None:
+            return set()
+        rows = self._db.rows(
+            f"""SELECT key, start, recorded, indexed FROM sources JOIN sightings ON sources.id = source
+                WHERE coalesce(recorded, indexed) <= ? AND {condition}""",
+            expiry.cutoff,
+            *values,
+        )
+        until = expiry.until([row["recorded"] for row in rows], [row["indexed"] for row in rows])
+        return {row["key"] for row, last in zip(rows, until, strict=True) if row["start"] <= last}
+
+    def unexpired(self, keys: Sequence[int]) -> list[int]:
+        expired = self._expired(f"key IN {LISTED}", as_list(keys))
+        return [key for key in keys if key not in expired]
+
+    def count(self) -> int:
+        with self._db.transaction(write=False):
+            return self._index.state["rows"] - len(self._expired("TRUE"))
+
+    def count_in(self, digest: str) -> int:
+        with self._db.transaction(write=False):
+            statement = "SELECT count(*) FROM sightings JOIN sources ON sources.id = source WHERE digest = ?"
+            return self._db.value(statement, digest) - len(self._expired("digest = ?", digest))
+
+    def with_keys(self, keys: Sequence[int]) -> dict[int, Sighting]:
+        with self._db.transaction(write=False):
+            statement = f"SELECT key, id, source, start, end, path, view FROM sightings WHERE key IN {LISTED}"
+            rows = self._db.rows(statement, as_list(self.unexpired(keys)))
+            found = sources_where(self._db, f"id IN {LISTED}", as_list([row["source"] for row in rows]))
+        sources = {source.id: source for source in found}
+        return {
+            row["key"]: Sighting(
+                key=row["key"],
+                id=row["id"],
+                source=sources[row["source"]],
+                start=row["start"],
+                end=row["end"],
+                path=json.loads(row["path"]),
+                view=json.loads(row["view"]),
+            )
+            for row in rows
+        }
+
+    def __iter__(self) -> Iterator[Sighting]:
+        """In the order in which they were stored."""
+        keys = self._db.column("SELECT key FROM sightings ORDER BY key")
+        for start in range(0, len(keys), _PAGE):
+            page = self.with_keys(keys[start : start + _PAGE])
+            yield from (page[key] for key in sorted(page))
+
+    def find(self, sighting: str) -> Sighting | None:
+        keys = self._db.column("SELECT key FROM sightings WHERE id = ?", sighting) if sighting.isascii() else []
+        return next(iter(self.with_keys(keys).values()), None)
+
+    def get(self, sighting: str) -> Sighting:
+        if (found := self.find(sighting)) is None:
+            raise self.missing(sighting)
+        return found
+
+    def missing(self, sighting: str) -> NoSuchSighting:
+        return NoSuchSighting(f"The gallery at {self._db.folder} has no sighting {sighting}.")
+
+    def pictures(self, sighting: str) -> Pictures:
+        if (found := read_pictures(self._db, self.get(sighting).key)) is None:
+            raise self.missing(sighting)
+        return found
+
+    def vectors(self, keys: Sequence[int]) -> StoredVectors:
+        return read_vectors(self._db, self.unexpired(keys))
+
+    def scan(self, snapshot: Snapshot, catalogue: Catalogue) -> Scan:
+        if (expiry := Expiry.in_force(self._db)) is None:
+            return Scan(snapshot, catalogue, None)
+        until = expiry.until(catalogue.recorded, catalogue.indexed)
+        return Scan(snapshot, catalogue, snapshot.rows["start"] > until.take(snapshot.rows["source"], mode="clip"))

@@ -1,0 +1,38 @@
+"""How a sighting's embedding is stored."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from dico_edge.gallery.database import LISTED, REBUILD, Database, as_list
+from dico_edge.gallery.records import ModelFacts, StoredVectors
+from dico_edge.scoring.score import Embeddings, to_int8, unit
+
+
+def _layout(model: ModelFacts) -> np.dtype:
+    fields: list[tuple] = [("global", "<f2", model["width"])]
+    if model["slot_shape"]:
+        fields.append(("slots", "i1", tuple(model["slot_shape"])))
+    return np.dtype(fields)
+
+
+def put_vectors(db: Database, key: int, fingerprint: str, embedding: Embeddings) -> None:
+    data = embedding.vectors.astype("<f2").tobytes()
+    if embedding.slots is not None:
+        # One scale for each slot keeps its blocks' relative sizes, which the slot score needs.
+        data += to_int8(embedding.slots.reshape(embedding.slots.shape[1], -1)).tobytes()
+    db.insert("vectors", key=key, fingerprint=fingerprint, data=data, checksum=zlib.crc32(data))
+
+
+def read_vectors(db: Database, keys: Sequence[int]) -> StoredVectors:
+    """Of the keys that exist, in order."""
+    with db.transaction(write=False):
+        model: ModelFacts = db.get("model")
+        statement = f"SELECT key, data, checksum FROM vectors WHERE key IN {LISTED} AND fingerprint = ? ORDER BY key"
+        rows = db.rows(statement, as_list(keys), model["fingerprint"])
+    if any(zlib.crc32(row["data"]) != row["checksum"] for row in rows):
+        raise db.damaged("a vector does not match its checksum", REBUILD)
+    stored = np.frombuffer(b"".join(row["data"] for row in rows), _layout(model))
+    slots = stored["slots"].astype(np.float32) if model["slot_shape"] else None
+    return StoredVectors([row["key"] for row in rows], Embeddings(unit(stored["global"]), slots))

@@ -1,0 +1,1 @@
+"""Admitting files to a gallery, reading them here or on a cluster, and rebuilding."""

@@ -1,0 +1,154 @@
+"""Indexing on a Ray cluster. Workers scan; this process alone writes, so a retry can neither lose nor double."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+from dico_edge.base.errors import DicoError, require
+from dico_edge.footage.discovery import Found
+from dico_edge.gallery.records import Batch
+from dico_edge.indexing.file_scan import FileScan, Job, advance
+from dico_edge.indexing.intake import Intake, Task
+from dico_edge.indexing.lanes import Meter
+from dico_edge.runtime.model import GraphUse, Model
+
+log = logging.getLogger(__name__)
+TRIES = 3  # For each batch: a file that kills every worker must not stop the run.
+CPUS_A_WORKER = 4
+# Even with reporting off, the API server that this starts asks the clouds' metadata addresses where it is. Nothing
+# here needs that server, and no option leaves it out.
+API_SERVER_STARTER = "ray._private.node.Node.start_api_server"
+_LOCAL = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "object_store_memory": 256 << 20}
+
+
+@dataclass(frozen=True)
+class Step:
+    """A worker's answer."""
+
+    batch: Batch | None
+    failure: str | None  # Why the file is unreadable, when there is no batch.
+    share_done: float
+    used: dict[str, GraphUse]
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    worker: Any
+    task: Task
+    tries: int
+
+
+class Worker:
+    """One warm model, and the file that it is part of the way through."""
+
+    def __init__(self, bundle: str, backend: str, precision: str, threads: int) -> None:
+        os.environ["DICO_EDGE_THREADS"] = str(threads)
+        self._bundle, self._backend, self._precision = bundle, backend, precision
+        self._model: Model | None = None
+        self._scan: FileScan | None = None
+
+    def next_step(self, job: Job, carry_on: bool) -> Step:
+        self._model = self._model or Model(self._bundle, self._backend, self._precision)
+        if not (carry_on and self._scan):
+            self._scan = FileScan(self._model, job)
+        scan = self._scan
+        while True:
+            for _, batch in advance(self._model, [scan]):
+                if scan.ended:
+                    scan.close()
+                return Step(batch, scan.failure, scan.share_done, self._model.used())
+
+
+@contextmanager
+def _without_api_server(version: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(patch(API_SERVER_STARTER))
+        except (AttributeError, ImportError) as error:
+            raise DicoError(
+                f"Ray {version} cannot be kept from contacting cloud metadata addresses, so it was not started",
+                "Install a release that the `ray` extra allows, or join a running cluster with --ray ADDRESS.",
+            ) from error
+        yield
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    require("ray", "ray")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Despite its name, what keeps Ray on loopback.
+    import ray
+
+    if ray.is_initialized():
+        yield ray
+        return
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    try:
+        if address == "local":
+            with _without_api_server(ray.__version__):
+                ray.init(address, **quiet, **_LOCAL)
+        else:
+            ray.init(address, **quiet)
+    except (ConnectionError, ValueError) as error:
+        raise DicoError(f"Cannot join the Ray cluster at {address}: {error}") from error
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def index_on_cluster(model: Model, intake: Intake, files: list[Found], address: str) -> dict[str, GraphUse]:
+    """Every machine must see the footage and the bundle at the same paths. Returns what the workers ran on."""
+    meter = Meter(files)
+    used: dict[str, GraphUse] = {}
+    tasks = meter.tasks(intake, files)
+    backend, precision = model.asked
+    with _connected(address) as ray:
+        resources = ray.cluster_resources()
+        cpus = int(resources.get("CPU", 1))
+        gpus = 0 if backend == "cpu" else int(resources.get("GPU", 0))
+        count = intake.options.jobs or gpus or max(1, cpus // CPUS_A_WORKER)
+        threads = max(1, min(cpus // count, CPUS_A_WORKER))
+        remote = ray.remote(num_cpus=min(threads, cpus / count), num_gpus=min(1, gpus / count))(Worker)
+        running: dict[Any, _Assignment] = {}
+
+        def send(worker: Any, task: Task | None, tries: int = 0, *, carry_on: bool = False) -> None:
+            if task:
+                worker = worker or remote.remote(str(model.bundle.path), backend, precision, threads)
+                running[worker.next_step.remote(task.job, carry_on)] = _Assignment(worker, task, tries)
+
+        for _ in range(count):
+            send(None, next(tasks, None))
+        while running:
+            (ready,), _ = ray.wait(list(running))
+            done = running.pop(ready)
+            item = done.task.item
+            try:
+                step: Step = ray.get(ready)
+            except ray.exceptions.RayTaskError as error:
+                raise DicoError(f"A Ray worker failed on {item.path}: {error.cause}") from error
+            except ray.exceptions.RayError:
+                ray.kill(done.worker)
+                if done.tries + 1 < TRIES:
+                    log.warning("A worker died on %s. Another carries on from the last commit.", item.path)
+                    send(None, done.task, done.tries + 1)
+                else:
+                    intake.skip(item, f"{TRIES} workers died while reading it")
+                    send(None, next(tasks, None))
+                continue
+            used |= step.used
+            if step.batch is None:
+                intake.skip(item, str(step.failure))
+            else:
+                intake.store(done.task, step.batch)
+                meter.reached(item, step.share_done, step.batch.seconds)
+            if step.batch and not step.batch.complete:
+                send(done.worker, done.task, carry_on=True)
+            else:
+                send(done.worker, next(tasks, None))
+    return used

@@ -1,0 +1,54 @@
+"""Everything that a user can say about how footage is indexed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dico_edge.base.errors import UsageError
+from dico_edge.base.files import PathLike
+from dico_edge.footage.labels import Labeller
+from dico_edge.footage.settings import ScanSettings
+from dico_edge.runtime.manifest import Manifest
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions:
+    """`index`, `watch` and a search that is given footage all make one. `dico_edge.index` explains each field."""
+
+    fps: float = ScanSettings.fps
+    detect_size: int = ScanSettings.detect_size
+    crops: bool = ScanSettings.crops
+    camera: str | None = None
+    start: str | None = None
+    timezone: str | None = None
+    sidecar: PathLike | None = None
+    name_pattern: str | None = None
+    jobs: int | None = None
+    ray: str | None = None
+    hardware_decode: str | None = None
+    only_new: bool = False  # Leave files that were indexed at other settings as they are.
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError("--jobs must be at least 1.")
+        self.scan_settings()  # It checks its own fields.
+
+    def scan_settings(self) -> ScanSettings:
+        return ScanSettings(fps=self.fps, detect_size=self.detect_size, crops=self.crops)
+
+    def labeller(self) -> Labeller:
+        """Reads the sidecar, so call it once."""
+        return Labeller(
+            camera=self.camera,
+            start=self.start,
+            timezone=self.timezone,
+            sidecar=self.sidecar,
+            name_pattern=self.name_pattern,
+        )
+
+    def as_stored(self, manifest: Manifest) -> dict[str, Any]:
+        """What a source keeps, to tell whether it must be read again.
+
+        Store a later setting only when it differs from how earlier releases behaved, or every file is read again.
+        """
+        detector = None if self.crops or not manifest.detector else manifest.detector.name
+        return {"detector": detector, "fps": float(self.fps), "detect_size": self.detect_size, "crops": self.crops}

@@ -1,0 +1,1 @@
+"""Watching streams and folders, and alerting."""

@@ -1,0 +1,73 @@
+"""Indexing live streams and growing folders until told to stop."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing
+
+from dico_edge.base.errors import UsageError
+from dico_edge.footage.scanning import scan
+from dico_edge.footage.streams import is_stream
+from dico_edge.gallery.erasure import RETENTION_SECONDS
+from dico_edge.indexing.encoding import Finished, make_records
+from dico_edge.indexing.intake import Intake
+from dico_edge.indexing.lanes import Lanes
+from dico_edge.live.alerting import Alerter
+from dico_edge.live.cameras import LiveCamera
+from dico_edge.live.folders import Folders
+from dico_edge.runtime.model import Model
+
+
+def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.Event) -> None:
+    """What is in view when `stop` is set is stored; an unfinished file resumes at the next run."""
+    gallery = intake.gallery
+    cameras = [LiveCamera(model, intake, target, stop) for target in targets if is_stream(target)]
+    if len({camera.labels.camera for camera in cameras}) < len(cameras):
+        raise UsageError("Two streams would share a camera name. Name each: gate=rtsp://...")
+    folders = Folders([target for target in targets if not is_stream(target)], gallery.path)
+    for role in ("detector", "image"):
+        model.load(role)  # Building an engine takes minutes, and must not cost frames.
+    alerter = Alerter(model, gallery)
+    sender = threading.Thread(target=alerter.deliver_until, args=(stop,), daemon=True)
+    sender.start()
+
+    def store(due: list[LiveCamera], final: bool = False) -> None:
+        made = make_records(model, [Finished(each.origin.digest, each.scanner.take_finished()) for each in due])
+        for camera, records in zip(due, made, strict=True):
+            alerter.consider(gallery.sources.commit(camera.origin, camera.labels, camera.batch(records, final)))
+
+    # A run that was killed left its streams open, and retention would keep their rows for ever.
+    gallery.sources.end_streams()
+    for camera in cameras:
+        camera.stream.start()
+    retained = -RETENTION_SECONDS
+    try:
+        with closing(Lanes(model, intake)) as lanes:
+            while not stop.is_set():
+                frames = [(camera.scanner, frame) for camera in cameras if (frame := camera.stream.take())]
+                scan(model, frames)
+                for camera in cameras:
+                    if not camera.stream.connected and camera.scanner.tally.time >= camera.stream.last_time:
+                        camera.scanner.finish()
+                now = time.monotonic()
+                store([camera for camera in cameras if camera.is_due])
+                if fresh := folders.poll():
+                    intake.announce(fresh)
+                if folders.waiting and lanes.has_room() and (task := intake.admit(folders.waiting.popleft())):
+                    lanes.add(task)
+                alerter.consider(lanes.step())
+                intake.results.clear()
+                if now - retained > RETENTION_SECONDS:
+                    retained = now
+                    gallery.eraser.erase_expired()
+                if not (frames or lanes.active or folders.waiting):
+                    stop.wait(0.02)
+        for camera in cameras:
+            camera.scanner.finish()
+        store(cameras, final=True)
+    finally:
+        stop.set()
+        sender.join()
+        for camera in cameras:
+            camera.stream.join()
+    alerter.deliver()

@@ -1,0 +1,1 @@
+"""What leaves a gallery: contact sheets, clips, cases, data sets and summaries."""

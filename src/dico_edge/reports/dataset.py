@@ -1,0 +1,37 @@
+"""The data set that operators' captions add up to."""
+
+import json
+from pathlib import Path
+
+from typing_extensions import TypedDict
+
+from dico_edge.base.errors import DicoError
+from dico_edge.base.files import new_folder
+from dico_edge.datasets.examples import LIST_NAME
+from dico_edge.gallery.store import Gallery
+
+
+class DatasetCounts(TypedDict):
+    identities: int
+    images: int
+    captions: int
+
+
+def write_dataset(gallery: Gallery, out: Path) -> DatasetCounts:
+    """Each captioned sighting is one identity, with its crops as the images."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise DicoError(f"{out} exists and is not empty", "Choose another --out.")
+    described = gallery.captions.by_sighting()
+    if not described:
+        raise DicoError("The gallery has no captions", "Confirm hits in `dico-edge serve`, or use `dico-edge caption`.")
+    images = 0
+    with new_folder(out) as folder, (folder / LIST_NAME).open("w", encoding="utf-8") as lines:
+        (folder / "imgs").mkdir()
+        for sighting, captions in described.items():
+            for place, jpeg in enumerate(gallery.sightings.pictures(sighting).crops):
+                name = f"imgs/{sighting}-{place}.jpg"
+                (folder / name).write_bytes(jpeg)
+                print(json.dumps({"image": name, "captions": captions, "identity": sighting}), file=lines)
+                images += 1
+    gallery.audit.record_reading("export", kind="dataset", to=str(out.resolve()), sightings=list(described))
+    return DatasetCounts(identities=len(described), images=images, captions=sum(map(len, described.values())))

@@ -1,0 +1,33 @@
+"""Filling the reports' templates. Every value is escaped, so users' text stays text."""
+
+import base64
+from collections.abc import Sequence
+
+import jinja2
+
+from dico_edge.base.text import clock, hundredths, printable
+
+
+def _jpeg(data: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"
+
+
+def _box(row: Sequence[float]) -> str:
+    """A row of a path, as the style of an outline over its frame."""
+    left, top, right, bottom = (100 * side for side in row[1:])
+    return f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%"
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("dico_edge.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=printable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"jpeg": _jpeg, "box": _box, "clock": clock, "hundredths": hundredths}
+
+
+def render(template: str, **values: object) -> str:
+    return _templates.get_template(template).render(values)

@@ -1,0 +1,1 @@
+"""From a request to ranked hits, with what was covered and why each matched."""

@@ -1,0 +1,124 @@
+"""Which cameras and times a search covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta, tzinfo
+
+import numpy as np
+
+from dico_edge.base.errors import UsageError
+from dico_edge.base.text import printable
+from dico_edge.base.times import iso, parse_bound, parse_hours, zone_named
+from dico_edge.gallery.catalogue import Catalogue
+from dico_edge.gallery.records import Source
+from dico_edge.gallery.sightings import Scan
+from dico_edge.searching.request import SearchRequest
+
+_FAR = 1e11  # Seconds; past any recording.
+
+
+@dataclass(frozen=True)
+class Passed:
+    rows: np.ndarray | None  # Which rows of a scan pass; None for all.
+    undated: int = 0  # How many failed only for having no date.
+
+
+def _cameras_named(names: Sequence[str], sources: Sequence[Source]) -> frozenset[str]:
+    known = {source.camera for source in sources} if names else set()
+    wanted: set[str] = set()
+    for name in map(printable, names):
+        matches = {name} & known or {camera for camera in known if camera.casefold() == name.casefold()}
+        if not matches:
+            raise UsageError(f"There is no camera {name!r}. There are: {', '.join(sorted(known)[:30]) or 'none'}.")
+        wanted |= matches
+    return frozenset(wanted)
+
+
+def _readings(moment: datetime, zone: tzinfo) -> list[float]:
+    """Both Unix times of a clock time, which differ in the hour that comes twice."""
+    return [moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
+
+
+@dataclass(frozen=True)
+class Filter:
+    cameras: frozenset[str] = frozenset()
+    since: float | None = None
+    until: float | None = None
+    hours: tuple[int, int] | None = None  # Seconds after midnight.
+    zone: str | None = None  # Of `hours`; None is each recording's own.
+
+    @staticmethod
+    def of(request: SearchRequest, catalogues: Sequence[Catalogue]) -> "Filter":
+        """Times with no zone are read in the request's, else in the recordings' own if they share one, else locally."""
+        sources = [source for catalogue in catalogues for source in catalogue.sources]
+        cameras = _cameras_named(request.camera, sources)
+        if not (request.since or request.until or request.between):
+            return Filter(cameras)
+        zones = {source.zone for source in sources if source.recorded is not None}
+        zone = zone_named(request.timezone or (zones.pop() if len(zones) == 1 else None))
+        since = parse_bound(request.since, zone, end=False) if request.since else None
+        until = parse_bound(request.until, zone, end=True) if request.until else None
+        if since is not None and until is not None and since > until:
+            raise UsageError(f"The period's start, {request.since}, is later than its end, {request.until}.")
+        hours = parse_hours(request.between) if request.between else None
+        return Filter(cameras, since, until, hours, request.timezone)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.since is not None or self.until is not None or self.hours is not None
+
+    def takes_camera(self, source: Source) -> bool:
+        return not self.cameras or source.camera in self.cameras
+
+    def for_audit(self) -> dict[str, object]:
+        given = {
+            "cameras": sorted(self.cameras),
+            "since": iso(self.since, None),
+            "until": iso(self.until, None),
+            "hours": self.hours,
+        }
+        return {name: value for name, value in given.items() if value}
+
+    def windows(self, zone: str, first: float, last: float) -> np.ndarray:
+        """The allowed stretches that touch [first, last], as ordered rows of two Unix times."""
+        earliest = -_FAR if self.since is None else self.since
+        latest = _FAR if self.until is None else self.until
+        if self.hours is None:
+            return np.array([[earliest, latest]])
+        clocks = zone_named(self.zone or zone)
+        opens, closes = self.hours
+        day = datetime.combine(datetime.fromtimestamp(first, clocks).date(), time()) - timedelta(days=1)
+        rows = []
+        for _ in range(int((last - first) // 86400) + 3):
+            start = max(earliest, min(_readings(day + timedelta(seconds=opens), clocks)))
+            end = min(latest, max(_readings(day + timedelta(days=closes <= opens, seconds=closes), clocks)))
+            if start <= end:
+                rows.append([start, end])
+                earliest = end
+            day += timedelta(days=1)
+        return np.array(rows).reshape(-1, 2)
+
+    def apply(self, scan: Scan) -> Passed:
+        if not (self.cameras or self.is_timed):
+            return Passed(scan.visible)
+        catalogue, rows = scan.catalogue, scan.snapshot.rows
+        passed = catalogue.table(self.takes_camera, False).take(rows["source"], mode="clip")
+        if scan.visible is not None:
+            passed &= scan.visible
+        if not self.is_timed:
+            return Passed(passed)
+        recorded = catalogue.recorded.take(rows["source"], mode="clip")
+        sources_by_zone: dict[str, list[int]] = {}
+        for source in catalogue.sources:
+            if source.recorded is not None:
+                sources_by_zone.setdefault(source.zone, []).append(source.id)
+        in_time = np.zeros(len(rows), bool)
+        for zone, ids in sources_by_zone.items():
+            here = np.flatnonzero(passed & np.isin(rows["source"], ids))
+            if len(here):
+                begins = recorded[here] + rows["start"][here]
+                ends = recorded[here] + rows["end"][here]
+                windows = self.windows(zone, begins.min(), ends.max())
+                following = np.searchsorted(windows[:, 1], begins)  # The first window not over when it begins.
+                in_time[here] = np.append(windows[:, 0], np.inf)[following] <= ends
+        return Passed(in_time, undated=int((passed & np.isnan(recorded)).sum()))

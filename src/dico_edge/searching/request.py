@@ -1,0 +1,31 @@
+"""What a search asks for. The command line, Python and HTTP all make one, and take their defaults from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dico_edge.base.errors import UsageError
+from dico_edge.scoring.reading import check_query
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchRequest:
+    """`dico_edge.search` explains each field."""
+
+    text: str | None = None
+    like: str | Path | None = None  # Text is always a sighting's id, so a request from the network can name no file.
+    top: int = 10
+    camera: Sequence[str] = ()
+    since: str | None = None
+    until: str | None = None
+    between: str | None = None
+    timezone: str | None = None
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.text is None) == (self.like is None):
+            raise UsageError('Give either a description, such as "a woman in a red jacket", or somebody to look like.')
+        if self.text is not None:
+            check_query(self.text)
+        if self.top < 1:
+            raise UsageError("A search gives one hit or more", "--top must be at least 1.")

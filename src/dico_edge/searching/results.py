@@ -1,0 +1,186 @@
+"""What a search answers. These names and keys are also its JSON."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from dico_edge.base.times import iso
+from dico_edge.gallery.records import Sighting
+from dico_edge.runtime.model import GraphUse
+
+
+class WordWeight(TypedDict):
+    word: str
+    weight: float
+
+
+class SlotMatch(TypedDict):
+    """One slot's part in a hit's score."""
+
+    score: float
+    words: list[WordWeight]  # Those that it read most.
+    map: list[list[float]]  # Where it looked in the crop, from 0 to 1.
+
+
+class CameraCoverage(TypedDict):
+    camera: str
+    seconds: float
+    stills: int
+
+
+class CoverageGap(TypedDict):
+    """A time with no usable footage. Between two recordings it has no source, start or end."""
+
+    camera: str
+    source: str | None
+    start: float | None
+    end: float | None
+    since: str | None
+    until: str | None
+    seconds: float
+    cause: str
+
+
+class SkippedSource(TypedDict):
+    source: str
+    cause: str
+
+
+class SourceWarning(TypedDict):
+    source: str
+    warning: str
+
+
+class Coverage(TypedDict):
+    """What a search looked at, and what it could not. The lists may be cut short; the counts are whole."""
+
+    hours: float
+    seconds: float
+    cameras: list[CameraCoverage]
+    erased: int
+    gaps: list[CoverageGap]
+    gaps_count: int
+    skipped: list[SkippedSource]
+    skipped_count: int
+    warnings: list[SourceWarning]
+    warnings_count: int
+    undated_left_out: int
+    summary: list[str]
+
+
+@dataclass
+class Hit:
+    """One sighting, and how well it answers a search.
+
+    Attributes:
+        id: The sighting's id, which stays the same when its file is indexed again at the same settings.
+        score: Orders the hits of one search.
+        strength: From 0 to 1, comparable between searches.
+        strong: Whether `strength` is 0.5 or more.
+        source: The file's path, or the stream's address with no credentials.
+        kind: "video", "still" or "stream".
+        camera: The camera's name.
+        start: When the person is first seen, in seconds from the source's first frame.
+        end: When the person is last seen.
+        time: The clock time of `start` in ISO 8601, or None for undated footage.
+        time_from: Where that time was read, such as "name" or "metadata".
+        path: Rows of seconds, left, top, right and bottom, the last four in fractions of the frame.
+        view: The row of `path` that the stored crop and frame show.
+        gallery: The folder of the gallery that holds it.
+        levels: The score's terms, by name.
+        slots: With `explain`, each slot's score, words and map.
+    """
+
+    id: str
+    score: float
+    strength: float
+    strong: bool
+    source: str
+    kind: str
+    camera: str
+    start: float
+    end: float
+    time: str | None
+    time_from: str | None
+    path: list[list[float]]
+    view: list[float]
+    gallery: str
+    levels: dict[str, float] = field(default_factory=dict)
+    slots: list[SlotMatch] | None = None
+
+
+def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
+    source = sighting.source
+    return Hit(
+        id=sighting.id,
+        score=0.0,
+        strength=0.0,
+        strong=False,
+        source=source.path,
+        kind=source.kind,
+        camera=source.camera,
+        start=sighting.start,
+        end=sighting.end,
+        time=None if source.recorded is None else iso(source.recorded + sighting.start, source.zone),
+        time_from=source.time_from,
+        path=sighting.path,
+        view=sighting.view,
+        gallery=str(gallery),
+    )
+
+
+class SightingFacts(TypedDict):
+    """What a hit says of its sighting, whatever was searched for."""
+
+    id: str
+    source: str
+    kind: str
+    camera: str
+    start: float
+    end: float
+    time: str | None
+    time_from: str | None
+    path: list[list[float]]
+    view: list[float]
+
+
+def facts_of(hit: Hit) -> SightingFacts:
+    return SightingFacts(
+        id=hit.id,
+        source=hit.source,
+        kind=hit.kind,
+        camera=hit.camera,
+        start=hit.start,
+        end=hit.end,
+        time=hit.time,
+        time_from=hit.time_from,
+        path=hit.path,
+        view=hit.view,
+    )
+
+
+@dataclass
+class SearchResult:
+    """The answer to a search.
+
+    Attributes:
+        query: The description, or what the hits are like.
+        hits: The best first.
+        strong_match: Whether any hit is strong.
+        coverage: The time searched on each camera, the gaps, and the files that were not read.
+        warnings: Doubts about the query, such as words that were cut off.
+        runtime: The back end and precision of each graph that ran.
+    """
+
+    query: str
+    hits: list[Hit]
+    strong_match: bool
+    coverage: Coverage
+    warnings: list[str]
+    runtime: dict[str, GraphUse]
+
+    def as_json(self) -> dict[str, Any]:
+        """The result as plain lists and dictionaries, as `search --json` prints it."""
+        return asdict(self)

@@ -1,0 +1,96 @@
+"""Answering a request: the one place where a search is put together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dico_edge.gallery.catalogue import Catalogue
+from dico_edge.gallery.store import Gallery
+from dico_edge.runtime.model import Model
+from dico_edge.searching.coverage import coverage, with_undated
+from dico_edge.searching.explanations import explain
+from dico_edge.searching.filters import Filter
+from dico_edge.searching.queries import Query, picture_query, sighting_query, text_query
+from dico_edge.searching.ranking import rank
+from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
+
+
+@dataclass(frozen=True)
+class _KnownCoverage:
+    revisions: list[int]
+    chosen: Filter
+    coverage: Coverage
+
+
+class Searcher:
+    """A warm model and the galleries that it ranks together. Safe to share between threads."""
+
+    def __init__(self, model: Model, galleries: Sequence[Gallery]) -> None:
+        self.model, self.galleries = model, list(galleries)
+        self._last_coverage: _KnownCoverage | None = None
+
+    def search(
+        self, request: SearchRequest, user: str | None = None, *, most_explained: int | None = None
+    ) -> SearchResult:
+        """`user` is for the audit log, which otherwise names this machine's."""
+        chosen = Filter.of(request, self.catalogues())
+        query = self.query(request)
+        ranking = rank(self.model, self.galleries, query, chosen, request.top)
+        for gallery in self.galleries:
+            gallery.audit.record_reading(
+                "search", user, query=query.label, hits=len(ranking.hits), **chosen.for_audit()
+            )
+        if request.explain:
+            self.explain(query, ranking.hits[:most_explained])
+        return SearchResult(
+            query=query.label,
+            hits=ranking.hits,
+            strong_match=any(hit.strong for hit in ranking.hits),
+            coverage=with_undated(self.coverage(chosen), ranking.undated),
+            warnings=query.warnings,
+            runtime=self.model.used(),
+        )
+
+    def query(self, request: SearchRequest) -> Query:
+        if isinstance(request.like, Path):
+            return picture_query(self.model, request.like)
+        if request.like is not None:
+            return sighting_query(self.gallery_of(request.like), request.like)
+        return text_query(self.model, str(request.text))
+
+    def explain(self, query: Query, hits: list[Hit]) -> None:
+        explain(self.model, query, hits, [self.gallery_of(hit.id) for hit in hits])
+
+    def catalogues(self) -> list[Catalogue]:
+        for gallery in self.galleries:
+            gallery.check_model(self.model.bundle)  # Another process may have rebuilt it.
+        return [gallery.catalogue() for gallery in self.galleries]
+
+    def coverage(self, chosen: Filter | None = None) -> Coverage:
+        chosen = chosen or Filter()
+        catalogues = self.catalogues()
+        revisions = [catalogue.revision for catalogue in catalogues]
+        known = self._last_coverage
+        if known is None or known.revisions != revisions or known.chosen != chosen:
+            known = self._last_coverage = _KnownCoverage(revisions, chosen, coverage(catalogues, chosen))
+        return known.coverage
+
+    def count(self) -> int:
+        return sum(gallery.sightings.count() for gallery in self.galleries)
+
+    def gallery_of(self, sighting: str) -> Gallery:
+        found = next((gallery for gallery in self.galleries if gallery.sightings.find(sighting)), None)
+        if found is None:
+            raise self.galleries[0].sightings.missing(sighting)
+        return found
+
+    def hit(self, sighting: str) -> Hit:
+        """A sighting, with no scores."""
+        gallery = self.gallery_of(sighting)
+        return unscored_hit(gallery.sightings.get(sighting), gallery.path)
+
+    def audit_export(self, kind: str, hits: Sequence[Hit], user: str | None = None, **detail: str) -> None:
+        for gallery in self.galleries:
+            if ids := [hit.id for hit in hits if hit.gallery == str(gallery.path)]:
+                gallery.audit.record_reading("export", user, kind=kind, sightings=ids, **detail)

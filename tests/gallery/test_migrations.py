@@ -1,0 +1,74 @@
+"""The mechanism, with a made-up next format. tests/test_formats.py opens what each real release stored."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import dico_edge
+from dico_edge.gallery import migrations
+from dico_edge.gallery.database import Database
+from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.migrations import Migration
+from tests.support.galleries import contents, sql
+
+CHANGES = ("ALTER TABLE sightings ADD COLUMN note TEXT", "UPDATE sightings SET note = id", "CREATE TABLE notes (text)")
+STAND_INS = ("CREATE TEMP VIEW sightings AS SELECT *, id AS note FROM main.sightings",)
+TODAY = migrations.current_format()
+# Dies when SQLite begins the N-th statement of the migration, or with 0 once it has committed.
+DYING = f"""
+import os, signal, sqlite3, sys
+from dico_edge.gallery import migrations
+migrations.MIGRATIONS.append(migrations.Migration({CHANGES!r}))
+connection, begun = sqlite3.connect(sys.argv[1], isolation_level=None), []
+def count(statement):
+    begun.append(statement)
+    if len(begun) == int(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+connection.set_trace_callback(count)
+migrations.migrate(connection)
+os.kill(os.getpid(), signal.SIGKILL if sys.argv[2] == "0" else signal.SIGTERM)
+"""
+
+
+@pytest.fixture
+def next_format(gallery, monkeypatch):
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, Migration(CHANGES, STAND_INS)])
+
+
+def test_an_old_gallery_is_migrated_once_even_by_several_at_once(gallery, request):
+    before = contents(gallery)
+    request.getfixturevalue("next_format")
+    with ThreadPoolExecutor(4) as pool:
+        assert {facts["format"] for facts in pool.map(dico_edge.info, [gallery] * 4)} == {TODAY + 1}
+    assert contents(gallery) == before and {note for (note,) in sql(gallery, "SELECT note FROM sightings")} == {*before}
+
+
+def test_a_new_gallery_has_the_shape_of_a_migrated_one(next_format, gallery, index, site, tmp_path):
+    index(site / "door", tmp_path / "new")
+    dico_edge.info(gallery)
+    assert sql(gallery, "SELECT sql FROM sqlite_master") == sql(tmp_path / "new", "SELECT sql FROM sqlite_master")
+
+
+def test_a_kill_at_any_statement_leaves_the_old_format_whole(gallery):
+    def killed_at(statement):
+        command = [sys.executable, "-c", DYING, gallery / "gallery.sqlite", str(statement)]
+        assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+        return sql(gallery, "PRAGMA user_version")[0][0], sql(gallery, "SELECT sql FROM sqlite_master")
+
+    old = TODAY, sql(gallery, "SELECT sql FROM sqlite_master")
+    for statement in range(1, len(CHANGES) + 5):  # With BEGIN, reading and writing the version, and COMMIT.
+        assert killed_at(statement) == old
+    assert killed_at(0)[0] == TODAY + 1
+
+
+def test_a_read_only_old_gallery_reads_as_the_new_format_and_is_left_alone(next_format, gallery, search, monkeypatch):
+    before = (gallery / "gallery.sqlite").read_bytes()
+    monkeypatch.setattr(Database, "_open", lambda database: database._connect("mode=ro"))  # Modes do not stop root.
+    ids = {hit.id for hit in search("red").hits}
+    assert len(ids) == 5 and set(Database(gallery).column("SELECT note FROM sightings")) == ids
+    with pytest.raises(NotWritable):
+        dico_edge.forget(gallery, ids=ids.pop())
+    assert (gallery / "gallery.sqlite").read_bytes() == before
