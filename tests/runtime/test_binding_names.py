@@ -12,6 +12,11 @@ from tests.support import needs
 BACKENDS = needs.ROOT / "src" / "dico_edge" / "runtime" / "backends"
 DOWNLOADS = needs.ROOT / ".venv" / "bindings"
 TENSORRT_OBJECTS = {"trt", "builder", "network", "parser", "profile", "config", "runtime", "engine", "context"}
+NAME = re.compile(rb"(\w+)\0")
+DECLARED = r"^\s*(?:def |class |cdef \w+ )?(\w+)(?:\(|:| =)"
+# Parts of real names, and words from docstrings.
+NEAR_MISSES = {"execute_async_v9", "async_v3", "tensor_address", "input_shape", "pool_limit", "workspace", "TYPED"}
+pytestmark = pytest.mark.any_install
 
 
 def names_used(file, objects, *, within=None, rtx=True):
@@ -38,25 +43,34 @@ def names_used(file, objects, *, within=None, rtx=True):
     return found - {"split", "decode"}
 
 
-def symbols(pattern):
-    archives = list(DOWNLOADS.glob(pattern))
-    needs.check(archives, pattern)
-    if archives[0].suffix == ".whl":
-        with zipfile.ZipFile(archives[0]) as wheel:
-            content = b" ".join(wheel.read(name) for name in wheel.namelist() if re.search(r"\.(so|py|pyi|pxd)$", name))
-    else:
-        with tarfile.open(archives[0]) as source:
-            content = b" ".join(
-                source.extractfile(entry).read()
-                for entry in source
-                if re.search(r"wrap_cudadrv.cpp|driver.py$", entry.name)
-            )
-    return content
+def archive(pattern):
+    found = list(DOWNLOADS.glob(pattern))
+    needs.check(found, pattern)
+    return found[0]
 
 
-def missing(names, content):
-    # A linker may store a string as the tail of a longer one, so only the end of a name is anchored.
-    return {name for name in names if not re.search(name.encode() + rb"(?![A-Za-z0-9_])", content)}
+def bound_names(library):
+    """The strings whose addresses an x86-64 library's code takes, as it must to register a name with Python.
+
+    Searching its bytes would not do: a docstring's words are there too, and a name may be stored as another's tail.
+    """
+    names = set()
+    for load in re.finditer(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", library, re.DOTALL):
+        address = load.end(1) + int.from_bytes(load[1], "little", signed=True)  # lea register, [rip + offset]
+        if address > 0 and (name := NAME.match(library, address)):
+            names.add(name[1].decode())
+    return names
+
+
+def names_in_wheel(pattern):
+    names = set()
+    with zipfile.ZipFile(archive(pattern)) as wheel:
+        for member in wheel.namelist():
+            if re.search(r"/tensorrt\w*\.so$", member):
+                names |= bound_names(wheel.read(member))
+            elif re.search(r"(/__init__\.py|/c?y?driver\.p(yi|xd|yx))$", member):
+                names.update(re.findall(DECLARED, wheel.read(member).decode(), re.MULTILINE))
+    return names
 
 
 @pytest.mark.parametrize(
@@ -73,7 +87,7 @@ def test_tensorrt_names_exist(wheel):
         *(names_used(file, TENSORRT_OBJECTS, rtx="rtx" in wheel) for file in ("trt_build.py", "trt_runner.py"))
     )
     assert {"execute_async_v3", "STRONGLY_TYPED", "parse_from_file", "set_shape"} < used
-    assert missing(used | {"execute_async_v9"}, symbols(wheel)) == {"execute_async_v9"}
+    assert (used | NEAR_MISSES) - names_in_wheel(wheel) == NEAR_MISSES
 
 
 def test_cuda_names_exist():
@@ -88,10 +102,15 @@ def test_cuda_names_exist():
         for name in getattr(driver, kind).__members__
     }
     assert used - set(dir(driver)) - members == set()
-    assert missing(used, symbols("cuda_bindings-12*")) == set()
+    assert (used | {"GraphLaunch"}) - names_in_wheel("cuda_bindings-12*") == {"GraphLaunch"}
 
 
 def test_pycuda_names_exist():
     used = names_used("device.py", {"pycuda", "driver", "device", "context", "stream"}, within="PyCudaDevice")
     assert {"memcpy_htod_async", "retain_primary_context", "handle"} < used
-    assert missing(used, symbols("pycuda-*")) == set()
+    with tarfile.open(archive("pycuda-*")) as source:
+        (member,) = [entry for entry in source if entry.name.endswith("wrap_cudadrv.cpp")]
+        wrapper = source.extractfile(member).read().decode()
+    # It registers a name as a string, or through a macro.
+    bound = {"".join(name) for name in re.findall(r'"(\w+)"|DEF_\w+\((\w+)|DECLARE_EXC\((\w+)', wrapper)}
+    assert (used | {"htod_async"}) - bound == {"htod_async"}

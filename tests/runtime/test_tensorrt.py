@@ -7,20 +7,11 @@ import pytest
 
 from dico_edge import DicoError, Model, doctor
 from dico_edge.runtime import selection
-from dico_edge.runtime.backends.onnx_runtime import OrtBackend
-from tests.support.fake_gpu import FakeGpu
+from dico_edge.runtime.backends.trt_runner import TrtRunner
+from tests.support import drawn
 
 CROP = np.full((64, 32, 3), 90, np.uint8)
-
-
-@pytest.fixture
-def gpu(monkeypatch, tmp_path):
-    gpu = FakeGpu()
-    monkeypatch.setenv("DICO_EDGE_CACHE", str(tmp_path))
-    for module in ("selection", "doctor"):
-        opener = lambda name: gpu.backend() if name == "tensorrt" else OrtBackend(name)  # noqa: E731
-        monkeypatch.setattr(f"dico_edge.runtime.{module}.open_backend", opener, raising=True)
-    return gpu
+ON_TENSORRT = {name: {"backend": "tensorrt", "precision": name} for name in ("int8", "fp16", "fp32")}
 
 
 def encode(bundle, backend="tensorrt", precision="fp16"):
@@ -38,13 +29,14 @@ def test_an_engine_is_built_once_even_by_two_at_once(gpu, bundle):
 
 
 @pytest.mark.parametrize("change", ["damaged", "stale", "upgraded"])
-def test_a_cached_engine_that_no_longer_serves_is_rebuilt(gpu, bundle, tmp_path, change):
+def test_a_cached_engine_that_no_longer_serves_is_rebuilt(gpu, bundle, tmp_path, monkeypatch, change):
     encode(bundle)
     (engine,) = tmp_path.glob("engines/*.engine")
     if change == "damaged":
         engine.write_bytes(engine.read_bytes()[:-3])
     gpu.driver += change == "stale"
     gpu.version = "11.0.0" if change == "upgraded" else gpu.version
+    gpu.install(monkeypatch)
     encode(bundle)
     assert len(gpu.built) == 2
 
@@ -54,7 +46,7 @@ def test_an_engine_that_gives_nan_is_refused_and_auto_moves_on(gpu, bundle, tmp_
     with pytest.raises(DicoError, match=r"not finite.*another --precision"):
         encode(bundle, precision="int8")
     assert not list(tmp_path.glob("engines/*.engine"))
-    assert encode(bundle, "auto", "auto") in [{"backend": "tensorrt", "precision": name} for name in ("fp16", "fp32")]
+    assert encode(bundle, "auto", "auto") == ON_TENSORRT["fp16"]
     assert "Refused the int8 image graph" in caplog.text
     faults = [finding["subject"] for finding in doctor(bundle) if finding["status"] == "fault"]
     assert faults == ["tensorrt: image int8", "tensorrt: text int8"]
@@ -62,15 +54,16 @@ def test_an_engine_that_gives_nan_is_refused_and_auto_moves_on(gpu, bundle, tmp_
 
 def test_an_engine_that_is_wrong_only_at_its_largest_batch_is_refused(gpu, bundle):
     gpu.spoil = lambda _, value: np.roll(value, 1, axis=0)
-    with pytest.raises(DicoError, match=r"at batch 16 it gave answers off by \d"):
+    with pytest.raises(DicoError, match=r"at batch 32 it gave answers off by \d"):
         encode(bundle)
     assert encode(bundle, "auto", "auto")["backend"] == "cpu"
 
 
 def test_auto_times_the_precisions_once_and_takes_the_fastest(gpu, bundle, monkeypatch):
-    times = [3.0, 1.0, 2.0]  # int8, fp16, fp32
+    times = [3.0, 1.0]  # int8, fp16
     monkeypatch.setattr(selection, "seconds_per_run", lambda *_: times.pop(0))
     assert [encode(bundle, precision="auto")["precision"] for _ in range(2)] == ["fp16", "fp16"]
+    assert gpu.built == ["image.int8.tensorrt.onnx", "image.fp16.onnx"]
 
 
 def test_running_out_of_memory_lowers_the_batch_and_says_so(gpu, bundle, caplog):
@@ -94,7 +87,92 @@ def test_small_batches_replay_a_graph_and_buffers_are_made_once(gpu, bundle):
     assert (gpu.replays, gpu.allocations) == (2, allocations)
 
 
-def test_an_old_tensorrt_is_refused_by_name(gpu, bundle):
+def test_an_old_tensorrt_is_refused_by_name(gpu, bundle, monkeypatch):
     gpu.version = "8.6.1"
+    gpu.install(monkeypatch)
     with pytest.raises(DicoError, match=r"8\.6\.1 is too old"):
         encode(bundle)
+
+
+def test_a_driver_older_than_the_wheels_is_named_with_the_extra_that_fits(gpu, bundle):
+    gpu.driver_is_too_old = True
+    with pytest.raises(DicoError, match=r"could not start its runtime.*error: 35") as raised:
+        encode(bundle)
+    assert "tensorrt-cu12" in raised.value.remedy
+
+
+def test_fp32_is_built_only_when_nothing_else_passes(gpu, bundle):
+    gpu.spoil = lambda name, value: value if "fp32" in name else -value
+    assert encode(bundle, precision="auto") == ON_TENSORRT["fp32"]
+
+
+@pytest.mark.parametrize("fault", ["wrong answers", "no implementation", "workspace", "memory"])
+def test_a_second_start_builds_nothing(gpu, bundle, fault):
+    if fault == "wrong answers":
+        gpu.spoil = lambda name, value: -value if "int8" in name else value
+    elif fault == "no implementation":
+        gpu.build_error = lambda name: "int8" in name and "Error Code 10: Could not find any implementation for node."
+    elif fault == "workspace":
+        gpu.scratch = gpu.total_memory // (40 * CROP.size)
+    else:
+        gpu.room = 5 * CROP.nbytes
+    first = encode(bundle, precision="auto")
+    gpu.built.clear()
+    assert encode(bundle, precision="auto") == first and first["backend"] == "tensorrt"
+    assert gpu.built == []
+
+
+def test_the_workspace_is_capped_and_too_little_of_it_lowers_the_batch(gpu, bundle):
+    gpu.scratch = gpu.total_memory // (40 * CROP.size)  # 40 crops would fit in all of it, and 5 in an eighth.
+    with Model(bundle, "tensorrt", "fp16") as model:
+        assert model.load("image").runner.max_batch == 4
+
+
+@pytest.mark.parametrize("said", ["Error Code 2: OutOfMemory", "Error Code 1: Cuda Runtime (unspecified failure)"])
+def test_a_passing_fault_does_not_drop_a_precision_for_good(gpu, bundle, monkeypatch, said):
+    times = [2.0, 1.0]  # fp16, then int8 once it builds
+    monkeypatch.setattr(selection, "seconds_per_run", lambda *_: times.pop(0))
+    gpu.build_error = lambda name: "int8" in name and said
+    assert encode(bundle, precision="auto") == ON_TENSORRT["fp16"]
+    gpu.build_error = lambda _: None
+    assert encode(bundle, precision="auto") == ON_TENSORRT["int8"]
+
+
+def test_doctor_tries_again_what_was_refused_or_did_not_fit(gpu, bundle):
+    gpu.room, gpu.spoil = 5 * CROP.nbytes, lambda name, value: -value if "int8" in name else value
+    encode(bundle, precision="auto")
+    gpu.room, gpu.spoil = 1 << 40, lambda _, value: value
+    with pytest.raises(DicoError, match="found earlier"):
+        encode(bundle, precision="int8")
+    assert [finding for finding in doctor(bundle) if finding["status"] == "fault"] == []
+    assert encode(bundle, precision="int8") == ON_TENSORRT["int8"]
+    with Model(bundle, "tensorrt", "fp16") as model:
+        assert model.load("image").runner.max_batch == 32
+
+
+def test_a_large_card_takes_larger_batches(gpu, bundle):
+    gpu.total_memory = 80 << 30
+    encode(bundle)
+    assert gpu.profiles["image.fp16.onnx"] == {"pixels": (128, 64, 32, 3)}
+
+
+@pytest.mark.parametrize(
+    ("size", "most"), [(640, (4, 640, 640, 3)), (800, (1, 960, 960, 3)), (1280, (1, 1280, 1280, 3))]
+)
+def test_indexing_builds_one_detector_for_its_detect_size(gpu, index, tmp_path, size, most):
+    still = drawn.write_still(tmp_path / "door.jpg")
+    assert index(still, detect_size=size, backend="tensorrt", precision="fp16").sightings == 1
+    assert gpu.built.count("detector.fp16.onnx") == 1
+    assert gpu.profiles["detector.fp16.onnx"] == {"pixels": most}
+
+
+def test_the_detector_is_checked_at_its_working_size(gpu, bundle, monkeypatch):
+    run = TrtRunner._run
+
+    def overflow_on_large_pictures(runner, inputs):
+        is_large = inputs["pixels"].shape[2] > 320
+        return {name: value * np.nan if is_large else value for name, value in run(runner, inputs).items()}
+
+    monkeypatch.setattr(TrtRunner, "_run", overflow_on_large_pictures)
+    with pytest.raises(DicoError, match="at 448x640 and batch 1 it gave values that are not finite"):
+        Model(bundle, "tensorrt", "fp16").load("detector")

@@ -1,5 +1,6 @@
 """The real TensorRT-RTX builder, which needs no GPU."""
 
+from dico_edge.runtime.backends.trt_backend import SMALL_BATCHES, WORKSPACE_SHARE
 from dico_edge.runtime.backends.trt_build import load_toolkit
 from dico_edge.runtime.selection import plan_for
 from tests.support import needs
@@ -11,4 +12,6 @@ def toolkit():
 
 
 def engine_size(bundle, graph):
-    return len(toolkit().build(plan_for(bundle, graph, 4 if graph.role == "detector" else 128), "SM86"))
+    """Built as for an 8 GB Orin."""
+    plan = plan_for(bundle, graph, SMALL_BATCHES[graph.role])
+    return len(toolkit().build(plan, "SM86", workspace=(8 << 30) // WORKSPACE_SHARE))

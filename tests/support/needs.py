@@ -11,21 +11,22 @@ ROOT = Path(__file__).parents[2]
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format1"
 
 
-def _absent(what, switch):
-    if os.environ.get(switch) == "1":
-        pytest.fail(f"{what}, and {switch}=1")
-    pytest.skip(what)
-
-
 def shared(name):
-    if not (path := ROOT.parent / "shared" / name).exists():
-        _absent(f"../shared/{name} is absent", "DICO_REQUIRE_SHARED")
-    return path
+    """Skips only when the whole folder is absent."""
+    folder = ROOT.parent / "shared"
+    if not folder.exists():
+        pytest.skip("../shared is absent")
+    if not (folder / name).exists():
+        pytest.fail(f"../shared has no {name}")
+    return folder / name
 
 
 def check(present, what):
-    if not present:
-        _absent(f"{what} is not installed", "DICO_REQUIRE_TOOLS")
+    if present:
+        return
+    if os.environ.get("DICO_REQUIRE_TOOLS") == "1":
+        pytest.fail(f"{what} is not installed, and DICO_REQUIRE_TOOLS=1")
+    pytest.skip(f"{what} is not installed")
 
 
 def program(name):
@@ -34,7 +35,7 @@ def program(name):
 
 
 def module(name):
-    check(find_spec(name), name)
+    check(find_spec(name.partition(".")[0]) and find_spec(name), name)
     return pytest.importorskip(name)
 
 

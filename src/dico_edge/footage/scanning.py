@@ -63,6 +63,7 @@ class Scanner:
         self.finished: list[Track] = []
         self._model, self._settings = model, settings
         self._gate = MotionGate()
+        model.expect_pictures(settings.detect_size)
         confident = 1.0 if settings.crops else model.detector.confident
         self._tracker = Tracker(confident, model.manifest.crop_size, settings.fps, longest)
 

@@ -4,7 +4,6 @@ import json
 import resource
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +15,24 @@ from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.model import Model
 from dico_edge.runtime.selection import graphs_for, open_backends, seconds_per_run
 
+_FRAME_HEIGHT = 360  # Of a wide frame at the default detect size.
+
+
+def _in_own_process(bundle: Bundle, backend: str, precision: str) -> dict[str, Any]:
+    command = [sys.executable, "-m", __name__, str(bundle.path), backend, precision]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    if run.returncode:
+        return {"error": run.stderr.strip().rpartition("\n")[2] or f"exit status {run.returncode}"}
+    return json.loads(run.stdout.splitlines()[-1])
+
 
 def bench(bundle: Bundle, backend: str, precision: str) -> list[dict[str, Any]]:
     rows = []
     for present in open_backends(backend):
         usable = [name for name in present.automatic if name in graphs_for(bundle, "image", present)]
         for name in reversed(usable) if precision == "auto" else [precision]:
-            command = [sys.executable, "-m", __name__, str(bundle.path), present.name, name]
-            run = subprocess.run(command, capture_output=True, text=True, check=False)
-            last = (run.stderr.strip().splitlines() or [f"exit status {run.returncode}"])[-1]
-            figures = {"error": last} if run.returncode else json.loads(run.stdout.splitlines()[-1])
-            rows.append({"backend": present.name, "precision": name, "device": present.identity} | figures)
+            row = {"backend": present.name, "precision": name, "device": present.identity}
+            rows.append(row | _in_own_process(bundle, present.name, name))
     if all("error" in row for row in rows):
         raise DicoError(rows[-1]["error"])
     return rows
@@ -46,28 +52,32 @@ def _peak_megabytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 10**6
 
 
+def _seconds_per_row(model: Model, role: str, batch: int | None = None) -> float:
+    runner = model.load(role).runner
+    inputs = reference.cases(model.bundle, role)[-1].inputs
+    if model.bundle.takes_any_size(role):
+        inputs = {"pixels": inputs["pixels"][:, :_FRAME_HEIGHT]}
+    batch = batch or runner.max_batch
+    return seconds_per_run(runner, reference.repeated(inputs, batch), budget=1.5) / batch
+
+
 def _measure(path: str, backend: str, precision: str) -> dict[str, Any]:
-    with ExitStack() as stack:
-        try:
-            device = None if backend == "cpu" else open_device()
-        except BackendError:
-            device = None
-        before = _gpu_bytes(device)
-        model = stack.enter_context(Model(path, backend, precision))
-
-        def seconds(role: str, batch: int | None = None) -> float:
-            runner, inputs = model.load(role).runner, model.bundle.arrays(f"{role}/in")
-            detector = model.manifest.detector
-            if role == "detector" and detector and not detector.fixed_size:
-                inputs = {"pixels": inputs["pixels"].repeat(2, axis=1).repeat(2, axis=2)[:, :360]}
-            batch = batch or runner.max_batch
-            return seconds_per_run(runner, reference.repeated(inputs, batch), budget=1.5) / batch
-
-        figures: dict[str, Any] = {"crops_per_second": round(1 / seconds("image"), 1)}
-        figures |= {"batch": model.load("image").runner.max_batch, "query_ms": round(1000 * seconds("text", 1), 2)}
-        figures["frames_per_second"] = round(1 / seconds("detector"), 1) if model.manifest.detector else None
-        figures["gpu_mb"] = (_gpu_bytes(device) - before) // 10**6 if device else None
-        return figures | {"memory_mb": _peak_megabytes(), "graphs": model.used()}
+    try:
+        device = None if backend == "cpu" else open_device()
+    except BackendError:  # ONNX Runtime's CUDA provider runs without the bindings.
+        device = None
+    before = _gpu_bytes(device)
+    with Model(path, backend, precision) as model:
+        has_detector = model.manifest.detector is not None
+        return {
+            "crops_per_second": round(1 / _seconds_per_row(model, "image"), 1),
+            "batch": model.load("image").runner.max_batch,
+            "query_ms": round(1000 * _seconds_per_row(model, "text", batch=1), 2),
+            "frames_per_second": round(1 / _seconds_per_row(model, "detector"), 1) if has_detector else None,
+            "gpu_mb": (_gpu_bytes(device) - before) // 10**6 if device else None,
+            "memory_mb": _peak_megabytes(),
+            "graphs": model.used(),
+        }
 
 
 if __name__ == "__main__":

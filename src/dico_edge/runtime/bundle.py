@@ -63,7 +63,7 @@ class Bundle:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
         if not (self.path / MANIFEST).is_file():
-            raise DicoError(f"{path} is not a bundle: it has no {MANIFEST}. Make one with `dico-edge export`.")
+            raise DicoError(f"{path} is not a bundle: it has no {MANIFEST}", "Make one with `dico-edge export`.")
         content = read_json(self.path / MANIFEST)
         check_format("bundle", path, content.get("format") if isinstance(content, dict) else None, FORMAT)
         if content.pop("checksum", None) != key_of(content):
@@ -74,7 +74,7 @@ class Bundle:
         self.manifest = Manifest(**content)
 
     def _damaged(self, cause: str) -> DicoError:
-        return DicoError(f"The bundle at {self.path} is damaged: {cause}. Copy or export it again.")
+        return DicoError(f"The bundle at {self.path} is damaged: {cause}", "Copy or export it again.")
 
     def file(self, name: str, *, trust_cache: bool = True) -> Path:
         """The path of a file whose hash is right. An untouched file is hashed once on each machine."""
@@ -103,6 +103,10 @@ class Bundle:
     @property
     def roles(self) -> list[str]:
         return list(dict.fromkeys(graph.role for graph in self.manifest.graphs))
+
+    def takes_any_size(self, role: str) -> bool:
+        detector = self.manifest.detector
+        return role == "detector" and detector is not None and not detector.fixed_size
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -1,28 +1,35 @@
 """What this machine has, what is wrong with it, and what to do."""
 
+import os
 import platform
-import re
 import shutil
 import subprocess
+from contextlib import closing
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
-from dico_edge.runtime import reference
-from dico_edge.runtime.backends.base import Backend, BackendError
-from dico_edge.runtime.backends.onnx_runtime import cpu_name
-from dico_edge.runtime.bundle import Bundle
-from dico_edge.runtime.selection import BACKENDS, graphs_for, load_graph, open_backend
+from dico_edge.runtime import machine, reference, selection
+from dico_edge.runtime.backends.base import Backend, BackendError, NotInstalled
+from dico_edge.runtime.backends.onnx_runtime import providers
+from dico_edge.runtime.bundle import Bundle, Graph
 
-TEGRA_RELEASE = Path("/etc/nv_tegra_release")
+DEVICE_FILES = Path("/dev")
+JETSON_LIBRARIES = Path("/usr/lib/aarch64-linux-gnu")
+_GPU_FILES = ("nvidiactl", "nvidia[0-9]*", "nvmap", "nvhost-ctrl-gpu", "nvgpu/igpu0/ctrl")
+_JETPACK_6_MAJORS = {"numpy": "1", "cuda-bindings": "12"}
 _SAME_FOLDER = (
     ("onnxruntime", "onnxruntime-gpu"),
     ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"),
     ("tensorrt-cu12", "tensorrt-cu13"),
+    ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"),
 )
-_REPORTED = ("numpy", "av", "tensorrt", "tensorrt-rtx-cu12", "tensorrt-rtx-cu13", "cuda-bindings", "pycuda", "torch")
+_REPORTED = (
+    *("numpy", "av", "tokenizers", "onnxruntime", "onnxruntime-gpu", "torch", "cuda-bindings", "pycuda"),
+    *("tensorrt", "tensorrt-cu12", "tensorrt-cu13", "tensorrt-rtx-cu12", "tensorrt-rtx-cu13"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Finding:
     remedy: str = ""
 
 
+def _from_error(subject: str, status: str, error: DicoError, otherwise: str) -> Finding:
+    return Finding(subject, status, error.cause.removesuffix("."), error.remedy or otherwise)
+
+
 def _version(package: str) -> str | None:
     try:
         return metadata.version(package)
@@ -41,34 +52,53 @@ def _version(package: str) -> str | None:
 
 
 def _gpu() -> Finding:
+    remedy = "Install the NVIDIA driver, or start Docker with --gpus all."
+    if not machine.has_nvidia_gpu():
+        return Finding("GPU", "absent", "there is no NVIDIA GPU", "The CPU back end needs none.")
     if not (tool := shutil.which("nvidia-smi")):
-        return Finding("GPU", "absent", "nvidia-smi was not found", "The CPU back end needs none.")
+        return Finding("GPU", "absent", "there is an NVIDIA GPU, but nvidia-smi was not found", remedy)
     command = [tool, "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader"]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
     except (OSError, subprocess.SubprocessError):
-        return Finding(
-            "GPU", "fault", "nvidia-smi fails", "Reinstall the NVIDIA driver, or start Docker with --gpus all."
-        )
+        return Finding("GPU", "fault", "nvidia-smi fails", remedy)
     return Finding("GPU", "ok", answer)
 
 
+def _access() -> list[Finding]:
+    files = [file for pattern in _GPU_FILES for file in DEVICE_FILES.glob(pattern)]
+    if machine.jetson_linux():
+        files += DEVICE_FILES.glob("dri/renderD*")
+    closed = [str(file) for file in files if not os.access(file, os.R_OK | os.W_OK)]
+    remedy = "Add this user to the groups video and render. A systemd unit needs SupplementaryGroups=video render."
+    return [Finding("GPU", "fault", f"this user cannot open {', '.join(closed)}", remedy)] if closed else []
+
+
 def _jetpack() -> list[Finding]:
-    release = re.search(r"R(\d+).*?REVISION: (\d+)", TEGRA_RELEASE.read_text()) if TEGRA_RELEASE.exists() else None
-    if not release:
+    linux = machine.jetson_linux()
+    if linux is None:
         return [Finding("JetPack", "absent", "this is not a Jetson")]
-    linux = int(release[1]), int(release[2])
-    detail = f"Jetson Linux {linux[0]}.{linux[1]}"
+    release, revision = linux
+    detail = f"Jetson Linux {release}.{revision}"
     if linux < (36, 4):
         return [Finding("JetPack", "fault", detail, "Install JetPack 6.1 or later, which has TensorRT 10.3.")]
     findings = [Finding("JetPack", "ok", detail)]
     if not find_spec("tensorrt"):
         remedy = "Install python3-libnvinfer, and make the environment with --system-site-packages."
         findings.append(Finding("JetPack", "fault", "its TensorRT is not visible to this Python", remedy))
-    for package, major in (("numpy", "1"), ("cuda-bindings", "12")) if linux[0] == 36 else ():
+    return findings + (_jetpack_6() if release == 36 else [])
+
+
+def _jetpack_6() -> list[Finding]:
+    findings = []
+    for package, major in _JETPACK_6_MAJORS.items():
         if (version := _version(package)) and version.split(".")[0] != major:
-            remedy = "Install the `jetpack6` extra."
-            findings.append(Finding("JetPack", "fault", f"it needs {package} {major}, not {version}", remedy))
+            detail = f"it needs {package} {major}, not {version}"
+            findings.append(Finding("JetPack", "fault", detail, "Install the `jetpack6` extra."))
+    # A container has an empty file in its place when the host has none.
+    if not any(file.stat().st_size for file in JETSON_LIBRARIES.glob("*/libnvdla_compiler.so")):
+        remedy = "On the host run: sudo apt install nvidia-l4t-dla-compiler"
+        findings.append(Finding("JetPack", "fault", "TensorRT needs libnvdla_compiler.so, which is missing", remedy))
     return findings
 
 
@@ -79,34 +109,59 @@ def _packages() -> list[Finding]:
         if len(present := [name for name in rivals if _version(name)]) > 1:
             remedy = f"Run `pip uninstall {' '.join(present)}`, then install one."
             findings.append(Finding("Packages", "fault", f"{' and '.join(present)} overwrite each other", remedy))
-    if find_spec("onnxruntime"):
-        import onnxruntime
-
-        findings.append(Finding("Providers", "ok", ", ".join(onnxruntime.get_available_providers())))
     return findings
 
 
-def _reference_checks(bundle: Bundle, backend: Backend) -> list[Finding]:
+def _reference_check(bundle: Bundle, graph: Graph, backend: Backend) -> Finding:
+    subject = f"{backend.name}: {graph.role} {graph.precision}"
+    try:
+        with closing(selection.load_graph(bundle, graph, backend, afresh=True).runner) as runner:
+            off = reference.check(runner, bundle, graph)
+    except DicoError as error:
+        remedy = "`auto` passes over it. Try another release of the back end, or export again."
+        if isinstance(error, reference.WrongAnswers):  # Its own remedy is to run this command.
+            return Finding(subject, "fault", error.cause, remedy)
+        return _from_error(subject, "fault", error, remedy)
+    if runner.on_cpu:
+        remedy = "Upgrade ONNX Runtime, or export again."
+        return Finding(subject, "fault", f"{', '.join(runner.on_cpu)} ran on the CPU", remedy)
+    return Finding(subject, "ok", f"off by {off:.1e}; the limit is {graph.tolerance:g}")
+
+
+def _backends(bundle: Bundle | None) -> list[Finding]:
     findings = []
-    for role in bundle.roles:
-        for graph in graphs_for(bundle, role, backend).values():
-            subject = f"{backend.name}: {role} {graph.precision}"
-            try:
-                runner = load_graph(bundle, graph, backend).runner
-                try:
-                    off = reference.check(runner, bundle, graph)
-                finally:
-                    runner.close()
-                findings.append(Finding(subject, "ok", f"off by {off:.1e}; the limit is {graph.tolerance:g}"))
-            except DicoError as error:
-                remedy = "`auto` passes over it. Try another release of the back end, or export again."
-                findings.append(Finding(subject, "fault", str(error), remedy))
+    names = list(selection.BACKENDS)
+    if find_spec("onnxruntime"):
+        try:
+            findings.append(Finding("Providers", "ok", ", ".join(providers())))
+        except BackendError as error:
+            findings.append(_from_error("Providers", "fault", error, ""))
+            names = ["tensorrt"]  # Opening the others would crash this process too.
+    working = False
+    for name in names:
+        try:
+            backend = selection.open_backend(name)
+        except BackendError as error:
+            if name == "cpu":
+                is_fault = not working
+            else:
+                is_fault = machine.has_nvidia_gpu() and not isinstance(error, NotInstalled)
+            status = "fault" if is_fault else "absent"
+            findings.append(_from_error(name, status, error, "It needs an NVIDIA GPU and its driver."))
+            continue
+        working = True
+        findings.append(Finding(name, "ok", backend.identity))
+        if bundle and (name == "cpu" or machine.has_nvidia_gpu()):
+            for role in bundle.roles:
+                graphs = selection.graphs_for(bundle, role, backend).values()
+                findings += [_reference_check(bundle, graph, backend) for graph in graphs]
     return findings
 
 
 def examine(bundle_path: Path | None) -> list[Finding]:
-    system = f"Python {platform.python_version()} on {platform.system()}, {cpu_name()}"
-    findings = [Finding("Machine", "ok", system), _gpu(), *_jetpack(), *_packages()]
+    """Look at the machine and, given a bundle, run each of its graphs on each back end."""
+    system = f"Python {platform.python_version()} on {platform.system()}, {machine.cpu_name()}"
+    findings = [Finding("Machine", "ok", system), _gpu(), *_access(), *_jetpack(), *_packages()]
     bundle = None
     if bundle_path is None:
         findings.append(Finding("Bundle", "absent", "none was given", "Give one to run the reference checks."))
@@ -117,16 +172,5 @@ def examine(bundle_path: Path | None) -> list[Finding]:
             findings.append(Finding("Bundle", "ok", f"{bundle.path}: every file matches its hash"))
         except DicoError as error:
             bundle = None
-            findings.append(Finding("Bundle", "fault", *str(error).rsplit(". ", 1)))
-    working = False
-    for name in BACKENDS:
-        try:
-            backend = open_backend(name)
-        except BackendError as error:
-            detail, _, remedy = str(error).partition(". ")
-            remedy = remedy or "It needs an NVIDIA GPU and its driver"
-            findings.append(Finding(name, "absent" if working or name != "cpu" else "fault", detail, remedy + "."))
-            continue
-        working = True
-        findings += [Finding(name, "ok", backend.identity), *(_reference_checks(bundle, backend) if bundle else ())]
-    return findings
+            findings.append(_from_error("Bundle", "fault", error, "Copy or export it again."))
+    return findings + _backends(bundle)

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.bundle import Bundle, DetectorSpec
-from dico_edge.runtime.selection import Loaded, choose, open_backends
+from dico_edge.runtime.reference import WORKING_SIDES
+from dico_edge.runtime.selection import Backends, Loaded, choose, working_side
 from dico_edge.scoring.score import Embeddings
 
 log = logging.getLogger(__name__)
@@ -26,29 +27,67 @@ class Encoder(Protocol):
     def encode_texts(self, texts: Sequence[str]) -> Embeddings: ...
 
 
+class Asked(NamedTuple):
+    backend: str
+    precision: str
+
+
 class Model:
-    """Each graph is loaded when it is first needed. Safe to share between threads."""
+    """A bundle's graphs, each loaded when it is first needed. Safe to share between threads.
+
+    Args:
+        bundle: A bundle, or its folder.
+        backend: "tensorrt", "cuda" or "cpu". "auto" takes the first of those that works, and warns if that leaves an
+            NVIDIA GPU unused.
+        precision: "fp32", "fp16" or "int8". "auto" takes the fastest that gives the right answers.
+
+    Raises:
+        DicoError: The bundle is damaged, or the back end is unavailable.
+    """
 
     def __init__(self, bundle: Bundle | PathLike, backend: str = "auto", precision: str = "auto") -> None:
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
         self.manifest = self.bundle.manifest
-        self.asked = (backend, precision)
-        self._backends = open_backends(backend)
+        self.asked = Asked(backend, precision)
+        self._backends = Backends(backend)
         self._loaded: dict[str, Loaded] = {}
+        self._side = WORKING_SIDES[0]
         self._lock = threading.Lock()
+        self._detecting = threading.RLock()  # So that an engine is never replaced while it runs.
 
     def load(self, role: str) -> Loaded:
-        if role not in self._loaded:
-            with self._lock:
-                if role not in self._loaded:
-                    if role not in self.bundle.roles:
-                        raise DicoError(f"The bundle has no {role}. Export it with one, or index crops with --crops.")
-                    loaded = self._loaded[role] = choose(self.bundle, role, self._backends, self.asked[1])
-                    graph, backend = loaded.graph, loaded.backend
-                    log.info(
-                        "Running the %s graph in %s on %s (%s).", role, graph.precision, backend.name, backend.identity
-                    )
-        return self._loaded[role]
+        """Load a graph now rather than at its first use, since building an engine takes minutes.
+
+        Args:
+            role: "image", "text" or "detector".
+        """
+        if loaded := self._loaded.get(role):
+            return loaded
+        if role not in self.bundle.roles:
+            raise DicoError(f"The bundle has no {role}", "Export it with one, or index crops with --crops.")
+        with self._lock:
+            if role not in self._loaded:
+                loaded = choose(self.bundle, role, self._backends, self.asked.precision, self._side)
+                precision, backend = loaded.graph.precision, loaded.backend
+                log.info("Running the %s graph in %s on %s (%s).", role, precision, backend.name, backend.identity)
+                self._loaded[role] = loaded
+            return self._loaded[role]
+
+    def expect_pictures(self, longest: int) -> None:
+        """Size the detector for its work. Calling this before it loads saves building a smaller engine first.
+
+        Args:
+            longest: The longer side, in pixels, of the largest picture that `detect` will be given.
+        """
+        side = working_side(longest)
+        if side <= self._side or not self.bundle.takes_any_size("detector"):
+            return
+        with self._detecting, self._lock:
+            self._side = max(self._side, side)
+            loaded = self._loaded.get("detector")
+            if loaded and loaded.backend.compiles and loaded.side < side:
+                del self._loaded["detector"]
+                loaded.runner.close()
 
     def used(self) -> dict[str, dict[str, str]]:
         """The back end and precision of each graph that has been loaded."""
@@ -59,8 +98,9 @@ class Model:
 
     @property
     def detector(self) -> DetectorSpec:
+        """The detector's input size and thresholds."""
         if self.manifest.detector is None:
-            raise DicoError("The bundle has no detector. Export it with one, or index ready-made crops with --crops.")
+            raise DicoError("The bundle has no detector", "Export it with one, or index ready-made crops with --crops.")
         return self.manifest.detector
 
     @cached_property
@@ -72,29 +112,50 @@ class Model:
         loaded = self.load(role)
         outputs = loaded.runner.run(inputs)
         if not all(np.isfinite(value).all() for value in outputs.values()):
-            raise DicoError(
-                f"The {loaded.graph.precision} {role} graph gave values that are not finite. Use --precision fp32."
-            )
+            cause = f"The {loaded.graph.precision} {role} graph gave values that are not finite"
+            raise DicoError(cause, "Use --precision fp32.")
         return outputs
 
     def encode_crops(self, crops: Sequence[np.ndarray]) -> Embeddings:
-        """Embed RGB person crops of any size."""
+        """Embed pictures of one person each.
+
+        Args:
+            crops: RGB arrays [height, width, 3] of uint8, of any size.
+        """
         from dico_edge.imaging.resizing import crop_batch  # OpenCV would slow a text search's start.
 
-        return Embeddings.from_outputs(self._run("image", {"pixels": crop_batch(crops, self.manifest.crop_size)}))
+        pixels = crop_batch(crops, self.manifest.crop_size)
+        return Embeddings.from_outputs(self._run("image", {"pixels": pixels}))
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
+        """Embed descriptions.
+
+        Args:
+            texts: In English. What does not fit the model's length is cut off.
+        """
         return Embeddings.from_outputs(self._run("text", self.bundle.tokenizer(texts)))
 
     def detect(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scores [batch, answers] and boxes [batch, answers, 4], in fractions, for pictures of one size."""
-        outputs = self._run("detector", {"pixels": pictures})
+        """Find people.
+
+        Args:
+            pictures: RGB [batch, height, width, 3] of uint8, from 64 to 1280 pixels a side, or of the detector's
+                `fixed_size` where it has one.
+
+        Returns:
+            Scores [batch, answers], and boxes [batch, answers, 4] as left, top, right and bottom in fractions.
+        """
+        with self._detecting:
+            self.expect_pictures(max(pictures.shape[1:3]))
+            outputs = self._run("detector", {"pixels": pictures})
         return outputs["scores"], outputs["boxes"]
 
     def close(self) -> None:
+        """Give back the graphs' memory."""
         with self._lock:
-            while self._loaded:
-                self._loaded.popitem()[1].runner.close()
+            for loaded in self._loaded.values():
+                loaded.runner.close()
+            self._loaded.clear()
 
     def __enter__(self) -> "Model":
         return self

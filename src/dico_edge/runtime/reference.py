@@ -1,54 +1,99 @@
 """Comparing a graph's answers with those that PyTorch gave at export."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from dico_edge.base.errors import DicoError
-from dico_edge.runtime.backends.base import Arrays, Runner
+from dico_edge.runtime.backends.base import Arrays, Refused, Runner
 from dico_edge.runtime.bundle import Bundle, Graph
 from dico_edge.scoring.score import unit
 
+# A detector that takes any size is built, checked and timed for the first of these longer sides that holds the work.
+# Each is a whole multiple of the reference frames' width. More of them would fit closer, and mean more engines.
+WORKING_SIDES = (640, 960, 1280)
 
-class WrongAnswers(DicoError):
+
+class WrongAnswers(Refused):
     """A back end ran a graph and got it wrong."""
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: Arrays
+    expected: Arrays | None  # None where the bundle holds no answers.
+
+
+def _detections(outputs: Arrays) -> np.ndarray:
+    return np.concatenate([outputs["boxes"], outputs["scores"][..., None]], axis=-1)
+
+
+def _detection_distance(found: np.ndarray, expected: np.ndarray) -> float:
+    """For one frame. Some detectors order their answers by score, so each is compared with the nearest."""
+    distances = np.abs(found[:, None] - expected[None]).max(axis=-1)
+    return float(distances.min(axis=0).mean())
+
+
+def _cosine_distance(found: np.ndarray, expected: np.ndarray) -> float:
+    cosines = (unit(found.reshape(len(found), -1)) * unit(expected.reshape(len(expected), -1))).sum(axis=1)
+    return max(0.0, float(1 - cosines.min()))
 
 
 def difference(found: Arrays, expected: Arrays) -> float:
     """How far the worst row is off: one minus the cosine, or for a detector the mean distance. NaN if not finite."""
-    if not all(np.isfinite(found[name]).all() for name in expected):
+    if not all(np.isfinite(found[name]).all() and np.isfinite(value).all() for name, value in expected.items()):
         return float("nan")
     if any(found[name].shape != value.shape for name, value in expected.items()):
         return float("inf")
     if "boxes" in expected:
-        # Some detectors order their answers by score, so each is compared with the nearest.
-        ours, theirs = (
-            np.concatenate([side["boxes"], side["scores"][..., None]], axis=-1) for side in (found, expected)
-        )
-        return max(
-            float(np.abs(one[:, None] - other[None]).max(axis=-1).min(axis=0).mean())
-            for one, other in zip(ours, theirs, strict=True)
-        )
-    worst = 0.0
-    for name, value in expected.items():
-        ours, theirs = (unit(side.reshape(len(side), -1)) for side in (found[name], value))
-        worst = max(worst, float(1 - (ours * theirs).sum(axis=1).min()))
-    return worst
+        return max(map(_detection_distance, _detections(found), _detections(expected)))
+    return max(_cosine_distance(found[name], value) for name, value in expected.items())
+
+
+def rows(arrays: Arrays, chosen: np.ndarray) -> Arrays:
+    """Some rows of each array. Numbers past the last row start again from the first."""
+    return {name: value[chosen % len(value)] for name, value in arrays.items()}
 
 
 def repeated(arrays: Arrays, batch: int) -> Arrays:
-    return {name: value[np.arange(batch) % len(value)] for name, value in arrays.items()}
+    return rows(arrays, np.arange(batch))
 
 
-def check(runner: Runner, bundle: Bundle, graph: Graph) -> float:
-    """Run the reference inputs at the smallest and the largest batch; return the worst difference."""
-    inputs, expected = bundle.arrays(f"{graph.role}/in"), bundle.arrays(f"{graph.role}/out")
+def enlarged(frames: Arrays, side: int) -> Arrays:
+    """The first reference frame at a working size. Pixels are repeated, so that every machine gets the same."""
+    pixels = frames["pixels"][:1]
+    factor = max(1, side // max(pixels.shape[1:3]))
+    return {"pixels": pixels.repeat(factor, axis=1).repeat(factor, axis=2)}
+
+
+def cases(bundle: Bundle, role: str, side: int = WORKING_SIDES[0]) -> list[Case]:
+    """What a graph is checked on. The last is at the size of its real work."""
+    inputs = bundle.arrays(f"{role}/in")
+    stored = Case(inputs, bundle.arrays(f"{role}/out"))
+    if not bundle.takes_any_size(role):
+        return [stored]
+    return [stored, Case(enlarged(inputs, side), bundle.arrays(f"{role}/out{side}") or None)]
+
+
+def compare(found: Arrays, expected: Arrays, limit: float, where: str) -> float:
+    """The difference, unless it is over the limit."""
+    off = difference(found, expected)
+    if not off <= limit:
+        fault = "values that are not finite" if np.isnan(off) else f"answers off by {off:.3g}"
+        remedy = "Choose another --precision or --backend; `dico-edge doctor` shows which pass."
+        raise WrongAnswers(f"{where} it gave {fault} (the limit is {limit:.3g})", remedy)
+    return off
+
+
+def check(runner: Runner, bundle: Bundle, graph: Graph, side: int = WORKING_SIDES[0]) -> float:
+    """Run each case at the smallest and the largest batch, and return the worst difference."""
     worst = 0.0
-    for batch in sorted({1, runner.max_batch}):
-        off = difference(runner.run(repeated(inputs, batch)), repeated(expected, batch))
-        if not off <= graph.tolerance:
-            fault = "values that are not finite" if np.isnan(off) else f"answers off by {off:.3g}"
-            raise WrongAnswers(
-                f"at batch {batch} it gave {fault} (the limit is {graph.tolerance:.3g}). "
-                "Choose another --precision or --backend; `dico-edge doctor` shows which pass"
-            )
-        worst = max(worst, off)
+    for case in cases(bundle, graph.role, side):
+        expected, limit = case.expected, graph.tolerance
+        size = "{}x{} and ".format(*case.inputs["pixels"].shape[1:3]) if graph.role == "detector" else ""
+        for batch in sorted({1, runner.max_batch}):
+            found = runner.run(repeated(case.inputs, batch))
+            if expected is None:
+                # With no stored answers, the batches must be finite and agree. Each may be off by the tolerance.
+                expected, limit = found, 2 * graph.tolerance
+            worst = max(worst, compare(found, repeated(expected, batch), limit, f"at {size}batch {batch}"))
     return worst

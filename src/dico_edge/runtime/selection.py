@@ -1,19 +1,24 @@
 """Choosing the back end and precision that run each graph."""
 
 import logging
+import platform
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import key_of, remember, remembered
-from dico_edge.runtime import reference
-from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, Plan, Runner, Shape
+from dico_edge.runtime import machine, reference
+from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, NotInstalled, Plan, Refused, Runner, Shape
 from dico_edge.runtime.backends.onnx_runtime import OrtBackend
 from dico_edge.runtime.bundle import PRECISIONS, Bundle, Graph
+from dico_edge.runtime.reference import WORKING_SIDES
 
 log = logging.getLogger(__name__)
-BACKENDS = ("tensorrt", "cuda", "cpu")  # Fastest first.
-DETECTOR_SIDES = (64, 1280)  # The range of a detector's input, where the graph takes any size.
+GPU_BACKENDS = ("tensorrt", "cuda")
+BACKENDS = (*GPU_BACKENDS, "cpu")  # Fastest first.
+DETECTOR_SIDES = (64, WORKING_SIDES[-1])  # The range of a detector's input, where the graph takes any size.
+TIMED_BATCH = 32  # Past this, a larger batch no longer changes which precision wins.
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Loaded:
     runner: Runner
     backend: Backend
     graph: Graph
+    side: int  # The working side that it was loaded for, which matters only to a detector.
 
 
 def open_backend(name: str) -> Backend:
@@ -31,29 +37,78 @@ def open_backend(name: str) -> Backend:
     return OrtBackend(name)
 
 
+def _within(context: str, error: DicoError) -> BackendError:
+    return BackendError(f"{context}: {error.cause.removesuffix('.')}.", error.remedy)
+
+
+class Backends:
+    """The back end that was asked for, or for `auto` all that work, fastest first.
+
+    Each is opened only when iteration reaches it, since importing ONNX Runtime can crash a Jetson that never needs it.
+    """
+
+    def __init__(self, name: str) -> None:
+        if name not in ("auto", *BACKENDS):
+            raise UsageError(f"Unknown back end {name!r}. Choose auto, {', '.join(BACKENDS)}.")
+        if name == "auto":
+            self._waiting = list(BACKENDS) if machine.has_nvidia_gpu() else ["cpu"]
+        else:
+            self._waiting = [name]
+        self._opened: list[Backend] = []
+        self._absent: list[BackendError] = []
+        self._open_next()
+
+    def _open_next(self) -> bool:
+        while self._waiting:
+            name = self._waiting.pop(0)
+            try:
+                backend = open_backend(name)
+            except BackendError as error:
+                fault = _within(f"The {name} back end is unavailable", error)
+                if isinstance(error, NotInstalled) and self._waiting:
+                    self._absent.append(fault)
+                    continue
+                if not (self._waiting or self._opened):
+                    self._explain_absent()
+                    raise fault from error
+                log.warning("%s", fault)
+                continue
+            if name == "cpu" and self._absent and not self._opened:
+                log.warning("This machine has an NVIDIA GPU, but the work will run on the CPU.")
+                self._explain_absent()
+            self._opened.append(backend)
+            return True
+        return False
+
+    def _explain_absent(self) -> None:
+        for fault in self._absent:
+            log.warning("%s", fault)
+
+    def __iter__(self) -> Iterator[Backend]:
+        place = 0
+        while place < len(self._opened) or self._open_next():
+            yield self._opened[place]
+            place += 1
+
+
 def open_backends(name: str) -> list[Backend]:
-    """The back end that was asked for, or for `auto` all that are present."""
-    if name not in ("auto", *BACKENDS):
-        raise UsageError(f"Unknown back end {name!r}. Choose auto, {', '.join(BACKENDS)}.")
-    present, faults = [], []
-    for candidate in BACKENDS if name == "auto" else (name,):
-        try:
-            present.append(open_backend(candidate))
-        except BackendError as error:
-            faults.append(f"The {candidate} back end is unavailable: {error}.")
-    if not present:
-        raise BackendError(faults[-1])
-    return present
+    """All of them at once, to compare them."""
+    return list(Backends(name))
 
 
-def plan_for(bundle: Bundle, graph: Graph, max_batch: int) -> Plan:
-    shapes = {}
-    for name, example in bundle.arrays(f"{graph.role}/in").items():
-        shapes[name] = Shape(*[example.shape[1:]] * 3)
-    detector = bundle.manifest.detector
-    if graph.role == "detector" and detector and not detector.fixed_size:
-        least, most = DETECTOR_SIDES
-        shapes["pixels"] = Shape((least, least, 3), (384, 640, 3), (most, most, 3))
+def working_side(longest: int) -> int:
+    """The working side that holds pictures whose longer side is `longest`."""
+    return next((side for side in WORKING_SIDES if longest <= side), WORKING_SIDES[-1])
+
+
+def plan_for(bundle: Bundle, graph: Graph, max_batch: int, side: int = WORKING_SIDES[0]) -> Plan:
+    """`max_batch` is for the smallest working side. A larger side lowers it, so that memory stays the same."""
+    examples = bundle.arrays(f"{graph.role}/in")
+    shapes = {name: Shape.fixed(example.shape[1:]) for name, example in examples.items()}
+    if bundle.takes_any_size(graph.role):
+        least = DETECTOR_SIDES[0]
+        shapes["pixels"] = Shape(least=(least, least, 3), usual=(side * 9 // 16, side, 3), most=(side, side, 3))
+        max_batch = max(1, max_batch * WORKING_SIDES[0] ** 2 // side**2)
     seldom_run = graph.role == "text" and graph.precision != "int8"
     return Plan(bundle.graph_path(graph), bundle.graph_key(graph), shapes, max_batch, seldom_run)
 
@@ -66,9 +121,37 @@ def graphs_for(bundle: Bundle, role: str, backend: Backend) -> dict[str, Graph]:
     }
 
 
-def load_graph(bundle: Bundle, graph: Graph, backend: Backend) -> Loaded:
-    plan = plan_for(bundle, graph, backend.batches[graph.role])
-    return Loaded(backend.load(plan, lambda runner: reference.check(runner, bundle, graph)), backend, graph)
+def _fact_key(fact: str, bundle: Bundle, graph: Graph, backend: Backend, side: int) -> str:
+    """Where something learned about one graph on one device is kept."""
+    size = side if bundle.takes_any_size(graph.role) else None
+    return key_of(fact, bundle.graph_key(graph), graph.tolerance, size, backend.identity, platform.machine())
+
+
+def load_graph(
+    bundle: Bundle, graph: Graph, backend: Backend, side: int = WORKING_SIDES[0], *, afresh: bool = False
+) -> Loaded:
+    """Load and check one graph. A refusal is remembered, so that no start repeats its build; a passing fault is not.
+
+    Args:
+        bundle: The bundle that holds the graph.
+        graph: One of its graphs that the back end takes.
+        backend: What runs it.
+        side: One of `WORKING_SIDES`.
+        afresh: Try again what was refused or did not fit before.
+    """
+    key = _fact_key("refused", bundle, graph, backend, side)
+    if refusal := remembered(key):
+        if not afresh:
+            remedy = f"{refusal['remedy']} This was found earlier; `dico-edge doctor` tries it again."
+            raise Refused(refusal["cause"], remedy.strip())
+        remember(key, None)
+    plan = replace(plan_for(bundle, graph, backend.batches[graph.role], side), afresh=afresh)
+    try:
+        runner = backend.load(plan, lambda runner: reference.check(runner, bundle, graph, side))
+    except Refused as error:
+        remember(key, {"cause": error.cause, "remedy": error.remedy})
+        raise
+    return Loaded(runner, backend, graph, side)
 
 
 def seconds_per_run(runner: Runner, inputs: Arrays, budget: float = 0.5) -> float:
@@ -81,22 +164,21 @@ def seconds_per_run(runner: Runner, inputs: Arrays, budget: float = 0.5) -> floa
     return min(times)
 
 
-def choose(bundle: Bundle, role: str, backends: list[Backend], precision: str) -> Loaded:
+def choose(bundle: Bundle, role: str, backends: Backends, precision: str, side: int = WORKING_SIDES[0]) -> Loaded:
     """Load one role on the first back end that runs it correctly."""
     if precision not in ("auto", *PRECISIONS):
         raise UsageError(f"Unknown precision {precision!r}. Choose auto, {', '.join(PRECISIONS)}.")
-    faults: list[str] = []
+    faults: list[BackendError] = []
     for backend in backends:
         if faults:
             log.warning("%s Trying %s.", faults[-1], backend.name)
-        graphs = graphs_for(bundle, role, backend)
         try:
             if precision == "auto":
-                return _fastest(bundle, [graphs[name] for name in backend.automatic if name in graphs], backend)
-            return load_graph(bundle, _asked_for(bundle, role, backend, precision), backend)
-        except (BackendError, reference.WrongAnswers) as error:
-            faults.append(f"The {role} graph cannot run on {backend.name} at precision {precision}: {error}.")
-    raise DicoError(faults[-1])
+                return _fastest(bundle, role, backend, side)
+            return load_graph(bundle, _asked_for(bundle, role, backend, precision), backend, side)
+        except BackendError as error:
+            faults.append(_within(f"The {role} graph cannot run on {backend.name} at precision {precision}", error))
+    raise faults[-1]
 
 
 def _asked_for(bundle: Bundle, role: str, backend: Backend, precision: str) -> Graph:
@@ -107,36 +189,45 @@ def _asked_for(bundle: Bundle, role: str, backend: Backend, precision: str) -> G
         # INT8 means every graph that passed the gate. The others stay float, and the line that names them says so.
         return next(graphs[name] for name in backend.automatic if name in graphs)
     if backend.name == "cuda":
-        raise BackendError("ONNX Runtime's CUDA provider has no INT8 kernels for it. Use tensorrt or cpu")
-    raise BackendError("the bundle has no INT8 graph. Export it with --int8")
+        raise BackendError("ONNX Runtime's CUDA provider has no INT8 kernels for it", "Use tensorrt or cpu.")
+    raise BackendError("the bundle has no INT8 graph", "Export it with --int8.")
 
 
-def _fastest(bundle: Bundle, graphs: list[Graph], backend: Backend) -> Loaded:
-    """Time each precision that passes its check, once for each device."""
-    key = key_of("fastest", backend.identity, [bundle.graph_key(graph) for graph in graphs])
-    order = remembered(key)
-    if order is None and len(graphs) > 1:
-        log.info("Timing the %s graph's precisions on this device, once.", graphs[0].role)
-        seconds = {}
-        for graph in graphs:
-            if loaded := _try(bundle, graph, backend):
-                batch = 1 if graph.role == "text" else min(loaded.runner.max_batch, 32)
-                inputs = reference.repeated(bundle.arrays(f"{graph.role}/in"), batch)
-                seconds[graph.precision] = seconds_per_run(loaded.runner, inputs) / batch
-                loaded.runner.close()
-        order = sorted(seconds, key=seconds.__getitem__)
-        if order:
-            remember(key, order)
-    by_precision = {graph.precision: graph for graph in graphs}
-    for precision in by_precision if order is None else order:
-        if loaded := _try(bundle, by_precision[precision], backend):
+def _fastest(bundle: Bundle, role: str, backend: Backend, side: int) -> Loaded:
+    """The fastest precision that passes its check."""
+    graphs = graphs_for(bundle, role, backend)
+    order = [graphs[name] for name in backend.automatic if name in graphs and name != backend.last_resort]
+    if len(order) > 1:
+        seconds = {graph.precision: _seconds(bundle, graph, backend, side) for graph in order}
+        timed = {precision: value for precision, value in seconds.items() if value is not None}
+        order = [graphs[precision] for precision in sorted(timed, key=timed.__getitem__)]
+    if backend.last_resort in graphs:
+        order.append(graphs[backend.last_resort])
+    for graph in order:
+        if loaded := _try(bundle, graph, backend, side):
             return loaded
     raise BackendError("no precision loaded and passed its reference check")
 
 
-def _try(bundle: Bundle, graph: Graph, backend: Backend) -> Loaded | None:
+def _seconds(bundle: Bundle, graph: Graph, backend: Backend, side: int) -> float | None:
+    """A graph's time for one row, measured once on each device. None when it does not load, and then not kept."""
+    key = _fact_key("seconds", bundle, graph, backend, side)
+    seconds = remembered(key)
+    if seconds is None and (loaded := _try(bundle, graph, backend, side)):
+        log.info("Timing the %s %s graph on this device, once.", graph.precision, graph.role)
+        batch = 1 if graph.role == "text" else min(loaded.runner.max_batch, TIMED_BATCH)
+        inputs = reference.repeated(reference.cases(bundle, graph.role, side)[-1].inputs, batch)
+        try:
+            seconds = seconds_per_run(loaded.runner, inputs) / batch
+        finally:
+            loaded.runner.close()
+        remember(key, seconds)
+    return seconds
+
+
+def _try(bundle: Bundle, graph: Graph, backend: Backend, side: int) -> Loaded | None:
     try:
-        return load_graph(bundle, graph, backend)
-    except (BackendError, reference.WrongAnswers) as error:
-        log.warning("Refused the %s %s graph on %s: %s.", graph.precision, graph.role, backend.name, error)
+        return load_graph(bundle, graph, backend, side)
+    except BackendError as error:
+        log.warning("%s", _within(f"Refused the {graph.precision} {graph.role} graph on {backend.name}", error))
         return None

@@ -19,8 +19,16 @@ class BackendError(DicoError):
     """A back end is absent or could not do what it was asked."""
 
 
+class NotInstalled(BackendError):
+    """A back end's library is not there at all, which is no fault."""
+
+
 class OutOfMemory(BackendError):
     """The device has no room at this batch size."""
+
+
+class Refused(BackendError):
+    """This back end cannot run this graph, and would fail in the same way at every start."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,10 @@ class Shape:
     least: tuple[int, ...]
     usual: tuple[int, ...]
     most: tuple[int, ...]
+
+    @staticmethod
+    def fixed(shape: tuple[int, ...]) -> "Shape":
+        return Shape(shape, shape, shape)
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Plan:
     shapes: dict[str, Shape]
     max_batch: int
     seldom_run: bool = False  # Opening it quickly matters more than running it quickly.
+    afresh: bool = False  # Try `max_batch` even if only a smaller one fitted before.
 
 
 class Runner(ABC):
@@ -48,6 +61,7 @@ class Runner(ABC):
 
     def __init__(self, max_batch: int) -> None:
         self.max_batch = max_batch
+        self.on_cpu: list[str] = []  # The operators that a GPU back end leaves to the CPU.
         self._lock = threading.Lock()
 
     def run(self, inputs: Arrays) -> Arrays:
@@ -79,7 +93,9 @@ class Backend(ABC):
     identity: str  # The library, its version and the device: what verdicts and timings are valid for.
     target: str  # The INT8 graphs that it takes.
     automatic: tuple[str, ...]  # The precisions that `auto` considers.
+    last_resort: str | None = None  # One of those that is never timed, and is loaded only when the others fail.
     batches: dict[str, int]  # The largest batch for each role.
+    compiles = False  # A loaded graph takes only the shapes in its plan.
 
     @abstractmethod
     def load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
@@ -88,6 +104,6 @@ class Backend(ABC):
 
 def lower_batch(batch: int) -> int:
     if batch <= 1:
-        raise BackendError("out of GPU memory even at batch 1. Stop other GPU programs, or use --backend cpu")
+        raise BackendError("out of GPU memory even at batch 1", "Stop other GPU programs, or use --backend cpu.")
     log.warning("Out of GPU memory at batch %d; trying %d.", batch, batch // 2)
     return batch // 2

@@ -12,6 +12,8 @@ import numpy as np
 
 from dico_edge.runtime.backends.base import BackendError, OutOfMemory
 
+_NO_DRIVER = "Install NVIDIA's driver. A container needs --gpus all, and a service the groups video and render."
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -24,6 +26,7 @@ class Device(ABC):
 
     name: str
     stream: int
+    total_memory: int  # Bytes. On a Jetson the CPU shares them.
 
     @abstractmethod
     def active(self) -> AbstractContextManager[None]:
@@ -59,14 +62,17 @@ class BindingsDevice(Device):
         from cuda.bindings import driver
 
         self._cuda = driver
-        self._buffers: list[tuple[Any, int]] = []
+        self._buffers: list[Buffer] = []
         self._graph: Any = None
         try:
             self._ok(driver.cuInit(0))
         except RuntimeError as error:
-            raise BackendError("no NVIDIA driver was found") from error
+            raise BackendError("no NVIDIA driver was found", _NO_DRIVER) from error
+        except BackendError as error:
+            raise BackendError(f"the NVIDIA driver did not start: {error.cause}", _NO_DRIVER) from error
         self._device = self._ok(driver.cuDeviceGet(0))
         self.name = self._ok(driver.cuDeviceGetName(256, self._device)).split(b"\0")[0].decode()
+        self.total_memory = int(self._ok(driver.cuDeviceTotalMem(self._device)))
         self._context = self._ok(driver.cuDevicePrimaryCtxRetain(self._device))
         with self.active():
             self._stream = self._ok(driver.cuStreamCreate(int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)))
@@ -95,8 +101,9 @@ class BindingsDevice(Device):
         except BackendError:
             self._ok(self._cuda.cuMemFree(address))
             raise
-        self._buffers.append((address, pinned))
-        return Buffer(np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(pinned)), int(address))
+        host = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(pinned))
+        self._buffers.append(Buffer(host, int(address)))
+        return self._buffers[-1]
 
     def upload(self, buffer: Buffer, size: int) -> None:
         self._ok(self._cuda.cuMemcpyHtoDAsync(buffer.address, buffer.host.ctypes.data, size, self._stream))
@@ -142,9 +149,9 @@ class BindingsDevice(Device):
         with self.active():
             self._drop_graph()
             while self._buffers:
-                address, pinned = self._buffers.pop()
-                self._ok(self._cuda.cuMemFree(address))
-                self._ok(self._cuda.cuMemFreeHost(pinned))
+                buffer = self._buffers.pop()
+                self._ok(self._cuda.cuMemFree(buffer.address))
+                self._ok(self._cuda.cuMemFreeHost(buffer.host.ctypes.data))
             self._ok(self._cuda.cuStreamDestroy(self._stream))
         # The primary context stays retained: TensorRT's objects may outlive this one.
 
@@ -160,8 +167,9 @@ class PyCudaDevice(Device):
             device = driver.Device(0)
             self._context = device.retain_primary_context()
         except driver.Error as error:
-            raise BackendError(f"pycuda found no GPU: {error}") from error
+            raise BackendError(f"pycuda found no GPU: {error}", _NO_DRIVER) from error
         self.name = device.name()
+        self.total_memory = int(device.total_memory())
         with self.active():
             self._stream = driver.Stream()
         self.stream = int(self._stream.handle)
@@ -205,8 +213,11 @@ class PyCudaDevice(Device):
 
 
 def open_device() -> Device:
-    if find_spec("cuda") and find_spec("cuda.bindings"):
-        return BindingsDevice()
-    if find_spec("pycuda"):
-        return PyCudaDevice()
-    raise BackendError("neither cuda-bindings nor pycuda is installed. Install the `tensorrt` or `pycuda` extra")
+    try:
+        if find_spec("cuda") and find_spec("cuda.bindings"):
+            return BindingsDevice()
+        if find_spec("pycuda"):
+            return PyCudaDevice()
+    except ImportError as error:  # pycuda links to the driver.
+        raise BackendError(f"the CUDA bindings do not load: {error}", _NO_DRIVER) from error
+    raise BackendError("neither cuda-bindings nor pycuda is installed", "Install the extra that scripts/extras names.")

@@ -1,9 +1,12 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
+import logging
 import os
 import platform
 import re
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from importlib.util import find_spec
@@ -11,21 +14,39 @@ from pathlib import Path
 from typing import Any
 
 from dico_edge.base.files import key_of, remember, remembered
-from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, OutOfMemory, Plan, Runner
+from dico_edge.runtime import machine
+from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, NotInstalled, OutOfMemory, Plan, Runner
+from dico_edge.runtime.backends.placement import operators_on_cpu
 
+log = logging.getLogger(__name__)
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_FULL = re.compile("out of memory|failed to allocate|ALLOC(ATION)?_FAILED", re.IGNORECASE)
+_GPU_EXTRA = "Uninstall it and install the `gpu` extra for the driver's CUDA version: gpu-cu12 or gpu-cu13."
 
 
-def cpu_name() -> str:
-    try:
-        found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    except OSError:
-        found = None
-    return found[1] if found else platform.machine()
+def providers() -> list[str]:
+    """Asked of another process, since importing ONNX Runtime can abort this one on an Arm board."""
+    command = [sys.executable, "-c", "import onnxruntime; print(*onnxruntime.get_available_providers())"]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    if run.returncode:
+        said = run.stderr.strip().rpartition("\n")[2] or f"exit status {run.returncode}"
+        if machine.has_cores_offline():
+            remedy = "Some cores are offline. On a Jetson, choose a power mode with all of them in nvpmodel."
+        else:
+            remedy = "Install another release of it."
+        raise BackendError(f"ONNX Runtime crashes when it is imported: {said}", remedy)
+    return run.stdout.split()
 
 
-def open_session(graph: Path | bytes, provider: str = _CPU, *, packed: bool = True) -> Any:
-    """`packed=False` maps the weights as they lie on disk: quick to open, a little slower to run."""
+def open_session(graph: Path | bytes, provider: str = _CPU, *, packed: bool = True, profile: Path | None = None) -> Any:
+    """Load a graph on one provider.
+
+    Args:
+        graph: An ONNX file, or its content.
+        provider: ONNX Runtime's name for it.
+        packed: False maps the weights as they lie on disk: quick to open, a little slower to run.
+        profile: A folder in which to record each run, until the session's `end_profiling`.
+    """
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -37,18 +58,23 @@ def open_session(graph: Path | bytes, provider: str = _CPU, *, packed: bool = Tr
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if not packed:
         options.add_session_config_entry("session.disable_prepacking", "1")
+    if profile:
+        options.enable_profiling = True
+        options.profile_file_prefix = str(profile / "profile")
     settings = {"cudnn_conv_algo_search": "HEURISTIC"} if provider == _CUDA else {}
     source = graph if isinstance(graph, bytes) else str(graph)
     session = onnxruntime.InferenceSession(source, options, providers=[(provider, settings)], enable_fallback=0)
     if provider not in session.get_providers():
-        raise BackendError(f"{provider} did not start: CUDA or cuDNN is missing or is another version")
+        raise BackendError(f"ONNX Runtime's {provider} did not start: CUDA or cuDNN is missing or too new", _GPU_EXTRA)
     session.disable_fallback()
     return session
 
 
 def _translated(error: Exception) -> BackendError:
-    full = re.search("out of memory|failed to allocate|ALLOC_FAILED", str(error), re.IGNORECASE)
-    return (OutOfMemory if full else BackendError)(f"ONNX Runtime failed: {error}")
+    cause = f"ONNX Runtime failed: {error}"
+    if "driver version is insufficient" in cause:
+        return BackendError(cause, _GPU_EXTRA)
+    return OutOfMemory(cause) if _FULL.search(cause) else BackendError(cause)
 
 
 class OrtRunner(Runner):
@@ -73,42 +99,68 @@ class OrtBackend(Backend):
     def __init__(self, name: str) -> None:
         if find_spec("onnxruntime") is None:
             extra = "gpu" if name == "cuda" else "cpu"
-            raise BackendError(f"ONNX Runtime is not installed. In the project's folder run: pip install '.[{extra}]'")
+            raise NotInstalled(
+                "ONNX Runtime is not installed", f"In the project's folder run: pip install '.[{extra}]'"
+            )
+        if machine.has_cores_offline():
+            providers()
         import onnxruntime
 
         self.name = self.target = name
         if name == "cuda":
             if _CUDA not in onnxruntime.get_available_providers():
-                raise BackendError("this ONNX Runtime has no CUDA provider. Uninstall it and install the `gpu` extra")
-            if hasattr(onnxruntime, "preload_dlls"):
+                raise NotInstalled("this ONNX Runtime has no CUDA provider", _GPU_EXTRA)
+            if hasattr(onnxruntime, "preload_dlls"):  # Jetson builds older than the extra's floor have none.
                 with redirect_stdout(sys.stderr):  # It prints its complaints, and standard output is for results.
                     onnxruntime.preload_dlls()
-            self._provider, self.automatic = _CUDA, ("fp16", "fp32")
+            self._provider = _CUDA
+            self.automatic = ("fp16", "fp32")
+            self.last_resort = "fp32"
             self.batches = {"image": 64, "text": 32, "detector": 4}
-            device = _gpu_name()
+            device = machine.gpu_name()
         else:
-            # CPUs only emulate FP16, so it is never the fastest.
-            self._provider, self.automatic = _CPU, ("int8", "fp32")
+            self._provider = _CPU
+            self.automatic = ("int8", "fp32")  # CPUs only emulate FP16, so it is never the fastest.
             self.batches = {"image": 4, "text": 8, "detector": 1}
-            device = f"{cpu_name()} ({os.cpu_count()} cores)"
+            device = f"{machine.cpu_name()} ({os.cpu_count()} cores)"
         self.identity = f"ONNX Runtime {onnxruntime.__version__} on {device}"
 
-    def load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+    def _open(self, plan: Plan, profile: Path | None = None) -> Any:
         try:
-            session = open_session(plan.path, self._provider, packed=not plan.seldom_run)
+            return open_session(plan.path, self._provider, packed=not plan.seldom_run, profile=profile)
         except BackendError:
             raise
         except Exception as error:
             raise _translated(error) from error
-        runner = OrtRunner(session, plan.max_batch)
-        verdict = key_of("checked", plan.key, self.identity, platform.node())
-        if not remembered(verdict):
-            check(runner)
-            remember(verdict, True)
+
+    def _open_watched(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+        """Open and check a graph, and see where each of its operators ran."""
+        with tempfile.TemporaryDirectory(prefix="dico-edge-") as folder:
+            session = self._open(plan, Path(folder))
+            runner = OrtRunner(session, plan.max_batch)
+            try:
+                check(runner)
+            finally:
+                profile = Path(session.end_profiling())
+            runner.on_cpu = operators_on_cpu(profile)
         return runner
 
-
-def _gpu_name() -> str:
-    cards = sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
-    found = re.search(r"Model:\s*(.*)", cards[0].read_text()) if cards else None
-    return found[1] if found else "a CUDA GPU"
+    def load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+        key = key_of("passed", plan.key, plan.shapes, self.identity, platform.node())
+        verdict = remembered(key)
+        if verdict is None and self._provider == _CUDA:
+            runner = self._open_watched(plan, check)
+        else:
+            runner = OrtRunner(self._open(plan), plan.max_batch)
+            if verdict is None:
+                check(runner)
+            else:
+                runner.on_cpu = verdict["on_cpu"]
+        if verdict is None:
+            remember(key, {"on_cpu": runner.on_cpu})
+        if runner.on_cpu:
+            log.warning(
+                "%s has no CUDA kernel for %s in %s, so that part runs on the CPU. Upgrade it, or export again.",
+                self.identity, ", ".join(runner.on_cpu), plan.path.name,
+            )  # fmt: skip
+        return runner

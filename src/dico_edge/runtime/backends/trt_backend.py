@@ -9,52 +9,75 @@ from pathlib import Path
 from filelock import FileLock
 
 from dico_edge.base.files import cache_dir, key_of, write_file
-from dico_edge.runtime.backends.base import Backend, BackendError, OutOfMemory, Plan, Runner, lower_batch
-from dico_edge.runtime.backends.device import Device, open_device
-from dico_edge.runtime.backends.trt_build import Toolkit, installed_toolkit, load_toolkit
+from dico_edge.runtime.backends.base import Backend, BackendError, NotInstalled, OutOfMemory, Plan, Runner, lower_batch
+from dico_edge.runtime.backends.device import open_device
+from dico_edge.runtime.backends.trt_build import installed_toolkit, load_toolkit
 from dico_edge.runtime.backends.trt_runner import TrtRunner
 
 log = logging.getLogger(__name__)
+# An engine reserves memory for its largest batch, and three are loaded at once. Larger batches are a little faster.
+BATCHES = {"image": 128, "text": 32, "detector": 4}
+SMALL_BATCHES = {"image": 32, "text": 8, "detector": 4}
+SMALL_MEMORY = 12 << 30  # Under this a device takes the small batches.
+WORKSPACE_SHARE = 8  # An engine's scratch memory is at most this part of the device's. Less rules out some tactics.
 _DIGEST_BYTES = 32
 
 
 class TrtBackend(Backend):
     name = target = "tensorrt"
     automatic = ("int8", "fp16", "fp32")
+    last_resort = "fp32"
+    compiles = True
 
-    def __init__(self, toolkit: Toolkit | None = None, new_device: Callable[[], Device] = open_device) -> None:
+    def __init__(self) -> None:
         module = installed_toolkit()
-        if toolkit is None and module is None:
-            raise BackendError("TensorRT is not installed. Install the `tensorrt` extra, or JetPack's on a Jetson")
-        self._new_device = new_device
-        self.device = new_device()
-        self._toolkit = toolkit or load_toolkit(str(module))
-        self.identity = f"{self._toolkit.version} on {self.device.name}"
-        self.batches = {"image": 128, "text": 32, "detector": 4}
+        if module is None:
+            remedy = "Install the tensorrt-cu12 or tensorrt-cu13 extra, or JetPack's own on a Jetson."
+            raise NotInstalled("TensorRT is not installed", remedy)
+        self.device = open_device()
+        self._toolkit = toolkit = load_toolkit(module)
+        with self.device.active():
+            toolkit.start(toolkit.trt.Runtime, "runtime")  # A driver that is too old shows here.
+        self.identity = f"{toolkit.version} on {self.device.name}"
+        self.batches = dict(SMALL_BATCHES if self.device.total_memory < SMALL_MEMORY else BATCHES)
 
     def load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+        if not plan.afresh:
+            plan = self._as_cached(plan)
         while True:
             try:
                 return self._load(plan, check)
             except OutOfMemory:
                 plan = replace(plan, max_batch=lower_batch(plan.max_batch))
 
-    def _load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+    def _engine_path(self, plan: Plan) -> Path:
         key = key_of(plan.key, self.identity, plan.shapes, plan.max_batch)
-        path = cache_dir() / "engines" / f"{plan.path.stem}.{key}.engine"
+        return cache_dir() / "engines" / f"{plan.path.stem}.{key}.engine"
+
+    def _as_cached(self, plan: Plan) -> Plan:
+        """The plan at the largest batch that has an engine already, since the larger ones did not fit."""
+        smaller = plan
+        while smaller.max_batch:
+            if self._engine_path(smaller).exists():
+                return smaller
+            smaller = replace(smaller, max_batch=smaller.max_batch // 2)
+        return plan
+
+    def _load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+        path = self._engine_path(plan)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):  # A second process waits, then finds the engine.
             if (engine := _read_engine(path)) is not None:
                 try:
-                    return TrtRunner(self._toolkit, self._new_device(), engine, plan)
+                    return TrtRunner(self._toolkit, open_device(), engine, plan)
                 except OutOfMemory:
                     raise
                 except BackendError as error:
                     log.warning("The cached engine %s is stale and will be rebuilt: %s", path.name, error)
             log.info("Building a TensorRT engine for %s. This takes minutes, once.", plan.path.name)
             with self.device.active():
-                engine = self._toolkit.build(plan)
-            runner = TrtRunner(self._toolkit, self._new_device(), engine, plan)
+                engine = self._toolkit.build(plan, workspace=self.device.total_memory // WORKSPACE_SHARE)
+            runner = TrtRunner(self._toolkit, open_device(), engine, plan)
             try:
                 check(runner)
                 write_file(path, hashlib.sha256(engine).digest() + engine)

@@ -2,12 +2,16 @@
 
 import importlib
 import re
+from collections import deque
 from importlib.util import find_spec
 from typing import Any
 
-from dico_edge.runtime.backends.base import BackendError, OutOfMemory, Plan
+from dico_edge.runtime.backends.base import BackendError, OutOfMemory, Plan, Refused
 
 OLDEST = (10, 3)
+_FULL = re.compile("out ?of ?memory|insufficient (memory|workspace)|could not allocate|alloc\\w*_failed", re.IGNORECASE)
+_OLD_DRIVER = re.compile("initialization failure with error: 35|driver version is insufficient", re.IGNORECASE)
+_DEVICE_FAULT = re.compile("cuda (runtime|driver|error|init)", re.IGNORECASE)
 
 
 class Toolkit:
@@ -17,49 +21,82 @@ class Toolkit:
         self.trt = trt
         self.is_rtx = trt.__name__ == "tensorrt_rtx"
         self.version = f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {trt.__version__}"
-        if not self.is_rtx and tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST:
-            raise BackendError(f"{self.version} is too old. Install 10.3 or later (JetPack 6.1 on a Jetson)")
-        self.errors: list[str] = []
-        errors = self.errors
+        major, minor = map(int, trt.__version__.split(".")[:2])
+        if not self.is_rtx and (major, minor) < OLDEST:
+            raise BackendError(f"{self.version} is too old", "Install 10.3 or later (JetPack 6.1 on a Jetson).")
+        errors: deque[str] = deque(maxlen=5)
+        self._errors = errors
 
         class Logger(trt.ILogger):
             def log(self, severity: Any, message: str) -> None:
-                if severity in (trt.ILogger.Severity.ERROR, trt.ILogger.Severity.INTERNAL_ERROR):
-                    errors[:] = [*errors[-4:], message]
+                is_error = severity in (trt.ILogger.Severity.ERROR, trt.ILogger.Severity.INTERNAL_ERROR)
+                # The builder skips a tactic for want of memory with a warning, and its last error may not say why.
+                if is_error or (severity == trt.ILogger.Severity.WARNING and _FULL.search(message)):
+                    errors.append(message)
 
         self.logger = Logger()
 
+    def _failure(self, action: str, kind: type[BackendError] = BackendError) -> BackendError:
+        """What the logger heard, as `kind` unless the device rather than the graph was at fault."""
+        said = " ".join(self._errors)
+        self._errors.clear()
+        cause = f"{self.version} could not {action}" + (f": {said}" if said else "")
+        if _OLD_DRIVER.search(said):
+            remedy = "The NVIDIA driver is older than this TensorRT's CUDA. Update it, or use the tensorrt-cu12 extra."
+            return BackendError(cause, remedy)
+        if _FULL.search(said):
+            return OutOfMemory(cause)
+        return kind(cause) if said and not _DEVICE_FAULT.search(said) else BackendError(cause)
+
     def need(self, result: Any, action: str) -> Any:
         """Pass on what TensorRT returned, unless it is the None or False with which it reports failure."""
-        if result is not None and result is not False:
-            return result
-        said = " ".join(self.errors)
-        self.errors.clear()
-        full = re.search("out ?of ?memory|insufficient memory|could not allocate", said, re.IGNORECASE)
-        raise (OutOfMemory if full else BackendError)(f"{self.version} could not {action}. {said}".strip())
+        if result is None or result is False:
+            raise self._failure(action)
+        return result
 
-    def build(self, plan: Plan, capability: str | None = None) -> bytes:
-        """`capability`, such as "SM86", has TensorRT-RTX build with no GPU."""
+    def start(self, constructor: Any, name: str) -> Any:
+        """Make a builder or a runtime. Their constructors raise TypeError when CUDA does not start."""
+        self._errors.clear()
+        try:
+            return constructor(self.logger)
+        except TypeError as error:
+            raise self._failure(f"start its {name}") from error
+
+    def build(self, plan: Plan, capability: str | None = None, workspace: int | None = None) -> bytes:
+        """Compile a graph into an engine.
+
+        Args:
+            plan: The graph, and the shapes that the engine must take.
+            capability: Such as "SM86". It has TensorRT-RTX build with no GPU.
+            workspace: The most bytes of scratch memory. Left out, TensorRT may take all that the device has.
+        """
         trt = self.trt
-        builder = self.need(trt.Builder(self.logger), "start its builder")
+        builder = self.start(trt.Builder, "builder")
         flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
         network = self.need(builder.create_network(flags), "create a network")
         parser = trt.OnnxParser(network, self.logger)
         if not parser.parse_from_file(str(plan.path)):
-            self.errors[:] = [str(parser.get_error(index)) for index in range(parser.num_errors)]
-            self.need(False, f"parse {plan.path.name}")
+            self._errors.extend(str(parser.get_error(index)) for index in range(parser.num_errors))
+            raise self._failure(f"parse {plan.path.name}", Refused)
         profile = builder.create_optimization_profile()
+        usual_batch = max(1, plan.max_batch // 4)
         for index in range(network.num_inputs):
             name = network.get_input(index).name
-            shape, most = plan.shapes[name], plan.max_batch
-            profile.set_shape(name, (1, *shape.least), (max(1, most // 4), *shape.usual), (most, *shape.most))
+            shape = plan.shapes[name]
+            profile.set_shape(name, (1, *shape.least), (usual_batch, *shape.usual), (plan.max_batch, *shape.most))
         config = self.need(builder.create_builder_config(), "create a configuration")
         self.need(config.add_optimization_profile(profile) >= 0, "take the input shapes")
+        if workspace:
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
         if self.is_rtx:
             config.num_compute_capabilities = 1
             wanted = getattr(trt.ComputeCapability, capability) if capability else trt.ComputeCapability.CURRENT
             self.need(config.set_compute_capability(wanted, 0), "target this GPU")
-        return bytes(self.need(builder.build_serialized_network(network, config), f"build {plan.path.name}"))
+        serialized = builder.build_serialized_network(network, config)
+        if serialized is None:
+            raise self._failure(f"build {plan.path.name}", Refused)
+        self._errors.clear()
+        return bytes(serialized)
 
 
 _loaded: dict[str, Toolkit] = {}
@@ -74,5 +111,9 @@ def load_toolkit(name: str) -> Toolkit:
         try:
             _loaded[name] = Toolkit(importlib.import_module(name))
         except (ImportError, OSError) as error:
-            raise BackendError(f"{name} is installed but does not load: {error}") from error
+            if "libnvdla_compiler" in str(error):
+                remedy = "JetPack 6.2 can leave it out. On the host run: sudo apt install nvidia-l4t-dla-compiler"
+            else:
+                remedy = "Install it again, for the CUDA version that nvidia-smi shows."
+            raise BackendError(f"{name} is installed but does not load: {error}", remedy) from error
     return _loaded[name]

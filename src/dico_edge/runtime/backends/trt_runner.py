@@ -25,6 +25,7 @@ class TrtRunner(Runner):
         self._replay: Callable[[], None] | None = None
         self._can_record = not toolkit.is_rtx  # TensorRT-RTX records its own graphs.
         self._warm = False
+        self.replays = 0  # Of a CUDA graph.
         try:
             with device.active():
                 self._load(device, engine, plan)
@@ -34,7 +35,7 @@ class TrtRunner(Runner):
 
     def _load(self, device: Device, serialized: bytes, plan: Plan) -> None:
         trt, need = self._toolkit.trt, self._toolkit.need
-        self._runtime = runtime = need(trt.Runtime(self._toolkit.logger), "start its runtime")
+        self._runtime = runtime = self._toolkit.start(trt.Runtime, "runtime")
         self._engine = engine = need(runtime.deserialize_cuda_engine(serialized), "load the engine")
         if self._toolkit.is_rtx:
             self._config = config = need(engine.create_runtime_config(), "configure the engine")
@@ -49,7 +50,7 @@ class TrtRunner(Runner):
         self._set_shapes({name: (plan.max_batch, *plan.shapes[name].most) for name in self._inputs})
         self._buffers: dict[str, Buffer] = {}
         for name in names:
-            self._buffers[name] = device.allocate(prod(self._shapes[name]) * self._types[name].itemsize)
+            self._buffers[name] = device.allocate(self._bytes(name))
             need(self._context.set_tensor_address(name, self._buffers[name].address), f"bind {name}")
 
     def _set_shapes(self, inputs: dict[str, tuple[int, ...]]) -> None:
@@ -61,9 +62,12 @@ class TrtRunner(Runner):
         self._toolkit.need(all(min(shape) > 0 for shape in outputs.values()), "work out the output shapes")
         self._shapes = inputs | outputs
 
+    def _bytes(self, name: str) -> int:
+        return prod(self._shapes[name]) * self._types[name].itemsize
+
     def _view(self, name: str) -> np.ndarray:
-        shape, kind = self._shapes[name], self._types[name]
-        return self._buffers[name].host[: prod(shape) * kind.itemsize].view(kind).reshape(shape)
+        used = self._buffers[name].host[: self._bytes(name)]
+        return used.view(self._types[name]).reshape(self._shapes[name])
 
     def _run(self, inputs: Arrays) -> Arrays:
         device = self._device
@@ -74,21 +78,25 @@ class TrtRunner(Runner):
             self._toolkit.need(self._context.execute_async_v3(device.stream), "run the engine")
 
         shapes = {name: inputs[name].shape for name in self._inputs}
+        is_small = len(inputs[self._inputs[0]]) <= GRAPH_BATCH
         with device.active():
             if any(self._shapes.get(name) != shape for name, shape in shapes.items()):
                 self._set_shapes(shapes)
                 self._warm = False
-            elif self._warm and self._can_record and not self._replay and len(inputs[self._inputs[0]]) <= GRAPH_BATCH:
+            elif self._warm and self._can_record and not self._replay and is_small:
                 # The first launch after a change of shape does set-up work that cannot be captured.
                 self._replay = device.record(launch)
                 self._can_record = self._replay is not None
             for name in self._inputs:
-                view = self._view(name)
-                view[...] = inputs[name]
-                device.upload(self._buffers[name], view.nbytes)
-            (self._replay or launch)()
+                self._view(name)[...] = inputs[name]
+                device.upload(self._buffers[name], self._bytes(name))
+            if self._replay:
+                self._replay()
+                self.replays += 1
+            else:
+                launch()
             for name in self._outputs:
-                device.download(self._buffers[name], self._view(name).nbytes)
+                device.download(self._buffers[name], self._bytes(name))
             device.wait()
         self._warm = True
         return {name: self._view(name).copy() for name in self._outputs}
