@@ -31,8 +31,10 @@ def write_clip(
             pixels = convert(decoded)
             if stream is None:
                 stream = _add_stream(output, pixels.shape, video.rate)
-            frame = av.VideoFrame.from_ndarray(resize(pixels, stream.height, stream.width), format="rgb24")
-            frame.pts, frame.time_base, last = tick, _TICK, tick
+            pixels = resize(pixels, stream.codec_context.height, stream.codec_context.width)
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.time_base = _TICK
+            frame.pts = last = tick
             output.mux(stream.encode(frame))
         if stream is None:
             raise Unreadable("the file has no frames at that moment")
@@ -42,7 +44,8 @@ def write_clip(
 def _add_stream(output: Any, shape: tuple[int, ...], rate: float) -> Any:
     options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "smpte170m"}
     stream = output.add_stream("libx264", rate=max(1, round(rate)), options=options)
-    stream.height, stream.width = shape[0] // 2 * 2, shape[1] // 2 * 2
-    stream.pix_fmt = "yuv420p"
-    stream.codec_context.time_base = _TICK
+    codec = stream.codec_context
+    codec.height, codec.width = shape[0] // 2 * 2, shape[1] // 2 * 2
+    codec.pix_fmt = "yuv420p"
+    codec.time_base = _TICK
     return stream

@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 import av
 
 from dico_edge.base.errors import UsageError
+from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
 
 log = logging.getLogger(__name__)
@@ -19,7 +21,7 @@ TIMEOUT_SECONDS = 5.0
 BACK_OFF_SECONDS = (1.0, 30.0)
 BUFFERED_FRAMES = 3  # Rides out one slow detection. Older frames are dropped.
 _MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
-_OPTIONS = {"rtsp_transport": "tcp", "protocol_whitelist": "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"}
+_PROTOCOLS = "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"
 
 
 def is_stream(text: str) -> bool:
@@ -42,7 +44,7 @@ def redacted(address: str) -> str:
 class Stream:
     """Frame times are seconds since `began`, a Unix time."""
 
-    def __init__(self, address: str, fps: float, stop: threading.Event) -> None:
+    def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
         self.name = redacted(address)
         if urlsplit(self.name).scheme.lower() not in SCHEMES:
             raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
@@ -50,6 +52,7 @@ class Stream:
         self.connected = False
         self.dropped = 0
         self._address, self._fps, self._stop = address, fps, stop
+        self._trust = trust or Trust()
         self._zero = time.monotonic()
         self._frames: deque[Frame] = deque()
         self._lock = threading.Lock()
@@ -87,6 +90,8 @@ class Stream:
             try:
                 self._read()
                 cause = "the stream ended"
+            except Untrusted as error:
+                cause = str(error).removesuffix(".")
             except Exception as error:  # Whatever one camera sends, the others carry on.
                 # FFmpeg's own text repeats the address, password and all.
                 cause = getattr(error, "strerror", None) or type(error).__name__
@@ -98,10 +103,20 @@ class Stream:
             self._stop.wait(delay)
             delay = min(2 * delay, BACK_OFF_SECONDS[1])
 
+    def _open(self) -> av.container.InputContainer:
+        self._trust.check(self.name, TIMEOUT_SECONDS)
+        scheme = urlsplit(self.name).scheme
+        options = {"protocol_whitelist": _PROTOCOLS}
+        if scheme.startswith("rtsp"):
+            options["rtsp_transport"] = "tcp"
+        if scheme in TLS_PORTS:
+            options |= self._trust.ffmpeg_options()
+        return av.open(self._address, "r", container_options=options, timeout=TIMEOUT_SECONDS, **pyav.TOLERANT_TAGS)
+
     def _read(self) -> None:
-        with av.open(self._address, container_options=dict(_OPTIONS), timeout=TIMEOUT_SECONDS) as container:
+        with self._open() as container:
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             sampler = Sampler(self._fps, pixel_aspect(stream))
             offset: float | None = None
             broken, cause = True, "outage"

@@ -9,8 +9,10 @@ from typing import Any, BinaryIO
 
 import av
 import numpy as np
+from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.video.reformatter import VideoReformatter
 
+from dico_edge.footage import pyav
 from dico_edge.footage.frames import SMALL_SIDE, Frame, Gap
 from dico_edge.footage.timeline import Timeline
 from dico_edge.imaging.pictures import Unreadable, check_size
@@ -21,6 +23,7 @@ CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,dhav,ogg,mxf,h264,hevc,m4v,mp
 _RAW = {"h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe", "mpjpeg"}
 _INDEXED = {"mov", "matroska", "avi"}  # These declare their length.
 _GUESSED_RATE = 25.0
+IN_SOFTWARE = "decoded in software"  # How the warning begins when hardware decoding was asked for.
 
 
 class Converter:
@@ -79,6 +82,14 @@ class Video:
     """One pass over a video file. `warnings` and `final_gaps` are complete when the pass is."""
 
     def __init__(self, path: Path, *, hardware: str | None = None) -> None:
+        self.warnings: list[str] = []
+        if hardware and hardware not in hwdevices_available():
+            known = ", ".join(hwdevices_available()) or "none"
+            raise Unreadable(f"this FFmpeg cannot decode on {hardware!r}: its devices are {known}")
+        if hardware and not pyav.HARDWARE_FRAMES_ARE_WHOLE:
+            self.warnings.append(f"{IN_SOFTWARE}: {hardware} needs PyAV 18, and so Python 3.11, or later")
+            hardware = None
+        self._hardware = hardware
         self._file = path.open("rb")  # FFmpeg would read "cam1:00.mp4" as a protocol.
         try:
             self._container = self._open(hardware)
@@ -96,10 +107,10 @@ class Video:
         self._file.seek(0)
         if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
             raise Unreadable("HEIC and AVIF pictures are not supported: convert them to JPEG")
-        extra: Any = {"hwaccel": av.codec.hwaccel.HWAccel(hardware, allow_software_fallback=True)} if hardware else {}
+        device = HWAccel(hardware, allow_software_fallback=True) if hardware else None
         try:
             options = {"format_whitelist": CONTAINERS}
-            return av.open(self._file, "r", container_options=options, metadata_errors="replace", **extra)
+            return av.open(self._file, "r", container_options=options, hwaccel=device, **pyav.TOLERANT_TAGS)
         except (av.FFmpegError, OSError, ValueError) as error:
             if hardware:
                 self._file.seek(0)
@@ -115,21 +126,21 @@ class Video:
         if not streams:
             raise Unreadable("no video stream")
         self._stream = stream = streams[0]
-        if stream.codec_context is None:
+        codec = stream.codec_context
+        if codec is None:
             raise Unreadable("the video's codec is not supported, or the file is encrypted")
-        if stream.width:
-            check_size(stream.width, stream.height)
-        stream.thread_type = "AUTO"
+        if codec.width:
+            check_size(codec.width, codec.height)
+        codec.thread_type = "AUTO"
         self._format = self._container.format.name.split(",")[0]
         self.pixel_aspect = pixel_aspect(stream)
-        self.created: str | None = self._container.metadata.get("creation_time")
-        self.warnings: list[str] = []
+        self.created = pyav.tag(self._container, "creation_time")
         self.final_gaps: list[Gap] = []
         self._broken = self._cut_short = False
         self._shown = 0.0  # How long the last frame is shown for.
         rate = stream.average_rate or stream.guessed_rate
         if self._format in _RAW:
-            rate = None if "jpeg" in self._format else stream.codec_context.framerate
+            rate = None if "jpeg" in self._format else codec.framerate
             self.warnings.append(
                 f"no timestamps: times are estimated from the header's {float(rate):g} frames a second"
                 if rate
@@ -178,6 +189,7 @@ class Video:
                 order.clear()
                 continue
             for frame in frames:
+                self._notice_software(codec, frame)
                 ticks = order.popleft() if order else frame.pts
                 # After damage, frames up to the next keyframe are stale, and nothing flags them.
                 if frame.is_corrupt or (self._broken and not frame.key_frame):
@@ -190,6 +202,12 @@ class Video:
                 self._broken, self._shown = False, float((frame.duration or 0) * self._stream.time_base)
                 yield time, frame
         self._conclude()
+
+    def _notice_software(self, codec: Any, frame: av.VideoFrame) -> None:
+        """FFmpeg falls back in silence. On a device the decoder's format is the device's, never that of its frames."""
+        if self._hardware and (not codec.is_hwaccel or codec.pix_fmt == frame.format.name):
+            self.warnings.append(f"{IN_SOFTWARE}: {self._hardware} does not take this {codec.name} video")
+            self._hardware = None
 
     def _packets(self, skip_to: float, order: deque[int]) -> Iterator[Any]:
         """Packets for the decoder and then None, less those before the last keyframe ahead of `skip_to`."""
