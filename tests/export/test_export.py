@@ -37,7 +37,7 @@ def test_graphs_are_unrolled_standard_onnx_with_a_dynamic_batch(exported):
         onnx.checker.check_model(exported.graph_path(graph), full_check=True)
         model = onnx.load(exported.graph_path(graph))
         assert not {node.op_type for node in model.graph.node} & {"Loop", "If", "GRU", "Scan"}
-        opsets = {"": 19} | ({"com.microsoft": 1} if graph.target == "cpu" else {})
+        opsets = {"": 18} | ({"com.microsoft": 1} if graph.target == "cpu" else {})
         assert {entry.domain: entry.version for entry in model.opset_import} == opsets and model.ir_version <= 10
         assert all(entry.type.tensor_type.shape.dim[0].dim_param for entry in model.graph.input)
         assert not [tensor.name for tensor in model.graph.initializer if "objective" in tensor.name]

@@ -14,7 +14,8 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 
-OPSET, IR_VERSION = 19, 9  # The newest that TensorRT 10.3 parses in full.
+# ONNX Runtime has CUDA kernels for opset 19's Pad and Resize only from 1.25, which Python 3.10 cannot have.
+OPSET, IR_VERSION = 18, 9
 BESIDE_BYTES = 64 << 20  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
 HEAD_SCOPE = "/concepts/"  # The slot head, which stays FP32 in every graph.
 ORT_DOMAIN = "com.microsoft"  # Only in the CPU's INT8 graphs.

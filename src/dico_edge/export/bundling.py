@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,7 @@ class Source:
     net: Net
     inputs: Arrays
     outputs: Arrays
+    enlarged: dict[int, Arrays] = field(default_factory=dict)  # A detector's answers at each working side.
 
 
 def fingerprint(model: Dico) -> str:
@@ -72,7 +73,9 @@ def _is_graph_file(name: str) -> bool:
 
 def _source(module: nn.Module, inputs: Arrays, example: Arrays, *, any_size: bool = False) -> Source:
     outputs = answers(module, inputs)
-    return Source(trace(module, example, list(outputs), any_size=any_size), inputs, outputs)
+    sides = reference.WORKING_SIDES if any_size else ()
+    enlarged = {side: answers(module, reference.enlarged(inputs, side)) for side in sides}
+    return Source(trace(module, example, list(outputs), any_size=any_size), inputs, outputs, enlarged)
 
 
 def _sources(model: Dico, detector: nn.Module | None, spec: DetectorSpec | None) -> dict[str, Source]:
@@ -84,7 +87,8 @@ def _sources(model: Dico, detector: nn.Module | None, spec: DetectorSpec | None)
         "text": _source(TextGraph(model), texts, reference.repeated(texts, 2)),
     }
     if detector and spec:
-        frames, example = ({"pixels": reference_frames(spec.fixed_size or size)} for size in ([224, 320], [96, 128]))
+        frames = {"pixels": reference_frames(spec.fixed_size or [224, 320])}
+        example = {"pixels": reference_frames(spec.fixed_size or [96, 128])}
         sources["detector"] = _source(detector, frames, reference.repeated(example, 3), any_size=not spec.fixed_size)
     return sources
 
@@ -93,8 +97,11 @@ def _publish(folder: Path, role: str, precision: str, target: str, net: Net, sou
     name = f"{role}.{precision}{'' if target == 'any' else '.' + target}.onnx"
     files = net.save(folder / name)
     session = open_session(folder / name)
-    runs = (OrtRunner(session, batch).run(source.inputs) for batch in (1, 4))
-    off = float(np.max([reference.difference(found, source.outputs) for found in runs]))
+    offs = [reference.difference(OrtRunner(session, batch).run(source.inputs), source.outputs) for batch in (1, 4)]
+    for side, expected in source.enlarged.items():
+        found = OrtRunner(session, 1).run(reference.enlarged(source.inputs, side))
+        offs.append(reference.difference(found, expected))
+    off = float(np.max(offs))  # Unlike max, it keeps a NaN.
     limit, least_room = LIMITS[precision]
     if not off <= limit:
         for file in files:
