@@ -161,6 +161,8 @@ def write_bundle(
         for role, source in sources.items():
             arrays |= {f"{role}/in/{key}": value for key, value in source.inputs.items()}
             arrays |= {f"{role}/out/{key}": value for key, value in source.outputs.items()}
+            for side, outputs in source.enlarged.items():
+                arrays |= {f"{role}/out{side}/{key}": value for key, value in outputs.items()}
         np.savez_compressed(folder / REFERENCES, **arrays)
         (folder / TOKENIZER).write_text(model.tokenizer.definition, "utf-8")
         manifest.write(folder)
