@@ -136,6 +136,8 @@ def watch(
     name_pattern: Pattern = None,
     alert: Annotated[list[str] | None, Option(help="Save a description to alert on; may be repeated.")] = None,
     webhook: Annotated[Text, Option(help="Where --alert posts to.")] = None,
+    tls_ca: Annotated[File, Option(help="A PEM file of the certificates or authorities of TLS cameras.")] = None,
+    tls_no_verify: Annotated[bool, Option("--tls-no-verify", help="Accept any camera's certificate.")] = False,
     backend: Backend = "auto",
     precision: Precision = "auto",
 ) -> None:
@@ -147,6 +149,7 @@ def watch(
     api.watch(
         targets or (), gallery, model=model, fps=fps, detect_size=detect_size, camera=camera, timezone=timezone,
         name_pattern=name_pattern, alerts=alert or (), webhook=webhook, stop=stop, backend=backend, precision=precision,
+        tls_ca=tls_ca, tls_verify=not tls_no_verify,
     )  # fmt: skip
 
 

@@ -354,11 +354,14 @@ def watch(
     name_pattern: str | None = None,
     alerts: Sequence[str] = (),
     webhook: str | None = None,
+    tls_ca: PathLike | None = None,
+    tls_verify: bool = True,
     stop: threading.Event | None = None,
     backend: str = "auto",
     precision: str = "auto",
 ) -> None:
     """Index streams ("gate=rtsp://...") and folders until `stop` is set. `alerts` are saved in the gallery."""
+    from dico_edge.footage.tls import Trust
     from dico_edge.gallery import watching
     from dico_edge.gallery.alerts import add_alert
     from dico_edge.gallery.intake import Intake
@@ -367,6 +370,7 @@ def watch(
         raise UsageError("Give some streams or folders to watch.")
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
+    trust = Trust(Path(tls_ca) if tls_ca else None, tls_verify)
     options = _options(fps, detect_size, False, (camera, None, timezone, None, name_pattern), only_new=True)
     with (
         _model_for(gallery, model, backend, precision) as loaded,
@@ -374,7 +378,7 @@ def watch(
     ):
         for text in alerts:
             add_alert(opened, text, str(webhook))
-        watching.watch(loaded, Intake(opened, loaded.manifest, options), names, stop or threading.Event())
+        watching.watch(loaded, Intake(opened, loaded.manifest, options), names, stop or threading.Event(), trust)
 
 
 def serve(

@@ -19,6 +19,7 @@ from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.scanning import Scanner, scan
 from dico_edge.footage.streams import Stream, is_stream
+from dico_edge.footage.tls import Trust
 from dico_edge.gallery import sources
 from dico_edge.gallery.alerts import Alerter
 from dico_edge.gallery.erasure import RETENTION_SECONDS, apply_retention
@@ -44,10 +45,10 @@ def split_name(target: str) -> tuple[str | None, str]:
 class LiveCamera:
     """One stream for one run of `watch`: a single source, whose outages are its gaps."""
 
-    def __init__(self, model: Model, intake: Intake, target: str, stop: threading.Event) -> None:
+    def __init__(self, model: Model, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
         name, address = split_name(target)
         options = intake.options
-        self.stream = stream = Stream(address, options.settings.fps, stop)
+        self.stream = stream = Stream(address, options.settings.fps, stop, trust)
         self.scanner = Scanner(model, options.settings, LONGEST_LIVE_TRACK)
         self.origin = sources.Origin(
             key_of(stream.name, name, stream.began), stream.name, 0, describe(options.settings, model.manifest)
@@ -125,13 +126,14 @@ class Folders:
         return list(self.waiting)
 
 
-def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.Event) -> None:
+def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.Event, trust: Trust) -> None:
     """What is in view when `stop` is set is stored; an unfinished file resumes at the next run."""
     gallery = intake.gallery
-    cameras = [LiveCamera(model, intake, target, stop) for target in targets if is_stream(target)]
+    cameras = [LiveCamera(model, intake, target, stop, trust) for target in targets if is_stream(target)]
     if len({camera.labels.camera for camera in cameras}) < len(cameras):
         raise UsageError("Two streams would share a camera name. Name each: gate=rtsp://...")
     folders = Folders([target for target in targets if not is_stream(target)], gallery.path)
+    model.expect_pictures(intake.options.settings.detect_size)
     for role in ("detector", "image"):
         model.load(role)  # Building an engine takes minutes, and must not cost frames.
     alerter = Alerter(Searcher(model, [gallery]))
