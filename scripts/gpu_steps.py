@@ -1,0 +1,159 @@
+"""The steps of scripts/gpu-check: gpu_steps.py BUNDLE CLIP WORK STEP [ARGUMENT]...
+
+Each prints what it found, and raises DicoError when it fails or cannot run. Nothing is skipped.
+"""
+
+import json
+import logging
+import sys
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import dico_edge
+from dico_edge import DicoError, Model
+from dico_edge.footage.video import IN_SOFTWARE
+from dico_edge.runtime import contract, machine, reference, selection
+from dico_edge.runtime.backends.device import Buffer, open_device
+from dico_edge.runtime.backends.onnx_runtime import providers
+from dico_edge.runtime.backends.trt_build import installed_toolkit
+from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.contract import expect
+from dico_edge.runtime.doctor import examine
+
+
+def _has_cuda_provider() -> bool:
+    try:
+        return bool(find_spec("onnxruntime")) and "CUDAExecutionProvider" in providers()
+    except DicoError:  # It crashes on import, which the first step reports. TensorRT can still be checked.
+        return False
+
+
+class Steps:
+    def __init__(self, bundle: Path, clip: Path, work: Path) -> None:
+        self.bundle, self.clip, self.work = Bundle(bundle), clip, work
+
+    def machine(self) -> None:
+        findings = examine(None)
+        for finding in findings:
+            if finding.subject != "Bundle":
+                print(f"{finding.subject}: {finding.status}: {finding.detail}. {finding.remedy}".strip())
+        expect(machine.has_nvidia_gpu(), "There is no GPU: this machine has no NVIDIA device.")
+        faults = [finding.detail for finding in findings if finding.status == "fault"]
+        expect(not faults, "; ".join(faults))
+
+    def backends(self) -> None:
+        """Print each installed GPU back end with each precision that the contract is to run in."""
+        pairs = []
+        if installed_toolkit():
+            has_int8 = any(graph.target == "tensorrt" for graph in self.bundle.manifest.graphs)
+            pairs += ["tensorrt fp32", "tensorrt fp16"] + ["tensorrt int8"] * has_int8
+        if _has_cuda_provider():
+            pairs += ["cuda fp32", "cuda fp16"]
+        expect(pairs, "No GPU back end is installed. scripts/extras names the extras for this machine.")
+        print("\n".join(pairs))
+
+    def contract(self, backend: str, precision: str) -> None:
+        broken = []
+        with Model(self.bundle, backend, precision) as model:
+            for clause in contract.CLAUSES:
+                try:
+                    clause(model)
+                    print(f"{clause.__name__}: yes")
+                except DicoError as error:
+                    print(f"{clause.__name__}: {error}")
+                    broken.append(error)
+        if broken:
+            raise broken[0]
+
+    def cuda_graph(self) -> None:
+        """Directly, since TensorRT-RTX never reaches this code, and then through an engine that does."""
+        with closing(open_device()) as device, device.active():
+            sent, received = device.allocate(256), device.allocate(256)
+
+            def there_and_back() -> None:
+                device.upload(sent, 256)
+                device.download(Buffer(received.host, sent.address), 256)
+
+            replay = device.record(there_and_back)
+            if replay is None:
+                raise DicoError("No CUDA graph could be recorded", "It needs cuda-bindings; pycuda has none.")
+            for step in (1, 3):
+                sent.host[:] = np.arange(256) * step % 256
+                replay()
+                device.wait()
+                expect((received.host == sent.host).all(), "A replayed copy lost its bytes.")
+        print("A recorded copy was replayed twice.")
+        if installed_toolkit() == "tensorrt":
+            with Model(self.bundle, "tensorrt", "fp16") as model:
+                contract.threads_change_nothing(model)
+                replays = model.load("image").runner.replays
+            expect(replays, "The image engine never replayed a CUDA graph.")
+            print(f"The image engine replayed its graph {replays} times, with the right answers.")
+
+    def int8(self) -> None:
+        backend = selection.open_backend("tensorrt")
+        graphs = [graph for graph in self.bundle.manifest.graphs if graph.target == "tensorrt"]
+        expect(graphs, "The bundle has no INT8 graph to check. Export it with --int8.")
+        refused = []
+        for graph in graphs:
+            try:
+                with closing(selection.load_graph(self.bundle, graph, backend).runner) as runner:
+                    off = reference.check(runner, self.bundle, graph)
+                print(f"{graph.role}: off by {off:.1e}; the limit is {graph.tolerance:g}")
+            except DicoError as error:
+                refused.append(f"{graph.role}: {error.cause}")
+        expect(not refused, "; ".join(refused))
+
+    def _index(self, gallery: str, hardware: str | None = None) -> dico_edge.IndexReport:
+        try:
+            report = dico_edge.index(self.clip, self.work / gallery, model=self.bundle.path, hardware_decode=hardware)
+        except dico_edge.NothingRead as error:
+            raise DicoError("; ".join(error.report.files[0].warnings)) from error
+        print(f"{report.sightings} sightings in {report.files[0].sampled_frames} frames, by {report.runtime}")
+        expect(report.sightings, "Nobody was found in the clip.")
+        on_cpu = [role for role, used in report.runtime.items() if used["backend"] == "cpu"]
+        expect(not on_cpu, f"These graphs ran on the CPU: {', '.join(on_cpu)}.")
+        return report
+
+    def index(self) -> None:
+        self._index("software")
+
+    def hardware_decoding(self) -> None:
+        report = self._index("hardware", "cuda")
+        fallbacks = [warning for warning in report.files[0].warnings if warning.startswith(IN_SOFTWARE)]
+        expect(not fallbacks, "; ".join(fallbacks))
+        in_software = dico_edge.info(self.work / "software")["sightings"]
+        # The two convert colours a little differently, which may split or join one track.
+        expect(abs(report.sightings - in_software) <= 1, f"Software decoding gave {in_software} sightings.")
+
+    def second_start(self) -> None:
+        said: list[str] = []
+        listener = logging.Handler()
+        listener.emit = lambda record: said.append(record.getMessage())
+        logging.getLogger("dico_edge").addHandler(listener)
+        self._index("again")
+        repeated = [line for line in said if line.startswith("Building")]
+        expect(not repeated, " ".join(repeated))
+
+    def bench(self) -> None:
+        rows = dico_edge.bench(self.bundle.path)
+        print("\n".join(map(json.dumps, rows)))
+        expect(any(row["backend"] != "cpu" for row in rows), "Only the CPU was measured.")
+        errors = [f"{row['backend']} {row['precision']}: {row['error']}" for row in rows if "error" in row]
+        expect(not errors, "; ".join(errors))
+
+
+def main(bundle: str, clip: str, work: str, step: str, *arguments: str) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        getattr(Steps(Path(bundle), Path(clip), Path(work)), step)(*arguments)
+    except DicoError as error:
+        print(error)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
