@@ -1,15 +1,26 @@
 """What has changed between PyAV's releases. scripts/test-install runs these on the oldest and the newest."""
 
+import subprocess
 from contextlib import closing
 
 import av
 import numpy as np
 import pytest
 
-from dico_edge.footage.video import Video
+from dico_edge.footage.video import Converter, Video
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.runtime import machine
-from tests.support import drawn
+from tests.support import drawn, needs
+
+
+@pytest.mark.parametrize(("matrix", "levels"), [("bt709", "tv"), ("bt709", "pc"), ("smpte170m", "pc")])
+def test_red_stays_red_in_each_colour_matrix_and_range(tmp_path, matrix, levels):
+    filters = f"format=rgb24,scale=out_range={levels}:out_color_matrix={matrix},format=yuv420p10le"
+    command = [needs.program("ffmpeg"), "-v", "error", "-f", "lavfi", "-i", "color=0xC82828:s=64x64:d=0.2"]
+    subprocess.run([*command, "-vf", filters, "-color_range", levels, "-colorspace", matrix, "red.mp4"], check=True)
+    with closing(Video(tmp_path / "red.mp4")) as video:
+        _, frame = next(video.decode())
+        assert Converter(1)(frame)[32, 32].tolist() == pytest.approx([0xC8, 0x28, 0x28], abs=4)
 
 
 def test_tags_that_are_not_utf_8_stop_nothing(tmp_path, index):

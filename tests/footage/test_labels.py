@@ -96,7 +96,7 @@ def test_every_bad_sidecar_row_is_named(tmp_path):
 
 def test_exif_and_container_times_reach_the_hits(tmp_path, index, search):
     exif = Image.Exif()
-    exif.get_ifd(0x8769).update({0x9003: "2026:12:25 14:03:07", 0x9011: "+01:00"})
+    exif[0x8769] = {0x9003: "2026:12:25 14:03:07", 0x9011: "+01:00"}
     drawn.write_still(tmp_path / "in" / "a.jpg", exif=exif)
     metadata = {"creation_time": "2026-12-25T13:03:06Z"}
     drawn.write_video(tmp_path / "in" / "b.mp4", 3, [drawn.Walk(drawn.RED_BLUE, (1, 3))], metadata=metadata)
