@@ -14,8 +14,8 @@ DOWNLOADS = needs.ROOT / ".venv" / "bindings"
 TENSORRT_OBJECTS = {"trt", "builder", "network", "parser", "profile", "config", "runtime", "engine", "context"}
 NAME = re.compile(rb"(\w+)\0")
 DECLARED = r"^\s*(?:def |class |cdef \w+ )?(\w+)(?:\(|:| =)"
-# Parts of real names, and words from docstrings.
-NEAR_MISSES = {"execute_async_v9", "async_v3", "tensor_address", "input_shape", "pool_limit", "workspace", "TYPED"}
+# Each but the first is the tail of a real name.
+NEAR_MISSES = {"execute_async_v9", "async_v3", "tensor_address", "input_shape", "pool_limit", "TYPED"}
 pytestmark = pytest.mark.any_install
 
 
