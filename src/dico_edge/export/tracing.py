@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from onnx import TensorProto, numpy_helper
 from torch import Tensor, nn
 
 from dico_edge.base.errors import DicoError
@@ -103,8 +104,21 @@ def trace(module: nn.Module, example: Arrays, outputs: list[str], *, any_size: b
         except RuntimeError as error:
             raise DicoError(f"PyTorch cannot export this model to ONNX: {str(error).splitlines()[0]}") from error
         net = Net.load(path)
+    _without_doubles(net)
     _fold_into_convolutions(net)
     return net.prune()
+
+
+def _without_doubles(net: Net) -> None:
+    """RT-DETR works out its position code in FP64, for which older ONNX Runtimes have no cosine."""
+    for name, value in net.weights.items():
+        if value.dtype == np.float64:
+            net.weights[name] = value.astype(np.float32)
+    for attribute in (attribute for layer in net.nodes for attribute in layer.attribute):
+        if attribute.name == "to" and attribute.i == TensorProto.DOUBLE:
+            attribute.i = TensorProto.FLOAT
+        elif attribute.t.data_type == TensorProto.DOUBLE:
+            attribute.t.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(attribute.t).astype(np.float32)))
 
 
 def _fold_into_convolutions(net: Net) -> None:
