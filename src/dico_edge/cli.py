@@ -166,6 +166,8 @@ def watch(
     name_pattern: Pattern = None,
     alert: Annotated[list[str] | None, Option(help="Save a description to alert on; may be repeated.")] = None,
     webhook: Annotated[Text, Option(help="Where --alert posts to.")] = None,
+    tls_ca: Annotated[File, Option(help="A PEM file of the certificates or authorities of TLS cameras.")] = None,
+    tls_no_verify: Annotated[bool, Option("--tls-no-verify", help="Accept any camera's certificate.")] = False,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
 ) -> None:
@@ -185,6 +187,8 @@ def watch(
         name_pattern=name_pattern,
         alerts=alert or (),
         webhook=webhook,
+        tls_ca=tls_ca,
+        tls_verify=not tls_no_verify,
         stop=stop,
         backend=backend,
         precision=precision,

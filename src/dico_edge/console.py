@@ -10,12 +10,14 @@ from typing import Any
 
 from dico_edge.api.exporting import BundleFacts
 from dico_edge.api.galleries import SavedAlert
+from dico_edge.api.machine import Finding
 from dico_edge.base.text import clock, counted, hundredths, printable, span
 from dico_edge.datasets.evaluation import Evaluation
 from dico_edge.dico_train.results import Inspection, TrainingResult
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.indexing.results import IndexReport
 from dico_edge.reports.summary import GalleryFacts
+from dico_edge.runtime.bench import Speed
 from dico_edge.scoring.metrics import Metrics
 from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
 from dico_edge.searching.results import Hit, SearchResult
@@ -194,7 +196,7 @@ def evaluation(report: Evaluation) -> None:
     say(report["verdict"])
 
 
-def findings(found: list[dict[str, str]]) -> None:
+def findings(found: list[Finding]) -> None:
     table(
         ("check", "status", ""),
         (
@@ -204,7 +206,7 @@ def findings(found: list[dict[str, str]]) -> None:
     )
 
 
-def speeds(rows: list[dict[str, Any]]) -> None:
+def speeds(rows: list[Speed]) -> None:
     columns = {"backend": "back end", "precision": "precision", "crops_per_second": "crops/s", "batch": "batch"}
     columns |= {
         "frames_per_second": "detector frames/s",

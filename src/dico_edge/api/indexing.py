@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 from dico_edge.api import defaults
 from dico_edge.api.loading import model_for
@@ -107,6 +108,8 @@ def watch(
     name_pattern: str | None = None,
     alerts: Sequence[str] = (),
     webhook: str | None = None,
+    tls_ca: PathLike | None = None,
+    tls_verify: bool = True,
     stop: threading.Event | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
@@ -124,10 +127,13 @@ def watch(
         name_pattern: How files' names hold the camera and time, as for `index`.
         alerts: Descriptions to alert on, which are saved in the gallery.
         webhook: Where those alerts are posted.
+        tls_ca: A PEM file of the certificates or authorities of TLS cameras.
+        tls_verify: False accepts any camera's certificate.
         stop: Set it from another thread to store what is in view and return.
         backend: "auto", "tensorrt", "cuda" or "cpu".
         precision: "auto", "fp32", "fp16" or "int8".
     """
+    from dico_edge.footage.tls import Trust
     from dico_edge.indexing.intake import Intake
     from dico_edge.live import watching
 
@@ -140,10 +146,12 @@ def watch(
         fps=fps, detect_size=detect_size, camera=camera, timezone=timezone, name_pattern=name_pattern, only_new=True
     )
     labeller = options.labeller()
+    trust = Trust(Path(tls_ca) if tls_ca else None, tls_verify)
     with (
         model_for(gallery, model, backend, precision) as loaded,
         Gallery.for_indexing(gallery, loaded.bundle) as opened,
     ):
         for text in alerts:
             opened.alerts.add(text, str(webhook))
-        watching.watch(loaded, Intake(opened, loaded.manifest, options, labeller), names, stop or threading.Event())
+        intake = Intake(opened, loaded.manifest, options, labeller)
+        watching.watch(loaded, intake, names, stop or threading.Event(), trust)

@@ -1,17 +1,26 @@
 """The commands that check and measure this machine."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from dico_edge.api import defaults
 from dico_edge.api.loading import starter_path
 from dico_edge.base.files import PathLike
+from dico_edge.runtime.bench import Speed
+from dico_edge.runtime.bench import bench as measure
 from dico_edge.runtime.bundle import Bundle
 
 
-def doctor(bundle: PathLike | None = None) -> list[dict[str, str]]:
-    """Check this machine. Each finding has a subject, a status (ok, absent or fault), a detail and a remedy.
+class Finding(TypedDict):
+    subject: str
+    status: str  # ok, absent or fault
+    detail: str
+    remedy: str
+
+
+def doctor(bundle: PathLike | None = None) -> list[Finding]:
+    """Check this machine, and say how to mend what is wrong.
 
     Args:
         bundle: A bundle to check on every back end. By default the starter, if it has been built.
@@ -19,12 +28,11 @@ def doctor(bundle: PathLike | None = None) -> list[dict[str, str]]:
     from dico_edge.runtime.doctor import examine
 
     cached = starter_path() if starter_path().exists() else None
-    return [asdict(finding) for finding in examine(Path(bundle) if bundle else cached)]
+    found = examine(Path(bundle) if bundle else cached)
+    return [Finding(subject=each.subject, status=each.status, detail=each.detail, remedy=each.remedy) for each in found]
 
 
-def bench(
-    bundle: PathLike, *, backend: str = defaults.BACKEND, precision: str = defaults.PRECISION
-) -> list[dict[str, Any]]:
+def bench(bundle: PathLike, *, backend: str = defaults.BACKEND, precision: str = defaults.PRECISION) -> list[Speed]:
     """Measure speed and memory, with a row for each back end and precision.
 
     Args:
@@ -32,6 +40,4 @@ def bench(
         backend: "tensorrt", "cuda" or "cpu", or "auto" for all that are present.
         precision: "fp32", "fp16" or "int8", or "auto" for all that are worth using.
     """
-    from dico_edge.runtime import bench as measuring
-
-    return measuring.bench(Bundle(bundle), backend, precision)
+    return measure(Bundle(bundle), backend, precision)

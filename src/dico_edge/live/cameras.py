@@ -13,6 +13,7 @@ from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.streams import Stream, is_stream
+from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.indexing.intake import Intake
 from dico_edge.runtime.model import Model
@@ -33,10 +34,10 @@ def split_name(target: str) -> tuple[str | None, str]:
 class LiveCamera:
     """One stream for one run of `watch`: a single source, whose outages are its gaps."""
 
-    def __init__(self, model: Model, intake: Intake, target: str, stop: threading.Event) -> None:
+    def __init__(self, model: Model, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
         name, address = split_name(target)
         options, labeller = intake.options, intake.labeller
-        self.stream = stream = Stream(address, options.fps, stop)
+        self.stream = stream = Stream(address, options.fps, stop, trust)
         self.scanner = Scanner(model, options.scan_settings(), LONGEST_LIVE_TRACK)
         digest = key_of(stream.name, name, stream.began)
         self.origin = Origin(digest, stream.name, size=0, settings=intake.stored_settings)

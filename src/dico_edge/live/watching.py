@@ -8,6 +8,7 @@ from contextlib import closing
 from dico_edge.base.errors import UsageError
 from dico_edge.footage.scanning import scan
 from dico_edge.footage.streams import is_stream
+from dico_edge.footage.tls import Trust
 from dico_edge.gallery.erasure import RETENTION_SECONDS
 from dico_edge.indexing.encoding import Finished, make_records
 from dico_edge.indexing.intake import Intake
@@ -18,13 +19,14 @@ from dico_edge.live.folders import Folders
 from dico_edge.runtime.model import Model
 
 
-def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.Event) -> None:
+def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.Event, trust: Trust) -> None:
     """What is in view when `stop` is set is stored; an unfinished file resumes at the next run."""
     gallery = intake.gallery
-    cameras = [LiveCamera(model, intake, target, stop) for target in targets if is_stream(target)]
+    cameras = [LiveCamera(model, intake, target, stop, trust) for target in targets if is_stream(target)]
     if len({camera.labels.camera for camera in cameras}) < len(cameras):
         raise UsageError("Two streams would share a camera name. Name each: gate=rtsp://...")
     folders = Folders([target for target in targets if not is_stream(target)], gallery.path)
+    model.expect_pictures(intake.options.detect_size)
     for role in ("detector", "image"):
         model.load(role)  # Building an engine takes minutes, and must not cost frames.
     alerter = Alerter(model, gallery)
