@@ -78,7 +78,7 @@ def declared_extras():
     [
         ("3.12", "x86_64", None, "cpu,train,server"),
         ("3.12", "x86_64", ("12.8", "9.0"), "gpu-cu12,tensorrt-cu12,train-cu12,server"),
-        ("3.14", "x86_64", ("13.0", "12.0"), "gpu-cu13,tensorrt-cu13,train,server"),
+        ("3.14", "x86_64", ("13.0", "12.0"), "gpu-cu13,tensorrt-cu13,train-cu13,server"),
         ("3.10", "x86_64", ("13.0", "7.5"), "gpu-cu12,tensorrt-cu12,train-cu12,server"),
         ("3.12", "x86_64", ("13.0", "7.0"), "gpu-cu12,train-cu12,server"),
         ("3.12", "aarch64", ("12.8", "9.0"), "cpu,tensorrt-cu12,train-cu12,server"),
