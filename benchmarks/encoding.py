@@ -1,5 +1,6 @@
 """Encoding crops with the starter and with the `edge` DiCo."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import PRESETS
 from dico_edge.export.half import to_half
 from dico_edge.export.references import reference_crops
-from dico_edge.export.tracing import ImageGraph, trace
+from dico_edge.export.tracing import ImageGraph, answers, trace
 from dico_edge.runtime.backends.base import Backend, Plan, Runner, Shape
 from dico_edge.runtime.reference import repeated
 from dico_edge.runtime.selection import open_backends
@@ -23,8 +24,9 @@ CROPS = {"pixels": reference_crops([224, 96])}
 
 
 def _edge(work: Path, backend: Backend, precision: str) -> Runner:
-    """The `edge` architecture, untrained and with every layer quantized: its weights do not change its speed."""
-    net = trace(ImageGraph(Dico.pretrained(PRESETS["edge"]).for_inference()), CROPS, ["global", "slots", "attention"])
+    """`edge` with no grey margin, untrained and with every layer quantized: weights do not change its speed."""
+    graph = ImageGraph(Dico.pretrained(replace(PRESETS["edge"], letterbox=False)).for_inference())
+    net = trace(graph, CROPS, list(answers(graph, CROPS)))
     if precision == "int8":
         found = sites.find_sites(net)
         sites.observe(net, found, [CROPS])

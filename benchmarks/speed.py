@@ -16,6 +16,7 @@ PARTS = {
     "cpu": encoding.on_cpu,
     "gpu": encoding.on_gpu,
     "rank": searching.ranking,
+    "warm": searching.warm,
     "cold": searching.cold,
 }
 
@@ -24,7 +25,7 @@ def main(
     bundle: Annotated[Path, typer.Argument(help="The starter, exported with --int8.")],
     footage: Annotated[Path, typer.Argument(help="A folder with kiosk.mp4 and hikers.mp4.")],
     only: Annotated[list[str] | None, typer.Option(help=f"Some of: {', '.join(PARTS)}.")] = None,
-    rows: Annotated[int, typer.Option(help="Sightings to rank; a million take 6 GB of disk.")] = 1_000_000,
+    rows: Annotated[int, typer.Option(help="Sightings to rank; a million take 12 GB of disk.")] = 1_000_000,
 ) -> None:
     for precision in ("auto", "fp32", "int8"):  # What is done once on each machine is not timed.
         with dico_edge.Model(bundle, "cpu", precision) as model:

@@ -8,28 +8,32 @@ import pytest
 
 import dico_edge
 from dico_edge.api import indexing
+from dico_edge.gallery.database import Database
 from dico_edge.indexing import options
 from tests.support import drawn
-from tests.support.needs import FORMAT_1
+from tests.support.galleries import sql
+from tests.support.needs import FORMAT_1, FORMAT_2
 
 
-def test_a_format_1_gallery_and_bundle_open_whole(tmp_path):
-    gallery, bundle = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery"), FORMAT_1 / "bundle"
+@pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2])
+def test_a_gallery_and_bundle_open_whole(tmp_path, stored):
+    gallery, bundle = shutil.copytree(stored / "gallery", tmp_path / "gallery"), stored / "bundle"
     facts = dico_edge.info(gallery)
     assert (facts["sightings"], facts["captions"], facts["coverage"]["seconds"]) == (2, 1, 16)
     assert [entry["action"] for entry in dico_edge.audit(gallery)] == ["search", "search", "caption", "erase"]
     for precision in ("fp32", "fp16", "int8"):
         hits = dico_edge.search(drawn.describe(drawn.BLUE_RED), model=bundle, precision=precision, backend="cpu").hits
         assert [hit.time for hit in hits] == ["2026-03-10T22:00:06+01:00", "2026-03-10T22:00:01+01:00"]
-    assert dico_edge.index(next(FORMAT_1.glob("*.mp4")), model=bundle, fps=2).sightings == 2  # One stays erased.
+    assert dico_edge.index(next(stored.glob("*.mp4")), model=bundle, fps=2).sightings == 2  # One stays erased.
     assert dico_edge.dataset(gallery, tmp_path / "data")["captions"] == 1
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="A checkpoint needs PyTorch")
-def test_a_format_1_checkpoint_opens_offline_and_agrees_with_its_bundle(figures, monkeypatch):
+@pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2])
+def test_a_checkpoint_opens_offline_and_agrees_with_its_bundle(figures, monkeypatch, stored):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("It used the network."))
     trained, exported = (
-        dico_edge.evaluate(FORMAT_1 / name, figures, precision="fp32") for name in ("checkpoint", "bundle")
+        dico_edge.evaluate(stored / name, figures, precision="fp32") for name in ("checkpoint", "bundle")
     )
     assert trained["levels"]["slot"]["r1"] > 90
     assert all(
@@ -64,3 +68,16 @@ def test_a_format_1_source_is_not_read_again_after_a_setting_is_added(tmp_path, 
         monkeypatch.setattr(module, name, wider)
     (result,) = dico_edge.index(next(FORMAT_1.glob("*.mp4")), model=FORMAT_1 / "bundle").files
     assert (result.status, result.sightings) == ("unchanged", 2)
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_format_1_gallery_keeps_its_rows_and_scores_migrated_or_not(search, tmp_path, monkeypatch, read_only):
+    gallery = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery")
+    tables = ("sightings", "vectors", "captions", "tombstones", "alerts", "audit")
+    before = [sql(gallery, f"SELECT * FROM {table}") for table in tables]
+    if read_only:
+        monkeypatch.setattr(Database, "_open", lambda database: database._connect("mode=ro"))  # Modes do not stop root.
+    assert dico_edge.info(gallery)["format"] == (1 if read_only else 2)
+    assert [sql(gallery, f"SELECT * FROM {table}") for table in tables] == before
+    scores = {hit.id: hit.score for hit in search(drawn.describe(drawn.BLUE_RED)).hits}
+    assert scores == pytest.approx({"8a519e1fe7976b9a": 0.95225, "a1542e5494428975": 0.41441}, abs=1e-4)  # As released.

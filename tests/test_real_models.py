@@ -19,6 +19,21 @@ def test_one_command_builds_the_starter_and_finds_the_woman_in_the_red_jacket(cl
     assert left < 0.61 < right and top < 0.45 < bottom and first["strong"]
     assert not cli("search", "a man in a yellow raincoat with an umbrella", "--json").json["strong_match"]
 
+    def asked(text):
+        """Each hit, and whether it is the woman in red."""
+        hits = cli("search", text, "--json").json["hits"]
+        assert [hit["strength"] for hit in hits] == sorted((hit["strength"] for hit in hits), reverse=True)
+        return [(hit, hit["id"] == first["id"]) for hit in hits]
+
+    for text in ("a child in a red jacket with a blue backpack", "a man in an orange jacket and blue jeans"):
+        (hers,) = (hit for hit, is_her in asked(text) if is_her)
+        assert not hers["strong"] and min(part["fit"] for part in hers["parts"]) < 0.2
+    assert asked("a person not wearing red")[-1][1]
+    hit, is_her = asked("wmoan in a rde jaket")[0]
+    assert is_her and hit["strong"]
+    hit, _ = asked("man with no backpack")[0]
+    assert hit["strong"] and hit["parts"][1]["fit"] > 0.8
+
 
 def test_the_shared_queries_pass_and_the_kiosk_is_mostly_skipped(tmp_path):
     footage = needs.shared("footage")

@@ -29,7 +29,7 @@ Gallery = Annotated[Path, Option(help="The gallery's folder.")]
 Galleries = Annotated[
     list[Path] | None, Option("--gallery", help=f"A gallery; repeat to rank several.  [default: {GALLERY}]")
 ]
-Model = Annotated[File, Option(help="A bundle.  [default: the gallery's own, or the starter]")]
+Model = Annotated[File, Option(help="A bundle, or starter.  [default: the gallery's own, or the starter]")]
 Backend = Annotated[str, Option(help="auto, tensorrt, cuda or cpu.")]
 Precision = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -62,16 +62,15 @@ def search(
     text: Annotated[Text, Argument(help='A description: "a woman in a red jacket".')] = None,
     footage: Annotated[list[Path] | None, Argument(help="Footage to index first, where it is new.")] = None,
     gallery: Galleries = None,
-    like: Annotated[Text, Option(help="A sighting's id or a picture, in place of a description.")] = None,
+    like: Annotated[list[str] | None, Option(help="A sighting's id or a picture; may be repeated.")] = None,
+    unlike: Annotated[list[str] | None, Option(help="The same, for somebody who has been ruled out.")] = None,
     top: Annotated[int, Option(help="How many hits.")] = SearchRequest.top,
     camera: Annotated[list[str] | None, Option(help="Only this camera; may be repeated.")] = None,
     since: Annotated[Text, Option(help="Such as '2026-12-25 14:00', 'yesterday 22:00' or '3h ago'.")] = None,
     until: Annotated[Text, Option(help="Like --since. A date alone takes in that whole day.")] = None,
     between: Annotated[Text, Option(help="Hours of any day, such as 22:00-06:00.")] = None,
     timezone: Zone = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Show each level's score and each slot's map and words.")
-    ] = False,
+    explain: Annotated[bool, Option("--explain", help="Show which parts fit, and where each slot looked.")] = False,
     html: Annotated[File, Option(help="Write a contact sheet.")] = None,
     clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
     model: Model = None,
@@ -88,6 +87,7 @@ def search(
         paths,
         gallery=gallery or GALLERY,
         like=like,
+        unlike=unlike or (),
         top=top,
         camera=camera or (),
         since=since,
@@ -325,7 +325,7 @@ def train(
 
 @app.command(name="eval")
 def evaluate(
-    model: Annotated[Path, Argument(help="A checkpoint or a bundle.")],
+    model: Annotated[Path, Argument(help="A checkpoint, a bundle, or starter.")],
     dataset: Dataset,
     split: str = defaults.EVALUATED_SPLIT,
     limit: Annotated[int | None, Option(help="Only the split's first identities, in order of id.")] = None,

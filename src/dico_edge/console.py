@@ -19,8 +19,9 @@ from dico_edge.indexing.results import IndexReport
 from dico_edge.reports.summary import GalleryFacts
 from dico_edge.runtime.bench import Speed
 from dico_edge.scoring.metrics import Metrics
+from dico_edge.scoring.score import LEVELS
 from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
-from dico_edge.searching.results import Hit, SearchResult
+from dico_edge.searching.results import Hit, SearchResult, as_asked
 
 LOGGED_PROGRESS_SECONDS = 10.0
 _SHADES = " .:*#"
@@ -89,22 +90,27 @@ def hits(result: SearchResult, explain: bool) -> None:
     for place, hit in enumerate(result.hits if explain else (), start=1):
         _explanation(place, hit)
     verdict = [] if result.strong_match else [NO_STRONG_MATCH if result.hits else "No sightings to show."]
-    say("", *verdict, *sentences(result.coverage))
+    read_as = result.understood["summary"] if result.understood else []
+    say("", *read_as, *verdict, *sentences(result.coverage))
 
 
 def _explanation(place: int, hit: Hit) -> None:
     say("", f"{place}. " + ", ".join(f"{name} {score:.3f}" for name, score in hit.levels.items()))
-    if not hit.slots:
-        say("This model has no slots to explain the score with. Train one with `dico-edge train`.")
+    if hit.slots is None:
+        say("This model has no slots to explain the score with. The starter has, and so has a trained DiCo.")
         return
+    if hit.parts:
+        fits = ((as_asked(each["text"], each["wanted"]), each["part"], hundredths(each["fit"])) for each in hit.parts)
+        table(("asked for", "part", "fit"), fits)
     rows = []
-    for number, slot in enumerate(hit.slots, start=1):
+    for slot in hit.slots:
         weights = [sum(row) for row in slot["map"]]
-        shading = "".join(_SHADES[round(weight / max(weights) * (len(_SHADES) - 1))] for weight in weights)
+        shading = "".join(_SHADES[round(weight / (max(weights) or 1) * (len(_SHADES) - 1))] for weight in weights)
         rows.append(
-            (number, f"{slot['score']:.3f}", f"|{shading}|", ", ".join(entry["word"] for entry in slot["words"]))
+            (slot["name"], f"{slot['score']:.3f}", f"|{shading}|", ", ".join(entry["word"] for entry in slot["words"]))
         )
-    table(("slot", "score", "head to feet", "words"), rows)
+    if rows:
+        table(("slot", "score", "head to feet", "words"), rows)
 
 
 def indexed(report: IndexReport) -> None:
@@ -146,10 +152,12 @@ def facts(found: GalleryFacts | BundleFacts) -> None:
 
 def _bundle(found: BundleFacts) -> None:
     slots, detector = found["slot_shape"], found["detector"]
+    heads = [f"{found['part_shape'][0] - 1} part slots"] if found["part_shape"] else []
+    heads += [f"{slots[0]} slots of {slots[1]} blocks"] if slots else []
     say(
         f"Bundle {found['path']}: {found['name']}, fingerprint {found['fingerprint']}.",
         f"Crops of {'x'.join(map(str, found['crop_size']))}, descriptions of up to {found['text_length']} tokens.",
-        f"{slots[0]} slots of {slots[1]} blocks, score weights {found['score_weights']}." if slots else "No slots.",
+        f"{' and '.join(heads)}; score weights {found['score_weights']}." if heads else "No slots.",
         f"Detector: {detector['name'] if detector else 'none'}.",
     )
     rows = ((each["role"], each["precision"], each["target"], f"{each['bytes'] / 1e6:.1f}") for each in found["graphs"])
@@ -188,6 +196,8 @@ def evaluation(report: Evaluation) -> None:
     rows: dict[str, Metrics] = {"overall": report}
     if len(report["levels"]) > 1:
         rows |= report["levels"]
+    if report["pictures"]:
+        rows["by picture"] = report["pictures"]
     if "baseline" in report:
         rows["baseline"] = report["baseline"]
     sizes = f"{report['captions']:,} captions, {report['images']:,} images, {report['identities']:,} identities"
@@ -225,7 +235,7 @@ def training(result: TrainingResult) -> None:
     say(
         f"{result['checkpoint']} holds {kept}: validation R@1 {best['validation']['r1']:.2f} and mAP "
         f"{best['validation']['map']:.2f}, from {start['r1']:.2f} and {start['map']:.2f}.",
-        f"Score weights (global, slot, block): {best['score_weights']}.",
+        f"Score weights ({', '.join(LEVELS[: len(best['score_weights'])])}): {best['score_weights']}.",
     )
 
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from dico_edge.export.tracing import ImageGraph, trace
 from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.backends.base import Plan, Shape
 from tests.support import compiling, drawn, tiny
-from tests.support.needs import FORMAT_1
+from tests.support.needs import FORMAT_1, FORMAT_2
 
 CHECKPOINT = FORMAT_1 / "checkpoint"
 CROPS = {
@@ -155,3 +156,9 @@ def test_the_same_people_means_the_same_places(model):
 
     exact, other = answer([0.9, 0.9, 0.9, 0.1], [0.1, 0.3, 0.5, 0.7]), answer([0.35, 0.2, 0.9], [0.11, 0.3, 0.57])
     assert found_again([exact], [other], model.detector) == (1, 3)
+
+
+def test_one_spoiled_part_slot_fails_the_gate():
+    exact = dico_edge.Model(FORMAT_2 / "bundle", "cpu", "fp32").encode_crops(list(CROPS["pixels"]))
+    spoiled = replace(exact, parts=exact.parts * np.array([1, 1, 1, -1, 1, 1])[:, None])
+    assert (gate.mean_cosine(exact, exact), gate.mean_cosine(spoiled, exact)) == pytest.approx((1, -1))

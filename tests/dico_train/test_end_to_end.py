@@ -3,9 +3,10 @@ import pytest
 from PIL import Image
 
 import dico_edge
-from dico_edge.datasets.evaluation import Retrieval
+from dico_edge.datasets.evaluation import Retrieval, describe_all
 from dico_edge.scoring.score import SHORTLIST, level_scores
 from tests.support import drawn, tiny
+from tests.support.needs import FORMAT_1, FORMAT_2
 
 
 def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(
@@ -36,14 +37,15 @@ def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(
     assert sum("red_blue" in hit["source"] for hit in hits) >= 5
 
 
-def test_shortlisting_costs_nothing_on_a_gallery_ten_times_as_large(model):
+@pytest.mark.parametrize("fixture", [FORMAT_1, FORMAT_2])
+def test_shortlisting_costs_nothing_on_a_gallery_ten_times_as_large(fixture):
+    model = dico_edge.Model(fixture / "bundle", "cpu", "fp32")
     random, outfits = np.random.default_rng(0), [(top, legs) for top in drawn.COLOURS for legs in drawn.COLOURS]
     ids = np.arange(10 * SHORTLIST) % len(outfits)
     images = model.encode_crops([drawn.crop_of(outfits[number], random) for number in ids])
-    texts = model.encode_texts([form.format(*outfit) for outfit in outfits for form in drawn.FORMS])
-    report = Retrieval(texts, images, np.arange(len(texts)) // len(drawn.FORMS), ids).report(
-        model.manifest.score_weights
-    )
+    forms = [form.format(*outfit) for outfit in outfits for form in drawn.FORMS]
+    texts = describe_all(model.scorer, model.encode_texts, forms)
+    report = Retrieval(model.scorer, texts, images, np.arange(len(texts)) // len(drawn.FORMS), ids).report()
     assert report["r1"] > 80 and report["shortlist_r1"] >= report["r1"] - 0.1
 
 

@@ -11,9 +11,9 @@ from dico_edge.export import bundling
 from dico_edge.export.half import to_half
 from dico_edge.export.tracing import trace
 from dico_edge.runtime.backends.base import Plan
-from dico_edge.runtime.bundle import Bundle
-from tests.support import compiling, tiny
-from tests.support.needs import FORMAT_1
+from dico_edge.runtime.bundle import PRECISIONS, Bundle
+from tests.support import compiling, drawn, tiny
+from tests.support.needs import FORMAT_1, FORMAT_2
 
 CHECKPOINT = FORMAT_1 / "checkpoint"
 
@@ -122,3 +122,16 @@ def test_a_layer_that_would_overflow_stays_fp32():
     inputs = {"values": np.ones((2, 4), np.float32)}
     half = to_half(trace(Loud(), inputs, ["out"]), inputs)
     assert {value.max().item(): value.dtype for value in half.weights.values()} == {10: np.float16, 1000: np.float32}
+
+
+def test_part_slots_stay_float_pass_the_gate_and_compile(figures):
+    facts = dico_edge.export_bundle(FORMAT_2 / "checkpoint", int8=True, calib=figures, detector="none")
+    assert facts["fingerprint"] == dico_edge.info(FORMAT_2 / "bundle")["fingerprint"] and facts["part_shape"] == [6, 32]
+    bundle, crops = Bundle("bundle"), [drawn.crop_of(drawn.RED_BLUE, np.random.default_rng(0))]
+    exact, half, small = (dico_edge.Model(bundle, "cpu", name).encode_crops(crops).parts for name in PRECISIONS)
+    assert (exact * half).sum(axis=2).min() > 0.9999 and 0.99 < (exact * small).sum(axis=2).min() < 1
+    for graph in bundle.manifest.graphs:
+        if graph.role == "image" and graph.precision != "fp32" and graph.target != "cpu":
+            head = [node for node in Net.load(bundle.graph_path(graph)).nodes if "/parts/" in node.output[0]]
+            assert len(head) > 30 and not any(node.output[0].endswith(("/fp16", "/dq")) for node in head)
+            assert compiling.engine_size(bundle, graph) > 10_000

@@ -23,6 +23,6 @@ def test_one_changed_byte_is_detected_and_named(copy, name):
 
 def test_a_newer_format_is_refused_by_name(copy):
     manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"format": 2}))
-    with pytest.raises(DicoError, match=r"has format 2.*Upgrade"):
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format": 99}))
+    with pytest.raises(DicoError, match=r"has format 99.*Upgrade"):
         Model(copy)

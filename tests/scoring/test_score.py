@@ -3,7 +3,7 @@ import pytest
 
 from dico_edge.scoring.metrics import query_metrics, summarise
 from dico_edge.scoring.score import Embeddings, combine, level_scores, slot_cosine, unit
-from dico_edge.scoring.strength import STARTER_STRENGTH, fit_strength, rates, strengths
+from dico_edge.scoring.strength import STARTER_STRENGTH, fit_strength, global_odds, rates, share
 
 
 def test_metrics_match_a_ranking_worked_out_on_paper():
@@ -12,6 +12,12 @@ def test_metrics_match_a_ranking_worked_out_on_paper():
     found = summarise(query_metrics(scores, np.array([1, 2]), gallery))
     expected = {"r1": 50, "r5": 50, "r10": 100, "map": 25 * (1 + 2 / 3 + 1 / 6 + 2 / 7), "minp": 50 * (2 / 3 + 2 / 7)}
     assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_picture_is_not_its_own_match():
+    scores, ids = np.array([[9.0, 5, 6, 1]]), np.array([1, 1, 2, 1])  # Without the first, matches at ranks 2 and 3.
+    found = summarise(query_metrics(scores, ids[:1], ids, among=np.arange(4) > 0))
+    assert (found["r1"], found["map"]) == pytest.approx((0, 50 * (1 / 2 + 2 / 3)), abs=1e-3)
 
 
 def test_levels_are_mean_cosines_over_slots_and_over_blocks():
@@ -42,7 +48,7 @@ def test_absent_rate_is_the_chance_that_no_rival_passes():
 def test_a_brief_description_needs_less_evidence():
     descriptions, person, query = np.array([[1.0, 0], [-1, 0]]), np.array([[0.1, 0.2]]), np.array([[0, 1.0]])
     fitted = {"text": [2.5, 2.0, 1.0], "brevity": [0.5]}  # The evidence is 0.2 / 0.1.
-    found = [strengths("text", query, person, descriptions, fitted, words).item() for words in (3, 6, 9, 30)]
+    found = [share(global_odds("text", query, person, descriptions, fitted, [words])).item() for words in (3, 6, 9, 30)]
     assert found == pytest.approx([0.5, 0.5, 1 / (1 + np.exp(0.5)), 1 / (1 + np.e)])
 
 
@@ -58,6 +64,6 @@ def test_fitted_strength_tells_the_present_from_the_absent_on_people_it_never_sa
     texts, images = people()
     assert fitted["text"] != STARTER_STRENGTH["text"] and fitted["picture"] != STARTER_STRENGTH["picture"]
     for kind in ("text", "picture"):
-        present, absent = rates(strengths(kind, texts, images, descriptions, fitted), ids[:, None] == ids, 0.5)
+        present, absent = rates(share(global_odds(kind, texts, images, descriptions, fitted)), ids[:, None] == ids, 0.5)
         assert present > 0.95 and absent > 0.95
     assert fit_strength(texts[:2], images[:2], ids[:2], ids[:2], descriptions)["text"] == STARTER_STRENGTH["text"]

@@ -125,10 +125,10 @@ def test_a_moved_bundle_is_taken_from_model_and_another_is_refused(cli, bundle, 
 def test_an_erasure_during_the_scan_loses_no_other_hit(search, gallery, monkeypatch):
     scan, waiting = searching.scan_distances, ["yard"]
 
-    def erase_then_scan(probe, vectors):
+    def erase_then_scan(*arguments):
         if waiting:
             dico_edge.forget(gallery, camera=waiting.pop())
-        return scan(probe, vectors)
+        return scan(*arguments)
 
     monkeypatch.setattr(searching, "scan_distances", erase_then_scan)
     assert sorted(hit.camera for hit in search(RED_BLUE).hits) == ["door", "gate", "gate", "gate"]

@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format1"
+FORMAT_2 = ROOT / "tests" / "fixtures" / "format2"
 
 
 def shared(name):

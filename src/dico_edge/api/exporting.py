@@ -1,5 +1,6 @@
 """The command that makes a bundle. PyTorch is imported only once it is known to be there."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -56,6 +57,23 @@ def export(
     for path in calibration:
         if not path.exists():
             raise DicoError(f"There is nothing at {path} to calibrate on.")
+    _write(checkpoint, Path(out), int8, calibration, detector, max_drop)
+    return bundle_facts(out, verify=False)
+
+
+def write_starter(out: Path, *, parts: bool) -> None:
+    _write(None, out, int8=False, calibration=[], detector=None, max_drop=defaults.MAX_DROP, parts=parts)
+
+
+def _write(
+    checkpoint: PathLike | None,
+    out: Path,
+    int8: bool,
+    calibration: list[Path],
+    detector: str | None,
+    max_drop: float,
+    parts: bool = True,
+) -> None:
     require_training("onnx")
     require("cpu", "onnxruntime")
     from dico_edge.dico_train.checkpoint import SAMPLES, Fitted, load_checkpoint
@@ -64,8 +82,12 @@ def export(
     from dico_edge.export.bundling import check_destination, write_bundle
     from dico_edge.export.detector import STARTER_DETECTOR, load_detector
 
-    check_destination(Path(out))
-    model, fitted = load_checkpoint(checkpoint) if checkpoint else (Dico.pretrained(STARTER), Fitted())
+    check_destination(out)
+    if checkpoint:
+        model, fitted = load_checkpoint(checkpoint)
+    else:
+        model = Dico.pretrained(replace(STARTER, parts=parts))
+        fitted = Fitted.untrained(model.settings)
     if int8 and checkpoint and not any(map(find_list, calibration)):
         if (samples := Path(checkpoint, SAMPLES)).is_dir():
             calibration.append(samples)
@@ -73,5 +95,4 @@ def export(
             raise UsageError(f"{checkpoint} has no {SAMPLES} folder, so --int8 needs --calib.")
     finder = None if detector == "none" else load_detector(detector or STARTER_DETECTOR)
     name = Path(checkpoint).resolve().name if checkpoint else "starter"
-    write_bundle(Path(out), name, model, fitted, finder, calibration, max_drop)
-    return bundle_facts(out, verify=False)
+    write_bundle(out, name, model, fitted, finder, calibration, max_drop)

@@ -40,7 +40,7 @@ def index(
     Args:
         footage: A file or folder, or several. What is already indexed at these settings is passed over.
         gallery: The gallery's folder, which is made if need be.
-        model: A bundle. By default the gallery's own, or the starter.
+        model: A bundle, or "starter". By default the gallery's own, or for a new one the starter.
         fps: Frames sampled each second. More follows fast people better, and takes longer.
         detect_size: The frame's longer side for the detector. Raise it for distant people.
         crops: Take each still as one person, with no detector.
@@ -119,7 +119,7 @@ def watch(
     Args:
         targets: Folders, and streams as "gate=rtsp://..." or a bare address.
         gallery: The gallery's folder, which is made if need be.
-        model: A bundle. By default the gallery's own, or the starter.
+        model: A bundle, or "starter". By default the gallery's own, or for a new one the starter.
         fps: Frames sampled each second.
         detect_size: The frame's longer side for the detector.
         camera: The name of a camera that is given none.

@@ -1,12 +1,13 @@
 """Opening the model and galleries that a command works on."""
 
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dico_edge.api import defaults
-from dico_edge.api.exporting import export
+from dico_edge.api.exporting import write_starter
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, Paths, as_paths, cache_dir
 from dico_edge.gallery.store import Gallery, is_gallery
@@ -16,13 +17,16 @@ from dico_edge.searching.searcher import Searcher
 log = logging.getLogger(__name__)
 
 
-def starter_path() -> Path:
-    return cache_dir() / "starter-1"
+STARTER = "starter"  # Its name in a manifest, and as a model to ask for.
 
 
-def starter() -> Path:
-    """The bundle that needs no training, built on first use."""
-    path = starter_path()
+def starter_path(*, parts: bool = True) -> Path:
+    return cache_dir() / ("starter-2" if parts else "starter-1")
+
+
+def starter(*, parts: bool = True) -> Path:
+    """The bundle that needs no training, built on first use. Galleries from before part slots keep the one without."""
+    path = starter_path(parts=parts)
     if not path.exists():
         from filelock import FileLock
 
@@ -30,20 +34,37 @@ def starter() -> Path:
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 log.info("Building the starter model in %s, once: a 1 GB download and a few minutes.", path)
-                export(out=path)
+                write_starter(path, parts=parts)
     return path
+
+
+def _own_bundle(gallery: PathLike) -> Path:
+    with Gallery(gallery) as opened:
+        facts = opened.model
+    has_parts = bool(facts["part_shape"])
+    if facts["name"] == STARTER and not has_parts:
+        log.warning(
+            "This gallery has the earlier starter, which has no part slots and finds people less well. "
+            "To move it over, run: dico-edge index --rebuild --model starter --gallery %s",
+            shlex.quote(str(gallery)),
+        )
+    if Path(facts["path"]).exists():
+        return Path(facts["path"])
+    if facts["name"] != STARTER:
+        raise DicoError(f"The gallery's bundle is no longer at {facts['path']}", "Give its new place with --model.")
+    return starter(parts=has_parts)
+
+
+def bundle_named(model: PathLike) -> Path:
+    """ "starter" is the built-in one, unless a folder here has that name."""
+    return starter() if str(model) == STARTER and not Path(model).is_dir() else Path(model)
 
 
 def model_for(gallery: PathLike, model: PathLike | None, backend: str, precision: str) -> Model:
     """The bundle that was named, else the gallery's own, else the starter."""
-    if model is None and is_gallery(gallery):
-        with Gallery(gallery) as opened:
-            facts = opened.model
-        if Path(facts["path"]).exists():
-            model = facts["path"]
-        elif facts["name"] != "starter":
-            raise DicoError(f"The gallery's bundle is no longer at {facts['path']}", "Give its new place with --model.")
-    return Model(model or starter(), backend, precision)
+    if model is not None:
+        return Model(bundle_named(model), backend, precision)
+    return Model(_own_bundle(gallery) if is_gallery(gallery) else starter(), backend, precision)
 
 
 @contextmanager

@@ -24,7 +24,8 @@ def search(
     footage: Paths = (),
     *,
     gallery: Paths = defaults.GALLERY,
-    like: PathLike | None = None,
+    like: Paths | None = None,
+    unlike: Paths = (),
     top: int = SearchRequest.top,
     camera: str | Sequence[str] = SearchRequest.camera,
     since: str | None = None,
@@ -38,13 +39,14 @@ def search(
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
 ) -> SearchResult:
-    """Rank sightings by a description, or by their likeness to somebody.
+    """Rank sightings by a description, by their likeness to somebody, or by both.
 
     Args:
         text: A description, such as "a woman in a red jacket".
         footage: Files or folders to index into the first gallery beforehand, where they are new.
         gallery: A gallery's folder, or several of one model, which are ranked together.
-        like: A sighting's id or a picture's path, in place of `text`.
+        like: A sighting's id or a picture's path, or several, with `text` or without.
+        unlike: The same, for people who have been ruled out.
         top: How many hits to give.
         camera: Only this camera, or these.
         since: The period's start, such as "2026-12-25 14:00", "yesterday 22:00" or "3h ago".
@@ -60,7 +62,8 @@ def search(
     """
     request = SearchRequest(
         text=text,
-        like=None if like is None else _picture_or_id(like),
+        like=[_picture_or_id(each) for each in as_paths(() if like is None else like)],
+        unlike=[_picture_or_id(each) for each in as_paths(unlike)],
         top=top,
         camera=[camera] if isinstance(camera, str) else camera,
         since=since,

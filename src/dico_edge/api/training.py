@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dico_edge.api import defaults
+from dico_edge.api.loading import bundle_named
 from dico_edge.base.errors import DicoError, UsageError, require_training
 from dico_edge.base.files import PathLike
 from dico_edge.datasets.evaluation import Evaluation, Retrieval
@@ -16,6 +17,7 @@ from dico_edge.dico_train.results import Inspection, TrainingResult
 from dico_edge.dico_train.settings import MODEL_SETTINGS, changed, preset_named, read_toml
 from dico_edge.runtime.manifest import MANIFEST
 from dico_edge.runtime.model import Encoder, Model
+from dico_edge.scoring.scorers import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +60,7 @@ def train(
         earlier = trainer.stored_settings(Path(start_from))
     if earlier and not preset:
         base = earlier
-    elif earlier and start_from:  # The preset says how to train, and the weights what is trained.
+    elif earlier:  # The preset says how to train, and the weights what is trained.
         base = replace(base, **{name: getattr(earlier, name) for name in MODEL_SETTINGS})
     return trainer.train(examples, Path(out), changed(base, changes), resume, Path(start_from) if start_from else None)
 
@@ -66,13 +68,14 @@ def train(
 @dataclass(frozen=True)
 class _Subject:
     encoder: Encoder
-    score_weights: list[float]
+    scorer: Scorer
 
 
 def _subject(path: PathLike, backend: str, precision: str) -> _Subject:
+    path = bundle_named(path)
     if Path(path, MANIFEST).exists():
         model = Model(path, backend, precision)
-        return _Subject(model, model.manifest.score_weights)
+        return _Subject(model, model.scorer)
     if not Path(path, "config.json").exists():
         raise DicoError(f"{path} is neither a bundle nor a checkpoint.")
     if backend == "tensorrt" or precision in ("fp16", "int8"):
@@ -86,7 +89,8 @@ def _subject(path: PathLike, backend: str, precision: str) -> _Subject:
         raise DicoError("PyTorch finds no CUDA device.")
     trained, fitted = load_checkpoint(path)
     log.info("Running the checkpoint in fp32 in PyTorch on %s.", device)
-    return _Subject(trained.to(device).for_inference(), fitted.score_weights)
+    trained = trained.to(device).for_inference()
+    return _Subject(trained, trained.scorer(fitted.score_weights, fitted.strength))
 
 
 def evaluate(
@@ -102,7 +106,7 @@ def evaluate(
     """Measure retrieval accuracy, in percent.
 
     Args:
-        model: A checkpoint or a bundle.
+        model: A checkpoint, a bundle or "starter".
         dataset: A data set's folder, or a CSV or JSON Lines file.
         split: "train", "val" or "test".
         limit: Only this many of the split's identities, the first in order of id.
@@ -114,16 +118,14 @@ def evaluate(
     check_images(examples)
     ours = _subject(model, backend, precision)
     rival = _subject(baseline, backend, precision) if baseline else None
-    retrieval = Retrieval.encode(ours.encoder, examples)
-    report = retrieval.report(ours.score_weights)
+    retrieval = Retrieval.encode(ours.encoder, ours.scorer, examples)
+    report = retrieval.report()
     report["split"] = split
     report["runtime"] = ours.encoder.used() if isinstance(ours.encoder, Model) else {}
     if rival:
-        theirs = Retrieval.encode(rival.encoder, examples)
-        report["baseline"] = theirs.metrics(rival.score_weights)
-        report["verdict"] = retrieval.verdict(
-            retrieval.per_query(ours.score_weights)[0], theirs.per_query(rival.score_weights)[0], str(baseline)
-        )
+        theirs = Retrieval.encode(rival.encoder, rival.scorer, examples)
+        report["baseline"] = theirs.metrics()
+        report["verdict"] = retrieval.verdict(retrieval.per_query(), theirs.per_query(), str(baseline))
     return report
 
 

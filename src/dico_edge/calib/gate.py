@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from dico_edge.calib.net import Net
 from dico_edge.calib.sensitivity import most_sensitive_first
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
-from dico_edge.datasets.evaluation import Retrieval
+from dico_edge.datasets.evaluation import Retrieval, describe_all
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.scoring.metrics import top_agreement
-from dico_edge.scoring.score import Embeddings, combine, level_scores, unit
+from dico_edge.scoring.score import Embeddings, unit
+from dico_edge.scoring.scorers import Descriptions, Scorer
 
 log = logging.getLogger(__name__)
 LEAST_COSINE = 0.99
@@ -43,40 +44,74 @@ def embed(net: Net, inputs: Arrays, title: str) -> Embeddings:
 
 
 def mean_cosine(found: Embeddings, exact: Embeddings) -> float:
-    """Of the global vectors or of the slots, whichever is worse."""
+    """Of the global vectors, the concept slots or any one part slot, whichever is worst."""
     pairs = [(found.vectors, exact.vectors)]
     if found.slots is not None and exact.slots is not None:
         pairs.append((found.slots.reshape(len(found), -1), exact.slots.reshape(len(found), -1)))
-    return min(float((unit(ours) * unit(theirs)).sum(axis=1).mean()) for ours, theirs in pairs)
+    if found.parts is not None and exact.parts is not None:
+        for part in range(exact.parts.shape[1]):
+            asked = exact.parts[:, part].any(axis=1)  # A description's slot may be empty.
+            pairs.append((found.parts[asked, part], exact.parts[asked, part]))
+    return float(np.min([(unit(ours) * unit(theirs)).sum(axis=1).mean() for ours, theirs in pairs if len(theirs)]))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The held-out material, through one image graph and one text graph."""
+
+    images: Embeddings
+    texts: Descriptions
 
 
 class EncoderGate:
     """Judges the image graph, then the text graph beside it, against one allowance."""
 
     def __init__(
-        self, nets: dict[str, Net], material: Material, tokenize: Callable[[Sequence[str]], Arrays],
-        weights: Sequence[float], max_drop: float,
-    ) -> None:  # fmt: skip
-        self._nets, self._examples, self._weights, self._max_drop = nets, material.examples, weights, max_drop
-        self._calibration, self._held_out = (
-            {"image": {"pixels": np.stack(part.crops)}, "text": tokenize(part.texts)}
-            for part in (material.calibration, material.gate)
-        )
-        self.exact = {role: self.embed(role, nets[role], "FP32") for role in ("image", "text")}
-        self.accepted = dict(self.exact)
+        self,
+        nets: dict[str, Net],
+        material: Material,
+        tokenize: Callable[[Sequence[str]], Arrays],
+        scorer: Scorer,
+        max_drop: float,
+    ) -> None:
+        self._nets, self._material, self._tokenize = nets, material, tokenize
+        self._scorer, self._max_drop = scorer, max_drop
+        self._calibration = {
+            "image": {"pixels": np.stack(material.calibration.crops)},
+            "text": tokenize(material.calibration.texts),
+        }
+        self.exact = self.accepted = self.encode_both(nets, "FP32")
         self.baseline = self.figures(self.exact)
 
-    def embed(self, role: str, net: Net, precision: str) -> Embeddings:
-        return embed(net, self._held_out[role], f"Measuring the {precision} {role} graph")
+    def _images(self, net: Net, precision: str) -> Embeddings:
+        return embed(net, {"pixels": np.stack(self._material.gate.crops)}, f"Measuring the {precision} image graph")
 
-    def figures(self, found: dict[str, Embeddings]) -> dict[str, float]:
-        ours, exact = (
-            combine(level_scores(side["text"], side["image"]), self._weights) for side in (found, self.exact)
-        )
-        figures = {f"{role}_cosine": round(mean_cosine(found[role], self.exact[role]), 5) for role in found}
-        figures["top10_agreement"] = round(top_agreement(ours, exact), 4)
-        if self._examples:
-            metrics = Retrieval.of(self._examples, found["text"], found["image"]).metrics(self._weights)
+    def _texts(self, net: Net) -> Descriptions:
+        with net.running() as runner:
+
+            def encode(texts: Sequence[str]) -> Embeddings:
+                return Embeddings.from_outputs(runner.run(self._tokenize(texts)))
+
+            # A copy of the scorer, so that it remembers no phrase from another graph.
+            return describe_all(replace(self._scorer), encode, self._material.gate.texts)
+
+    def encode_both(self, nets: dict[str, Net], precision: str) -> Encoded:
+        return Encoded(self._images(nets["image"], precision), self._texts(nets["text"]))
+
+    def _accepted_with(self, role: str, net: Net) -> Encoded:
+        if role == "image":
+            return replace(self.accepted, images=self._images(net, "INT8"))
+        return replace(self.accepted, texts=self._texts(net))
+
+    def figures(self, found: Encoded) -> dict[str, float]:
+        ours, exact = (self._scorer.by_text(side.texts, side.images).score for side in (found, self.exact))
+        figures = {
+            "image_cosine": round(mean_cosine(found.images, self.exact.images), 5),
+            "text_cosine": round(mean_cosine(found.texts.embedding, self.exact.texts.embedding), 5),
+            "top10_agreement": round(top_agreement(ours, exact), 4),
+        }
+        if examples := self._material.examples:
+            metrics = Retrieval.of(self._scorer, examples, found.texts, found.images).metrics()
             figures |= {"r1": metrics["r1"], "map": metrics["map"]}
         return figures
 
@@ -99,7 +134,7 @@ class EncoderGate:
             if floats and ranked is sites:
                 ranked = most_sensitive_first(net, sites, next(_batches(inputs, 3, "")))
             candidate = qdq.quantize_linears(net, ranked[floats:], "cpu")
-            found = self.accepted | {role: self.embed(role, candidate, "INT8")}
+            found = self._accepted_with(role, candidate)
             figures = self.figures(found)
             fault = self.fault(figures)
             tries.append({"float_layers": floats} | figures)

@@ -20,6 +20,7 @@ from dico_edge.footage.tracks import cut_out
 from dico_edge.footage.video import Converter, Video
 from dico_edge.imaging.pictures import Still, Unreadable, is_crop, read_picture
 from dico_edge.imaging.resizing import resize, shrink_to
+from dico_edge.scoring.bank import entries
 from dico_edge.scoring.descriptions import descriptions
 
 log = logging.getLogger(__name__)
@@ -76,6 +77,7 @@ def gather(
         part.crops += [resize(crop, *crop_size).copy() for crop in crops]
     built_in = descriptions(CALIBRATION_TEXTS + GATE_TEXTS)
     calibration.texts = _evenly(captions_of(training), CALIBRATION_TEXTS // 2)
+    calibration.texts += _evenly([entry.text for entry in entries() if entry.kind], CALIBRATION_TEXTS // 4)
     calibration.texts += built_in[len(calibration.texts) : CALIBRATION_TEXTS]
     calibration.crops = _evenly(calibration.crops, CALIBRATION_CROPS)
     if held_out:

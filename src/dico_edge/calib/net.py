@@ -17,7 +17,7 @@ from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 # ONNX Runtime has CUDA kernels for opset 19's Pad and Resize only from 1.25, which Python 3.10 cannot have.
 OPSET, IR_VERSION = 18, 9
 BESIDE_BYTES = 64 << 20  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
-HEAD_SCOPE = "/concepts/"  # The slot head, which stays FP32 in every graph.
+_HEAD_SCOPES = ("/concepts/", "/parts/")
 ORT_DOMAIN = "com.microsoft"  # Only in the CPU's INT8 graphs.
 _PAGE = 4096
 
@@ -130,6 +130,11 @@ class Net:
                 yield runner
             finally:
                 runner.close()
+
+
+def in_head(layer: NodeProto) -> bool:
+    """The slots stay FP32 in every graph."""
+    return any(scope in layer.name for scope in _HEAD_SCOPES)
 
 
 def node(kind: str, inputs: Sequence[str], output: str, **attributes: object) -> NodeProto:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from onnx import NodeProto
 
-from dico_edge.calib.net import HEAD_SCOPE, Net
+from dico_edge.calib.net import Net, in_head
 from dico_edge.runtime.backends.base import Arrays
 
 KEPT_ROWS = 192  # Of each layer's input, however much data there is, for choosing the smoothing strength.
@@ -41,7 +41,7 @@ class Site:
 
 def is_linear(net: Net, node: NodeProto) -> bool:
     weight = net.weights.get(node.input[1]) if node.op_type == "MatMul" else None
-    return weight is not None and weight.ndim == 2 and node.input[0] not in net.weights and HEAD_SCOPE not in node.name
+    return weight is not None and weight.ndim == 2 and node.input[0] not in net.weights and not in_head(node)
 
 
 def find_sites(net: Net) -> list[Site]:

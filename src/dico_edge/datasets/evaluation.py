@@ -1,7 +1,7 @@
-"""Ranking a split's images for each of its captions."""
+"""Ranking a split's images for each of its captions, and for each of its pictures."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +9,19 @@ from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.runtime.model import Encoder, GraphUse
-from dico_edge.scoring.metrics import Metrics, query_metrics, summarise
-from dico_edge.scoring.score import LEVELS, SHORTLIST, Embeddings, combine, level_scores, slot_cosine
+from dico_edge.scoring.metrics import NAMES, Metrics, query_metrics, summarise
+from dico_edge.scoring.reading import read
+from dico_edge.scoring.score import SHORTLIST, Embeddings, slot_cosine, to_int8, unit
+from dico_edge.scoring.scorers import Descriptions, Encode, Scorer
 
-GLOBAL_ONLY = (1.0, 0.0, 0.0)
-_WEIGHT_CHOICES = [GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
+_GLOBAL_ONLY = (1.0, 0.0, 0.0)
+_CONCEPT_WEIGHTS = [_GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
     (1.0, slot * weight, block * weight) for weight in (0.1, 0.3, 1.0) for slot, block in ((1, 1), (1, 0), (0, 1))
 ]
+_BESIDE_PARTS = (0.0, 0.03, 0.1, 0.3, 1.0)  # For both concept levels.
+_PART_WEIGHTS = (0.0, 0.5, 1.0, 1.5)
 _QUERY_BATCH = 1024
+_R1, _MAP = NAMES.index("r1"), NAMES.index("map")
 
 
 class Evaluation(Metrics, total=False):
@@ -26,10 +31,11 @@ class Evaluation(Metrics, total=False):
     captions: int
     identities: int
     levels: dict[str, Metrics]  # Each level by itself.
+    pictures: Metrics | None  # Each image as the query, among the others. None if nobody has two.
     verdict: str
-    score_weights: list[float]  # These three come with slots.
-    slot_cosine: float
+    score_weights: list[float]  # These come with slots.
     shortlist_r1: float
+    slot_cosine: float
     split: str
     runtime: dict[str, GraphUse]
     baseline: Metrics
@@ -44,90 +50,127 @@ def embed_images(encoder: Encoder, examples: Sequence[Example]) -> Embeddings:
     return Embeddings.join([encoder.encode_crops([read_picture(item.image) for item in batch]) for batch in batches])
 
 
-def embed_texts(encoder: Encoder, texts: Sequence[str]) -> Embeddings:
-    return Embeddings.join([encoder.encode_texts(batch) for batch in in_batches(texts, 32, "Encoding", "captions")])
+def describe_all(scorer: Scorer, encode: Encode, texts: Sequence[str]) -> Descriptions:
+    batches = in_batches(texts, 32, "Encoding", "captions")
+    return Descriptions.join([scorer.describe([read(text) for text in batch], encode) for batch in batches])
+
+
+def _batches(count: int) -> Iterator[slice]:
+    return (slice(start, start + _QUERY_BATCH) for start in range(0, count, _QUERY_BATCH))
 
 
 @dataclass(frozen=True)
 class Retrieval:
     """The embeddings of some examples, with the identity of each."""
 
-    texts: Embeddings
+    scorer: Scorer
+    texts: Descriptions
     images: Embeddings
     text_ids: np.ndarray
     image_ids: np.ndarray
 
     @staticmethod
-    def of(examples: Sequence[Example], texts: Embeddings, images: Embeddings) -> "Retrieval":
+    def of(scorer: Scorer, examples: Sequence[Example], texts: Descriptions, images: Embeddings) -> "Retrieval":
         ids = np.unique([example.identity for example in examples], return_inverse=True)[1]
-        return Retrieval(texts, images, np.repeat(ids, [len(example.captions) for example in examples]), ids)
+        return Retrieval(scorer, texts, images, np.repeat(ids, [len(example.captions) for example in examples]), ids)
 
     @staticmethod
-    def encode(encoder: Encoder, examples: Sequence[Example]) -> "Retrieval":
-        return Retrieval.of(examples, embed_texts(encoder, captions_of(examples)), embed_images(encoder, examples))
+    def encode(encoder: Encoder, scorer: Scorer, examples: Sequence[Example]) -> "Retrieval":
+        texts = describe_all(scorer, encoder.encode_texts, captions_of(examples))
+        return Retrieval.of(scorer, examples, texts, embed_images(encoder, examples))
 
-    def _levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for start in range(0, len(self.texts), _QUERY_BATCH):
-            rows = slice(start, start + _QUERY_BATCH)
-            yield level_scores(self.texts[rows], self.images), self.text_ids[rows]
+    def scores(self, rows: slice = slice(None)) -> np.ndarray:
+        """[captions, images], as a search gives them."""
+        return self.scorer.by_text(self.texts[rows], self.images).score
 
-    def per_query(self, *weightings: Sequence[float]) -> np.ndarray:
-        """[weightings, queries, metrics]"""
-        parts = [
-            [query_metrics(combine(levels, weights), ids, self.image_ids) for weights in weightings]
-            for levels, ids in self._levels()
-        ]
-        return np.concatenate(parts, axis=1)
+    def _measured(self, scores: np.ndarray, rows: slice) -> np.ndarray:
+        return query_metrics(scores, self.text_ids[rows], self.image_ids)
 
-    def metrics(self, weights: Sequence[float]) -> Metrics:
-        return summarise(self.per_query(weights)[0])
+    def per_query(self) -> np.ndarray:
+        """[captions, metrics]"""
+        return np.concatenate([self._measured(self.scores(rows), rows) for rows in _batches(len(self.texts))])
 
-    def fit_weights(self) -> tuple[list[float], Metrics]:
+    def metrics(self) -> Metrics:
+        return summarise(self.per_query())
+
+    def per_level(self) -> dict[str, np.ndarray]:
+        found: dict[str, list[np.ndarray]] = {}
+        for rows in _batches(len(self.texts)):
+            for name, level in self.scorer.levels(self.texts[rows], self.images).items():
+                found.setdefault(name, []).append(self._measured(level, rows))
+        return {name: np.concatenate(batches) for name, batches in found.items()}
+
+    def picture_metrics(self) -> Metrics | None:
+        asked = np.flatnonzero(np.bincount(self.image_ids)[self.image_ids] > 1)
+        found = []
+        for rows in _batches(len(asked)):
+            own = asked[rows]
+            scores = self.scorer.by_picture(self.images[own], self.images).score
+            others = np.arange(len(self.images)) != own[:, None]
+            found.append(query_metrics(scores, self.image_ids[own], self.image_ids, among=others))
+        return summarise(np.concatenate(found)) if found else None
+
+    def _weight_choices(self) -> list[tuple[float, ...]]:
+        """The global level alone comes first."""
+        has_concepts = self.images.slots is not None
+        if self.images.parts is None:
+            return list(_CONCEPT_WEIGHTS) if has_concepts else [_GLOBAL_ONLY]
+        concepts = _BESIDE_PARTS if has_concepts else (0.0,)
+        return [(1.0, concept, concept, part) for concept in concepts for part in _PART_WEIGHTS]
+
+    def fit_weights(self) -> list[float]:
         """The weights with the best mAP, of those whose R@1 is no worse than the global level's."""
-        choices = _WEIGHT_CHOICES if self.images.slots is not None else [GLOBAL_ONLY]
-        results = [summarise(rows) for rows in self.per_query(*choices)]
-        allowed = [index for index, result in enumerate(results) if result["r1"] >= results[0]["r1"]]
+        choices = self._weight_choices()
+        scorers = [replace(self.scorer, weights=choice) for choice in choices]
+        totals = np.zeros((len(choices), len(NAMES)))
+        for rows in _batches(len(self.texts)):
+            levels = self.scorer.levels(self.texts[rows], self.images)
+            totals += [self._measured(scorer.mixed(levels), rows).sum(axis=0) for scorer in scorers]
+        allowed = np.flatnonzero(totals[:, _R1] >= totals[0, _R1])
         # A tie means that validation is too easy to tell them apart, and then every level gets its say.
-        best = max(allowed, key=lambda index: (results[index]["map"], sum(choices[index])))
-        return list(choices[best]), results[best]
+        return list(choices[max(allowed, key=lambda index: (round(totals[index, _MAP], 6), sum(choices[index])))])
 
-    def shortlist_r1(self, weights: Sequence[float], size: int = SHORTLIST) -> float:
-        """R@1 when only the global level's first `size` images are rescored, as a search does."""
+    def shortlist_r1(self, size: int = SHORTLIST) -> float:
+        """R@1 when only the scan's first `size` images are rescored, as a search does."""
+        scanned = self.scorer.scan_rows(self.images).astype(np.float32)
+        scanned = unit(scanned) if self.scorer.scan_metric == "cosine" else scanned
         right = 0
-        for levels, ids in self._levels():
-            floor = np.sort(levels[0], axis=1)[:, -min(size, levels.shape[2]), None]
-            best = np.where(levels[0] >= floor, combine(levels, weights), -np.inf).argmax(axis=1)
-            right += int((self.image_ids[best] == ids).sum())
+        for rows in _batches(len(self.texts)):
+            texts = self.texts[rows]
+            probes = to_int8(np.stack([self.scorer.text_probe(texts[row : row + 1]) for row in range(len(texts))]))
+            rough = probes.astype(np.float32) @ scanned.T
+            floor = np.sort(rough, axis=1)[:, -min(size, len(self.images)), None]
+            best = np.where(rough >= floor, self.scores(rows), -np.inf).argmax(axis=1)
+            right += int((self.image_ids[best] == self.text_ids[rows]).sum())
         return round(100 * right / len(self.texts), 3)
 
-    def report(self, weights: Sequence[float]) -> Evaluation:
-        combined = self.per_query(weights)[0]
+    def report(self) -> Evaluation:
+        combined, alone = self.per_query(), self.per_level()
         report = Evaluation(
             **summarise(combined),
             images=len(self.images),
             captions=len(self.texts),
             identities=len(set(self.image_ids)),
+            levels={level: summarise(rows) for level, rows in alone.items()},
+            pictures=self.picture_metrics(),
+            verdict="This model has no slots.",
         )
-        if self.images.slots is None:
-            report["levels"] = {"global": summarise(combined)}
-            report["verdict"] = "This model has no slots."
-            return report
-        alone = dict(zip(LEVELS, self.per_query(*np.eye(3)), strict=True))
-        report["levels"] = {level: summarise(rows) for level, rows in alone.items()}
-        report["score_weights"] = list(weights)
-        report["slot_cosine"] = round(slot_cosine(self.images.slots), 3)
-        report["shortlist_r1"] = self.shortlist_r1(weights)
-        report["verdict"] = self.verdict(combined, alone["global"], "the global level alone")
+        if len(alone) > 1:
+            report["score_weights"] = list(self.scorer.weights)
+            report["shortlist_r1"] = self.shortlist_r1()
+            report["verdict"] = self.verdict(combined, alone["global"], "the global level alone")
+        if self.images.slots is not None:
+            report["slot_cosine"] = round(slot_cosine(self.images.slots), 3)
         return report
 
     def verdict(self, ours: np.ndarray, theirs: np.ndarray, rival: str) -> str:
         """Whether the slots helped, by more than twice the standard error over identities."""
         change = 100 * (ours - theirs)
-        by_identity = np.bincount(self.text_ids, change[:, 3] - change[:, 3].mean())
+        gain = float(change[:, _MAP].mean())
+        by_identity = np.bincount(self.text_ids, change[:, _MAP] - gain)
         noise = 2 * float(np.sqrt((by_identity**2).sum())) / len(change)
-        gain = float(change[:, 3].mean())
         word = "helped" if gain > noise else "hurt" if gain < -noise else "did not measurably help"
         return (
             f"The slots {word}: {gain:+.2f} mAP (noise is about {noise:.2f}) "
-            f"and {change[:, 0].mean():+.2f} R@1 against {rival}."
+            f"and {change[:, _R1].mean():+.2f} R@1 against {rival}."
         )

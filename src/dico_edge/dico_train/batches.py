@@ -10,17 +10,22 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from dico_edge.base.progress import in_batches
-from dico_edge.datasets.evaluation import captions_of, embed_images, embed_texts
+from dico_edge.datasets.evaluation import captions_of, embed_images
 from dico_edge.datasets.examples import Example, identities
 from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.distributed import rank, world_size
+from dico_edge.dico_train.feature_cache import FeatureCache
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import Settings
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.imaging.resizing import resize
+from dico_edge.scoring.bank import entries
+from dico_edge.scoring.descriptions import descriptions
+from dico_edge.scoring.phrasing import Phrasing, SlotRecipe
+from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import Embeddings
 
+BANK_STEPS = 25  # How long the bank serves while the text tower learns. Encoding it costs about two steps.
 PADDING, ERASED_SHARE = 10, (0.02, 0.4)
 
 
@@ -31,6 +36,8 @@ class Pairs(NamedTuple):
     text: Tensor | Features
     lengths: Tensor
     labels: Tensor
+    recipe: SlotRecipe | None = None  # For part slots.
+    prompts: Tensor | None = None  # A frozen backbone's vectors for the recipe's prompts.
 
 
 def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -52,8 +59,10 @@ def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
 class Feed(Protocol):
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]: ...
 
-    def validation(self) -> tuple[Embeddings, Embeddings]:
-        """The embeddings of the validation texts and images."""
+    def encode_texts(self, texts: Sequence[str]) -> Embeddings:
+        """Of validation's captions, their phrases, or the built-in descriptions."""
+
+    def validation_images(self) -> Embeddings: ...
 
 
 class Schedule:
@@ -61,12 +70,19 @@ class Schedule:
 
     def __init__(self, examples: Sequence[Example], settings: Settings) -> None:
         self.examples, self.captions, self._seed = examples, captions_of(examples), settings.seed
+        self.readings = [read(caption) for caption in self.captions] if settings.parts else []
+        if settings.parts:
+            self.captions = [reading.sentence for reading in self.readings]
+        self._phrasing = Phrasing(entries())
         number = {name: label for label, name in enumerate(identities(examples))}
         self.image_of = np.repeat(np.arange(len(examples)), [len(example.captions) for example in examples])
         self.labels = np.array([number[example.identity] for example in examples])[self.image_of]
         self.identities = len(number)
         self._share = max(1, min(settings.batch, len(self.captions)) // world_size())
         self.steps = len(self.captions) // (self._share * world_size())
+
+    def recipe(self, pairs: np.ndarray) -> SlotRecipe | None:
+        return self._phrasing.recipe([self.readings[pair] for pair in pairs]) if self.readings else None
 
     def plan(self, epoch: int) -> np.ndarray:
         """[steps, this process's share of a batch]"""
@@ -89,8 +105,8 @@ class _Crops(Dataset):
 
 
 class PictureFeed:
-    def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], texts: Sequence[str]) -> None:
-        self._model, self._schedule, self._held_out, self._texts = model, schedule, held_out, texts
+    def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example]) -> None:
+        self._model, self._schedule, self._held_out = model, schedule, held_out
 
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]:
         model, schedule, on_gpu = self._model, self._schedule, self._model.device.type == "cuda"
@@ -99,68 +115,68 @@ class PictureFeed:
         loader = DataLoader(
             crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu
         )
-        for pairs, pixels in zip(plan, loader, strict=True):
+        for step, (pairs, pixels) in enumerate(zip(plan, loader, strict=True)):
+            if step % BANK_STEPS == 0:
+                model.forget_bank()
             ids, lengths = model.tokens([schedule.captions[pair] for pair in pairs])
             labels = torch.from_numpy(schedule.labels[pairs]).to(model.device)
-            yield Pairs(pixels.to(model.device, non_blocking=True), ids, lengths, labels)
+            yield Pairs(pixels.to(model.device, non_blocking=True), ids, lengths, labels, schedule.recipe(pairs))
+        model.forget_bank()
 
-    def validation(self) -> tuple[Embeddings, Embeddings]:
-        return embed_texts(self._model, self._texts), embed_images(self._model, self._held_out)
+    def encode_texts(self, texts: Sequence[str]) -> Embeddings:
+        return self._model.encode_texts(texts)
 
-
-class _Cached:
-    """A frozen backbone's output for some inputs, in FP16 on disk."""
-
-    def __init__(self, model: Dico, items: Sequence[Example] | Sequence[str], path: Path) -> None:
-        self._model, self.count = model, len(items)
-        self._lengths = np.zeros(len(items), np.int32)
-        self._is_text = isinstance(items[0], str)
-        done = 0
-        for batch in in_batches(items, 16, "Caching", "captions" if self._is_text else "images"):
-            rows = slice(done, done := done + len(batch))
-            with torch.no_grad():
-                if self._is_text:
-                    ids, lengths = model.tokens([str(text) for text in batch])
-                    self._lengths[rows], features = lengths.cpu().numpy(), model.text_features(ids, lengths)
-                else:
-                    crops = [read_picture(item.image) for item in batch if isinstance(item, Example)]
-                    features = model.image_features(model.pixels(crops))
-            joined = torch.cat(
-                [features.pooled[:, None], *([] if features.tokens is None else [features.tokens])], dim=1
-            )
-            with path.open("ab") as file:  # Not through the map, where a full disk would be a crash.
-                file.write(joined.half().cpu().numpy().tobytes())
-        self._values = np.memmap(path, np.float16, "r", shape=(len(items), *joined.shape[1:]))
-
-    def take(self, rows: np.ndarray) -> tuple[Features, Tensor]:
-        values, lengths = (
-            torch.from_numpy(np.asarray(part[rows])).to(self._model.device) for part in (self._values, self._lengths)
-        )
-        return Features(values[:, 0].float(), values[:, 1:].float() if values.shape[1] > 1 else None), lengths
-
-    @torch.no_grad()
-    def embeddings(self) -> Embeddings:
-        parts = (self.take(rows) for rows in np.array_split(np.arange(self.count), self.count // 256 + 1))
-        return Embeddings.join(
-            [self._model.head(part, lengths if self._is_text else None).embeddings() for part, lengths in parts]
-        )
+    def validation_images(self) -> Embeddings:
+        return embed_images(self._model, self._held_out)
 
 
 class CachedFeed:
-    def __init__(
-        self, model: Dico, schedule: Schedule, held_out: Sequence[Example], texts: Sequence[str], folder: Path
-    ) -> None:
-        self._schedule = schedule
-        wanted: list = [schedule.examples, schedule.captions, *([texts, held_out] if rank() == 0 else [])]
-        self._images, self._captions, *self._held_out = (
-            _Cached(model.eval(), items, folder / str(place)) for place, items in enumerate(wanted)
-        )
+    """Runs a frozen backbone once on each picture and text."""
+
+    def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], folder: Path) -> None:
+        self._model, self._schedule = model.eval(), schedule
+        self._validates = rank() == 0
+        readings = [read(caption) for caption in captions_of(held_out)] if self._validates else []
+        texts = [*schedule.captions, *(reading.sentence for reading in readings)]
+        if model.settings.parts:
+            texts += Phrasing(entries()).prompts([*schedule.readings, *readings])
+        else:
+            texts += descriptions()
+        self._row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+        self._texts = FeatureCache(list(self._row_of), self._text_features, folder / "texts", "captions")
+        examples = [*schedule.examples, *(held_out if self._validates else ())]
+        self._images = FeatureCache(examples, self._image_features, folder / "images", "images")
+
+    def _text_features(self, texts: Sequence[str]) -> Features:
+        return self._model.text_features(*self._model.tokens(texts))
+
+    def _image_features(self, examples: Sequence[Example]) -> Features:
+        return self._model.image_features(self._model.pixels([read_picture(item.image) for item in examples]))
+
+    def _rows(self, texts: Sequence[str]) -> np.ndarray:
+        return np.array([self._row_of[text] for text in texts], int)
 
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]:
+        schedule = self._schedule
         for pairs in plan:
-            text, lengths = self._captions.take(pairs)
-            labels = torch.from_numpy(self._schedule.labels[pairs]).to(lengths.device)
-            yield Pairs(self._images.take(self._schedule.image_of[pairs])[0], text, lengths, labels)
+            captions, recipe = [schedule.captions[pair] for pair in pairs], schedule.recipe(pairs)
+            _, lengths = self._model.tokens(captions)
+            yield Pairs(
+                image=self._images.take(schedule.image_of[pairs]),
+                text=self._texts.take(self._rows(captions)),
+                lengths=lengths,
+                labels=torch.from_numpy(schedule.labels[pairs]).to(lengths.device),
+                recipe=recipe,
+                prompts=self._texts.pooled(self._rows(recipe.prompts)) if recipe else None,
+            )
 
-    def validation(self) -> tuple[Embeddings, Embeddings]:
-        return self._held_out[0].embeddings(), self._held_out[1].embeddings()
+    @torch.no_grad()
+    def encode_texts(self, texts: Sequence[str]) -> Embeddings:
+        _, lengths = self._model.tokens(texts)
+        return self._model.head(self._texts.take(self._rows(texts)), lengths).embeddings()
+
+    @torch.no_grad()
+    def validation_images(self) -> Embeddings:
+        rows = np.arange(len(self._schedule.examples), self._images.count)
+        batches = np.array_split(rows, len(rows) // 256 + 1)
+        return Embeddings.join([self._model.head(self._images.take(batch)).embeddings() for batch in batches])

@@ -17,8 +17,9 @@ from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import Settings, from_stored
 from dico_edge.runtime.tokenizer import Tokenizer
 from dico_edge.scoring.strength import STARTER_STRENGTH
+from dico_edge.scoring.thresholds import STARTER_THRESHOLDS, STARTER_WEIGHTS
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, TOKENIZER, WEIGHTS, SAMPLES = "config.json", "tokenizer.json", "model.safetensors", "samples"
 
 
@@ -30,6 +31,12 @@ class Fitted:
     score_weights: list[float] = field(default_factory=lambda: [1.0, 0.0, 0.0])
     strength: dict[str, list[float]] = field(default_factory=STARTER_STRENGTH.copy)
     validation: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def untrained(settings: Settings) -> "Fitted":
+        if settings.parts:
+            return Fitted(score_weights=list(STARTER_WEIGHTS), strength=dict(STARTER_THRESHOLDS))
+        return Fitted()
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:

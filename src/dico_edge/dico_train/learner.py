@@ -10,8 +10,9 @@ from torch.nn.parallel import DistributedDataParallel
 from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.batches import Pairs
 from dico_edge.dico_train.distributed import world_size
-from dico_edge.dico_train.losses import Objective
+from dico_edge.dico_train.losses import Objective, TextSlots
 from dico_edge.dico_train.model import Dico
+from dico_edge.scoring.phrasing import SlotRecipe
 
 MAX_GRADIENT_NORM = 5.0
 
@@ -25,12 +26,23 @@ class Network(nn.Module):
 
     def forward(self, pairs: Pairs, with_head: bool = True) -> tuple[Tensor, dict[str, Tensor]]:
         model, device = self.model, self.model.device
-        image, text = pairs.image, pairs.text
+        image, text, prompts = pairs.image, pairs.text, pairs.prompts
         with torch.autocast(device.type, half_type(device), model.settings.mixed_precision and device.type == "cuda"):
             image = image if isinstance(image, Features) else model.image_features(image)
             text = text if isinstance(text, Features) else model.text_features(text, pairs.lengths)
-        terms = self.objective.terms(model.head(image), model.head(text, pairs.lengths), pairs.labels)
+            if prompts is None and pairs.recipe and pairs.recipe.prompts:
+                prompts = model.pooled_texts(pairs.recipe.prompts)
+        seen, said = model.head(image), model.head(text, pairs.lengths)
+        terms = self.objective.terms(seen, said, pairs.labels)
+        if pairs.recipe:
+            terms["part"] = self.objective.part_term(seen, said, self._text_slots(pairs.recipe, prompts), pairs.labels)
         return self.objective.total(terms, with_head), {name: term.detach() for name, term in terms.items()}
+
+    def _text_slots(self, recipe: SlotRecipe, prompts: Tensor | None) -> TextSlots:
+        bank = self.model.text_vectors(self.model.bank())
+        table = bank if prompts is None else torch.cat([bank, self.model.text_vectors(prompts)])
+        weights = torch.from_numpy(recipe.weights).to(table.device)
+        return TextSlots(weights @ table, weights.sum(dim=2), bank)
 
 
 def half_type(device: torch.device) -> torch.dtype:
@@ -48,10 +60,12 @@ class Learner:
         self._run: nn.Module = self.network
         if world_size() > 1:
             self._run = DistributedDataParallel(self.network, find_unused_parameters=True)
+        # The global adapters move the space that the part slots live in, so beside those they learn as a backbone does.
+        slow = ("model.backbone.", "model.adapters.") if settings.parts else ("model.backbone.",)
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.network.named_parameters():
             if weight.requires_grad:
-                rate = settings.rate if name.startswith("model.backbone.") else settings.head_rate
+                rate = settings.rate if name.startswith(slow) else settings.head_rate
                 decay = settings.weight_decay if weight.ndim > 1 and not name.endswith(("bias", "initial")) else 0.0
                 groups.setdefault((rate, decay), []).append(weight)
         self._rates = [rate for rate, _ in groups]

@@ -1,6 +1,7 @@
 """The training objective: equations 8 to 14, with means where the paper sums over slots and blocks."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,9 @@ from torch.nn.functional import cross_entropy, gelu, normalize
 
 from dico_edge.dico_train.distributed import gather
 from dico_edge.dico_train.model import Dico, Encoded
+from dico_edge.scoring import parts
+from dico_edge.scoring.bank import entries
+from dico_edge.scoring.space import coloured_rows, crowd_rows
 
 LEAST_TEMPERATURE = 0.01
 _DECODER_WIDTH = 256
@@ -20,10 +24,16 @@ def contrastive(similarity: Tensor, matches: Tensor, temperature: Tensor) -> Ten
     return -(targets * both).sum(dim=-1).mean()
 
 
-def part_similarity(image: Tensor, text: Tensor, parts: int) -> Tensor:
-    """[parts, images, texts]: the cosine of each slot, or of each block."""
-    left, right = (normalize(side.reshape(len(side), parts, -1), dim=-1).transpose(0, 1) for side in (image, text))
+def part_similarity(image: Tensor, text: Tensor, count: int) -> Tensor:
+    """[count, images, texts]: the cosine of each slot, or of each block."""
+    left, right = (normalize(side.reshape(len(side), count, -1), dim=-1).transpose(0, 1) for side in (image, text))
     return left @ right.transpose(1, 2)
+
+
+class TextSlots(NamedTuple):
+    slots: Tensor  # [batch, parts, width]
+    counts: Tensor  # [batch, parts]
+    bank: Tensor  # [entries, width]
 
 
 class TokenDecoder(nn.Module):
@@ -51,9 +61,23 @@ class Objective(nn.Module):
         self.global_classifier = nn.Linear(width, identities) if settings.global_id_loss else None
         self.slot_classifier = nn.Linear(slot_width, identities) if settings.slots and settings.slot_id_loss else None
         self.decoders = nn.ModuleList()
+        self.part_log_temperature = nn.Parameter(torch.tensor(-math.log(parts.NATS))) if settings.parts else None
         if settings.slots and settings.reconstruction_loss:
             lengths = (math.prod(model.backbone.grid), model.tokenizer.length)
             self.decoders.extend(TokenDecoder(slot_width, length, width) for length in lengths)
+
+    def part_term(self, image: Encoded, text: Encoded, said: TextSlots, labels: Tensor) -> Tensor:
+        """The contrastive loss of the score that a search gives."""
+        assert image.parts is not None and self.part_log_temperature is not None
+        vectors, sentences = (normalize(gather(side.pooled), dim=-1) for side in (image, text))
+        phrases = [said.bank[rows] for rows in coloured_rows(entries())]
+        people = parts.sides_of(torch, vectors, gather(image.parts.vectors), said.bank[crowd_rows(entries())], phrases)
+        score = parts.whole_level(sentences, people) + parts.part_level(gather(said.slots), gather(said.counts), people)
+        labels = gather(labels)
+        matches = (labels[:, None] == labels).float()
+        # From captions to images alone: the scores of different captions are not on one scale.
+        logits = score / self.part_log_temperature.exp().clamp(min=LEAST_TEMPERATURE)
+        return 2 * cross_entropy(logits, matches / matches.sum(dim=1, keepdim=True))
 
     def terms(self, image: Encoded, text: Encoded, labels: Tensor) -> dict[str, Tensor]:
         settings, labels = self.settings, gather(labels)
@@ -68,11 +92,11 @@ class Objective(nn.Module):
             return terms
         slots = [gather(image.refined.slots), gather(text.refined.slots)]
         levels = [whole]
-        for name, parts, temperature in (
+        for name, count, temperature in (
             ("slot", settings.slots, temperatures[1]),  # (9)
             ("block", settings.slots * settings.blocks, temperatures[2]),  # (10)
         ):
-            each = part_similarity(slots[0], slots[1], parts)
+            each = part_similarity(slots[0], slots[1], count)
             levels.append(each.mean(dim=0))
             # A loss for each slot, as written, makes every slot describe the whole person.
             terms[name] = contrastive(levels[-1] if settings.pooled else each, matches, temperature)

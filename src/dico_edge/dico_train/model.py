@@ -1,6 +1,7 @@
-"""DiCo: a backbone, then slots. Training-only layers live with the losses."""
+"""DiCo: a backbone, then part slots and concept slots. Training-only layers live with the losses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +9,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from dico_edge.base.progress import in_batches
 from dico_edge.dico_train.backbones import pretrained_backbone
 from dico_edge.dico_train.backbones.base import Backbone, Features
+from dico_edge.dico_train.part_slots import Parts, PartSlots
 from dico_edge.dico_train.settings import Settings
 from dico_edge.dico_train.slots import Reader, Refined, SlotConcepts
 from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.tokenizer import Tokenizer
+from dico_edge.scoring.bank import entries
+from dico_edge.scoring.descriptions import descriptions
 from dico_edge.scoring.score import Embeddings
+from dico_edge.scoring.scorers import Encode, GlobalScorer, PartScorer, Scorer
+from dico_edge.scoring.space import PartSpace
 
 
 class Encoded(NamedTuple):
     pooled: Tensor  # [batch, width], not normalised.
     refined: Refined | None
     mask: Tensor | None  # [batch, tokens], for text.
+    parts: Parts | None = None  # For images.
 
     def outputs(self) -> dict[str, Tensor]:
         """What an exported graph gives."""
@@ -29,6 +37,8 @@ class Encoded(NamedTuple):
             slots = self.refined.slots
             outputs["slots"] = slots / (slots * slots).sum(dim=(2, 3), keepdim=True).sqrt().clamp(min=1e-6)
             outputs["attention"] = self.refined.attention
+        if self.parts is not None:
+            outputs["parts"], outputs["part_maps"] = self.parts.vectors, self.parts.maps
         return outputs
 
     def embeddings(self) -> Embeddings:
@@ -55,17 +65,54 @@ class Dico(nn.Module):
         self.backbone, self.tokenizer, self.settings = backbone, tokenizer, settings
         self.adapters = nn.ModuleList(Adapter(backbone.width) if settings.adapter else nn.Identity() for _ in range(2))
         self.concepts = SlotConcepts(settings, backbone.width, backbone.grid) if settings.slots else None
+        self.parts = PartSlots(backbone.width, backbone.grid) if settings.parts else None
+        self._bank: Tensor | None = None
 
     @staticmethod
     def pretrained(settings: Settings) -> "Dico":
-        return Dico(*pretrained_backbone(settings), settings)
+        backbone, tokenizer = pretrained_backbone(settings)
+        model = Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
+        if model.parts is not None:
+            model.parts.aim(entries(), normalize(model.bank(), dim=-1))
+        return model
+
+    @torch.no_grad()
+    def bank(self) -> Tensor:
+        """The backbone's vectors for the bank's texts. They are kept until `forget_bank`."""
+        if self._bank is None:
+            batches = in_batches([entry.text for entry in entries()], 32, "Encoding", "built-in phrases")
+            self._bank = torch.cat([self.pooled_texts(batch).float() for batch in batches])
+        return self._bank.to(self.device)
+
+    def forget_bank(self) -> None:
+        self._bank = None
+
+    def pooled_texts(self, texts: Sequence[str]) -> Tensor:
+        return self.backbone.text(*self.tokens(texts), False).pooled
+
+    def text_vectors(self, pooled: Tensor) -> Tensor:
+        """From the backbone's vectors to those of the text graph."""
+        return normalize(self.adapters[1](pooled.float()), dim=-1)
+
+    @torch.no_grad()
+    def part_space(self) -> PartSpace:
+        return PartSpace.of(entries(), self.text_vectors(self.bank()).cpu().numpy())
+
+    def scorer(
+        self, weights: Sequence[float], strength: Mapping[str, Sequence[float]], encode: Encode | None = None
+    ) -> Scorer:
+        """`encode` stands in for `encode_texts`, where its answers are cached."""
+        if self.parts is not None:
+            return PartScorer(weights, strength, self.part_space())
+        return GlobalScorer(weights, strength, (encode or self.encode_texts)(descriptions()).vectors)
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
     def image_features(self, pixels: Tensor) -> Features:
-        return self.backbone.image(pixels, self.concepts is not None)
+        features = self.backbone.image(pixels, self.concepts is not None)
+        return features if self.parts is not None else features._replace(patches=None)
 
     def text_features(self, ids: Tensor, lengths: Tensor) -> Features:
         return self.backbone.text(ids, lengths, self.concepts is not None)
@@ -74,14 +121,17 @@ class Dico(nn.Module):
         """Text comes with its lengths. Always FP32: a sharp head overflows in half precision."""
         with torch.autocast(features.pooled.device.type, enabled=False):
             pooled = self.adapters[lengths is not None](features.pooled.float())
+            parts = None
+            if self.parts is not None and features.patches is not None:
+                patches = features.patches.float()
+                parts = self.parts(patches.detach() if self.settings.detach_tokens else patches, self.backbone)
             if self.concepts is None or features.tokens is None:
-                return Encoded(pooled, None, None)
+                return Encoded(pooled, None, None, parts)
             tokens, mask = features.tokens.float(), None
             if lengths is not None:
                 mask = (torch.arange(int(tokens.shape[1]), device=tokens.device) < lengths[:, None]).float()
-            return Encoded(
-                pooled, self.concepts(tokens.detach() if self.settings.detach_tokens else tokens, mask), mask
-            )
+            refined = self.concepts(tokens.detach() if self.settings.detach_tokens else tokens, mask)
+            return Encoded(pooled, refined, mask, parts)
 
     def for_inference(self) -> "Dico":
         for module in self.modules():

@@ -21,7 +21,7 @@ STARTER_BACKBONE = "google/siglip-base-patch16-224"
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the `edge` preset. docs/training.md explains each."""
+    """The `edge` preset, but for `letterbox`. docs/training.md explains each."""
 
     # The model. These are fixed once training has begun.
     backbone: str = STARTER_BACKBONE
@@ -30,7 +30,8 @@ class Settings:
     stride: int = 0  # 0 is the backbone's patch size.
     letterbox: bool = False
     adapter: bool = False
-    slots: int = 8  # 0 trains the global level alone.
+    parts: bool = True
+    slots: int = 8  # Of concepts. Changing it to 0 also switches `parts` off, which leaves the global level alone.
     blocks: int = 8
     block_width: int = 256
     prototypes: int = 256
@@ -42,6 +43,7 @@ class Settings:
 
     # The losses. A weight of 0 switches one off.
     global_loss: float = 1.0
+    part_loss: float = 1.0
     slot_loss: float = 0.5
     block_loss: float = 0.5
     joint_loss: float = 1.0
@@ -78,7 +80,7 @@ class Settings:
                 raise UsageError(f"The setting {name} cannot be {value}.")
         if self.batch < 2 or self.warmup > 1:
             raise UsageError("The setting batch must be at least 2, and warmup is a share between 0 and 1.")
-        if self.frozen and not (self.adapter or self.slots):
+        if self.frozen and not (self.adapter or self.slots or self.parts):
             raise UsageError("With frozen = true, no adapter and no slots there is nothing to train.")
 
 
@@ -100,7 +102,7 @@ _FIRST_SHAPE = (
     "prototype_residual",
 )
 # Each such setting since format 1, with the value that behaves as a model did before there was a choice.
-LATER_SHAPE: dict[str, Any] = {}
+LATER_SHAPE: dict[str, Any] = {"parts": False}
 MODEL_SETTINGS = ("backbone", *_FIRST_SHAPE, *LATER_SHAPE)
 
 
@@ -115,12 +117,13 @@ def shape_of(settings: Settings) -> list[Any]:
 
 
 PRESETS = {
-    "edge": Settings(),
+    "edge": Settings(letterbox=True),
     "paper": Settings(
         backbone="ViT-L-14-quickgelu:openai",
         height=384,
         width=128,
         stride=16,
+        parts=False,
         aligned=False,
         bands=False,
         anchored=False,
@@ -146,10 +149,12 @@ PRESETS = {
         reconstruction_loss=0.0,
         temperature=0.04,
         head_rate=5e-4,
+        epochs=5,
         workers=0,
     ),
 }
-STARTER = replace(PRESETS["edge"], letterbox=True, slots=0)
+STARTER = replace(PRESETS["edge"], slots=0)
+_CROP_SETTINGS = ("backbone", "height", "width", "stride")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -174,6 +179,11 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
         except (KeyError, ValueError) as error:
             wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
             raise UsageError(f"The setting {name} takes {wanted}, not {value!r}.") from error
+    if values.get("slots") == 0 and settings.slots:
+        values.setdefault("parts", False)
+    crop_changes = any(values[name] != getattr(settings, name) for name in _CROP_SETTINGS if name in values)
+    if crop_changes and not settings.frozen:
+        values.setdefault("letterbox", False)  # It suits the starter's backbone and crop, and most others refuse it.
     return replace(settings, **values)
 
 

@@ -16,7 +16,7 @@ import torch
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import key_of, new_folder
 from dico_edge.base.progress import Progress
-from dico_edge.datasets.evaluation import Retrieval, captions_of
+from dico_edge.datasets.evaluation import Retrieval, captions_of, describe_all
 from dico_edge.datasets.examples import Example, select, spread, write_dataset
 from dico_edge.datasets.reading import check_images
 from dico_edge.dico_train import checkpoint
@@ -27,9 +27,10 @@ from dico_edge.dico_train.learner import Learner
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
 from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
-from dico_edge.scoring.descriptions import descriptions
 from dico_edge.scoring.score import slot_cosine
+from dico_edge.scoring.scorers import GlobalScorer, PartScorer
 from dico_edge.scoring.strength import fit_strength
+from dico_edge.scoring.thresholds import fit_thresholds
 
 log = logging.getLogger(__name__)
 RESUME = "resume.safetensors"
@@ -107,17 +108,16 @@ class _Run:
             raise DicoError("Training needs at least two identities in its split, and a caption for each process.")
         self.data_key = key_of([(item.image.name, item.identity, item.captions) for item in training + held_out])
         self.learner = Learner(model, self.schedule.identities, self.schedule.steps * settings.epochs)
-        self.epoch, self.best = 0, Fitted()
+        self.epoch, self.best = 0, Fitted.untrained(settings)
         self.history: list[EpochFigures] = []
         if rank() == 0:
             sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
             log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
-        texts = captions_of(held_out) + descriptions()
-        self.feed: Feed = PictureFeed(model, self.schedule, held_out, texts)
+        self.feed: Feed = PictureFeed(model, self.schedule, held_out)
         if settings.frozen:
             out.parent.mkdir(parents=True, exist_ok=True)
             cache = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tokens-", dir=out.parent))
-            self.feed = CachedFeed(model, self.schedule, held_out, texts, Path(cache))
+            self.feed = CachedFeed(model, self.schedule, held_out, Path(cache))
         self._stack = stack
         self._board: Any = None
 
@@ -166,16 +166,31 @@ class _Run:
     def _diverged(self, cause: str) -> DicoError:
         return DicoError(f"{cause}. The checkpoint in {self.out} is intact. Lower rate and head_rate, and start again.")
 
-    def finish_epoch(self) -> None:
-        self.model.eval()
-        texts, images = self.feed.validation()
-        if not all(
-            np.isfinite(part).all() for part in (texts.vectors, images.vectors, images.slots) if part is not None
+    def _validation(self) -> Retrieval:
+        """With a scorer whose weights and strength are fitted to it."""
+        model, untrained = self.model.eval(), Fitted.untrained(self.model.settings)
+        images = self.feed.validation_images()
+        if not all(np.isfinite(part).all() for part in vars(images).values() if part is not None) or (
+            model.parts is not None and not model.bank().isfinite().all()
         ):
             raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
-        count = len(texts) - len(descriptions())
-        retrieval = Retrieval.of(self.held_out, texts[:count], images)
-        weights, metrics = retrieval.fit_weights()
+        scorer = model.scorer(untrained.score_weights, untrained.strength, self.feed.encode_texts)
+        texts = describe_all(scorer, self.feed.encode_texts, captions_of(self.held_out))
+        if not np.isfinite(texts.embedding.vectors).all():
+            raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
+        found = Retrieval.of(scorer, self.held_out, texts, images)
+        scorer = replace(scorer, weights=found.fit_weights())
+        ids = found.text_ids, found.image_ids
+        if isinstance(scorer, PartScorer):
+            strength = fit_thresholds(scorer, texts, images, *ids)
+        else:
+            assert isinstance(scorer, GlobalScorer)
+            strength = fit_strength(texts.embedding.vectors, images.vectors, *ids, scorer.descriptions)
+        return replace(found, scorer=replace(scorer, strength=strength))
+
+    def finish_epoch(self) -> None:
+        retrieval = self._validation()
+        metrics, images, scorer = retrieval.metrics(), retrieval.images, retrieval.scorer
         figures = EpochFigures(epoch=self.epoch, **metrics)
         if images.slots is not None:
             figures["slot_cosine"] = round(slot_cosine(images.slots), 3)
@@ -190,11 +205,8 @@ class _Run:
             ", the best yet" * better,
         )
         if better:
-            ids = retrieval.text_ids, retrieval.image_ids
-            strength = fit_strength(texts.vectors[:count], images.vectors, *ids, texts.vectors[count:])
-            self.best = replace(
-                self.best, epoch=self.epoch, score_weights=weights, strength=strength, validation=metrics
-            )
+            strength = {name: list(figures) for name, figures in scorer.strength.items()}
+            self.best = Fitted(self.epoch, list(scorer.weights), strength, metrics)
             checkpoint.save_weights(self.out, self.model, self.best)
         tensors, scaler = self.learner.state()
         facts = {"epoch": self.epoch, "history": self.history, "data": self.data_key, "scaler": scaler}

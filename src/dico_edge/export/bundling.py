@@ -13,9 +13,9 @@ from torch import nn
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import key_of, new_folder
 from dico_edge.calib.net import Net
-from dico_edge.datasets.evaluation import embed_texts
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.part_slots import DERIVED
 from dico_edge.dico_train.settings import shape_of
 from dico_edge.export.half import to_half
 from dico_edge.export.int8 import quantize
@@ -25,7 +25,9 @@ from dico_edge.runtime import reference
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 from dico_edge.runtime.manifest import MANIFEST, REFERENCES, TOKENIZER, DetectorSpec, Graph, Manifest
+from dico_edge.scoring.bank import PARTS, entries
 from dico_edge.scoring.descriptions import descriptions
+from dico_edge.scoring.scorers import GlobalScorer, PartScorer, Scorer
 
 log = logging.getLogger(__name__)
 # For each precision: how far from PyTorch a graph may be here, and the least room that a device is given.
@@ -52,8 +54,11 @@ class Source:
 
 def fingerprint(model: Dico) -> str:
     digest = hashlib.sha256(model.tokenizer.definition.encode())
-    for _, tensor in sorted(model.state_dict().items()):
-        digest.update(tensor.contiguous().numpy())
+    for name, tensor in sorted(model.state_dict().items()):
+        if name not in DERIVED:
+            digest.update(tensor.contiguous().numpy())
+    if model.parts is not None:
+        digest.update("\n".join(entry.text for entry in entries()).encode())  # A gallery's scan rows depend on them.
     return key_of(digest.hexdigest(), shape_of(model.settings))
 
 
@@ -111,6 +116,14 @@ def _publish(folder: Path, role: str, precision: str, target: str, net: Net, sou
     return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
 
 
+def _scoring_arrays(scorer: Scorer) -> dict[str, Any]:
+    if isinstance(scorer, PartScorer):
+        arrays = {f"parts/{name}": array for name, array in scorer.space.as_stored().items()}
+        return arrays | {"strength/descriptions": scorer.space.crowd.astype(np.float16)}
+    assert isinstance(scorer, GlobalScorer)
+    return {"strength/descriptions": scorer.descriptions.astype(np.float16)}
+
+
 def write_bundle(
     out: Path,
     name: str,
@@ -131,13 +144,15 @@ def write_bundle(
         pad_id=model.tokenizer.pad_id,
         width=model.backbone.width,
         slot_shape=[settings.slots, settings.blocks, settings.block_width] if settings.slots else None,
-        grid=list(model.backbone.grid) if settings.slots else None,
+        grid=list(model.backbone.grid) if settings.slots or settings.parts else None,
         score_weights=fitted.score_weights,
         strength=fitted.strength,
         detector=spec,
+        part_shape=[len(PARTS) + 1, model.backbone.width] if settings.parts else None,
     )
     log.info("Tracing the graphs.")
     sources = _sources(model.for_inference(), detector, spec)
+    scorer = model.scorer(fitted.score_weights, fitted.strength)
     with new_folder(out) as folder:
         halves = {role: to_half(source.net, source.inputs) for role, source in sources.items()}
         for role, source in sources.items():
@@ -145,7 +160,9 @@ def write_bundle(
             manifest.graphs.append(_publish(folder, role, "fp16", "any", halves[role], source))
         if calibration:
             nets = {role: source.net for role, source in sources.items()}
-            quantized, manifest.int8_report = quantize(nets, halves, manifest, model.tokenizer, calibration, max_drop)
+            quantized, manifest.int8_report = quantize(
+                nets, halves, manifest, model.tokenizer, scorer, calibration, max_drop
+            )
             for (role, target), net in quantized.items():
                 net = to_half(net, sources[role].inputs) if target == "tensorrt" else net
                 try:
@@ -155,9 +172,7 @@ def write_bundle(
                         raise
                     # A device could not tell this graph's answers from wrong ones, so the role stays float there.
                     manifest.int8_report["warnings"].append(f"Left out: {error.cause}.")
-        arrays: dict[str, Any] = {
-            "strength/descriptions": embed_texts(model, descriptions()).vectors.astype(np.float16)
-        }
+        arrays = _scoring_arrays(scorer)
         for role, source in sources.items():
             arrays |= {f"{role}/in/{key}": value for key, value in source.inputs.items()}
             arrays |= {f"{role}/out/{key}": value for key, value in source.outputs.items()}

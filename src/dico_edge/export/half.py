@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from dico_edge.calib.net import HEAD_SCOPE, Net, node
+from dico_edge.calib.net import Net, in_head, node
 from dico_edge.runtime.backends.base import Arrays
 
 LARGEST_SAFE = 16000.0  # A quarter of FP16's range, as room for inputs unlike the references.
@@ -37,7 +37,7 @@ def _half_nodes(net: Net, risky: Collection[str]) -> Iterator[NodeProto]:
             products.update(layer.output)
         elif kind == "Add" and products.intersection(inputs) and net.weight_place(layer) is not None:
             halves.update(layer.output)
-        elif HEAD_SCOPE in layer.name or any(name in risky for name in (*inputs, *layer.output)):
+        elif in_head(layer) or any(name in risky for name in (*inputs, *layer.output)):
             continue
         elif (
             kind in _HEAVY

@@ -14,6 +14,7 @@ from dico_edge.calib.material import Material, gather
 from dico_edge.calib.net import Net
 from dico_edge.runtime.manifest import Manifest
 from dico_edge.runtime.tokenizer import Tokenizer
+from dico_edge.scoring.scorers import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def quantize(
     halves: dict[str, Net],
     manifest: Manifest,
     tokenizer: Tokenizer,
+    scorer: Scorer,
     paths: Sequence[Path],
     max_drop: float,
 ) -> tuple[dict[tuple[str, str], Net], dict[str, Any]]:
@@ -42,7 +44,7 @@ def quantize(
     material = _material(nets, manifest, paths)
     for warning in material.warnings:
         log.warning("%s", warning)
-    gate = EncoderGate(nets, material, tokenizer, manifest.score_weights, max_drop)
+    gate = EncoderGate(nets, material, tokenizer, scorer, max_drop)
     outcomes = {"image": gate.quantize("image")}
     if not outcomes["image"].nets:
         raise DicoError(
@@ -63,7 +65,7 @@ def quantize(
         "warnings": material.warnings,
         "precisions": {
             "fp32": gate.baseline,
-            "fp16": gate.figures({role: gate.embed(role, halves[role], "FP16") for role in gate.exact}),
+            "fp16": gate.figures(gate.encode_both(halves, "FP16")),
             "int8": gate.figures(gate.accepted),
         },
         "graphs": {role: outcome.report for role, outcome in outcomes.items()},

@@ -72,7 +72,9 @@ class Database:
 
     def _connect(self, options: str, *, alone: bool = False) -> sqlite3.Connection:
         address = f"{(self.folder / NAME).as_uri()}?{options}"
-        connection = sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         try:
             if alone:
                 connection.execute("PRAGMA locking_mode = EXCLUSIVE")

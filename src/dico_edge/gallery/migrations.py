@@ -13,7 +13,17 @@ class Migration:
     stand_ins: tuple[str, ...] = ()
 
 
-MIGRATIONS: list[Migration] = []
+_MODEL_2 = "json_set(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
+MIGRATIONS = [
+    # Format 2: a model may have part slots, which follow the other vectors, and scan rows of its own.
+    Migration(
+        changes=(f"UPDATE meta SET value = {_MODEL_2} WHERE name = 'model'",),
+        stand_ins=(
+            f"""CREATE TEMP VIEW meta AS
+                SELECT name, CASE name WHEN 'model' THEN {_MODEL_2} ELSE value END AS value FROM main.meta""",
+        ),
+    ),
+]
 
 
 def current_format() -> int:

@@ -21,6 +21,8 @@ class ModelFacts(TypedDict):
     fingerprint: str
     width: int
     slot_shape: list[int] | None
+    part_shape: list[int] | None
+    scan_width: int
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The flat files that a search scans: each sighting's global vector in INT8, and where it belongs.
+"""The flat files that a search scans: an INT8 summary of each sighting's vectors, and where it belongs.
 
 They can always be remade from SQLite, which records how many of their rows are committed. Rows are only ever
 appended. Removing any writes a new generation of the files, so that readers are never cut short.
@@ -60,7 +60,7 @@ class ScanIndex:
 
     @property
     def _width(self) -> int:
-        return self._db.get("model")["width"]
+        return self._db.get("model")["scan_width"]
 
     def _paths(self, generation: int) -> tuple[Path, Path]:
         return self._db.folder / f"vectors-{generation}.i8", self._db.folder / f"rows-{generation}.bin"
@@ -104,10 +104,10 @@ class ScanIndex:
     def _chunk(self, keys: Sequence[int]) -> Chunk:
         statement = f"SELECT key, source, start, end FROM sightings WHERE key IN {LISTED} ORDER BY key"
         rows = np.array([tuple(row) for row in self._db.rows(statement, as_list(keys))], ROW)
-        vectors = read_vectors(self._db, keys).embeddings.vectors
-        if len(vectors) != len(rows):
+        stored = read_vectors(self._db, keys).embeddings
+        if len(stored) != len(rows):
             raise self._db.damaged("a sighting has no vector", REBUILD)
-        return Chunk(to_int8(vectors), rows)
+        return Chunk(to_int8(stored.vectors) if stored.scan is None else stored.scan, rows)
 
     def append(self, keys: Sequence[int]) -> None:
         """Call inside the transaction that adds the sightings: the bytes are on disk before it commits."""

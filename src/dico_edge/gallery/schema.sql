@@ -46,7 +46,8 @@ CREATE TABLE sightings (
 );
 CREATE INDEX sightings_by_source ON sightings (source, start);
 
--- The global vector in FP16, then the slots in INT8. A second fingerprint is present only during a rebuild.
+-- The global vector in FP16, then in INT8 any concept slots, part slots and scan row.
+-- A second fingerprint is present only during a rebuild.
 CREATE TABLE vectors (
     key INTEGER NOT NULL REFERENCES sightings ON DELETE CASCADE,
     fingerprint TEXT NOT NULL,

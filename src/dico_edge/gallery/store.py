@@ -22,6 +22,7 @@ from dico_edge.gallery.sightings import Scan, Sightings
 from dico_edge.gallery.sources import Sources
 from dico_edge.gallery.staging import Staging
 from dico_edge.runtime.bundle import Bundle
+from dico_edge.scoring.space import scan_width
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,8 @@ def model_facts(bundle: Bundle) -> ModelFacts:
         "fingerprint": manifest.fingerprint,
         "width": manifest.width,
         "slot_shape": manifest.slot_shape,
+        "part_shape": manifest.part_shape,
+        "scan_width": scan_width(manifest.width) if manifest.part_shape else manifest.width,
     }
 
 

@@ -31,7 +31,8 @@ def pooled(model: Model, groups: Sequence[Sequence[bytes]]) -> list[Embeddings]:
     parts = (crops[start : start + ENCODE_BATCH] for start in range(0, len(crops), ENCODE_BATCH))
     embeddings = Embeddings.join([model.encode_crops([from_jpeg(crop) for crop in part]) for part in parts])
     ends = np.cumsum([len(group) for group in groups])
-    return [embeddings[end - len(group) : end].pooled() for end, group in zip(ends, groups, strict=True)]
+    people = [embeddings[end - len(group) : end].pooled() for end, group in zip(ends, groups, strict=True)]
+    return [model.scorer.for_gallery(person) for person in people]  # Singly, so that no batch changes a rounding.
 
 
 def _crops(track: Track) -> list[bytes]:

@@ -14,8 +14,9 @@ from dico_edge.gallery.alerts import host_of
 from dico_edge.gallery.records import Delivery
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
-from dico_edge.scoring.strength import STRONG
-from dico_edge.searching.queries import Query, score, text_query
+from dico_edge.scoring.strength import share
+from dico_edge.searching.explanations import part_fits
+from dico_edge.searching.queries import Query, read_words
 from dico_edge.searching.results import unscored_hit
 
 log = logging.getLogger(__name__)
@@ -40,14 +41,16 @@ class Alerter:
         alerts = self._gallery.alerts.saved() if keys else []
         if not alerts:
             return
-        texts = [alert.text for alert in alerts]
-        self._queries = {text: self._queries.get(text) or text_query(self._model, text) for text in texts}
+        self._queries = {alert.text: self._query(alert.text) for alert in alerts}
         stored = self._gallery.sightings.vectors(keys)
         for alert in alerts if stored.keys else ():
-            found = score(self._model, self._queries[alert.text], stored.embeddings)
-            for row, key in enumerate(stored.keys):
-                if (strength := float(found.strengths[row])) >= STRONG:
-                    self._gallery.alerts.queue(alert, key, score=float(found.scores[row]), strength=strength)
+            found = self._query(alert.text).scores(self._model.scorer, stored.embeddings)
+            for key, score, odds in zip(stored.keys, found.score[0].tolist(), found.odds[0], strict=True):
+                if odds >= 0:
+                    self._gallery.alerts.queue(alert, key, score=score, strength=float(share(odds)))
+
+    def _query(self, text: str) -> Query:
+        return self._queries.get(text) or Query(read_words(self._model, text))
 
     def deliver_until(self, stop: threading.Event) -> None:
         while not stop.wait(0.5):
@@ -75,6 +78,9 @@ class Alerter:
         hit.score = round(delivery.score, 5)
         hit.strength = round(delivery.strength, 3)
         hit.strong = True
+        query, stored = self._query(alert.text), self._gallery.sightings.vectors([delivery.sighting.key])
+        if stored.keys:
+            hit.parts = part_fits(query, query.scores(self._model.scorer, stored.embeddings), 0)
         body = json.dumps({"alert": alert.id, "query": alert.text, "hit": asdict(hit)}).encode()
         headers = {"Content-Type": "application/json", "Idempotency-Key": f"{alert.id}-{hit.id}"}
         request = urllib.request.Request(alert.webhook, body, headers)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import jinja2
 
 from dico_edge.base.text import clock, hundredths, printable
+from dico_edge.scoring.fit import PLAINLY_NOT
+from dico_edge.searching.results import as_asked
 
 
 def _jpeg(data: bytes) -> str:
@@ -26,6 +28,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.globals |= {"as_asked": as_asked, "PLAINLY_NOT": PLAINLY_NOT}
 _templates.filters |= {"jpeg": _jpeg, "box": _box, "clock": clock, "hundredths": hundredths}
 
 

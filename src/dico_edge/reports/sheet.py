@@ -37,10 +37,13 @@ def _sheet(searcher: Searcher, hits: Sequence[Hit], coverage: Coverage, **values
 
 def contact_sheet(searcher: Searcher, result: SearchResult) -> str:
     notes = list(result.warnings)
+    understood = result.understood["summary"] if result.understood else []
     if not result.strong_match:
         notes.insert(0, NO_STRONG_MATCH if result.hits else "No sightings match the filters.")
-    return _sheet(searcher, result.hits, result.coverage, title=result.query, notes=notes, scored=True)
+    return _sheet(
+        searcher, result.hits, result.coverage, title=result.query, notes=notes, understood=understood, scored=True
+    )
 
 
 def case_report(searcher: Searcher, title: str, hits: Sequence[Hit], notes: Sequence[str]) -> str:
-    return _sheet(searcher, hits, searcher.coverage(), title=title, notes=notes, scored=False)
+    return _sheet(searcher, hits, searcher.coverage(), title=title, notes=notes, understood=[], scored=False)

@@ -8,7 +8,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from dico_edge.base.files import key_of, sha256, write_json
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, TOKENIZER, REFERENCES = "manifest.json", "tokenizer.json", "references.npz"
 
 
@@ -45,6 +45,7 @@ class StoredManifest(TypedDict):
     graphs: list[StoredGraph]
     hashes: dict[str, str]
     int8_report: dict[str, Any] | None
+    part_shape: list[int] | None
 
 
 def _fields(value: object, stored_type: type) -> Any:
@@ -81,11 +82,12 @@ class Manifest:
     slot_shape: list[int] | None  # Slots, blocks and block width.
     grid: list[int] | None  # Rows and columns of the image tokens that slots attend to.
     score_weights: list[float]
-    strength: dict[str, list[float]]  # For "text" and "picture" queries; see scoring/strength.py.
+    strength: dict[str, list[float]]  # See scoring/thresholds.py, or with no part slots scoring/strength.py.
     detector: DetectorSpec | None
     graphs: list[Graph] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)
     int8_report: dict[str, Any] | None = None
+    part_shape: list[int] | None = None  # The part slots with the body, and their width. Since format 2.
 
     def as_stored(self) -> StoredManifest:
         stored: StoredManifest = _fields(self, StoredManifest)

@@ -17,6 +17,8 @@ from dico_edge.runtime.manifest import DetectorSpec
 from dico_edge.runtime.reference import WORKING_SIDES
 from dico_edge.runtime.selection import Backends, Loaded, choose, working_side
 from dico_edge.scoring.score import Embeddings
+from dico_edge.scoring.scorers import GlobalScorer, PartScorer, Scorer
+from dico_edge.scoring.space import PartSpace
 
 log = logging.getLogger(__name__)
 
@@ -114,8 +116,16 @@ class Model:
 
     @cached_property
     def descriptions(self) -> np.ndarray:
-        """Global vectors of the built-in descriptions, against which match strength is measured."""
+        """Global vectors of the built-in descriptions, against which a model with no part slots measures strength."""
         return self.bundle.arrays("strength")["descriptions"].astype(np.float32)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Scores this model's embeddings against each other, as a search does."""
+        weights, strength = self.manifest.score_weights, self.manifest.strength
+        if self.manifest.part_shape:
+            return PartScorer(weights, strength, PartSpace.from_stored(self.bundle.arrays("parts")))
+        return GlobalScorer(weights, strength, self.descriptions)
 
     def _run(self, role: str, inputs: Arrays) -> Arrays:
         loaded = self.load(role)

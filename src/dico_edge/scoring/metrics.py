@@ -16,9 +16,12 @@ class Metrics(TypedDict):
     minp: float
 
 
-def query_metrics(scores: np.ndarray, query_ids: np.ndarray, gallery_ids: np.ndarray) -> np.ndarray:
-    """[queries, NAMES] as fractions. Every query ranks the whole gallery, and a match is the same identity."""
-    matches = gallery_ids[np.argsort(-scores, axis=1, kind="stable")] == query_ids[:, None]
+def query_metrics(
+    scores: np.ndarray, query_ids: np.ndarray, gallery_ids: np.ndarray, among: np.ndarray | bool = True
+) -> np.ndarray:
+    """[queries, NAMES] as fractions. A query ranks the images that it looks `among`, and matches its identity."""
+    order = np.argsort(np.where(among, -scores, np.inf), axis=1, kind="stable")
+    matches = np.take_along_axis((gallery_ids == query_ids[:, None]) & among, order, axis=1)
     ranks = np.arange(1, matches.shape[1] + 1)
     count = matches.sum(axis=1)
     precision = (matches.cumsum(axis=1) / ranks * matches).sum(axis=1) / count

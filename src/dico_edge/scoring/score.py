@@ -1,11 +1,11 @@
-"""Embeddings and the three-level score."""
+"""Embeddings, and the cosines of their global vectors, concept slots and blocks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-LEVELS = ("global", "slot", "block")
+LEVELS = ("global", "slot", "block", "part")
 SHORTLIST = 200  # Rescored with all levels. More costs one row read each; fewer can lose the best hit.
 
 
@@ -25,31 +25,34 @@ class Embeddings:
     vectors: np.ndarray  # [count, width], unit length: the global level.
     slots: np.ndarray | None = None  # [count, slots, blocks, block width]
     attention: np.ndarray | None = None  # [count, slots, tokens]
+    parts: np.ndarray | None = None  # [count, parts + 1, width], unit length: the part slots, then the whole body.
+    part_maps: np.ndarray | None = None  # [count, parts, tokens]
+    scan: np.ndarray | None = None  # [count, scan width] int8, where a gallery scans more than `vectors`.
 
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Embeddings":
-        parts: list = [None if part is None else part[rows] for part in self._parts()]
-        return Embeddings(*parts)
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
-    def _parts(self) -> tuple:
-        return self.vectors, self.slots, self.attention
+    def __getitem__(self, rows: slice | np.ndarray) -> "Embeddings":
+        return Embeddings(**{name: array[rows] for name, array in self._arrays().items()})
 
     @staticmethod
     def from_outputs(outputs: dict[str, np.ndarray]) -> "Embeddings":
-        return Embeddings(outputs["global"], outputs.get("slots"), outputs.get("attention"))
+        others = {name: outputs.get(name) for name in ("slots", "attention", "parts", "part_maps")}
+        return Embeddings(outputs["global"], **others)
 
     @staticmethod
     def join(batches: Sequence["Embeddings"]) -> "Embeddings":
-        columns = zip(*(batch._parts() for batch in batches), strict=True)
-        parts: list = [None if column[0] is None else np.concatenate(column) for column in columns]
-        return Embeddings(*parts)
+        names = batches[0]._arrays()
+        return Embeddings(**{name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names})
 
     def pooled(self) -> "Embeddings":
         """One set of vectors for several views of a person."""
         slots = None if self.slots is None else self.slots.mean(axis=0, keepdims=True)
-        return Embeddings(unit(self.vectors.mean(axis=0, keepdims=True)), slots)
+        parts = None if self.parts is None else unit(self.parts.mean(axis=0, keepdims=True))
+        return Embeddings(unit(self.vectors.mean(axis=0, keepdims=True)), slots=slots, parts=parts)
 
 
 def slot_cosine(slots: np.ndarray) -> float:

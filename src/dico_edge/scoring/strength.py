@@ -1,10 +1,12 @@
-"""Match strength: a number from 0 to 1 that means the same from one query to the next.
+"""Match strength for models with no part slots: a number from 0 to 1 that means the same from one query to the next.
 
 A raw cosine does not: some people score high against any description. So a description's evidence is how far it
 stands above the built-in descriptions on that same person, in standard deviations. A picture's is its cosine along
 the directions in which those descriptions differ, since everybody on one camera shares a background and a blur.
 A trained model's cosines may need less of that correction, or none, so validation chooses how much.
 """
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from dico_edge.scoring.score import unit
 STRONG = 0.5
 DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.
 RIVALS = 10  # The midpoint best tells "present" from "absent" among this many other people.
-# Midpoint, slope and correction, fitted to the starter by benchmarks/strength.py. Training fits its own.
+# Midpoint, slope and correction, fitted to plain SigLIP. Training fits its own.
 STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0], "brevity": [0.46]}
 # A brief description cannot stand as far above the others, so it is given `brevity` more evidence: what makes its
 # false alarms as rare as a full one's. The allowance fades between these numbers of words.
@@ -34,18 +36,25 @@ def evidence(
     return (scores - correction * usual.mean(axis=1)) / np.maximum(usual.std(axis=1), 1e-6) ** correction
 
 
-def strengths(
+def global_odds(
     kind: str,
     queries: np.ndarray,
     people: np.ndarray,
     descriptions: np.ndarray,
-    fitted: dict[str, list[float]],
-    words: int = FULL_WORDS,
+    fitted: Mapping[str, Sequence[float]],
+    words: Sequence[int] = (FULL_WORDS,),
 ) -> np.ndarray:
+    """[queries, people]. `words` gives the length of each description."""
     midpoint, slope, correction = fitted[kind]
+    found = evidence(kind, queries, people, descriptions, correction)
     if kind == "text" and "brevity" in fitted:
-        midpoint -= float(np.interp(words, [BRIEF_WORDS, FULL_WORDS], [fitted["brevity"][0], 0]))
-    return 0.5 + 0.5 * np.tanh(slope * (evidence(kind, queries, people, descriptions, correction) - midpoint) / 2)
+        found = found + np.interp(words, [BRIEF_WORDS, FULL_WORDS], [fitted["brevity"][0], 0])[:, None]
+    return slope * (found - midpoint)
+
+
+def share(odds: np.ndarray) -> np.ndarray:
+    """Log-odds as a number from 0 to 1."""
+    return 0.5 + 0.5 * np.tanh(odds / 2)
 
 
 def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = RIVALS) -> tuple[float, float]:

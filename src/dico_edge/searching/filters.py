@@ -8,7 +8,7 @@ import numpy as np
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
-from dico_edge.base.times import iso, parse_bound, parse_hours, zone_named
+from dico_edge.base.times import iso, parse_bound, parse_hours, zone_name, zone_named
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.records import Source
 from dico_edge.gallery.sightings import Scan
@@ -46,6 +46,7 @@ class Filter:
     until: float | None = None
     hours: tuple[int, int] | None = None  # Seconds after midnight.
     zone: str | None = None  # Of `hours`; None is each recording's own.
+    read_in: str | None = None  # The zone that the period was read in, where there is just one.
 
     @staticmethod
     def of(request: SearchRequest, catalogues: Sequence[Catalogue]) -> "Filter":
@@ -55,13 +56,15 @@ class Filter:
         if not (request.since or request.until or request.between):
             return Filter(cameras)
         zones = {source.zone for source in sources if source.recorded is not None}
-        zone = zone_named(request.timezone or (zones.pop() if len(zones) == 1 else None))
+        zone = zone_named(request.timezone or (min(zones) if len(zones) == 1 else None))
         since = parse_bound(request.since, zone, end=False) if request.since else None
         until = parse_bound(request.until, zone, end=True) if request.until else None
         if since is not None and until is not None and since > until:
             raise UsageError(f"The period's start, {request.since}, is later than its end, {request.until}.")
         hours = parse_hours(request.between) if request.between else None
-        return Filter(cameras, since, until, hours, request.timezone)
+        has_one_zone = request.timezone or len(zones) == 1 or since is not None or until is not None
+        read_in = zone_name(datetime.now(zone)) if has_one_zone else None
+        return Filter(cameras, since, until, hours, request.timezone, read_in)
 
     @property
     def is_timed(self) -> bool:

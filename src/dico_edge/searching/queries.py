@@ -1,7 +1,7 @@
-"""Turning words, a picture or a sighting into something to score sightings against."""
+"""Turning words, pictures and sightings into one thing to score sightings against."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,45 +9,101 @@ import numpy as np
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import is_crop, read_picture
 from dico_edge.runtime.model import Model
-from dico_edge.scoring.reading import check_query
-from dico_edge.scoring.score import Embeddings, combine, level_scores
-from dico_edge.scoring.strength import strengths
+from dico_edge.scoring.reading import Reading, check_query, read
+from dico_edge.scoring.score import Embeddings
+from dico_edge.scoring.scorers import Descriptions, Scorer, Scores, refined
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Query:
-    label: str
-    kind: str  # text or picture
+class Words:
+    """A description, read and encoded."""
+
+    typed: str
+    description: Descriptions
+    cut_off: str  # The end of the sentence, which the model did not read.
+    warnings: list[str]
+
+    @property
+    def reading(self) -> Reading:
+        return self.description.readings[0]
+
+
+@dataclass(frozen=True)
+class Look:
+    """Somebody to be like, or unlike."""
+
+    name: str
     embedding: Embeddings
     warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Of some sightings, for one query."""
+class Query:
+    words: Words | None = None
+    like: list[Look] = field(default_factory=list)
+    unlike: list[Look] = field(default_factory=list)
 
-    scores: np.ndarray
-    strengths: np.ndarray
-    levels: np.ndarray  # [levels, sightings]
+    @property
+    def label(self) -> str:
+        clauses = [self.words.typed] if self.words else []
+        for word, looks in (("like", self.like), ("unlike", self.unlike)):
+            if looks:
+                clauses.append(f"{word} {' and '.join(look.name for look in looks)}")
+        return ", ".join(clauses)
+
+    @property
+    def warnings(self) -> list[str]:
+        of_looks = [warning for look in (*self.like, *self.unlike) for warning in look.warnings]
+        return (self.words.warnings if self.words else []) + of_looks
+
+    @property
+    def turns_people_away(self) -> bool:
+        """The scan cannot see that, so it must list more."""
+        phrases = self.words.reading.phrases if self.words else []
+        return bool(self.unlike) or not all(phrase.wanted for phrase in phrases)
+
+    def probe(self, scorer: Scorer) -> np.ndarray:
+        """[1, scan width]"""
+        terms = [scorer.picture_probe(look.embedding) / len(self.like) for look in self.like]
+        if self.words:
+            terms.append(scorer.text_probe(self.words.description))
+        return np.sum(terms, axis=0)[None]
+
+    def scores(self, scorer: Scorer, people: Embeddings) -> Scores:
+        def by_picture(looks: list[Look]) -> Scores | None:
+            return scorer.by_picture(Embeddings.join([look.embedding for look in looks]), people) if looks else None
+
+        by_text = scorer.by_text(self.words.description, people) if self.words else None
+        return refined(by_text, like=by_picture(self.like), unlike=by_picture(self.unlike))
 
 
-def text_query(model: Model, text: str) -> Query:
+def _warned(warnings: list[str]) -> list[str]:
+    for warning in warnings:
+        log.warning("%s", warning)
+    return warnings
+
+
+def read_words(model: Model, text: str) -> Words:
     check_query(text)
-    warnings = []
-    if cut := model.bundle.tokenizer.cut_off(text):
+    reading, warnings = read(text), []
+    if cut := model.bundle.tokenizer.cut_off(reading.sentence):
         warnings.append(f'The description is longer than the model reads. This was cut: "{cut}"')
-        log.warning("%s", warnings[0])
-    return Query(text, "text", model.encode_texts([text]), warnings)
+    unwanted = [phrase.text for phrase in reading.phrases if not phrase.wanted]
+    if unwanted and not model.manifest.part_shape:
+        warnings.append(f"This model has no part slots, so it cannot exclude: {', '.join(unwanted)}.")
+    return Words(text, model.scorer.describe([reading], model.encode_texts), cut, _warned(warnings))
 
 
-def sighting_query(gallery: Gallery, sighting: str) -> Query:
+def look_of_sighting(gallery: Gallery, sighting: str) -> Look:
     stored = gallery.sightings.vectors([gallery.sightings.get(sighting).key])
-    return Query(f"like {sighting}", "picture", stored.embeddings)
+    if not stored.keys:
+        raise gallery.sightings.missing(sighting)
+    return Look(sighting, replace(stored.embeddings, scan=None))
 
 
-def picture_query(model: Model, path: Path) -> Query:
+def look_of_picture(model: Model, path: Path) -> Look:
     """A picture of a scene stands for the largest person in it."""
     from dico_edge.footage.detection import largest_person  # OpenCV would slow a text search's start.
 
@@ -57,12 +113,4 @@ def picture_query(model: Model, path: Path) -> Query:
         if people != 1:
             used = "the largest was used. Crop it to choose another" if people else "the whole of it was used"
             warnings.append(f"The picture shows {people} people, so {used}.")
-            log.warning("%s", warnings[0])
-    return Query(f"like {path}", "picture", model.encode_crops([pixels]), warnings)
-
-
-def score(model: Model, query: Query, stored: Embeddings) -> Scores:
-    levels = level_scores(query.embedding, stored)[:, 0]
-    manifest, words = model.manifest, len(query.label.split())
-    found = strengths(query.kind, query.embedding.vectors, stored.vectors, model.descriptions, manifest.strength, words)
-    return Scores(combine(levels, manifest.score_weights), found[0], levels)
+    return Look(str(path), model.encode_crops([pixels]).pooled(), _warned(warnings))

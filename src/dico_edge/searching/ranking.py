@@ -1,20 +1,26 @@
 """Ranking sightings: filter, shortlist by a scan, then rescore exactly."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import simsimd
 
 from dico_edge.gallery.store import Gallery
-from dico_edge.runtime.model import Model
-from dico_edge.scoring.score import LEVELS, SHORTLIST, to_int8
-from dico_edge.scoring.strength import STRONG
+from dico_edge.scoring.score import SHORTLIST, to_int8
+from dico_edge.scoring.scorers import Scorer, Scores
+from dico_edge.searching.explanations import part_fits
 from dico_edge.searching.filters import Filter
-from dico_edge.searching.queries import Query, score
-from dico_edge.searching.results import Hit, unscored_hit
+from dico_edge.searching.queries import Query
+from dico_edge.searching.results import Hit, scored_hit
 
+WIDER = 5  # Times the shortlist, for a query that turns people away.
 _RESCORE_ROWS = 1024
+_SCAN_ROWS = 32768  # For each task. Fewer are not worth a thread.
+_SCAN_THREADS = min(os.cpu_count() or 1, 8)  # Memory bandwidth runs out before more cores do.
 
 
 @dataclass(frozen=True)
@@ -35,22 +41,33 @@ class _Shortlist:
 class _Candidate:
     gallery: Gallery
     key: int
-    score: float
-    strength: float
-    levels: list[float]
+    scores: Scores
+    column: int  # Its place in `scores`.
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.score[0, self.column])
 
 
-def scan_distances(probe: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    if not len(vectors):
-        return np.zeros(0, np.float32)
-    return np.array(simsimd.cdist(probe, vectors, "cosine", out_dtype="float32"))[0]
+def scan_distances(probe: np.ndarray, vectors: np.ndarray, metric: str) -> np.ndarray:
+    """Lower is better."""
+    distances = np.empty(len(vectors), np.float32)
+    probe = -probe if metric == "dot" else probe
+
+    def scan(start: int) -> None:
+        rows = slice(start, start + _SCAN_ROWS)
+        distances[rows] = np.asarray(simsimd.cdist(probe, vectors[rows], metric, out_dtype="float32"))[0]
+
+    with ThreadPoolExecutor(_SCAN_THREADS) as pool:
+        list(pool.map(scan, range(0, len(vectors), _SCAN_ROWS)))
+    return distances
 
 
-def _shortlist(gallery: Gallery, query: Query, chosen: Filter, size: int) -> _Shortlist:
+def _shortlist(gallery: Gallery, probe: np.ndarray, metric: str, chosen: Filter, size: int) -> _Shortlist:
     while True:
         scan = gallery.scan()
         passed = chosen.apply(scan)
-        distances = scan_distances(to_int8(query.embedding.vectors), scan.snapshot.vectors)
+        distances = scan_distances(probe, scan.snapshot.vectors, metric)
         if passed.rows is not None:
             distances[~passed.rows] = np.inf
         best = np.argpartition(distances, size)[:size] if len(distances) > size else np.arange(len(distances))
@@ -60,41 +77,42 @@ def _shortlist(gallery: Gallery, query: Query, chosen: Filter, size: int) -> _Sh
             return found
 
 
-def _rescored(model: Model, query: Query, gallery: Gallery, keys: list[int]) -> Iterator[_Candidate]:
+def _rescored(scorer: Scorer, query: Query, gallery: Gallery, keys: list[int]) -> Iterator[_Candidate]:
     for start in range(0, len(keys), _RESCORE_ROWS):
         stored = gallery.sightings.vectors(keys[start : start + _RESCORE_ROWS])
         if stored.keys:
-            found = score(model, query, stored.embeddings)
-            for row, key in enumerate(stored.keys):
-                levels = found.levels[:, row].tolist()
-                yield _Candidate(gallery, key, float(found.scores[row]), float(found.strengths[row]), levels)
+            scores = query.scores(scorer, stored.embeddings)
+            yield from (_Candidate(gallery, key, scores, column) for column, key in enumerate(stored.keys))
 
 
-def _hits(galleries: Sequence[Gallery], candidates: list[_Candidate]) -> list[Hit]:
+def _hits(galleries: Sequence[Gallery], query: Query, candidates: list[_Candidate]) -> list[Hit]:
     sightings = {
         gallery: gallery.sightings.with_keys([each.key for each in candidates if each.gallery is gallery])
         for gallery in galleries
     }
-    hits: dict[str, Hit] = {}
+    by_id: dict[str, Hit] = {}
     for candidate in candidates:
         if sighting := sightings[candidate.gallery].get(candidate.key):
-            hit = unscored_hit(sighting, candidate.gallery.path)
-            hit.score = round(candidate.score, 5)
-            hit.strength = round(candidate.strength, 3)
-            hit.strong = candidate.strength >= STRONG
-            hit.levels = {name: round(value, 5) for name, value in zip(LEVELS, candidate.levels, strict=False)}
-            hits.setdefault(hit.id, hit)  # Two galleries may hold the same file.
-    return sorted(hits.values(), key=lambda hit: (-hit.score, hit.id))
+            hit = scored_hit(sighting, candidate.gallery.path, candidate.scores, candidate.column)
+            hit.parts = part_fits(query, candidate.scores, candidate.column)
+            by_id.setdefault(hit.id, hit)  # Two galleries may hold the same file.
+    hits = sorted(by_id.values(), key=lambda hit: (-hit.score, hit.id))
+    # A model with no part slots judges strength apart from the score, and must still not contradict the order.
+    for above, hit in pairwise(hits):
+        if hit.strength > above.strength:
+            hit.strength, hit.strong = above.strength, above.strong
+    return hits
 
 
-def rank(model: Model, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
+def rank(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
     """Several galleries rank as one that holds them all."""
-    size = max(SHORTLIST, 2 * top)
-    shortlists = [_shortlist(gallery, query, chosen, size) for gallery in galleries]
+    size = max(SHORTLIST * (WIDER if query.turns_people_away else 1), 2 * top)
+    probe = to_int8(query.probe(scorer))
+    shortlists = [_shortlist(gallery, probe, scorer.scan_metric, chosen, size) for gallery in galleries]
     limit = np.sort(np.concatenate([each.distances for each in shortlists]))[:size].max(initial=-np.inf)
     candidates: list[_Candidate] = []
     for each in shortlists:
-        candidates += _rescored(model, query, each.gallery, each.keys[each.distances <= limit].tolist())
+        candidates += _rescored(scorer, query, each.gallery, each.keys[each.distances <= limit].tolist())
     candidates.sort(key=lambda candidate: -candidate.score)
-    hits = _hits(galleries, candidates[: top * len(galleries)])[:top]
+    hits = _hits(galleries, query, candidates[: top * len(galleries)])[:top]
     return Ranking(hits, sum(each.undated for each in shortlists))

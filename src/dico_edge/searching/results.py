@@ -9,6 +9,8 @@ from typing_extensions import TypedDict
 from dico_edge.base.times import iso
 from dico_edge.gallery.records import Sighting
 from dico_edge.runtime.model import GraphUse
+from dico_edge.scoring.scorers import Scores
+from dico_edge.scoring.strength import share
 
 
 class WordWeight(TypedDict):
@@ -16,9 +18,45 @@ class WordWeight(TypedDict):
     weight: float
 
 
+class ReadPhrase(TypedDict):
+    text: str
+    part: str  # head, top, bottom, feet, bag, clothes, person or other
+    wanted: bool
+
+
+class PartFit(ReadPhrase):
+    fit: float  # From 0 to 1. For something unwanted it is high when the thing is absent.
+
+
+def as_asked(text: str, wanted: bool) -> str:
+    return text if wanted else f"no {text}"
+
+
+class Period(TypedDict):
+    since: str | None
+    until: str | None
+    between: str | None
+    zone: str | None  # None with no period, or when hours are read in each recording's own zone.
+
+
+class Understood(TypedDict):
+    """How a request was read."""
+
+    sentence: str | None  # What was encoded: the description with typos mended and exclusions taken out.
+    phrases: list[ReadPhrase]
+    mended: dict[str, str]
+    other_words: list[str]  # In no phrase: they count through the sentence alone.
+    ignored: list[str]
+    like: list[str]
+    unlike: list[str]
+    period: Period
+    summary: list[str]
+
+
 class SlotMatch(TypedDict):
     """One slot's part in a hit's score."""
 
+    name: str  # A part, or a concept slot's number.
     score: float
     words: list[WordWeight]  # Those that it read most.
     map: list[list[float]]  # Where it looked in the crop, from 0 to 1.
@@ -77,7 +115,7 @@ class Hit:
     Attributes:
         id: The sighting's id, which stays the same when its file is indexed again at the same settings.
         score: Orders the hits of one search.
-        strength: From 0 to 1, comparable between searches.
+        strength: From 0 to 1, comparable between searches. It never rises down the hits of one.
         strong: Whether `strength` is 0.5 or more.
         source: The file's path, or the stream's address with no credentials.
         kind: "video", "still" or "stream".
@@ -91,6 +129,7 @@ class Hit:
         gallery: The folder of the gallery that holds it.
         levels: The score's terms, by name.
         slots: With `explain`, each slot's score, words and map.
+        parts: How well each phrase of the description fits. It is empty for a model with no part slots.
     """
 
     id: str
@@ -109,6 +148,7 @@ class Hit:
     gallery: str
     levels: dict[str, float] = field(default_factory=dict)
     slots: list[SlotMatch] | None = None
+    parts: list[PartFit] = field(default_factory=list)
 
 
 def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
@@ -129,6 +169,18 @@ def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
         view=sighting.view,
         gallery=str(gallery),
     )
+
+
+def scored_hit(sighting: Sighting, gallery: Path, scores: Scores, column: int) -> Hit:
+    """`column` is the sighting's place in the scores of one query."""
+    hit = unscored_hit(sighting, gallery)
+    hit.score = round(float(scores.score[0, column]), 5)
+    hit.strong = bool(scores.odds[0, column] >= 0)
+    hit.strength = round(float(share(scores.odds[0, column])), 3)
+    if not hit.strong:
+        hit.strength = min(hit.strength, 0.499)  # Rounding must not carry it over the line.
+    hit.levels = {name: round(float(level[0, column]), 5) for name, level in scores.levels.items()}
+    return hit
 
 
 class SightingFacts(TypedDict):
@@ -172,6 +224,7 @@ class SearchResult:
         coverage: The time searched on each camera, the gaps, and the files that were not read.
         warnings: Doubts about the query, such as words that were cut off.
         runtime: The back end and precision of each graph that ran.
+        understood: How the request was read: its phrases, the words that were mended or ignored, and the period.
     """
 
     query: str
@@ -180,6 +233,7 @@ class SearchResult:
     coverage: Coverage
     warnings: list[str]
     runtime: dict[str, GraphUse]
+    understood: Understood | None = None
 
     def as_json(self) -> dict[str, Any]:
         """The result as plain lists and dictionaries, as `search --json` prints it."""

@@ -10,10 +10,11 @@ from dico_edge.runtime.model import Model
 from dico_edge.searching.coverage import coverage, with_undated
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter
-from dico_edge.searching.queries import Query, picture_query, sighting_query, text_query
+from dico_edge.searching.queries import Look, Query, look_of_picture, look_of_sighting, read_words
 from dico_edge.searching.ranking import rank
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
+from dico_edge.searching.understanding import understood
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Searcher:
         """`user` is for the audit log, which otherwise names this machine's."""
         chosen = Filter.of(request, self.catalogues())
         query = self.query(request)
-        ranking = rank(self.model, self.galleries, query, chosen, request.top)
+        ranking = rank(self.model.scorer, self.galleries, query, chosen, request.top)
         for gallery in self.galleries:
             gallery.audit.record_reading(
                 "search", user, query=query.label, hits=len(ranking.hits), **chosen.for_audit()
@@ -50,14 +51,20 @@ class Searcher:
             coverage=with_undated(self.coverage(chosen), ranking.undated),
             warnings=query.warnings,
             runtime=self.model.used(),
+            understood=understood(query, chosen, can_exclude=bool(self.model.manifest.part_shape)),
         )
 
     def query(self, request: SearchRequest) -> Query:
-        if isinstance(request.like, Path):
-            return picture_query(self.model, request.like)
-        if request.like is not None:
-            return sighting_query(self.gallery_of(request.like), request.like)
-        return text_query(self.model, str(request.text))
+        return Query(
+            words=None if request.text is None else read_words(self.model, request.text),
+            like=[self._look(each) for each in dict.fromkeys(request.like)],
+            unlike=[self._look(each) for each in dict.fromkeys(request.unlike)],
+        )
+
+    def _look(self, given: str | Path) -> Look:
+        if isinstance(given, Path):
+            return look_of_picture(self.model, given)
+        return look_of_sighting(self.gallery_of(given), given)
 
     def explain(self, query: Query, hits: list[Hit]) -> None:
         explain(self.model, query, hits, [self.gallery_of(hit.id) for hit in hits])

@@ -70,7 +70,8 @@ Visiting = Annotated[Visit, Depends(_visit)]
 def search(
     visit: Visiting,
     q: Annotated[str | None, Query(description="A description of the person.")] = None,
-    like: Annotated[str | None, Query(description="A sighting's id, in place of q.")] = None,
+    like: Annotated[list[str] | None, Query(description="A sighting's id, with q or without; may be repeated.")] = None,
+    unlike: Annotated[list[str] | None, Query(description="The id of somebody ruled out; may be repeated.")] = None,
     top: Annotated[int, Query(ge=1, le=MOST_HITS)] = SearchRequest.top,
     camera: Annotated[list[str] | None, Query(description="May be repeated.")] = None,
     since: Annotated[str | None, Query(description="Such as 2026-12-25 14:00, or 3h ago.")] = None,
@@ -82,7 +83,8 @@ def search(
     """Rank sightings. The answer is that of `dico-edge search --json`."""
     request = SearchRequest(
         text=q,
-        like=like,
+        like=like or (),
+        unlike=unlike or (),
         top=top,
         camera=camera or (),
         since=since,
@@ -103,7 +105,7 @@ def status(visit: Visiting) -> Response:
         sightings=searcher.count(),
         coverage=searcher.coverage(),
         indexing=indexing_progress(searcher.catalogues()),
-        model=ModelSummary(name=manifest.name, slots=manifest.slot_shape is not None),
+        model=ModelSummary(name=manifest.name, slots=manifest.grid is not None),
         runtime=searcher.model.used(),
     )
     return AsciiJson(found)
@@ -120,6 +122,7 @@ def details(visit: Visiting, sighting: str, q: str | None = None) -> Response:
         **facts_of(hit),
         gallery=hit.gallery,
         slots=hit.slots,
+        parts=hit.parts,
         captions=searcher.gallery_of(sighting).captions.of(sighting),
         clip=_play_window(hit) if hit.kind == "video" else None,
     )

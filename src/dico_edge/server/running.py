@@ -40,7 +40,7 @@ def _keep_retention(searcher: Searcher, stop: threading.Event) -> None:
 
 def run(searcher: Searcher, listener: socket.socket, token: str | None) -> None:
     searcher.query(SearchRequest(text="a person"))
-    if searcher.model.manifest.slot_shape:
+    if searcher.model.manifest.grid:
         searcher.model.load("image")  # Explanations need it.
     host, port = listener.getsockname()[:2]
     log.info("Open http://%s:%d", f"[{host}]" if ":" in host else host, port)

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from dico_edge.reports.summary import IndexingProgress
 from dico_edge.runtime.model import GraphUse
-from dico_edge.searching.results import Coverage, SightingFacts, SlotMatch
+from dico_edge.searching.results import Coverage, PartFit, SightingFacts, SlotMatch
 
 MOST_IN_A_CASE = 200
 
@@ -42,6 +42,7 @@ class Status(TypedDict):
 class SightingDetails(SightingFacts):
     gallery: str
     slots: list[SlotMatch] | None
+    parts: list[PartFit]
     captions: list[str]
     clip: tuple[float, float] | None  # The seconds of the source that clip.mp4 starts and ends at.
 

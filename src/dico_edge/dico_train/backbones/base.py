@@ -15,6 +15,7 @@ from dico_edge.dico_train.settings import Settings
 class Features(NamedTuple):
     pooled: Tensor  # [batch, width]
     tokens: Tensor | None  # [batch, tokens, width], projected into the same joint space.
+    patches: Tensor | None = None  # [batch, tokens, width], before pooling, for part slots.
 
 
 class Normalise(nn.Module):
@@ -34,6 +35,16 @@ class Backbone(nn.Module, ABC):
     spec: dict[str, Any]  # JSON from which `empty_backbone` rebuilds the architecture.
     width: int  # Of the joint space.
     grid: tuple[int, int]  # Rows and columns of the image tokens.
+
+    pools_patches = False  # Whether it has the two methods that part slots need.
+
+    def patch_values(self, patches: Tensor) -> Tensor:
+        """Each patch, roughly in the joint space."""
+        raise NotImplementedError
+
+    def pool(self, patches: Tensor, prior: Tensor, focus: float) -> Tensor:
+        """[batch, slots, width], each slot leaning to the patches with a high `prior` [batch, slots, tokens]."""
+        raise NotImplementedError
 
     @abstractmethod
     def image(self, pixels: Tensor, want_tokens: bool) -> Features: ...

@@ -15,6 +15,8 @@ from dico_edge.runtime.tokenizer import Tokenizer
 
 
 class Siglip(Backbone):
+    pools_patches = True
+
     def __init__(self, model: Any, settings: Settings) -> None:
         super().__init__()
         config = model.config.vision_config
@@ -41,21 +43,41 @@ class Siglip(Backbone):
             canvas = nn.functional.pad(canvas, (self.margin, self.margin))  # Zero is mid-grey.
         patches = embeddings.patch_embedding(canvas).flatten(2).transpose(1, 2) + embeddings.position_embedding.weight
         hidden = self.vision.post_layernorm(self.vision.encoder(inputs_embeds=patches).last_hidden_state)
-        return Features(self.vision.head(hidden), self._project(hidden) if want_tokens else None)
+        patches = self._crop_patches(hidden)
+        # A token is what the pooling head would give if it attended to that patch alone.
+        tokens = self._finish(self.patch_values(patches)) if want_tokens else None
+        return Features(self.vision.head(hidden), tokens, patches)
 
-    def _project(self, hidden: Tensor) -> Tensor:
-        """What the pooling head would give if it attended to one patch alone."""
-        (rows, columns), head, width = self.grid, self.vision.head, self.width
-        if side := self.side_columns:
-            hidden = hidden.reshape(-1, rows, columns + 2 * side, width)[:, :, side:-side].reshape(
-                -1, rows * columns, width
-            )
-        attention = head.attention
-        values = nn.functional.linear(
-            hidden, attention.in_proj_weight[2 * width :], attention.in_proj_bias[2 * width :]
-        )
-        values = attention.out_proj(values)
-        return values + head.mlp(head.layernorm(values))
+    def _crop_patches(self, hidden: Tensor) -> Tensor:
+        """Those that are not the grey margin."""
+        if not (side := self.side_columns):
+            return hidden
+        rows, columns = self.grid
+        square = hidden.reshape(-1, rows, columns + 2 * side, self.width)
+        return square[:, :, side:-side].reshape(-1, rows * columns, self.width)
+
+    def _finish(self, pooled: Tensor) -> Tensor:
+        head = self.vision.head
+        return pooled + head.mlp(head.layernorm(pooled))
+
+    def patch_values(self, patches: Tensor) -> Tensor:
+        attention, start = self.vision.head.attention, 2 * self.width
+        values = nn.functional.linear(patches, attention.in_proj_weight[start:], attention.in_proj_bias[start:])
+        return attention.out_proj(values)
+
+    def pool(self, patches: Tensor, prior: Tensor, focus: float) -> Tensor:
+        # B batch, N patches, D width, K slots, H heads, C head width. No patch is projected by itself.
+        head, width = self.vision.head, self.width
+        attention, heads, slots = head.attention, head.attention.num_heads, int(prior.shape[1])
+        weight, bias = attention.in_proj_weight, attention.in_proj_bias
+        query = nn.functional.linear(head.probe[0], weight[:width], bias[:width]).reshape(heads, 1, -1)
+        keys, values = (part.reshape(heads, -1, width) for part in (weight[width : 2 * width], weight[2 * width :]))
+        probes = (query @ keys)[:, 0] * (focus * (width // heads) ** -0.5)  # [H, D]
+        logits = (patches @ probes.T).transpose(1, 2)[:, None] + prior[:, :, None]  # [B, K, H, N]
+        mixed = logits.softmax(dim=-1).flatten(1, 2) @ patches  # [B, K * H, D]
+        by_head = mixed.reshape(-1, heads, width).transpose(0, 1) @ values.transpose(1, 2)  # [H, B * K, C]
+        joined = by_head.transpose(0, 1).reshape(-1, slots, width) + bias[2 * width :]
+        return self._finish(attention.out_proj(joined))
 
     def text(self, ids: Tensor, lengths: Tensor, want_tokens: bool) -> Features:
         # SigLIP was trained with no attention mask and pools at the last position, so padding is part of its input.

@@ -12,7 +12,7 @@ let asked = null; // { q } or { like }, and how many hits.
 const open = (hit) => openViewer(hit, asked.q ?? "", (seen) => search({ like: seen.id, top: 4 * PAGE }));
 
 function card(hit) {
-  const strength = make("span", { className: hit.strong ? "strength strong" : "strength" }, `${hit.strong ? "Strong" : "Weak"} ${hit.strength.toFixed(2)}`);
+  const strength = make("span", { className: hit.strong ? "strength strong" : "strength" }, `${hit.strong ? "Strong" : "Weak"} ${(Math.floor(100 * hit.strength + 1e-6) / 100).toFixed(2)}`);
   const button = make(
     "button",
     { className: "hit", onclick: () => open(hit) },
@@ -44,7 +44,7 @@ async function search(wanted) {
     const result = await get(`search?${new URLSearchParams([...Object.entries(wanted), ...filters])}`);
     if (asked !== mine) return;
     const [text, kind] = verdict(result);
-    tell($("#message"), [text, ...result.warnings].join(" "), result.warnings.length ? "warn" : kind);
+    tell($("#message"), [text, ...result.warnings, ...(wanted.q ? result.understood.summary : [])].join(" "), result.warnings.length ? "warn" : kind);
     showCoverage(result.coverage);
     hits = result.hits;
   } catch (error) {

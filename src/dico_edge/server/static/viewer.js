@@ -24,16 +24,16 @@ function follow(mine) {
   requestAnimationFrame(() => follow(mine));
 }
 
-function slotFigure(crop, slot, number) {
+function slotFigure(crop, slot) {
   const [rows, columns] = [slot.map.length, slot.map[0].length];
   const shade = make("canvas", { width: columns, height: rows });
   const dark = new ImageData(columns, rows);
   slot.map.flat().forEach((weight, place) => (dark.data[4 * place + 3] = 217 * (1 - weight)));
   shade.getContext("2d").putImageData(dark, 0, 0);
-  const canvas = make("canvas", { width: 96, height: 224, role: "img", ariaLabel: `Where slot ${number + 1} looked` });
+  const canvas = make("canvas", { width: 96, height: 224, role: "img", ariaLabel: `Where slot ${slot.name} looked` });
   for (const layer of [crop, shade]) canvas.getContext("2d").drawImage(layer, 0, 0, 96, 224);
   const words = slot.words.map((entry) => entry.word).join(", ");
-  return make("figure", {}, canvas, make("figcaption", {}, make("b", {}, slot.score.toFixed(2)), make("br"), words));
+  return make("figure", {}, canvas, make("figcaption", {}, `${slot.name} `, make("b", {}, slot.score.toFixed(2)), make("br"), words));
 }
 
 async function showWhy(mine, slots) {
@@ -41,7 +41,7 @@ async function showWhy(mine, slots) {
   await crop.decode();
   if (shown !== mine) return;
   const levels = Object.entries(mine.hit.levels).map(([name, score]) => `${name} ${score.toFixed(2)}`).join(", ");
-  const figures = slots.map((slot, number) => slotFigure(crop, slot, number));
+  const figures = slots.map((slot) => slotFigure(crop, slot));
   $("#why").replaceChildren(make("p", {}, make("b", {}, "Why it matched: "), levels), make("div", { className: "slots" }, ...figures));
   $("#why").hidden = false;
 }
@@ -87,7 +87,7 @@ export async function openViewer(hit, text, findElsewhere) {
     const details = await get(`sightings/${hit.id}?${new URLSearchParams({ q: text })}`);
     if (shown !== mine) return;
     showCaptions(details.captions);
-    if (details.slots) await showWhy(mine, details.slots);
+    if (details.slots?.length) await showWhy(mine, details.slots);
     if (!details.clip) return;
     const clip = await (await request(`sightings/${hit.id}/clip.mp4`)).blob();
     if (shown !== mine) return;

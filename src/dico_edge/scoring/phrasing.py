@@ -1,0 +1,87 @@
+"""Which vectors each text slot reads: the bank's own for a plain phrase, or an encoding of the phrase itself."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from dico_edge.scoring.bank import PARTS, Entry, prompt
+from dico_edge.scoring.reading import CLOTHES, Phrase, Reading
+from dico_edge.scoring.vocabulary import vocabulary
+
+MOST_ENCODED = 2  # Phrases of one description. Each costs as much as the sentence, and encoding all gains 0.25 mAP.
+_SHADES = {"dark": ("black", "dark gray", "dark blue"), "light": ("white", "light gray", "beige")}
+_MEANS_NOTHING = {"colour", "color", "coloured", "colored"}
+
+
+@dataclass(frozen=True)
+class SlotRecipe:
+    """For some descriptions. Their slots are `weights @` the bank's vectors followed by those of `prompts`."""
+
+    prompts: list[str]
+    weights: np.ndarray  # [descriptions, parts, bank + prompts]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.weights.sum(axis=2)
+
+
+def slot_of(phrase: Phrase) -> int | None:
+    part = "top" if phrase.part == CLOTHES else phrase.part
+    return PARTS.index(part) if part in PARTS else None
+
+
+def _asked(reading: Reading) -> list[Phrase]:
+    return [phrase for phrase in reading.phrases if phrase.wanted and slot_of(phrase) is not None]
+
+
+class Phrasing:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries = entries
+        self._coloured_kinds = {entry.kind for entry in entries if entry.colour}
+        self._rows = lru_cache(maxsize=4096)(self._find_rows)
+
+    def _find_rows(self, kind: str, colours: tuple[str, ...]) -> list[int]:
+        """The bank's nearest to a phrase: its colours of its kind, or else the kind alone."""
+        kinds = [kind] if kind in self._coloured_kinds else vocabulary().covers.get(kind, [])
+        shades = {shade for colour in colours for shade in _SHADES.get(colour, [colour])}
+        numbered = list(enumerate(self._entries))
+        coloured = [row for row, entry in numbered if entry.kind in kinds and entry.colour in shades]
+        return coloured or [row for row, entry in numbered if entry.kind == kind and not entry.colour]
+
+    def _bank_rows(self, phrase: Phrase) -> list[int]:
+        return self._rows(phrase.kind or "shirt", phrase.colours)
+
+    def _beyond_bank(self, phrase: Phrase) -> float:
+        """How much a phrase says that the bank's nearest does not."""
+        rows = self._bank_rows(phrase)
+        if not rows:
+            return np.inf
+        *before, _ = phrase.text.replace("-", " ").split()
+        qualities = set(before) & vocabulary().qualities - _MEANS_NOTHING
+        loses_colour = bool(phrase.colours) and not self._entries[rows[0]].colour
+        return len(qualities) + 0.7 * loses_colour + 0.5 * (len(phrase.colours) > 1)
+
+    def _encoded(self, phrases: list[Phrase]) -> list[Phrase]:
+        rich = [phrase for phrase in phrases if self._beyond_bank(phrase)]
+        rich.sort(key=lambda phrase: (phrase.part == "head", -self._beyond_bank(phrase)))  # The head counts least.
+        return rich[:MOST_ENCODED]
+
+    def prompts(self, readings: Sequence[Reading]) -> list[str]:
+        """What must be encoded, beside the sentences."""
+        return list(dict.fromkeys(prompt(each.text) for reading in readings for each in self._encoded(_asked(reading))))
+
+    def recipe(self, readings: Sequence[Reading]) -> SlotRecipe:
+        prompts = self.prompts(readings)
+        weights = np.zeros((len(readings), len(PARTS), len(self._entries) + len(prompts)), np.float32)
+        for number, phrases in enumerate(map(_asked, readings)):
+            sharing, encoded = Counter(map(slot_of, phrases)), self._encoded(phrases)
+            for phrase in phrases:
+                slot, rows = slot_of(phrase), self._bank_rows(phrase)
+                if phrase in encoded:
+                    rows = [len(self._entries) + prompts.index(prompt(phrase.text))]
+                if rows:
+                    weights[number, slot, rows] += 1 / len(rows) / sharing[slot] ** 0.5
+        return SlotRecipe(prompts, weights)

@@ -1,0 +1,251 @@
+"""The one score of search, alerts, evaluation and validation, for models with part slots and without."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from dico_edge.scoring import parts
+from dico_edge.scoring.fit import PLAINLY_NOT_ODDS, Fits
+from dico_edge.scoring.phrasing import Phrasing
+from dico_edge.scoring.reading import Reading
+from dico_edge.scoring.score import LEVELS, Embeddings, combine, level_scores, to_int8
+from dico_edge.scoring.space import LIKENESS_WEIGHTS, PartSpace
+from dico_edge.scoring.strength import global_odds
+
+Encode = Callable[[Sequence[str]], Embeddings]
+EXCLUSION_WEIGHT = 4.0  # Nats for each nat of doubt. Lower lets the rest of a description outweigh an exclusion.
+_CLEARLY_ABSENT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
+_CAP_SLOPE = 30.0  # How quickly a fit just above PLAINLY_NOT stops holding a score down. At 8 it costs 1 mAP.
+_MISFIT_COST = 0.3  # Nats for each one by which a fit falls short of that.
+_BARE_SENTENCE = 0.1  # What is left of "a man with no hat" says little, and must not drown the exclusion.
+UNLIKE_WEIGHT = 1.0  # Higher also pushes away the right person, when they dress like somebody who was ruled out.
+_REMEMBERED_PHRASES = 8192
+
+
+@dataclass(frozen=True)
+class Descriptions:
+    readings: list[Reading]
+    embedding: Embeddings  # Of the sentences. Its `parts` are the text slots, [descriptions, parts, width].
+    counts: np.ndarray | None = None  # [descriptions, parts]: the sum of the weights of each slot's phrases.
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    def __getitem__(self, rows: slice) -> "Descriptions":
+        counts = None if self.counts is None else self.counts[rows]
+        return Descriptions(self.readings[rows], self.embedding[rows], counts)
+
+    @staticmethod
+    def join(batches: Sequence["Descriptions"]) -> "Descriptions":
+        counts = [batch.counts for batch in batches if batch.counts is not None]
+        return Descriptions(
+            [reading for batch in batches for reading in batch.readings],
+            Embeddings.join([batch.embedding for batch in batches]),
+            np.concatenate(counts) if counts else None,
+        )
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each array is [queries, people]."""
+
+    score: np.ndarray
+    odds: np.ndarray  # A hit is strong from 0.
+    levels: dict[str, np.ndarray]
+    fits: list[np.ndarray] = field(default_factory=list)  # For each description, log-odds [phrases, people].
+
+
+def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
+    """One query's scores, from those of its words and pictures. A single one of them keeps its own."""
+    first = text or like
+    assert first is not None
+    if unlike is None and sum(len(each.odds) for each in (text, like) if each) == 1:
+        return first
+    odds = np.sum([each.odds.mean(axis=0, keepdims=True) for each in (text, like) if each], axis=0)
+    if unlike:
+        odds = odds - UNLIKE_WEIGHT * np.logaddexp(0, unlike.odds.max(axis=0))
+    fits = text.fits if text else []
+    if fits:
+        odds = _capped(odds, fits[0])
+    return Scores(odds, odds, {name: level.mean(axis=0, keepdims=True) for name, level in first.levels.items()}, fits)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer(ABC):
+    weights: Sequence[float]  # Of LEVELS, or of the first of them.
+    strength: Mapping[str, Sequence[float]]
+    scan_metric: ClassVar[str]
+
+    @abstractmethod
+    def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions: ...
+
+    @abstractmethod
+    def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]: ...
+
+    @abstractmethod
+    def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The levels by their weights, before any judgement of parts."""
+
+    @abstractmethod
+    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores: ...
+
+    @abstractmethod
+    def by_picture(self, pictures: Embeddings, people: Embeddings) -> Scores: ...
+
+    @abstractmethod
+    def for_gallery(self, people: Embeddings) -> Embeddings:
+        """With whatever else a gallery stores of them."""
+
+    @abstractmethod
+    def scan_rows(self, people: Embeddings) -> np.ndarray: ...
+
+    @abstractmethod
+    def text_probe(self, text: Descriptions) -> np.ndarray:
+        """What the scan compares with its rows, for one description. Probes of one search may be added."""
+
+    @abstractmethod
+    def picture_probe(self, picture: Embeddings) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalScorer(Scorer):
+    """For a model with no part slots: the score is a weighted mean of cosines, and strength is judged apart."""
+
+    descriptions: np.ndarray
+    scan_metric = "cosine"
+
+    def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions:
+        return Descriptions(list(readings), encode([reading.sentence for reading in readings]))
+
+    def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]:
+        return dict(zip(LEVELS, level_scores(texts.embedding, people), strict=False))
+
+    def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
+        return combine(np.stack(list(levels.values())), self.weights)
+
+    def _scores(self, kind: str, queries: Embeddings, people: Embeddings, words: list[int]) -> Scores:
+        levels = level_scores(queries, people)
+        odds = global_odds(kind, queries.vectors, people.vectors, self.descriptions, self.strength, words)
+        return Scores(combine(levels, self.weights), odds, dict(zip(LEVELS, levels, strict=False)))
+
+    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
+        return self._scores("text", texts.embedding, people, [len(each.sentence.split()) for each in texts.readings])
+
+    def by_picture(self, pictures: Embeddings, people: Embeddings) -> Scores:
+        return self._scores("picture", pictures, people, [])
+
+    def for_gallery(self, people: Embeddings) -> Embeddings:
+        return people
+
+    def scan_rows(self, people: Embeddings) -> np.ndarray:
+        return to_int8(people.vectors)
+
+    def text_probe(self, text: Descriptions) -> np.ndarray:
+        return text.embedding.vectors[0]
+
+    def picture_probe(self, picture: Embeddings) -> np.ndarray:
+        return picture.vectors[0]
+
+
+def _log_fit(odds: np.ndarray) -> np.ndarray:
+    return -np.logaddexp(0, -odds)
+
+
+def judged(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> np.ndarray:
+    """One description's odds for some people, after its exclusions and any part that plainly does not fit."""
+    unwanted = [not phrase.wanted for phrase in reading.phrases]
+    if any(unwanted):
+        counted = fits[unwanted]
+        if reading.is_bare:
+            odds, counted = _BARE_SENTENCE * odds, fits
+        odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT).sum(axis=0)
+    return _capped(odds, fits)
+
+
+def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    room = fits.min(axis=0, initial=np.inf) - PLAINLY_NOT_ODDS
+    cap = _CAP_SLOPE * np.maximum(room, 0) - 0.2 / (1 + np.maximum(odds, 0))  # Those held down keep their order.
+    return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class PartScorer(Scorer):
+    """The score is the log-odds of being strong, so strength cannot contradict the order, and needs no gallery."""
+
+    space: PartSpace
+    scan_metric = "dot"
+    _phrasing: Phrasing = field(init=False)
+    _known: dict[str, np.ndarray] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_phrasing", Phrasing(self.space.entries))
+
+    def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions:
+        """Sentences and new phrases are encoded in one batch."""
+        recipe = self._phrasing.recipe(readings)
+        known = {text: vector for text in recipe.prompts if (vector := self._known.get(text)) is not None}
+        new = [text for text in recipe.prompts if text not in known]
+        encoded = encode([*(reading.sentence for reading in readings), *new])
+        known.update(zip(new, encoded.vectors[len(readings) :], strict=True))
+        if len(self._known) > _REMEMBERED_PHRASES:
+            self._known.clear()
+        self._known.update(known)
+        table = np.vstack([self.space.vectors, *(known[text] for text in recipe.prompts)])
+        slots = recipe.weights.reshape(-1, len(table)) @ table
+        embedding = replace(encoded[: len(readings)], parts=slots.reshape(len(readings), -1, table.shape[1]))
+        return Descriptions(list(readings), embedding, recipe.counts)
+
+    def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]:
+        sides, said = self.space.sides(people), texts.embedding
+        levels = dict(zip(LEVELS, level_scores(said, people), strict=False))
+        levels["global"] = parts.whole_level(said.vectors, sides)
+        levels["part"] = parts.part_level(said.parts, texts.counts, sides)
+        return levels
+
+    def _weight(self, level: str) -> float:
+        return dict(zip(LEVELS, self.weights, strict=True))[level]
+
+    def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.sum([parts.NATS * self._weight(name) * level for name, level in levels.items()], axis=0)
+
+    def thresholds(self, texts: Descriptions) -> np.ndarray:
+        """[descriptions]: the evidence that few strangers reach. Each phrase loses to its rivals, and so lowers it."""
+        assert texts.counts is not None
+        start, *for_each_part = self.strength["parts"]
+        return np.where(texts.counts.any(axis=1), start + texts.counts @ for_each_part, self.strength["sentence"][0])
+
+    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
+        levels, judge = self.levels(texts, people), Fits(self.space, people)
+        odds = self.mixed(levels) - self.thresholds(texts)[:, None]
+        fits = [judge.of(reading) for reading in texts.readings]
+        odds = np.stack([judged(*each) for each in zip(odds, texts.readings, fits, strict=True)])
+        return Scores(odds, odds, levels, fits)
+
+    def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
+        """[pictures, people]: a weighted mean of the parts' cosines."""
+        asked = self.space.looks(pictures) * LIKENESS_WEIGHTS[:, None]
+        return asked.reshape(len(pictures), -1) @ self.space.looks(people).reshape(len(people), -1).T
+
+    def by_picture(self, pictures: Embeddings, people: Embeddings) -> Scores:
+        likeness = self.likeness(pictures, people)
+        midpoint, slope = self.strength["likeness"]
+        odds = slope * (likeness - midpoint)
+        return Scores(odds, odds, {"global": pictures.vectors @ people.vectors.T, "part": likeness})
+
+    def for_gallery(self, people: Embeddings) -> Embeddings:
+        return replace(people, scan=self.scan_rows(people))
+
+    def scan_rows(self, people: Embeddings) -> np.ndarray:
+        return self.space.scan_rows(people)
+
+    def text_probe(self, text: Descriptions) -> np.ndarray:
+        said, weight = text.embedding, self._weight("part")
+        assert said.parts is not None and text.counts is not None
+        return parts.NATS * self.space.text_probe(said.vectors[0], weight * said.parts[0], weight * text.counts[0])
+
+    def picture_probe(self, picture: Embeddings) -> np.ndarray:
+        _, slope = self.strength["likeness"]
+        return slope * self.space.picture_probe(picture)

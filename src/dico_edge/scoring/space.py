@@ -1,0 +1,119 @@
+"""One model's bank as vectors, and what is derived from it: the directions that words can tell apart, and scan rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dico_edge.scoring import parts
+from dico_edge.scoring.bank import PARTS, WHOLE, Entry
+from dico_edge.scoring.score import Embeddings, unit
+
+DIRECTIONS = 40  # For each part, and twice that for the whole. 64 gain 0.7 mAP by picture, and slow the scan.
+LIKENESS_WEIGHTS = np.array([0.5, 1, 1, 0.6, 0.6, 0.75, 0.75], np.float32) / 5.2  # The parts, then the whole's halves.
+_TERM_SCALE = 2.0  # Stored terms are small, and their weights large, so this evens out the rounding.
+_ENTRY_FIELDS = ("text", "part", "kind", "colour")
+
+
+def scan_width(width: int) -> int:
+    return width + 1 + len(PARTS) * (DIRECTIONS + 1) + len(LIKENESS_WEIGHTS) * DIRECTIONS
+
+
+def _main_directions(vectors: np.ndarray, count: int) -> np.ndarray:
+    """[width, count]. Two exports of one model must agree on them, which the signs and order of an SVD would not."""
+    _, sizes, directions = np.linalg.svd(vectors.astype(float), full_matrices=False)
+    spanned = directions[sizes > 1e-2 * sizes[0]][:count].T
+    fixed = np.random.RandomState(0).standard_normal((len(spanned), count))  # This generator's stream is frozen.
+    left, _, right = np.linalg.svd(spanned.T @ fixed, full_matrices=False)
+    return (spanned @ left @ right).astype(np.float32)
+
+
+def coloured_rows(entries: Sequence[Entry]) -> list[list[int]]:
+    """For each part, the rows of its coloured garments."""
+    return [[row for row, entry in enumerate(entries) if entry.part == part and entry.colour] for part in PARTS]
+
+
+def crowd_rows(entries: Sequence[Entry]) -> list[int]:
+    return [row for row, entry in enumerate(entries) if entry.part == WHOLE]
+
+
+@dataclass(frozen=True, eq=False)
+class PartSpace:
+    entries: list[Entry]
+    vectors: np.ndarray  # [entries, width]
+    part_directions: np.ndarray  # [parts, width, DIRECTIONS]
+    whole_directions: np.ndarray  # [width, 2 * DIRECTIONS]
+
+    @staticmethod
+    def of(entries: list[Entry], vectors: np.ndarray) -> "PartSpace":
+        vectors = vectors.astype(np.float16).astype(np.float32)  # As a bundle stores them.
+        groups = [vectors[rows] - vectors[rows].mean(axis=0) for rows in (*coloured_rows(entries), crowd_rows(entries))]
+        for_parts = np.stack([_main_directions(group, DIRECTIONS) for group in groups[:-1]])
+        return PartSpace(entries, vectors, for_parts, _main_directions(np.concatenate(groups), 2 * DIRECTIONS))
+
+    def as_stored(self) -> dict[str, np.ndarray]:
+        labels = np.array([[getattr(entry, name) for name in _ENTRY_FIELDS] for entry in self.entries])
+        return {name: labels[:, column] for column, name in enumerate(_ENTRY_FIELDS)} | {
+            "vectors": self.vectors.astype(np.float16),
+            "part_directions": self.part_directions,
+            "whole_directions": self.whole_directions,
+        }
+
+    @staticmethod
+    def from_stored(arrays: Mapping[str, np.ndarray]) -> "PartSpace":
+        labels = zip(*(arrays[name].tolist() for name in _ENTRY_FIELDS), strict=True)
+        entries = [Entry(**dict(zip(_ENTRY_FIELDS, row, strict=True))) for row in labels]
+        vectors = arrays["vectors"].astype(np.float32)
+        return PartSpace(entries, vectors, arrays["part_directions"], arrays["whole_directions"])
+
+    @cached_property
+    def crowd(self) -> np.ndarray:
+        return self.vectors[crowd_rows(self.entries)]
+
+    @cached_property
+    def phrases(self) -> list[np.ndarray]:
+        return [self.vectors[rows] for rows in coloured_rows(self.entries)]
+
+    @cached_property
+    def _phrase_means(self) -> np.ndarray:
+        return np.stack([bank.mean(axis=0) for bank in self.phrases])
+
+    def sides(self, people: Embeddings) -> parts.Sides:
+        return parts.sides_of(np, people.vectors, people.parts, self.crowd, self.phrases)
+
+    def _along_parts(self, vectors: np.ndarray) -> np.ndarray:
+        """[count, parts, width] to [count, parts, DIRECTIONS]"""
+        return (vectors.transpose(1, 0, 2) @ self.part_directions).transpose(1, 0, 2)
+
+    def looks(self, people: Embeddings) -> np.ndarray:
+        """[people, LIKENESS_WEIGHTS, DIRECTIONS], whose weighted products are cosines free of background and blur."""
+        by_part = unit(self._along_parts(parts.own_of(people.parts)))
+        whole = unit(parts.whole_of(people.vectors, people.parts) @ self.whole_directions) * np.float32(2**0.5)
+        return np.concatenate([by_part, whole.reshape(len(people), 2, DIRECTIONS)], axis=1)
+
+    def scan_rows(self, people: Embeddings) -> np.ndarray:
+        """[people, scan_width] int8, whose product with a probe is nearly that query's score."""
+        sides = self.sides(people)
+        hubness = sides.hubness - sides.whole @ self.crowd.mean(axis=0)
+        rivals = sides.rivals - (sides.own * self._phrase_means).sum(axis=2)
+        columns = [sides.whole, _TERM_SCALE * hubness, self._along_parts(sides.own), _TERM_SCALE * rivals]
+        rows = np.concatenate([each.reshape(len(people), -1) for each in (*columns, self.looks(people))], axis=1)
+        return np.rint(127 * rows.clip(-1, 1)).astype(np.int8)
+
+    def text_probe(self, sentence: np.ndarray, slots: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """For one description's whole level plus its part level. Scale `slots` and `counts` to weigh the second."""
+        weights = np.array(parts.PART_WEIGHTS)
+        phrases = weights[:, None] * (slots - counts[:, None] * self._phrase_means)
+        columns = [
+            sentence - parts.HUBNESS * self.crowd.mean(axis=0),
+            [-parts.HUBNESS / _TERM_SCALE],
+            self._along_parts(phrases[None]).ravel(),
+            -weights * counts / _TERM_SCALE,
+            np.zeros(len(LIKENESS_WEIGHTS) * DIRECTIONS),
+        ]
+        return np.concatenate(columns)
+
+    def picture_probe(self, person: Embeddings) -> np.ndarray:
+        weighted = (LIKENESS_WEIGHTS[:, None] * self.looks(person)[0]).ravel()
+        return np.pad(weighted, (scan_width(self.vectors.shape[1]) - len(weighted), 0))

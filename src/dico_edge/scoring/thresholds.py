@@ -1,0 +1,51 @@
+"""Where a model with part slots calls a hit strong, fitted on validation data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dico_edge.scoring.score import Embeddings
+from dico_edge.scoring.scorers import Descriptions, PartScorer
+
+STRANGERS_STRONG = 0.02
+PICTURES_STRONG = 0.002  # Strangers on one camera look far more alike than those of a data set.
+STRANGERS_ODDS = -8.0  # Where the median stranger's picture stands, which makes a picture weigh as much as a caption.
+# Fitted on 500 validation identities. "parts" is a start and a term for each part; "likeness" a midpoint and a slope.
+STARTER_THRESHOLDS = {"parts": [0.05, -0.68, -4.82, -2.06, -2.62, -3.36], "sentence": [0.55], "likeness": [0.65, 21.4]}
+STARTER_WEIGHTS = [1.0, 0.0, 0.0, 1.0]
+_MOST_FITTED = 3000
+
+
+def _bar(
+    values: np.ndarray, strangers: np.ndarray, axis: int | None = None, share: float = STRANGERS_STRONG
+) -> np.ndarray:
+    return np.nanquantile(np.where(strangers, values, np.nan), 1 - share, axis=axis)
+
+
+def fit_thresholds(
+    scorer: PartScorer, texts: Descriptions, people: Embeddings, text_ids: np.ndarray, people_ids: np.ndarray
+) -> dict[str, list[float]]:
+    """With one identity there are no strangers, and the scorer's own figures stay."""
+    texts, strangers = texts[:_MOST_FITTED], text_ids[:_MOST_FITTED, None] != people_ids
+    if not strangers.any():
+        return {name: list(figures) for name, figures in scorer.strength.items()}
+    assert texts.counts is not None
+    levels = scorer.levels(texts, people)
+    bars = _bar(scorer.mixed(levels), strangers, axis=1)
+    counts = texts.counts - texts.counts.mean(axis=0)
+    for_each_part = np.linalg.solve(counts.T @ counts + np.eye(counts.shape[1]), counts.T @ bars)  # Ridge regression.
+    start = float((bars - texts.counts @ for_each_part).mean())
+    sentences_alone = scorer.mixed({name: level for name, level in levels.items() if name != "part"})
+    pictures = people[:_MOST_FITTED]
+    likeness, others = scorer.likeness(pictures, people), people_ids[:_MOST_FITTED, None] != people_ids
+    midpoint = float(_bar(likeness, others, share=PICTURES_STRONG))
+    fitted = {
+        "parts": [start, *for_each_part.tolist()],
+        "sentence": [float(_bar(sentences_alone, strangers))],
+        "likeness": [midpoint, STRANGERS_ODDS / min(float(np.median(likeness[others])) - midpoint, -0.05)],
+    }
+    # Parts that plainly do not fit turn some strangers away, which leaves room for a lower bar.
+    odds = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people).odds
+    unjudged = scorer.mixed(levels) - replace(scorer, strength=fitted).thresholds(texts)[:, None]
+    fitted["parts"][0] += float(_bar(np.where(odds >= 0, unjudged, -3.0), strangers))
+    return {name: [round(figure, 3) for figure in figures] for name, figures in fitted.items()}

@@ -1,0 +1,50 @@
+"""Mending a slip of the fingers in a word of the vocabulary."""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from string import ascii_lowercase
+
+from spellchecker import SpellChecker
+
+from dico_edge.scoring.vocabulary import vocabulary
+
+_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_VOWELS = "aeiou"
+SHORTEST = 3  # Almost any shorter word is one slip from another.
+
+
+def _near(letter: str) -> str:
+    """The keys beside one, and for a vowel the other vowels."""
+    row = next((row for row in _KEYBOARD if letter in row), "")
+    place = row.find(letter)
+    return row[max(place - 1, 0) : place + 2] + (_VOWELS if letter in _VOWELS else "")
+
+
+def _slips(word: str) -> Iterator[set[str]]:
+    """What may have been meant, the likeliest kind of slip first."""
+    cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
+    yield {head + tail[1] + tail[0] + tail[2:] for head, tail in cuts if len(tail) > 1}
+    yield {head + letter + tail for head, tail in cuts if head for letter in ascii_lowercase}
+    yield {head + tail[1:] for head, tail in cuts if head and tail}
+    if len(word) > SHORTEST:
+        yield {head + letter + tail[1:] for head, tail in cuts if tail for letter in _near(tail[0])}
+
+
+@cache
+def _english() -> SpellChecker:
+    return SpellChecker("en")
+
+
+@lru_cache(maxsize=4096)
+def mended(word: str) -> str | None:
+    """The one word of the vocabulary that is a single slip away, if there is just one and this is no English word."""
+    if len(word) < SHORTEST or not (word.isascii() and word.isalpha()):
+        return None
+    words = vocabulary()
+    for meant in _slips(word):
+        # A guess must never turn a search into its opposite.
+        found = {each for each in meant & words.known if len(each) >= SHORTEST} - (words.negators - {"without"})
+        found -= {each + "s" for each in found}
+        if found:
+            return found.pop() if len(found) == 1 and word not in _english() else None
+    return None

@@ -1,0 +1,63 @@
+"""How a request was read, as data and in words."""
+
+from dico_edge.base.times import iso
+from dico_edge.searching.filters import Filter
+from dico_edge.searching.queries import Query
+from dico_edge.searching.results import Period, ReadPhrase, Understood, as_asked
+
+_OWN_ZONE = "each recording's own zone"
+
+
+def _period(chosen: Filter) -> Period:
+    def of_day(seconds: int) -> str:
+        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}" + (f":{seconds % 60:02}" if seconds % 60 else "")
+
+    return Period(
+        since=iso(chosen.since, chosen.read_in),
+        until=iso(chosen.until, chosen.read_in),
+        between="-".join(map(of_day, chosen.hours)) if chosen.hours else None,
+        zone=chosen.read_in,
+    )
+
+
+def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood:
+    found = Understood(
+        sentence=None,
+        phrases=[],
+        mended={},
+        other_words=[],
+        ignored=[],
+        like=[look.name for look in query.like],
+        unlike=[look.name for look in query.unlike],
+        period=_period(chosen),
+        summary=[],
+    )
+    if query.words:
+        reading = query.words.reading
+        found["sentence"] = reading.sentence
+        found["mended"] = reading.mended
+        found["other_words"] = reading.other_words
+        found["ignored"] = [*reading.ignored, *filter(None, [query.words.cut_off])]
+        for phrase in reading.phrases:
+            if phrase.wanted or can_exclude:
+                found["phrases"].append(ReadPhrase(text=phrase.text, part=phrase.part, wanted=phrase.wanted))
+            else:
+                found["ignored"].append(as_asked(phrase.text, phrase.wanted))
+    found["summary"] = _sentences(found)
+    return found
+
+
+def _sentences(found: Understood) -> list[str]:
+    period = found["period"]
+    bounds = {"from": period["since"], "until": period["until"], "each day": period["between"]}
+    when = [f"{word} {bound}" for word, bound in bounds.items() if bound]
+    lists = {
+        "Looking for": [as_asked(phrase["text"], phrase["wanted"]) for phrase in found["phrases"]],
+        "Mended": [f"{typed} to {meant}" for typed, meant in found["mended"].items()],
+        "Read only as part of the sentence": found["other_words"],
+        "Ignored": found["ignored"],
+        "Like": found["like"],
+        "Unlike": found["unlike"],
+        "Period": when and [*when, f"in {period['zone'] or _OWN_ZONE}"],
+    }
+    return [f"{heading}: {', '.join(items)}." for heading, items in lists.items() if items]

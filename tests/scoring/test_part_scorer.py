@@ -1,0 +1,138 @@
+"""The part slots' score, on a model that is never wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dico_edge.scoring import parts
+from dico_edge.scoring.bank import COLOURS, entries
+from dico_edge.scoring.fit import PLAINLY_NOT
+from dico_edge.scoring.phrasing import MOST_ENCODED
+from dico_edge.scoring.reading import read
+from dico_edge.scoring.score import to_int8
+from dico_edge.scoring.scorers import refined
+from dico_edge.scoring.space import PartSpace
+from dico_edge.scoring.strength import share
+from dico_edge.scoring.thresholds import fit_thresholds
+from tests.support import ideal
+
+CAST = {
+    "backpack": "a woman in a red jacket, blue jeans and a blue backpack",
+    "none": "a woman in a red jacket and blue jeans",
+    "swapped": "a woman in a blue jacket and red jeans",
+    "cap": "a man in a black coat, beige shorts and a white cap",
+}
+PEOPLE = ideal.people(*CAST.values())
+
+
+@pytest.fixture(scope="module")
+def scorer():
+    return ideal.scorer()
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    random = np.random.default_rng(0)
+    choices = (COLOURS, ["jacket", "shirt", "coat"], COLOURS, ["jeans", "shorts"], COLOURS)
+    return ["a man in a {} {}, {} {} and {} shoes".format(*map(random.choice, choices)) for _ in range(600)]
+
+
+def ask(scorer, text, people=PEOPLE):
+    return scorer.by_text(scorer.describe([read(text)], ideal.encode), people)
+
+
+def strong(scores):
+    return {name for name, odds in zip(CAST, scores.odds[0], strict=True) if odds >= 0}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a red jacket and blue jeans", {"backpack", "none"}),
+        ("a blue jacket and red jeans", {"swapped"}),
+        ("a red jacket, blue jeans and a blue backpack", {"backpack"}),
+        ("a red jacket and blue jeans, no backpack", {"none"}),
+        ("a red jacket and blue jeans, no red backpack", {"backpack", "none"}),
+        ("an orange jacket and blue jeans", set()),
+        ("a person not wearing red", {"cap"}),
+        ("without a hat", {"backpack", "none", "swapped"}),
+        ("without a bag or shorts", {"none", "swapped"}),
+    ],
+)
+def test_who_is_strong(scorer, text, expected):
+    assert strong(ask(scorer, text)) == expected
+
+
+def test_a_part_that_plainly_does_not_fit_holds_down_any_score(scorer):
+    lenient = replace(scorer, strength=ideal.THRESHOLDS | {"parts": [-100, 0, 0, 0, 0, 0]})
+    found = ask(lenient, "a red jacket, blue jeans and a blue backpack")
+    assert (share(found.fits[0][:, 1]) < PLAINLY_NOT).tolist() == [False, False, True]
+    assert strong(found) == {"backpack"} and found.score[0, 1] < 0
+    assert "none" not in strong(refined(found, like=scorer.by_picture(PEOPLE[1:2], PEOPLE), unlike=None))
+
+
+def test_a_persons_score_does_not_depend_on_who_else_is_there(scorer, crowd):
+    alone, among = (ask(scorer, crowd[0], ideal.people(*crowd[:count])) for count in (1, 600))
+    assert alone.odds[0, 0] == pytest.approx(among.odds[0, 0], abs=1e-3)
+
+
+def test_a_phrase_scores_its_log_probability_among_its_rivals(scorer):
+    sides, bank = scorer.space.sides(PEOPLE), scorer.space.phrases[1]
+    said = scorer.describe([read("a red jacket")], lambda texts: ideal.encode(texts[:1]))  # The phrase is the bank's.
+    chances = np.exp(parts.PART_SHARPNESS * (PEOPLE.parts[:, 1] - parts.CONTEXT * PEOPLE.parts[:, 5]) @ bank.T)
+    row = [entry.text for entry in entries() if entry.part == "top"].index("a person with red jacket")
+    expected = np.log(chances[:, row] / chances.sum(axis=1)) / parts.PART_SHARPNESS * parts.PART_WEIGHTS[1]
+    assert parts.part_level(said.embedding.parts, said.counts, sides)[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_description_encodes_few_phrases_and_each_only_once(scorer):
+    batches = []
+
+    def encode(texts):
+        batches.append(texts)
+        return ideal.encode(texts)
+
+    text = "long wavy hair, a striped hooded top, baggy ripped jeans, leather boots, red backpack"
+    first, second = (scorer.describe([read(text)], encode) for _ in range(2))
+    assert [len(batch) for batch in batches] == [1 + MOST_ENCODED, 1]
+    assert (first.embedding.parts == second.embedding.parts).all() and first.counts.tolist() == [[1] * 5]
+
+
+def test_the_scan_nearly_gives_the_score(scorer, crowd):
+    people = ideal.people(*crowd)
+    rows, text = scorer.scan_rows(people).astype(float), scorer.describe([read(crowd[0])], ideal.encode)
+    by_text, by_picture = scorer.mixed(scorer.levels(text, people))[0], scorer.by_picture(people[:1], people).odds[0]
+    probes = scorer.text_probe(text), scorer.picture_probe(people[:1])
+    for probe, exact in ((probes[0], by_text), (probes[1], by_picture), (sum(probes), by_text + by_picture)):
+        assert np.corrcoef(rows @ to_int8(probe), exact)[0, 1] > 0.99
+
+
+def test_two_exports_of_one_model_agree_on_the_scan_rows(scorer):
+    noise = np.random.default_rng(0).normal(0, 1e-5, scorer.space.vectors.shape)
+    again = PartSpace.from_stored(PartSpace.of(entries(), scorer.space.vectors + noise).as_stored())
+    assert np.abs(again.scan_rows(PEOPLE).astype(int) - scorer.scan_rows(PEOPLE)).max() <= 1
+
+
+def test_pictures_pull_and_push(scorer):
+    def like(*rows):
+        return scorer.by_picture(PEOPLE[np.array(rows)], PEOPLE)
+
+    words = ask(scorer, "a red jacket")
+    assert refined(words, like=like(1), unlike=None).score.argmax() == 1
+    assert refined(words, like=None, unlike=like(1)).score.argmax() == 0
+    both = refined(None, like=like(0, 3), unlike=None).score[0]
+    assert both[0] == pytest.approx(both[3], abs=1e-3) and both[0] > both[2]
+
+
+def test_fitted_thresholds_call_few_strangers_strong_among_people_they_never_saw(scorer, crowd):
+    def half(descriptions):
+        return scorer.describe([read(text.partition(",")[0]) for text in descriptions], ideal.encode), ideal.people(
+            *descriptions
+        )
+
+    ids = np.arange(300)
+    far_off = replace(scorer, strength=ideal.THRESHOLDS | {"parts": [50, 0, 0, 0, 0, 0]})
+    fitted = replace(scorer, strength=fit_thresholds(far_off, *half(crowd[:300]), ids, ids))
+    is_strong = fitted.by_text(*half(crowd[300:])).odds >= 0
+    assert 0.01 < is_strong[ids[:, None] != ids].mean() < 0.04 and is_strong.diagonal().mean() > 0.7
