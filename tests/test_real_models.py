@@ -2,11 +2,15 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 import dico_edge
 from dico_edge.api.loading import starter
+from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.settings import STARTER
+from dico_edge.export.bundling import fingerprint
 from dico_edge.imaging.boxes import box_at
 from dico_edge.runtime.bundle import Bundle
 from tests.support import compiling, needs
@@ -57,6 +61,10 @@ def test_the_shared_queries_pass_and_the_kiosk_is_mostly_skipped(tmp_path):
         check=False,
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_the_earlier_starter_is_built_again_with_the_fingerprint_that_its_galleries_hold():
+    assert fingerprint(Dico.pretrained(replace(STARTER, parts=False))) == "3550e4981b74e583"
 
 
 def test_tensorrt_rtx_compiles_the_starters_fp16_graphs():

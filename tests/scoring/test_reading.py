@@ -23,6 +23,10 @@ def phrases(text):
         ("a blonde woman in a long black coat", "blonde hair/head, woman/person, long black coat/top"),
         ("a grey-haired man dressed all in black", "grey hair/head, man/person, black/clothes"),
         ("Her shoes are bright red.", "bright red shoes/feet"),
+        ("a top with white stripes and blue jeans", "top/top, blue jeans/bottom"),
+        ("a woman in red, black trousers", "woman/person, red/clothes, black trousers/bottom"),
+        ("a man in dark clothing", "man/person, dark/clothes"),
+        ("wearing nothing but shorts", "shorts/bottom"),
         ("a white man by a red door", "man/person"),
     ],
 )
@@ -45,6 +49,12 @@ def test_phrases_and_their_parts(text, expected):
         ("a woman who isn\u2019t carrying any bags. Blue jeans.", "a woman. Blue jeans.", ["bags"]),
         ("He does not appear to have a cap", "a person", ["cap"]),
         ("a hatless man w/o a rucksack", "a man", ["hat", "rucksack"]),
+        ("a dress with no sleeves and pink shoes", "a dress and pink shoes", []),
+        ("jeans, a no-sleeve blue shirt", "jeans, a blue shirt", []),
+        ("a not very tall man, no long coat", "a man", ["long coat"]),
+        ("a man wearing nothing red", "a man", ["red"]),
+        ("a man without any red clothing", "a man", ["red"]),
+        ("nothing on his head, blue jeans", "blue jeans", []),
         ("a woman NOT in red or pink", "a woman", ["red or pink"]),
     ],
 )

@@ -15,6 +15,7 @@ CLOTHES = "clothes"  # The part of a colour that is given to no garment.
 _TOKEN = re.compile(r"(?i)\bw/o?(?!\w)|\w+(?:['\u2019]\w+)?|[,.;:!?&/()]")
 _LONGEST_NAME = 3  # In words.
 _JOINERS = ("and", "or", ",", "&", "/")
+_ANY_GARMENT = ("clothes", "clothing", "outfit", "attire")
 _ANYBODY = "a person"
 T = TypeVar("T")
 
@@ -51,10 +52,11 @@ class _Term:
     end: int
     thing: Thing | None = None
     colour: str | None = None
+    denied: bool = False  # A quality that a negator takes by itself, leaving the noun after it wanted.
 
     @property
     def describes(self) -> bool:
-        return not self.thing and (self.colour is not None or self.text in vocabulary().qualities)
+        return not (self.thing or self.denied) and (self.colour is not None or self.text in vocabulary().qualities)
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,24 @@ def _terms(text: str) -> list[_Term]:
         following = terms[place + 1].thing
         if term.thing and following and (term.thing.part == following.part or term.text in vocabulary().qualities):
             terms[place] = replace(term, thing=None, text="plain")
+    for place in range(1, len(terms)):
+        before, term = terms[place - 1], terms[place]
+        is_detail = before.text in vocabulary().negators and term.text in vocabulary().details  # "no-sleeve shirt"
+        is_quality = (
+            (before.text == "not" or before.denied) and term.describes and not term.colour
+        )  # "not very tall man"
+        if is_detail or is_quality:
+            terms[place] = replace(term, denied=True)
     return terms
+
+
+def _joins_qualities(terms: list[_Term], place: int) -> bool:
+    """True in "a red and white shirt", but not in "white stripes and blue jeans" or "in red, black jeans"."""
+    before = [term.text for term in terms[max(place - 2, 0) : place]]
+    ends_a_phrase = bool(before) and before[-1] in vocabulary().details
+    if terms[place].text == "," and before[:1] == ["in"] and terms[place - 1].colour:
+        ends_a_phrase = place + 2 < len(terms) and bool(terms[place + 1].colour and terms[place + 2].thing)
+    return terms[place].text in _JOINERS and not ends_a_phrase
 
 
 def _run_of_qualities(terms: list[_Term], start: int, step: int) -> int:
@@ -114,7 +133,7 @@ def _run_of_qualities(terms: list[_Term], start: int, step: int) -> int:
     while 0 <= place < len(terms):
         if terms[place].describes:
             reached = place
-        elif terms[place].text not in _JOINERS or reached == start - step:
+        elif reached == start - step or not _joins_qualities(terms, place):
             break
         place += step
     return reached
@@ -145,7 +164,11 @@ def _spans(text: str, terms: list[_Term]) -> list[_Span]:
             if end > place + 1 and not (end + 1 < len(terms) and terms[end + 1].thing):
                 last, name, named = end, f"{words(place + 2, end)} {name}", colours(place + 2, end)
         name = re.sub(r"[ -]haired$", " hair", name)
-        spans.append(_Span(Phrase(name, term.thing.part, term.thing.kind, named), first, last))
+        if term.text in _ANY_GARMENT and named:  # "Red clothing" is "in red".
+            name = " ".join(word for word in name.split() if word != term.text)
+            spans.append(_Span(Phrase(name, CLOTHES, None, named), first, last))
+        else:
+            spans.append(_Span(Phrase(name, term.thing.part, term.thing.kind, named), first, last))
     taken = {place for span in spans for place in range(span.first, span.last + 1)}
     for place, term in enumerate(terms):
         if not term.colour or place in taken:
@@ -202,9 +225,15 @@ def _unknown_exclusion(terms: list[_Term], negator: int) -> int:
     words, place = vocabulary(), negator + 1
     while place < len(terms) and terms[place].text in words.links:
         place += 1
+    if place < len(terms) and terms[place].denied:
+        while place + 1 < len(terms) and terms[place + 1].denied:
+            place += 1
+        return place
     while place < len(terms) and terms[place].describes:
         place += 1
-    is_unknown = place < len(terms) and terms[place].text.isalpha() and terms[place].text not in words.known
+    noun = terms[place].text if place < len(terms) else ""
+    follows_an_article = terms[place - 1].text in ("a", "the", "his", "her", "their")  # "nothing on his head"
+    is_unknown = noun.isalpha() and (noun not in words.known or (follows_an_article and noun in words.plain))
     return place if is_unknown else place - 1
 
 
@@ -238,9 +267,9 @@ def _without(text: str, terms: list[_Term], removed: list[range]) -> str:
 
 def read(text: str) -> Reading:
     words = vocabulary()
-    typed = [_plain(token) for token in _TOKEN.findall(text) if token[0].isalpha()]
+    typed = [token.lower() for token in _TOKEN.findall(text) if token[0].isalpha()]
     mends = _mends(typed)
-    is_english = sum(word in words.known or word in mends for word in typed) >= ENGLISH_SHARE * len(typed)
+    is_english = sum(_plain(word) in words.known or word in mends for word in typed) >= ENGLISH_SHARE * len(typed)
     if not is_english:
         mends = {}
     changes = words.short_for | mends

@@ -11,6 +11,7 @@ from dico_edge.scoring.vocabulary import vocabulary
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _VOWELS = "aeiou"
 SHORTEST = 3  # Almost any shorter word is one slip from another.
+LONGEST = 20
 
 
 def _near(letter: str) -> str:
@@ -38,7 +39,7 @@ def _english() -> SpellChecker:
 @lru_cache(maxsize=4096)
 def mended(word: str) -> str | None:
     """The one word of the vocabulary that is a single slip away, if there is just one and this is no English word."""
-    if len(word) < SHORTEST or not (word.isascii() and word.isalpha()):
+    if not SHORTEST <= len(word) <= LONGEST or not (word.isascii() and word.isalpha()):
         return None
     words = vocabulary()
     for meant in _slips(word):

@@ -27,6 +27,7 @@ class Vocabulary:
     covers: dict[str, list[str]]
     hair_colours: frozenset[str]
     qualities: frozenset[str]
+    details: frozenset[str]
     negators: frozenset[str]
     links: frozenset[str]
     plain: frozenset[str]
@@ -56,7 +57,9 @@ def vocabulary() -> Vocabulary:
     }
     things = {_plural(words): thing for words, thing in things.items()} | things
     colours = {_words(name): colour for colour, names in data["colours"].items() for name in (colour, *names)}
-    lists = {name: frozenset(data["words"][name].split()) for name in ("qualities", "negators", "links", "plain")}
+    lists = {
+        name: frozenset(data["words"][name].split()) for name in ("qualities", "details", "negators", "links", "plain")
+    }
     known = frozenset(word for words in (*things, *colours, *lists.values(), data["short_for"]) for word in words)
     return Vocabulary(
         things=things,
