@@ -4,7 +4,7 @@ from PIL import Image
 
 import dico_edge
 from dico_edge.datasets.evaluation import Retrieval, describe_all
-from dico_edge.scoring.score import SHORTLIST, level_scores
+from dico_edge.scoring.score import SHORTLIST
 from tests.support import drawn, tiny
 from tests.support.needs import FORMAT_1, FORMAT_2
 
@@ -29,8 +29,13 @@ def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(
 
     model, random = dico_edge.Model("bundle"), np.random.default_rng(5)
     crops = model.encode_crops([drawn.crop_of(outfit, random) for outfit in (drawn.RED_BLUE, drawn.BLUE_RED)])
-    levels = level_scores(model.encode_texts(["red top, blue trousers", "blue top, red trousers"]), crops)
-    assert levels.argmax(axis=2).tolist() == [[0, 1]] * 3
+    swapped = describe_all(model.scorer, model.encode_texts, ["red top, blue trousers", "blue top, red trousers"])
+    found = model.scorer.by_text(swapped, crops)
+    for scores in (found.score, *(found.levels[name] for name in ("slot", "block", "part"))):
+        assert scores.argmax(axis=1).tolist() == scores.argmax(axis=0).tolist() == [0, 1]
+    assert np.diagonal(found.odds >= 0).all()
+    # One global vector may like either crop more, by the CPU's rounding in training, but must prefer the right pairing.
+    assert np.trace(found.levels["global"]) > np.trace(found.levels["global"][::-1])
 
     cli("index", *(figures / "imgs").glob("*_test_*"), "--crops", "--model", "bundle", "--precision", "int8")
     hits = cli("search", "red top, blue trousers", "--top", 6, "--precision", "int8", "--json").json["hits"]

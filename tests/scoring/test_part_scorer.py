@@ -11,7 +11,7 @@ from dico_edge.scoring.fit import PLAINLY_NOT
 from dico_edge.scoring.phrasing import MOST_ENCODED
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import to_int8
-from dico_edge.scoring.scorers import refined
+from dico_edge.scoring.scorers import caps_misfits, refined
 from dico_edge.scoring.space import PartSpace
 from dico_edge.scoring.strength import share
 from dico_edge.scoring.thresholds import fit_thresholds
@@ -136,3 +136,19 @@ def test_fitted_thresholds_call_few_strangers_strong_among_people_they_never_saw
     fitted = replace(scorer, strength=fit_thresholds(far_off, *half(crowd[:300]), ids, ids))
     is_strong = fitted.by_text(*half(crowd[300:])).odds >= 0
     assert 0.01 < is_strong[ids[:, None] != ids].mean() < 0.04 and is_strong.diagonal().mean() > 0.7
+    assert caps_misfits(fitted.strength)
+
+
+def test_unlike_leaves_alone_whoever_is_unlike_the_picture(scorer):
+    words = ask(scorer, "a red jacket, blue jeans and a blue backpack")
+    pushed = refined(words, like=None, unlike=scorer.by_picture(PEOPLE[:1], PEOPLE))
+    assert pushed.score[0, 3] == pytest.approx(words.score[0, 3], abs=0.05) and pushed.score[0, 0] < words.score[0, 0]
+
+
+def test_a_model_that_finds_misfits_in_the_right_people_is_not_held_to_them(scorer, crowd):
+    texts = scorer.describe([read(f"{text} and a red backpack") for text in crowd[:100]], ideal.encode)
+    people, ids = ideal.people(*crowd[:100]), np.arange(100)
+    assert (scorer.by_text(texts, people).odds < 0).all()
+    fitted = replace(scorer, strength=fit_thresholds(scorer, texts, people, ids, ids))
+    is_strong = fitted.by_text(texts, people).odds >= 0
+    assert is_strong.diagonal().mean() > 0.7 and is_strong[ids[:, None] != ids].mean() < 0.03

@@ -79,12 +79,15 @@ def test_like_takes_several_and_goes_with_words_and_unlike_pushes_away(cli, part
     assert set(places(found(like=[blue, picture], top=2))) == {("gate", 7), ("gate", 12)}
     twins = found(RED_BLUE, top=2).hits
     for twin, other in (twins, twins[::-1]):
-        assert found("a red top", like=twin.id).hits[0].score > found("a red top", like=blue).hits[0].score
+        likeness = {hit.id: hit.score for hit in found(like=twin.id).hits}
+        both = {hit.id: hit.score for hit in found(RED_BLUE, like=twin.id).hits}
+        assert both[other.id] == pytest.approx(other.score + likeness[other.id], abs=0.01)
         assert found(like=twin.id, unlike=other.id).hits[0].id == twin.id
     before = {hit.id: hit.score for hit in found(RED_BLUE).hits}
     after = cli("search", RED_BLUE, "--unlike", red, "--precision", "fp32", "--json").json
-    fallen = {hit["id"] for hit in after["hits"] if hit["score"] < before[hit["id"]] - 3}
-    assert fallen == {twin.id for twin in twins} and after["understood"]["unlike"] == [red]
+    falls = {hit["id"]: before[hit["id"]] - hit["score"] for hit in after["hits"]}
+    assert all(falls.pop(twin.id) >= likeness[twin.id] - 0.1 > 1 for twin in twins)
+    assert len(falls) == 3 and max(falls.values()) < 0.05 and after["understood"]["unlike"] == [red]
     with loading.open_search(parted) as searcher, TestClient(make_app(searcher), "http://localhost") as client:
         answer = client.get("/api/search", params={"q": "a person", "like": [red, blue], "unlike": blue}).json()
         assert answer["query"] == f"a person, like {red} and {blue}, unlike {blue}"

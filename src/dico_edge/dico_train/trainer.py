@@ -28,7 +28,7 @@ from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
 from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
 from dico_edge.scoring.score import slot_cosine
-from dico_edge.scoring.scorers import GlobalScorer, PartScorer
+from dico_edge.scoring.scorers import GlobalScorer, PartScorer, caps_misfits
 from dico_edge.scoring.strength import fit_strength
 from dico_edge.scoring.thresholds import fit_thresholds
 
@@ -93,6 +93,8 @@ def train(
             if rank() == 0:
                 run.finish_epoch()
             wait_for_all()
+        if rank() == 0 and not caps_misfits(run.best.strength):
+            log.warning("This model misjudges which parts fit, so a misfit will not keep a hit from being strong.")
         best = cast(BestEpoch, asdict(run.best))
         return TrainingResult(checkpoint=str(out), best=best, history=run.history, rank=rank())
 

@@ -56,6 +56,7 @@ class Scores:
     odds: np.ndarray  # A hit is strong from 0.
     levels: dict[str, np.ndarray]
     fits: list[np.ndarray] = field(default_factory=list)  # For each description, log-odds [phrases, people].
+    uncapped: np.ndarray | None = None  # The odds before a part that plainly does not fit held them down.
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
@@ -64,11 +65,12 @@ def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) 
     assert first is not None
     if unlike is None and sum(len(each.odds) for each in (text, like) if each) == 1:
         return first
-    odds = np.sum([each.odds.mean(axis=0, keepdims=True) for each in (text, like) if each], axis=0)
+    terms = [each.odds if each.uncapped is None else each.uncapped for each in (text, like) if each]
+    odds = np.sum([term.mean(axis=0, keepdims=True) for term in terms], axis=0)
     if unlike:
         odds = odds - UNLIKE_WEIGHT * np.logaddexp(0, unlike.odds.max(axis=0))
     fits = text.fits if text else []
-    if fits:
+    if text and text.uncapped is not None:
         odds = _capped(odds, fits[0])
     return Scores(odds, odds, {name: level.mean(axis=0, keepdims=True) for name, level in first.levels.items()}, fits)
 
@@ -154,18 +156,23 @@ def _log_fit(odds: np.ndarray) -> np.ndarray:
     return -np.logaddexp(0, -odds)
 
 
-def judged(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> np.ndarray:
-    """One description's odds for some people, after its exclusions and any part that plainly does not fit."""
+def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> np.ndarray:
     unwanted = [not phrase.wanted for phrase in reading.phrases]
     if any(unwanted):
         counted = fits[unwanted]
         if reading.is_bare:
             odds, counted = _BARE_SENTENCE * odds, fits
         odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT).sum(axis=0)
-    return _capped(odds, fits)
+    return odds
+
+
+def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
+    """Training switches the cap off for a model whose fits cannot be believed."""
+    return bool(strength.get("cap", [1])[0])
 
 
 def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    """Below the bar, for anybody with a part that plainly does not fit."""
     room = fits.min(axis=0, initial=np.inf) - PLAINLY_NOT_ODDS
     cap = _CAP_SLOPE * np.maximum(room, 0) - 0.2 / (1 + np.maximum(odds, 0))  # Those held down keep their order.
     return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
@@ -221,8 +228,11 @@ class PartScorer(Scorer):
         levels, judge = self.levels(texts, people), Fits(self.space, people)
         odds = self.mixed(levels) - self.thresholds(texts)[:, None]
         fits = [judge.of(reading) for reading in texts.readings]
-        odds = np.stack([judged(*each) for each in zip(odds, texts.readings, fits, strict=True)])
-        return Scores(odds, odds, levels, fits)
+        uncapped = np.stack([_after_exclusions(*each) for each in zip(odds, texts.readings, fits, strict=True)])
+        if not caps_misfits(self.strength):
+            return Scores(uncapped, uncapped, levels, fits)
+        odds = np.stack([_capped(*each) for each in zip(uncapped, fits, strict=True)])
+        return Scores(odds, odds, levels, fits, uncapped)
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
         """[pictures, people]: a weighted mean of the parts' cosines."""

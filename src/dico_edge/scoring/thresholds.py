@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dico_edge.scoring.fit import PLAINLY_NOT_ODDS
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, PartScorer
 
@@ -13,6 +14,7 @@ STRANGERS_ODDS = -8.0  # Where the median stranger's picture stands, which makes
 # Fitted on 500 validation identities. "parts" is a start and a term for each part; "likeness" a midpoint and a slope.
 STARTER_THRESHOLDS = {"parts": [0.05, -0.68, -4.82, -2.06, -2.62, -3.36], "sentence": [0.55], "likeness": [0.65, 21.4]}
 STARTER_WEIGHTS = [1.0, 0.0, 0.0, 1.0]
+MOST_HELD_DOWN = 1 / 3  # Of the right people. Past this, training has spoilt the model's sense of what fits.
 _MOST_FITTED = 3000
 
 
@@ -45,7 +47,12 @@ def fit_thresholds(
         "likeness": [midpoint, STRANGERS_ODDS / min(float(np.median(likeness[others])) - midpoint, -0.05)],
     }
     # Parts that plainly do not fit turn some strangers away, which leaves room for a lower bar.
-    odds = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people).odds
+    lenient = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people)
+    misfits = np.stack([(fits < PLAINLY_NOT_ODDS).any(axis=0) for fits in lenient.fits])
     unjudged = scorer.mixed(levels) - replace(scorer, strength=fitted).thresholds(texts)[:, None]
-    fitted["parts"][0] += float(_bar(np.where(odds >= 0, unjudged, -3.0), strangers))
+    if misfits[~strangers].mean() > MOST_HELD_DOWN:
+        fitted["cap"] = [0.0]
+    else:
+        unjudged = np.where(lenient.odds >= 0, unjudged, -3.0)
+    fitted["parts"][0] += float(_bar(unjudged, strangers))
     return {name: [round(figure, 3) for figure in figures] for name, figures in fitted.items()}
