@@ -52,15 +52,24 @@ class _Candidate:
 def scan_distances(probe: np.ndarray, vectors: np.ndarray, metric: str) -> np.ndarray:
     """Lower is better."""
     distances = np.empty(len(vectors), np.float32)
-    probe = -probe if metric == "dot" else probe
 
     def scan(start: int) -> None:
         rows = slice(start, start + _SCAN_ROWS)
-        distances[rows] = np.asarray(simsimd.cdist(probe, vectors[rows], metric, out_dtype="float32"))[0]
+        if metric == "dot":  # Up to a third quicker than cdist.
+            distances[rows] = simsimd.dot(vectors[rows], -probe[0])
+        else:
+            distances[rows] = np.asarray(simsimd.cdist(probe, vectors[rows], metric, out_dtype="float32"))[0]
 
     with ThreadPoolExecutor(_SCAN_THREADS) as pool:
         list(pool.map(scan, range(0, len(vectors), _SCAN_ROWS)))
     return distances
+
+
+def nearest_rows(distances: np.ndarray, count: int) -> np.ndarray:
+    """Of those that are finite. Partitioning the values is several times quicker than partitioning their places."""
+    limit = np.partition(distances, count)[count] if len(distances) > count else np.inf
+    rows = np.flatnonzero(distances <= min(limit, np.finfo(np.float32).max))
+    return rows[np.argsort(distances[rows], kind="stable")[:count]]
 
 
 def _shortlist(gallery: Gallery, probe: np.ndarray, metric: str, chosen: Filter, size: int) -> _Shortlist:
@@ -70,8 +79,7 @@ def _shortlist(gallery: Gallery, probe: np.ndarray, metric: str, chosen: Filter,
         distances = scan_distances(probe, scan.snapshot.vectors, metric)
         if passed.rows is not None:
             distances[~passed.rows] = np.inf
-        best = np.argpartition(distances, size)[:size] if len(distances) > size else np.arange(len(distances))
-        best = best[np.isfinite(distances[best])]
+        best = nearest_rows(distances, size)
         found = _Shortlist(gallery, scan.snapshot.rows["key"][best], distances[best], passed.undated)
         if gallery.is_current(scan):  # An erasure may have wiped the files during the scan.
             return found
