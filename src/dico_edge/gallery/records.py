@@ -45,6 +45,7 @@ class Record:
     context: bytes
     crops: list[bytes]
     embedding: Embeddings
+    motionless: bool = False  # It was there when its scan began, and its pixels never changed: perhaps a poster.
 
 
 @dataclass(frozen=True)
