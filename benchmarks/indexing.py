@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from subprocess import run
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 import dico_edge
-from benchmarks.measuring import Setup, in_fresh_process, paths_in, row, seconds
+from benchmarks.measuring import Setup, ffmpeg, in_fresh_process, paths_in, row, seconds
 from benchmarks.plain import Plain
 from dico_edge.imaging.boxes import box_at, iou
 
@@ -21,10 +20,6 @@ _DECODE = """
 container = av.open(sys.argv[1]); container.streams.video[0].thread_type = 'AUTO'
 for frame in container.decode(video=0): pass
 """
-
-
-def _ffmpeg(*arguments: object) -> None:
-    run(["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, arguments)], check=True)
 
 
 @contextmanager
@@ -61,7 +56,7 @@ def _covered(gallery: Path, found: dict[str, list[tuple[float, np.ndarray]]]) ->
 def busy(setup: Setup) -> None:
     clips = [setup.work / "kiosk.mp4", setup.work / "hikers.mp4"]
     for clip, (start, length) in zip(clips, ((20, 30), (0, 8)), strict=True):
-        _ffmpeg(
+        ffmpeg(
             "-ss", start, "-t", length, "-i", setup.footage / clip.name, "-an", "-crf", 16, "-preset", "veryfast", clip
         )
     plain, found = Plain(), {}
@@ -86,13 +81,13 @@ def quiet(setup: Setup) -> None:
     """1080p at 25 frames a second with sensor noise: an empty room, ten seconds of a visitor, and the empty room."""
     work, source = setup.work, setup.footage / "kiosk.mp4"
     look = ("-an", "-vf", "scale=1920:1080,fps=25,noise=alls=4:allf=t", "-preset", "veryfast", "-b:v", "4M", "-g", 50)
-    _ffmpeg("-t", 5, "-i", source, *look, work / "empty.mp4")
-    _ffmpeg("-ss", 4, "-t", 10, "-i", source, *look, work / "people.mp4")
+    ffmpeg("-t", 5, "-i", source, *look, work / "empty.mp4")
+    ffmpeg("-ss", 4, "-t", 10, "-i", source, *look, work / "people.mp4")
     alone = in_fresh_process("import dico_edge", _INDEX, work / "people.mp4", setup.bundle)[0]
     for minutes in (1, 10):
         empty = ["empty.mp4"] * (6 * minutes - 1)
         (work / "list.txt").write_text("".join(f"file {name}\n" for name in [*empty, "people.mp4", *empty]))
-        _ffmpeg("-f", "concat", "-i", work / "list.txt", "-c", "copy", clip := work / f"quiet-{minutes}.mp4")
+        ffmpeg("-f", "concat", "-i", work / "list.txt", "-c", "copy", clip := work / f"quiet-{minutes}.mp4")
         decoding = in_fresh_process("import av", _DECODE, clip)[0]
         ours, memory = in_fresh_process("import dico_edge", _INDEX, clip, setup.bundle)
         note = (

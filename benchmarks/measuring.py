@@ -20,6 +20,10 @@ class Setup:
     rows: int  # Sightings to rank.
 
 
+def ffmpeg(*arguments: object) -> None:
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
 def row(work: str, baseline: float, ours: float, target: float | None, note: str = "") -> None:
     """Seconds, and how many times faster we are."""
     ratio = baseline / ours

@@ -16,8 +16,8 @@ from dico_edge.datasets.examples import Example, spread
 from dico_edge.datasets.reading import find_list, read_dataset
 from dico_edge.footage.discovery import discover
 from dico_edge.footage.media import open_media
-from dico_edge.footage.tracks import cut_out
 from dico_edge.footage.video import Converter, Video
+from dico_edge.footage.views import cut_out
 from dico_edge.imaging.pictures import Still, Unreadable, is_crop, read_picture
 from dico_edge.imaging.resizing import resize, shrink_to
 from dico_edge.scoring.bank import entries

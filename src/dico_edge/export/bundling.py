@@ -28,6 +28,7 @@ from dico_edge.runtime.manifest import MANIFEST, REFERENCES, TOKENIZER, Detector
 from dico_edge.scoring.bank import PARTS, entries
 from dico_edge.scoring.descriptions import descriptions
 from dico_edge.scoring.scorers import GlobalScorer, PartScorer, Scorer
+from dico_edge.scoring.veto import Veto
 
 log = logging.getLogger(__name__)
 # For each precision: how far from PyTorch a graph may be here, and the least room that a device is given.
@@ -173,6 +174,8 @@ def write_bundle(
                     # A device could not tell this graph's answers from wrong ones, so the role stays float there.
                     manifest.int8_report["warnings"].append(f"Left out: {error.cause}.")
         arrays = _scoring_arrays(scorer)
+        if name == "starter" and settings.parts:  # Training moves the vectors, so the bar holds for no other.
+            arrays |= {f"veto/{key}": value for key, value in Veto.of_starter(model.encode_texts).as_stored().items()}
         for role, source in sources.items():
             arrays |= {f"{role}/in/{key}": value for key, value in source.inputs.items()}
             arrays |= {f"{role}/out/{key}": value for key, value in source.outputs.items()}

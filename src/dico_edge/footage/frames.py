@@ -4,15 +4,18 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from dico_edge.imaging.resizing import shrink_to
 
-SMALL_SIDE = 160  # Motion is judged at this size. Smaller is cheaper and misses distant people.
 T = TypeVar("T")
+
+
+def small_side(longest: float) -> int:
+    """The size at which motion is judged. A 40-pixel person is 10 tall there, in any frame up to 5K."""
+    return round(min(max(longest / 4, 320), 1280))
 
 
 class Gap(NamedTuple):
@@ -24,42 +27,49 @@ class Gap(NamedTuple):
 @dataclass
 class Frame:
     time: float  # Seconds from the first frame.
+    size: tuple[int, int]  # Width and height, upright.
     small: np.ndarray
     convert: Callable[[], np.ndarray]  # Most frames show no motion and are never converted at full size.
     gaps: list[Gap] = field(default_factory=list)
     seekable: bool = True  # Whether the file's own timestamps give every time so far.
 
-    @cached_property
-    def pixels(self) -> np.ndarray:
-        return self.convert()
-
     @staticmethod
     def of(pixels: np.ndarray, time: float = 0.0) -> "Frame":
-        return Frame(time, shrink_to(pixels, SMALL_SIDE), lambda: pixels)
+        return Frame(
+            time, (pixels.shape[1], len(pixels)), shrink_to(pixels, small_side(max(pixels.shape))), lambda: pixels
+        )
 
     def is_grey(self) -> bool:
         """Whether there is no colour, beyond an even tint, as under infrared light."""
-        small = self.small[::2, ::2].astype(np.int16)
+        small = shrink_to(self.small, 80).astype(np.int16)
         return all(np.ptp(small[..., channel] - small[..., 1]) < 10 for channel in (0, 2))
 
 
 class Prefetched(Iterator[T]):
-    """Runs a generator on its own thread, a few items ahead, so that decoding overlaps inference."""
+    """Runs a generator on its own thread, a few items ahead. `offered` is set whenever there is one more."""
 
-    def __init__(self, items: Generator[T, None, None], depth: int = 6) -> None:
+    def __init__(self, items: Generator[T, None, None], depth: int, offered: threading.Event | None = None) -> None:
         self._queue: queue.Queue = queue.Queue(depth)
-        self._closed = threading.Event()
+        self._closed, self._offered = threading.Event(), offered or threading.Event()
         self._thread = threading.Thread(target=self._fill, args=(items,), daemon=True)
         self._thread.start()
+
+    def _put(self, item: T | Exception) -> None:
+        self._queue.put(item)
+        self._offered.set()
 
     def _fill(self, items: Generator[T, None, None]) -> None:
         try:
             while not self._closed.is_set():
-                self._queue.put(next(items))
+                self._put(next(items))
         except Exception as error:  # StopIteration too: the reader's thread raises it again.
-            self._queue.put(error)
+            self._put(error)
         finally:
             items.close()
+
+    @property
+    def is_ready(self) -> bool:
+        return not self._queue.empty()
 
     def __next__(self) -> T:
         item = self._queue.get()

@@ -1,70 +1,105 @@
-"""Deciding whether anything has moved since the detector last looked, and where."""
+"""What has moved in a frame, and where. It needs no detector, so it can run ahead of one."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-CHANGE = 22  # Levels by which a pixel must differ. Lower lets noise wake the detector; higher misses dark clothes.
-LEAST_BLOB = 5  # Pixels of the small frame: about a third of the smallest person worth finding.
+from dico_edge.footage.frames import Frame
+from dico_edge.imaging import boxes as geometry
+
+CHANGE = 20  # Levels by which a pixel must differ. Lower lets noise wake the detector; higher misses dark clothes.
+NOISY_CHANGE = 40  # The most that noise raises it to.
+LEAST_AREA, LEAST_TALL = 130, 14  # In the frame's pixels: about a third of the smallest person worth finding.
 FIDGET = 0.2  # The share of a known person's box that may change while they count as standing still.
-STIRRED = 0.08  # The share of a new box that must have changed. Lower takes traffic cones for people.
-MARGIN = 0.25  # Around a known person, in widths of their box, for arms and shadow.
+ARMS = np.array([0.25, 0.08])  # Around somebody who stands still, in their box's width and height.
+MOST_BLOBS = 200  # Past this, as in rain, the whole frame counts as moving.
+_JOIN = np.ones((5, 3), np.uint8)
+_REACH = np.array([0.02, 0.08])  # Blobs this close, in their heights, are parts of one thing.
+
+
+def window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """The rows and columns of a box that is in fractions."""
+    left, top, right, bottom = (min(max(side, 0.0), 1.0) for side in box.tolist())
+    top, left = min(int(top * shape[0]), shape[0] - 1), min(int(left * shape[1]), shape[1] - 1)
+    return slice(top, max(round(bottom * shape[0]), top + 1)), slice(left, max(round(right * shape[1]), left + 1))
+
+
+def difference(small: np.ndarray, other: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(cv2.absdiff(small, other))
+    return cv2.max(cv2.max(red, green), blue)
 
 
 @dataclass(frozen=True)
 class Motion:
-    box: np.ndarray  # Holds all that moved.
-    unexplained: bool  # Some of it is away from every known person.
+    blobs: np.ndarray  # In the frame's pixels. Each holds where something was, and where it is now.
+    changed: np.ndarray | None  # 1 for each pixel of the small frame that changed. None if too few did.
+
+    def share(self, box: np.ndarray) -> float:
+        """How much of a box, in fractions, has changed."""
+        if self.changed is None:
+            return 0.0
+        inside = self.changed[window(box, self.changed.shape)]
+        return np.count_nonzero(inside) / inside.size
 
 
-def _window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, slice]:
-    left, top, right, bottom = np.clip(box, 0, 1) * np.array([shape[1], shape[0]] * 2)
-    return slice(int(top), int(np.ceil(bottom))), slice(int(left), int(np.ceil(right)))
-
-
-def _changed(small: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(cv2.absdiff(small, reference))
-    return (cv2.max(cv2.max(red, green), blue) > CHANGE).astype(np.uint8)
+NO_MOTION = Motion(np.zeros((0, 4)), None)
 
 
 class MotionGate:
-    """Compares with the frame last detected on, not the previous one, so that slow movement adds up."""
+    """Compares each pixel with what it was when it last counted as moving, so that slow movement adds up."""
 
     def __init__(self, reference: np.ndarray | None = None) -> None:
         self.reference = reference
+        self.resting: list[np.ndarray] = []  # Boxes in fractions, of people who stand still. They may fidget.
 
-    def looked(self, small: np.ndarray, region: np.ndarray) -> None:
-        if self.reference is None or self.reference.shape != small.shape:
-            self.reference = small.copy()
-        window = _window(region, small.shape)
-        self.reference[window] = small[window]
+    def knows(self, frame: Frame) -> bool:
+        return self.reference is not None and self.reference.shape == frame.small.shape
 
-    def stirred(self, small: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        """Which boxes hold some change."""
-        if self.reference is None or self.reference.shape != small.shape:
-            return np.ones(len(boxes), bool)
-        changed = _changed(small, self.reference)
-        return np.array([changed[_window(box, changed.shape)].mean() >= STIRRED for box in boxes], bool)
+    def begin(self, frame: Frame) -> None:
+        self.reference, self.resting = frame.small.copy(), []
 
-    def motion(self, small: np.ndarray, people: np.ndarray) -> Motion | None:
-        if self.reference is None or self.reference.shape != small.shape:
-            return Motion(np.array([0.0, 0.0, 1.0, 1.0]), True)
-        changed = _changed(small, self.reference)
-        if np.count_nonzero(changed) < LEAST_BLOB:
-            return None
-        height, width = changed.shape
-        moved, elsewhere = [], changed.copy()
-        for box in people:
-            pad = MARGIN * (box[2] - box[0]) * np.array([-1, -width / height, 1, width / height])
-            around = _window(box + pad, changed.shape)
-            if np.count_nonzero(changed[around]) > FIDGET * changed[_window(box, changed.shape)].size:
-                moved.append(box + pad)
-            elsewhere[around] = 0
-        stats = cv2.connectedComponentsWithStats(elsewhere)[2][1:]
-        blobs = stats[(stats[:, 4] >= LEAST_BLOB) & (stats[:, 3] >= 3)]
-        moved += [np.array([x, y, x + w, y + h]) / [width, height, width, height] for x, y, w, h, _ in blobs]
-        if not moved:
-            return None
-        corners = np.array(moved)
-        return Motion(np.concatenate([corners[:, :2].min(axis=0), corners[:, 2:].max(axis=0)]), len(blobs) > 0)
+    def follow_the_light(self, frame: Frame) -> None:
+        """Move the reference one level towards the frame. Dusk is slower than that, and a person's edge quicker."""
+        self.reference = cv2.min(
+            cv2.max(frame.small, cv2.subtract(self.reference, (1, 1, 1, 0))), cv2.add(self.reference, (1, 1, 1, 0))
+        )
+
+    def motion(self, frame: Frame) -> Motion:
+        assert self.reference is not None
+        differs = difference(frame.small, self.reference)
+        bar = min(CHANGE + 1.5 * float(np.median(differs[::16, ::16])), NOISY_CHANGE)
+        changed = cv2.threshold(differs, bar, 1, cv2.THRESH_BINARY)[1]
+        scale = frame.size[0] / changed.shape[1]
+        if cv2.countNonZero(changed) * scale**2 < LEAST_AREA:
+            return NO_MOTION
+        stirred, moving = self._without_fidgets(changed)
+        joined = cv2.morphologyEx(moving, cv2.MORPH_CLOSE, _JOIN)
+        outlines = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        found = [
+            [left, top, left + width, top + height]
+            for left, top, width, height in map(cv2.boundingRect, outlines)
+            if height * scale >= LEAST_TALL
+            and cv2.countNonZero(moving[top : top + height, left : left + width]) * scale**2 >= LEAST_AREA
+        ]
+        small_size = np.tile(changed.shape[::-1], 2)
+        blobs = np.reshape([*found, *(box * small_size for box in stirred)], (-1, 4)).astype(float)
+        blobs = geometry.union(blobs)[None] if len(blobs) > MOST_BLOBS else geometry.gathered(blobs, _REACH)
+        for blob in geometry.padded(blobs, np.ones(2)) / small_size:
+            rows, columns = window(blob, changed.shape)
+            self.reference[rows, columns] = frame.small[rows, columns]
+        return Motion(blobs / small_size * np.tile(frame.size, 2), changed)
+
+    def _without_fidgets(self, changed: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Those who no longer rest, and the change that is not in the boxes of those who do."""
+        stirred, still = [], []
+        moving = changed.copy() if self.resting else changed
+        for box in self.resting:
+            around = window(geometry.padded(box, ARMS * (box[2:] - box[:2])), changed.shape)
+            if np.count_nonzero(changed[around]) > FIDGET * changed[window(box, changed.shape)].size:
+                stirred.append(box)
+            else:
+                still.append(box)
+                moving[around] = 0
+        self.resting = still
+        return stirred, moving

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from dico_edge.footage.frames import Gap
+from dico_edge.footage.stretches import Scene
 from dico_edge.footage.tally import Tally
-from dico_edge.footage.tracks import Track, View
+from dico_edge.footage.tracks import Track
+from dico_edge.footage.views import View
 
-_TALLY = ("time", "seekable", "sampled", "detected", "grey", "last_whole")
-_TRACK = ("number", "path", "colours", "velocity", "visible", "whole", "most_whole")
-_VIEW = ("time", "box", "quality", "height")
+_TALLY = ("time", "seekable", "sampled", "detected", "grey")
+_SINCE_FORMAT_2 = ("found", "last_found", "misses", "tall", "crossings", "motionless")
+_TRACK = ("number", "path", "colours", "velocity", "visible", "whole", "most_whole", *_SINCE_FORMAT_2)
+_VIEW = ("time", "box", "quality", "height", "patch", "colours")
+_SCENE = ("people", "vain")
 
 
 def _stored(value: object, names: tuple[str, ...]) -> dict[str, Any]:
@@ -26,13 +30,22 @@ def _read(stored: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _store_track(track: Track) -> dict[str, Any]:
-    views = [_stored(view, _VIEW) | {"jpeg": view.jpeg} for view in track.views]
-    return _stored(track, _TRACK) | {"views": views, "context": track.context}
+    views = [_stored(view, (*_VIEW, "jpeg", "context")) for view in track.views]
+    return _stored(track, _TRACK) | {"views": views}
 
 
 def _read_track(stored: dict[str, Any]) -> Track:
-    views = [View(**_read(view, _VIEW), jpeg=b64decode(view["jpeg"])) for view in stored["views"]]
-    return Track(**_read(stored, _TRACK), views=views, context=b64decode(stored["context"]))
+    """Format 1 has one frame for a whole track, and no usual height."""
+    views = [
+        View(
+            **_read(view, _VIEW),
+            jpeg=b64decode(view["jpeg"]),
+            context=b64decode(view.get("context") or stored["context"]),
+        )
+        for view in stored["views"]
+    ]
+    _, _, top, _, bottom = stored["path"][-1]
+    return Track(**{"tall": bottom - top} | _read(stored, _TRACK), views=views)
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,7 @@ class ResumePoint:
     tally: Tally
     tracks: list[Track]
     reference: np.ndarray | None  # The motion gate's.
+    scene: Scene
 
     def as_text(self) -> str:
         gaps = [[gap.start, gap.end, gap.cause] for gap in self.tally.gaps]
@@ -47,6 +61,7 @@ class ResumePoint:
             "tally": _stored(self.tally, _TALLY) | {"gaps": gaps},
             "tracks": [_store_track(track) for track in self.tracks],
             "reference": None if self.reference is None else [self.reference.shape, self.reference.tobytes()],
+            "scene": _stored(self.scene, _SCENE),
         }
         return json.dumps(state, default=lambda data: b64encode(data).decode())
 
@@ -58,4 +73,5 @@ class ResumePoint:
             shape, data = state["reference"]
             reference = np.frombuffer(b64decode(data), np.uint8).reshape(shape).copy()
         tally = Tally(**_read(state["tally"], _TALLY), gaps=gaps)
-        return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference)
+        scene = Scene(**_read(state.get("scene", {}), _SCENE))
+        return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference, scene)

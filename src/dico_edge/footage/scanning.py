@@ -1,111 +1,139 @@
-"""From one source's frames to finished tracks: gate, detect, track."""
+"""From one source's frames to finished tracks: see what moves, find the people in it, and follow them."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from dico_edge.footage.detection import WHOLE, Detections, Look, detect, look_at
+from dico_edge.footage import views
+from dico_edge.footage.finding import Detection, Moment, find
 from dico_edge.footage.frames import Frame
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.looks import Viewer
 from dico_edge.footage.motion import MotionGate
 from dico_edge.footage.resume_points import ResumePoint
 from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.sheets import Sheets
+from dico_edge.footage.stretches import Scene, Stretch
+from dico_edge.footage.survey import Surveys
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
 from dico_edge.footage.tracking import Tracker
-from dico_edge.footage.tracks import Track, View, context_jpeg, crop_jpeg
-from dico_edge.imaging import boxes as geometry
-from dico_edge.runtime.model import Model
+from dico_edge.footage.tracks import Track
 
 BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
 LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
-# The whole frame is detected on at least this often, in seconds, in case the detector missed somebody who is still.
-RECHECK_BUSY, RECHECK_EMPTY = 10.0, 60.0
+LOOK_AHEAD = 15.0  # Seconds of frames that are searched together. More fills sheets and batches better.
+HELD_PIXELS = 100_000_000  # The most in those frames, at about two bytes each.
+DOUBT_SECONDS = 8.0  # Somebody who has been held still for this long is looked at once more.
+
+
+def frames_held(size: tuple[int, int]) -> int:
+    return max(3, HELD_PIXELS // (size[0] * size[1]))
 
 
 class Scanner:
-    """Call `look` and then `see` for each frame, so that several scanners can share a detector batch."""
+    """Frames wait until there is a stretch of them. Stretches follow from the frames alone, as do all results."""
 
-    def __init__(self, model: Model, settings: ScanSettings, longest: float = LONGEST_TRACK) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        settings: ScanSettings,
+        *,
+        surveys: Surveys | None = None,
+        longest: float = LONGEST_TRACK,
+        look_ahead: float = LOOK_AHEAD,
+    ) -> None:
         self.tally = Tally()
         self.finished: list[Track] = []
-        self._model, self._settings = model, settings
-        self._gate = MotionGate()
-        model.expect_pictures(settings.detect_size)
-        confident = 1.0 if settings.crops else model.detector.confident
-        self._tracker = Tracker(confident, model.manifest.crop_size, settings.fps, longest)
+        self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
+        self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
+        self._gate, self._scene = MotionGate(), Scene()
+        self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
+        self._waiting: list[Moment] = []
+        self._searched = 0.0  # The time of the last frame that has been tracked.
 
-    def look(self, frame: Frame) -> Look | None:
-        """What the detector should see of this frame, if anything."""
-        tally, size = self.tally, self._settings.detect_size
-        if self._settings.crops:
-            return None
-        if any(gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps):
+    @property
+    def is_settled(self) -> bool:
+        """Whether no frame is waiting, so that `save` holds everything."""
+        return not self._waiting
+
+    def add(self, frame: Frame, *, is_still: bool = False) -> None:
+        ends = any(
+            gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
+        )
+        if ends:
             self.finish()  # Nobody may be reported inside a gap.
-        people = self._tracker.visible_boxes()
-        recheck = RECHECK_BUSY if self._tracker.tracks else RECHECK_EMPTY
-        if tally.last_whole is None or frame.time - tally.last_whole >= recheck:
-            tally.last_whole = frame.time
-            return look_at(frame.pixels, self._model, size)
-        motion = self._gate.motion(frame.small, people)
-        if motion is None:
-            return None
-        if self._model.load("detector").backend.name != "cpu":
-            return look_at(frame.pixels, self._model, size)  # A GPU gains more from frames that batch together.
-        touched = people[geometry.intersection(people, motion.box[None])[:, 0] > 0]
-        corners = np.vstack([motion.box, touched])
-        box = np.concatenate([corners[:, :2].min(axis=0), corners[:, 2:].max(axis=0)])
-        smallest = None if motion.unexplained else float((touched[:, 3] - touched[:, 1]).min())
-        return look_at(frame.pixels, self._model, size, box, smallest)
-
-    def see(self, frame: Frame, look: Look | None, found: Detections | None) -> None:
-        tally, tracker = self.tally, self._tracker
-        tally.time, tally.seekable = frame.time, frame.seekable
-        tally.sampled += 1
-        tally.grey += frame.is_grey()
-        tally.gaps += frame.gaps
-        if self._settings.crops:
-            self.finished.append(self._whole_picture(frame))
+        is_key = int(frame.time + 0.002) > int(self.tally.time + 0.002)
+        self.tally.count(frame)
+        if not self._gate.knows(frame) or (self._waiting and self._waiting[0].frame.size != frame.size):
+            self._search()
+            self._survey(frame, is_still=is_still)
             return
-        tracker.hold(frame.time, look.region if look else None)
-        if look and found:
-            tally.detected += 1
-            # Between rechecks, a new person must have arrived. A box on something that was there before is furniture.
-            may_begin = self._gate.stirred(frame.small, found.boxes) | (tally.last_whole == frame.time)
-            tracker.update(frame.time, frame.pixels, found, may_begin)
-            self._gate.looked(frame.small, look.region)
-            if found.clipped:
-                tally.last_whole = None
-        must_cut = any(map(tracker.is_long, tracker.tracks))
-        self.finished += tracker.take_finished(frame.time, frame.pixels if must_cut else None)
+        if not self._waiting:
+            self._gate.resting = [track.box for track in self._tracker.in_view() if track.velocity is None]
+        self._waiting.append(Moment(frame, self._gate.motion(frame), is_key))
+        if is_key:
+            self._gate.follow_the_light(frame)
+        is_long = frame.time - self._searched >= self._look_ahead - 0.1
+        is_quiet = not any(len(moment.motion.blobs) for moment in self._waiting)
+        if (is_key and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size):
+            self._search()
 
-    def _whole_picture(self, frame: Frame) -> Track:
-        jpeg = crop_jpeg(frame.pixels, self._model.manifest.crop_size)
-        view = View(frame.time, WHOLE.tolist(), 1.0, len(frame.pixels), jpeg)
-        return Track(0, [[frame.time, *view.box]], views=[view], context=context_jpeg(frame.pixels))
+    def _survey(self, frame: Frame, *, is_still: bool) -> None:
+        self._gate.begin(frame)
+        self._scene, moment = Scene(), Moment(frame, is_key=True, is_survey=True)
+        needed, empty = self._surveys.plan(frame, Viewer(self._sheets, frame.size), is_still=is_still)
+        find(self._sheets, [(moment, needed)])
+        if not is_still:
+            self._surveys.remember(frame, empty + [each.look for each in moment.findings if each.is_empty])
+        self._scene.learn(moment, self._sheets.spec.confident)
+        self._follow([moment])
+
+    def _search(self) -> None:
+        moments, self._waiting = self._waiting, []
+        if not moments:
+            return
+        moments[-1].is_key = True
+        size, in_view = np.tile(moments[0].frame.size, 2), self._tracker.in_view()
+        since, now = self._searched, moments[-1].frame.time
+        doubted = [each.box * size for each in in_view if since < each.last_found + DOUBT_SECONDS <= now]
+        if doubted or any(len(moment.motion.blobs) for moment in moments):
+            present = [Detection(track.box * size, 1.0, np.array(track.colours)) for track in in_view]
+            Stretch(self._sheets, self._scene, moments, present, since).search(np.reshape(doubted, (-1, 4)))
+        self._follow(moments)
+
+    def _follow(self, moments: list[Moment]) -> None:
+        for moment in moments:
+            self.tally.detected += bool(moment.findings)
+            self.finished += self._tracker.update(moment)
+        untaken = defaultdict(list)
+        for view in (view for track in self._tracker.tracks + self.finished for view in track.views if not view.jpeg):
+            untaken[view.time].append(view)
+        for frame in (moment.frame for moment in moments if moment.frame.time in untaken):
+            views.take(untaken[frame.time], frame.convert(), self._crop_size)
+        self._searched = moments[-1].frame.time
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""
+        self._search()
         self.finished += self._tracker.take_all()
-        self.tally.last_whole = None
+        self._gate.reference = None
 
     def take_finished(self) -> list[Track]:
+        """Those of the finished tracks in which a careful look still finds somebody."""
         tracks, self.finished = self.finished, []
-        return tracks
+        offered = [view for track in tracks for view in track.views]
+        checked = dict(zip(offered, views.look_carefully(self._sheets, offered, self._crop_size), strict=True))
+        kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]
+        return [replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good]
 
     def save(self) -> str:
-        """All that is needed to carry on after the last frame, once the finished tracks have been taken."""
-        return ResumePoint(self.tally, self._tracker.tracks, self._gate.reference).as_text()
+        """All that is needed to carry on after the last frame, once it is settled and its tracks have been taken."""
+        return ResumePoint(self.tally, self._tracker.tracks, self._gate.reference, self._scene).as_text()
 
     def restore(self, saved: str) -> None:
         point = ResumePoint.from_text(saved)
-        self.tally = point.tally
+        self.tally, self._searched, self._scene = point.tally, point.tally.time, point.scene
         self._tracker.tracks = point.tracks
         self._gate.reference = point.reference
-
-
-def scan(model: Model, frames: Sequence[tuple[Scanner, Frame]]) -> None:
-    """Advance several scanners by one frame each."""
-    looks = [scanner.look(frame) for scanner, frame in frames]
-    found = iter(detect(model, [look for look in looks if look]))
-    for (scanner, frame), look in zip(frames, looks, strict=True):
-        scanner.see(frame, look, next(found) if look else None)

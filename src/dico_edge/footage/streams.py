@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 TIMEOUT_SECONDS = 5.0
 BACK_OFF_SECONDS = (1.0, 30.0)
-BUFFERED_FRAMES = 3  # Rides out one slow detection. Older frames are dropped.
+BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 _MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
 _PROTOCOLS = "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"
 

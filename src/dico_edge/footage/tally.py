@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dico_edge.footage.frames import Gap
+from dico_edge.footage.frames import Frame, Gap
 
 GREY_SHARE = 0.25  # Of a source's frames, before it is flagged.
 
@@ -14,8 +14,13 @@ class Tally:
     sampled: int = 0
     detected: int = 0
     grey: int = 0
-    last_whole: float | None = None  # When the whole frame was last detected on; None asks for it now.
     gaps: list[Gap] = field(default_factory=list)
+
+    def count(self, frame: Frame) -> None:
+        self.time, self.seekable = frame.time, frame.seekable
+        self.sampled += 1
+        self.grey += frame.is_grey()
+        self.gaps += frame.gaps
 
     def colour_warnings(self) -> list[str]:
         if self.grey <= GREY_SHARE * self.sampled:

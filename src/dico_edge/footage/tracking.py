@@ -1,13 +1,16 @@
-"""Following people from one detection to the next, by place, size and colour.
+"""Following people from one frame to the next, by place, size and colour. Boxes here are in fractions of the frame.
 
 At three frames a second a walker's boxes barely overlap, so trackers that match on overlap lose them.
 """
 
-import cv2
+from dataclasses import dataclass
+
 import numpy as np
 
-from dico_edge.footage.detection import Detections
-from dico_edge.footage.tracks import Track, cut_out, view_quality
+from dico_edge.footage.finding import STRIPES, Detection, Moment, boxes_of, colour_distance
+from dico_edge.footage.motion import FIDGET
+from dico_edge.footage.tracks import Track
+from dico_edge.footage.views import CAREFUL_ENOUGH, view_quality
 from dico_edge.imaging import boxes as geometry
 
 LOST_SECONDS = 1.5  # How long a hidden person is waited for. Longer joins strangers who follow each other.
@@ -15,142 +18,220 @@ MAX_COST = 1.9  # Higher joins different people; lower splits one person into se
 DOUBT_COST = 0.35  # Added for a box that the detector is not sure of.
 CUT_OFF = 0.35  # How whole a box on the border is taken to be.
 NEUTRAL_LOOKS = 0.5
-GLIMPSE = 0.6  # Somebody seen in one frame alone, and less whole than this, is a limb of another sighting.
 COLOUR_WEIGHT, SIZE_WEIGHT = 1.0, 0.8
-_STRIPES = 6
-_COLOUR_SCALE = np.array([50.0, 14.0, 14.0])  # Lightness varies far more with the light than hue does.
+STIRRED = 0.08  # The share of a new box that must have changed. Lower takes traffic cones for people.
+GLIMPSE = 0.6  # Somebody seen in one frame alone, and less whole than this, is a limb of another sighting.
+GLIMPSE_SECONDS = 0.6  # So is somebody seen for less than this, close beside another.
+FIRST_SIGHT = 0.75  # What a track's first view is worth: its box has no others to agree with.
+CROSSING = 0.15  # The share of a box that another covers when they might be mixed up.
+STANDING_MISSES = 2  # How often the detector may overlook somebody who stands still.
+WALKING = 0.25  # In their own heights a second.
 
 
-def colours_of(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """The mean Lab colour of each horizontal stripe, down the middle of the box."""
-    crop = cut_out(pixels, box)
-    quarter = crop.shape[1] // 4
-    stripes = cv2.resize(crop[:, quarter : crop.shape[1] - quarter], (1, _STRIPES), interpolation=cv2.INTER_AREA)
-    return (cv2.cvtColor(stripes, cv2.COLOR_RGB2LAB)[:, 0] / _COLOUR_SCALE).ravel()
+@dataclass(frozen=True)
+class _Seen:
+    """A frame's people, as arrays."""
 
+    people: list[Detection]
+    boxes: np.ndarray
+    colours: np.ndarray
+    sure: np.ndarray
+    touched: np.ndarray  # How much of each box other people's cover,
+    hidden: np.ndarray  # and how much those who are nearer do. Whoever's feet are lower in the picture is nearer.
+    whole: np.ndarray
 
-def _centre(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., :2] + boxes[..., 2:]) / 2
-
-
-def _hidden_shares(boxes: np.ndarray, sure: np.ndarray) -> np.ndarray:
-    """How much of each box is behind somebody else. Whoever's feet are lower in the picture is nearer."""
-    in_front = (boxes[None, :, 3] > boxes[:, None, 3] - 0.01) & sure & ~np.eye(len(boxes), dtype=bool)
-    return np.minimum((geometry.intersection(boxes, boxes) * in_front).sum(axis=1) / geometry.area(boxes), 1)
+    @staticmethod
+    def at(moment: Moment, confident: float) -> "_Seen":
+        people = moment.people()
+        boxes = boxes_of(people) / np.tile(moment.frame.size, 2)
+        sure = np.array([person.score >= confident for person in people], bool)
+        others = sure & ~np.eye(len(boxes), dtype=bool)
+        shared = geometry.intersection(boxes, boxes) * others / geometry.area(boxes)[:, None]
+        hidden = np.minimum((shared * (boxes[None, :, 3] > boxes[:, None, 3] - 0.01)).sum(axis=1), 1)
+        whole = (1 - hidden) * np.where(geometry.at_edge(boxes).any(axis=1), CUT_OFF, 1)
+        colours = np.reshape([person.colours for person in people], (-1, 3 * STRIPES))
+        return _Seen(people, boxes, colours, sure, np.minimum(shared.sum(axis=1), 1), hidden, whole)
 
 
 def _expected(track: Track, time: float) -> np.ndarray:
-    return track.box + np.tile(track.velocity or [0, 0], 2) * min(time - track.end, 1.2)
+    across, down = track.velocity or (0.0, 0.0)
+    return track.box + np.array([across, down, across, down]) * min(time - track.end, 1.2)
 
 
-def _costs(
-    track: Track, time: float, boxes: np.ndarray, colours: np.ndarray, whole: np.ndarray, aspect: float
-) -> np.ndarray:
-    last, elapsed = track.box, time - track.end
-    expected = _centre(_expected(track, time))
-    heights, height = boxes[:, 3] - boxes[:, 1], last[3] - last[1]
-    distance = np.hypot(*((_centre(boxes) - expected) * [aspect, 1]).T) / np.maximum(heights, height)
+def _costs(tracks: list[Track], time: float, seen: _Seen, aspect: float) -> np.ndarray:
+    """[tracks, people]"""
+    expected = np.reshape([_expected(track, time) for track in tracks], (-1, 4))
+    facts = [(time - each.end, each.velocity is not None, each.whole, each.visible, each.tall) for each in tracks]
+    elapsed, steady, whole, visible, usual = np.reshape(facts, (-1, 5)).T[..., None]
+    heights = geometry.heights(seen.boxes)
+    offsets = (geometry.centre(seen.boxes) - geometry.centre(expected)[:, None]) * [aspect, 1]
+    distance = np.linalg.norm(offsets, axis=2) / np.maximum(heights, usual)
     # In the person's own heights: walking covers almost one a second.
-    reach = 0.3 + (0.5 if track.velocity else 1.3) * elapsed**0.7
-    colour = np.linalg.norm((colours - track.colours).reshape(len(boxes), _STRIPES, 3), axis=2).mean(axis=1)
-    looks = COLOUR_WEIGHT * colour + SIZE_WEIGHT * np.abs(np.log(heights / height))
+    reach = 0.3 + np.where(steady, 0.5, 1.3) * elapsed**0.7
+    theirs = np.reshape([track.colours for track in tracks], (-1, 1, 3 * STRIPES))
+    looks = COLOUR_WEIGHT * colour_distance(seen.colours, theirs) + SIZE_WEIGHT * np.abs(np.log(heights / usual))
     # The colours and size of part of a person say little either way.
-    trust = np.maximum(np.minimum(whole, track.whole), CUT_OFF)
-    return (
-        distance / reach + trust * looks + (1 - trust) * NEUTRAL_LOOKS + (0 if track.visible else 0.25 * elapsed**0.5)
-    )
+    trust = np.maximum(np.minimum(seen.whole, whole), CUT_OFF)
+    lost = (1 - visible) * 0.25 * elapsed**0.5
+    return distance / reach + trust * looks + (1 - trust) * NEUTRAL_LOOKS + lost + DOUBT_COST * ~seen.sure
 
 
-def _continue(track: Track, time: float, box: np.ndarray, colours: np.ndarray, whole: float) -> None:
-    velocity = (_centre(box) - _centre(track.box)) / (time - track.end)
+def _pairs(costs: np.ndarray) -> dict[int, int]:
+    """The track for each person: the cheapest first, and then any exchange that lowers the sum."""
+    owners: dict[int, int] = {}
+    for flat in np.argsort(costs, axis=None, kind="stable").tolist():
+        row, column = divmod(flat, costs.shape[1])
+        if costs[row, column] > MAX_COST:
+            break
+        if column not in owners and row not in owners.values():
+            owners[column] = row
+    for first in owners:
+        for second in owners:
+            one, other = owners[first], owners[second]
+            if costs[one, second] + costs[other, first] < costs[one, first] + costs[other, second]:
+                owners[first], owners[second] = other, one
+    return owners
+
+
+def _continue(track: Track, time: float, seen: _Seen, column: int) -> None:
+    box, whole, since = seen.boxes[column], float(seen.whole[column]), track.end
+    velocity = (geometry.centre(box) - geometry.centre(track.box)) / (time - since)
     track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
     share = 0.8 if whole > track.most_whole + 0.2 else 0.4 * whole
-    track.colours = (share * colours + (1 - share) * np.array(track.colours)).tolist()
-    track.visible = True
+    track.colours = (share * seen.colours[column] + (1 - share) * np.array(track.colours)).tolist()
+    track.tall += max(share, 0.3) * (float(geometry.heights(box)) - track.tall)
+    if geometry.iou(box[None], np.array([track.path[0][1:]]))[0, 0] < 0.5 and seen.touched[column] == 0:
+        track.motionless = False
     track.extend(time, box)
+    if not track.visible or seen.touched[column] > CROSSING:
+        track.cross(since)
+    track.visible = True
 
 
 class Tracker:
-    def __init__(self, confident: float, crop_size: list[int], fps: float, longest: float) -> None:
+    def __init__(self, confident: float, fps: float, longest: float) -> None:
         self.tracks: list[Track] = []
-        self._confident, self._crop_size, self._longest = confident, crop_size, longest
-        self._fps = fps
+        self._confident, self._fps, self._longest = confident, fps, longest
         self._patience = max(LOST_SECONDS, 1.5 / fps)
         self._begun: tuple[float, int] = (-1.0, 0)
 
-    def visible_boxes(self) -> np.ndarray:
-        return np.array([track.box for track in self.tracks if track.visible]).reshape(-1, 4)
+    def in_view(self) -> list[Track]:
+        return [track for track in self.tracks if track.visible]
 
-    def hold(self, time: float, region: np.ndarray | None = None) -> None:
-        """Everybody in view stays where they are, except inside the region that is about to be detected on."""
-        for track in self.tracks:
-            centre = _centre(track.box)
-            looked_at = region is not None and (region[:2] <= centre).all() and (centre <= region[2:]).all()
-            if track.visible and not looked_at:
-                track.extend(time, track.box)
-                track.velocity = None
+    def update(self, moment: Moment) -> list[Track]:
+        """Follow everybody into this frame. Returns the tracks that are lost, and the first part of any too long."""
+        time = moment.frame.time
+        if moment.findings or moment.carried:
+            self._assign(moment, _Seen.at(moment, self._confident))
+        else:
+            for track in self.in_view():
+                self._hold(track, moment)
+        lost = [track for track in self.tracks if time - track.end > self._patience]
+        long = [
+            each for each in self.tracks if each.end == time and moment.is_key and time - each.start >= self._longest
+        ]
+        self.tracks = [track for track in self.tracks if track not in lost + long]
+        for track in lost:
+            track.motionless = False
+        for track in long:
+            self._carry_on(track, moment)
+        return [track for track in lost if not self._is_glimpse(track)] + long
 
-    def update(self, time: float, pixels: np.ndarray, found: Detections, may_begin: np.ndarray) -> None:
-        boxes, scores = found.boxes, found.scores
-        sure = scores >= self._confident
-        colours = np.array([colours_of(pixels, box) for box in boxes]).reshape(len(boxes), 3 * _STRIPES)
-        hidden = _hidden_shares(boxes, sure)
-        whole = (1 - hidden) * np.where(geometry.at_edge(boxes).any(axis=1), CUT_OFF, 1)
-        held = np.array([track.box for track in self.tracks if track.end == time]).reshape(-1, 4)
+    def _assign(self, moment: Moment, seen: _Seen) -> None:
+        time, size = moment.frame.time, moment.frame.size
+        for track in self.in_view():
+            if not moment.looked_at(track.box * np.tile(size, 2)) and not self._is_carried(track, moment):
+                self._hold(track, moment, may_lose=False)
+        held = np.reshape([track.box for track in self.tracks if track.end == time], (-1, 4))
+        # What lies within somebody who was not looked at is a part of them, seen from too close.
+        free = ~(geometry.intersection(seen.boxes, held) > 0.75 * geometry.area(seen.boxes)[:, None]).any(axis=1)
         waiting = [track for track in self.tracks if track.end < time]
-        aspect = pixels.shape[1] / pixels.shape[0]
-        costs = np.array([_costs(track, time, boxes, colours, whole, aspect) for track in waiting])
-        costs = costs.reshape(len(waiting), len(boxes)) + np.where(sure, 0, DOUBT_COST)
-        owners: dict[int, Track] = {}
-        in_view = [track for track in waiting if track.visible]
-        for track in waiting:
-            track.visible = False
-        for flat in np.argsort(costs, axis=None, kind="stable"):
-            row, column = divmod(int(flat), len(boxes))
-            if costs[row, column] > MAX_COST:
-                break
-            if not waiting[row].visible and column not in owners:
-                owners[column] = waiting[row]
-                _continue(waiting[row], time, boxes[column], colours[column], whole[column])
-        # A box over somebody who has only just gone missing is most likely them, merged with a passer-by.
-        missing = np.array([_expected(track, time) for track in in_view if not track.visible]).reshape(-1, 4)
-        may_begin = may_begin & ~(geometry.intersection(boxes, missing) > 0.6 * geometry.area(missing)).any(axis=1)
-        for column in np.argsort(boxes[:, 0], kind="stable").tolist():
-            is_new = column not in owners and not (geometry.iou(boxes[column][None], held) > 0.5).any()
-            if is_new and sure[column] and may_begin[column]:
-                owners[column] = self._begin(time, boxes[column], colours[column].tolist())
+        costs = np.where(free, _costs(waiting, time, seen, size[0] / size[1]), np.inf)
+        owners = {column: waiting[row] for column, row in _pairs(costs).items()}
         for column, track in owners.items():
-            track.whole, track.most_whole = float(whole[column]), max(track.most_whole, float(whole[column]))
-            track.offer(
-                pixels, view_quality(boxes[column], scores[column], hidden[column], pixels.shape), self._crop_size
-            )
+            self._notice_stirring(track, moment, seen.touched[column])
+            _continue(track, time, seen, column)
+        missed = [track for track in waiting if track.visible and track.end < time]
+        for track in missed:
+            track.misses += 1
+            self._hold(track, moment)
+        # A box over somebody who has only just gone missing is most likely them, merged with a passer-by.
+        missing = np.reshape([_expected(track, time) for track in missed], (-1, 4))
+        free &= ~(geometry.intersection(seen.boxes, missing) > 0.6 * geometry.area(missing)).any(axis=1)
+        for column in np.argsort(seen.boxes[:, 0], kind="stable").tolist():
+            box = seen.boxes[column]
+            # A box on something that was there before, and was not taken for a person then, is furniture.
+            arrived = moment.is_survey or moment.motion.share(box) >= STIRRED
+            if column not in owners and free[column] and seen.sure[column] and arrived:
+                owners[column] = self._begin(time, box, seen.colours[column].tolist())
+                owners[column].motionless = moment.is_survey
+        for column, track in owners.items():
+            self._offer(track, seen, column, size)
+
+    def _is_carried(self, track: Track, moment: Moment) -> bool:
+        box = track.box * np.tile(moment.frame.size, 2)
+        return bool(moment.carried) and bool((geometry.iou(box[None], boxes_of(moment.carried)) > 0.3).any())
+
+    def _hold(self, track: Track, moment: Moment, *, may_lose: bool = True) -> None:
+        """Where nothing has changed, they are still there, unless the detector keeps saying otherwise."""
+        speed = np.hypot(*(np.array(track.velocity or (0, 0)) * moment.frame.size)) / moment.frame.size[1] / track.tall
+        overlooked = STANDING_MISSES if speed < WALKING and (track.found > 2 or track.motionless) else 0
+        if moment.motion.share(track.box) < FIDGET and track.misses <= overlooked:
+            self._notice_stirring(track, moment, 0.0)
+            track.extend(moment.frame.time, track.box)
+            track.velocity = None
+        elif may_lose:
+            track.visible = False
+
+    def _notice_stirring(self, track: Track, moment: Moment, touched: float) -> None:
+        """Change inside a box with none around it is no passer-by, and no change of light."""
+        if not track.motionless or touched or (inside := moment.motion.share(track.box)) < STIRRED / 2:
+            return
+        around = geometry.padded(track.box, np.array([1.0, 0.3]) * (track.box[2:] - track.box[:2])).clip(0, 1)
+        if inside * geometry.area(track.box) > 0.75 * moment.motion.share(around) * geometry.area(around):
+            nearby = [each.box for each in self.tracks if each is not track and not each.motionless]
+            track.motionless = bool(geometry.intersection(np.reshape(nearby, (-1, 4)), around[None]).any())
+
+    def _offer(self, track: Track, seen: _Seen, column: int, size: tuple[int, int]) -> None:
+        person, box = seen.people[column], seen.boxes[column]
+        track.whole = float(seen.whole[column])
+        track.most_whole, track.misses = max(track.most_whole, track.whole), 0
+        if person.shown:
+            track.found, track.last_found = track.found + 1, track.end
+            hidden = max(seen.hidden[column], 0.5 * seen.touched[column])
+            # A box of an unusual height has taken in a second person, or holds a part of one.
+            usual = min(ratio := float(geometry.heights(box)) / track.tall, 1 / ratio)
+            quality = view_quality(box, person.score, hidden, size) * min(1.0, usual / 0.96) ** 3
+            quality *= FIRST_SIGHT if track.found == 1 else 1
+            careful = person.shown >= CAREFUL_ENOUGH and bool(seen.sure[column])
+            track.offer(quality, round(float(geometry.heights(person.box))), person.colours.tolist(), careful=careful)
 
     def _begin(self, time: float, box: np.ndarray, colours: list[float]) -> Track:
         number = self._begun[1] + 1 if self._begun[0] == time else 0
         self._begun = (time, number)
-        track = Track(number, [], colours)
+        track = Track(number, [], colours, tall=float(geometry.heights(box)), last_found=time)
         track.extend(time, box)
         self.tracks.append(track)
         return track
 
-    def take_finished(self, time: float, pixels: np.ndarray | None = None) -> list[Track]:
-        """The tracks that are lost. With the frame's pixels, also the first part of each that has grown too long."""
-        finished = [track for track in self.tracks if time - track.end > self._patience]
-        long = [track for track in self.tracks if pixels is not None and self.is_long(track) and track.end == time]
-        self.tracks = [track for track in self.tracks if not any(track is gone for gone in finished + long)]
-        for track in long:
-            assert pixels is not None
-            rest = self._begin(time, track.box, track.colours)
-            rest.velocity, rest.whole, rest.most_whole = track.velocity, track.whole, track.most_whole
-            rest.offer(pixels, view_quality(track.box, self._confident, 0.5, pixels.shape), self._crop_size)
-        return [track for track in finished if not self._is_glimpse(track)] + long
+    def _carry_on(self, track: Track, moment: Moment) -> None:
+        rest = self._begin(track.end, track.box, track.colours)
+        rest.velocity, rest.whole, rest.most_whole = track.velocity, track.whole, track.most_whole
+        rest.found, rest.motionless = track.found, track.motionless
+        size = moment.frame.size
+        rest.offer(view_quality(track.box, self._confident, 0.5, size), round(rest.tall * size[1]), [], careful=False)
 
     def _is_glimpse(self, track: Track) -> bool:
         """At a low rate one frame is all that anybody gets, so nobody is dropped."""
-        return self._fps >= 2 and len(track.path) == 1 and track.most_whole < GLIMPSE
-
-    def is_long(self, track: Track) -> bool:
-        return track.end - track.start >= self._longest
+        if self._fps < 2 or track.end - track.start >= GLIMPSE_SECONDS:
+            return False
+        if len(track.path) == 1 and track.most_whole < GLIMPSE:
+            return True
+        size = np.tile(track.box[2:] - track.box[:2], 2)
+        near = track.box + np.array([-1, -0.1, 1, 0.1]) * size
+        others = [each for each in self.tracks if each.start < track.start]
+        boxes = np.reshape([geometry.box_at(np.array(each.path), track.start) for each in others], (-1, 4))
+        return bool(geometry.intersection(boxes, near[None]).any())
 
     def take_all(self) -> list[Track]:
         finished, self.tracks = self.tracks, []

@@ -13,7 +13,7 @@ from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.video.reformatter import VideoReformatter
 
 from dico_edge.footage import pyav
-from dico_edge.footage.frames import SMALL_SIDE, Frame, Gap
+from dico_edge.footage.frames import Frame, Gap, small_side
 from dico_edge.footage.timeline import Timeline
 from dico_edge.imaging.pictures import Unreadable, check_size
 from dico_edge.imaging.resizing import resize
@@ -33,10 +33,18 @@ class Converter:
         self._aspect, self._longest = pixel_aspect, longest
         self._reformatter = VideoReformatter()
 
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+    def _sides(self, frame: av.VideoFrame, longest: int | None) -> tuple[tuple[int, int], float]:
         width, height = frame.width * max(self._aspect, 1), frame.height / min(self._aspect, 1)
-        scale = min(1.0, self._longest / max(width, height)) if self._longest else 1.0
-        size = max(2, round(width * scale)), max(2, round(height * scale))
+        scale = min(1.0, longest / max(width, height)) if longest else 1.0
+        return (max(2, round(width * scale)), max(2, round(height * scale))), scale
+
+    def size(self, frame: av.VideoFrame) -> tuple[int, int]:
+        """The width and height that it would be given."""
+        (width, height), _ = self._sides(frame, self._longest)
+        return (height, width) if round(frame.rotation / 90) % 2 else (width, height)
+
+    def __call__(self, frame: av.VideoFrame, longest: int | None = None) -> np.ndarray:
+        size, scale = self._sides(frame, longest or self._longest)
         pixels = self._reformatter.reformat(frame, *size, "rgb24", interpolation="AREA").to_ndarray()
         if frame.interlaced_frame and scale > 0.5:
             pixels = resize(pixels[::2], *pixels.shape[:2])  # One field: the other is from another moment.
@@ -48,7 +56,7 @@ class Sampler:
 
     def __init__(self, fps: float, pixel_aspect: float) -> None:
         self._fps, self._slot = fps, -1
-        self._small, self._full = Converter(pixel_aspect, SMALL_SIDE), Converter(pixel_aspect)
+        self._small, self._full = Converter(pixel_aspect), Converter(pixel_aspect)
 
     def wants(self, time: float) -> bool:
         slot, last = int((time + 0.002) * self._fps), self._slot  # Containers round times to the millisecond.
@@ -56,7 +64,8 @@ class Sampler:
         return slot > last
 
     def frame(self, time: float, decoded: av.VideoFrame) -> Frame:
-        return Frame(round(time, 3), self._small(decoded), partial(self._full, decoded))
+        size = self._full.size(decoded)
+        return Frame(round(time, 3), size, self._small(decoded, small_side(max(size))), partial(self._full, decoded))
 
 
 def pixel_aspect(stream: Any) -> float:
@@ -131,6 +140,7 @@ class Video:
             raise Unreadable("the video's codec is not supported, or the file is encrypted")
         if codec.width:
             check_size(codec.width, codec.height)
+        self.size = (codec.width or 1920, codec.height or 1080)  # As declared, or else a guess.
         codec.thread_type = "AUTO"
         self._format = self._container.format.name.split(",")[0]
         self.pixel_aspect = pixel_aspect(stream)

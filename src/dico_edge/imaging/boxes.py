@@ -50,3 +50,35 @@ def same_person(path: np.ndarray, other: np.ndarray) -> bool:
     moments = np.linspace(start, end, 2 + min(400, int(abs(end - start) * 3)))
     together = np.mean([iou(box_at(path, at)[None], box_at(other, at)[None])[0, 0] > 0.5 for at in moments])
     return bool(together >= 0.5)
+
+
+def centre(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def heights(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 3] - boxes[..., 1]
+
+
+def padded(boxes: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """`margin` is what is added beside, and what above and below."""
+    return boxes + np.concatenate([-margin, margin], axis=-1)
+
+
+def holds(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    return np.asarray(((outer[..., :2] <= inner[..., :2]) & (outer[..., 2:] >= inner[..., 2:])).all(axis=-1))
+
+
+def union(boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+
+def gathered(boxes: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Boxes joined until none touches another when each is padded by `reach` times its height."""
+    while len(boxes) > 1:
+        grown = padded(boxes, reach * heights(boxes)[:, None])
+        leaders = (intersection(grown, grown) > 0).argmax(axis=1)
+        if len(groups := np.unique(leaders)) == len(boxes):
+            break
+        boxes = np.array([union(boxes[leaders == leader]) for leader in groups])
+    return boxes

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +10,11 @@ from unittest.mock import patch
 
 from dico_edge.base.errors import DicoError, require
 from dico_edge.footage.discovery import Found
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.survey import Surveys
 from dico_edge.gallery.records import Batch
-from dico_edge.indexing.file_scan import FileScan, Job, advance
+from dico_edge.indexing.encoding import Harvest, make_batches
+from dico_edge.indexing.file_scan import FileScan, Job
 from dico_edge.indexing.intake import Intake, Task
 from dico_edge.indexing.lanes import Meter
 from dico_edge.runtime.model import GraphUse, Model
@@ -48,19 +51,22 @@ class Worker:
     def __init__(self, bundle: str, backend: str, precision: str, threads: int) -> None:
         os.environ["DICO_EDGE_THREADS"] = str(threads)
         self._bundle, self._backend, self._precision = bundle, backend, precision
-        self._model: Model | None = None
-        self._scan: FileScan | None = None
+        self._launcher: Launcher | None = None
+        self._surveys = Surveys()
+        self._reading: tuple[FileScan, Generator[Harvest, None, None]] | None = None
 
     def next_step(self, job: Job, carry_on: bool) -> Step:
-        self._model = self._model or Model(self._bundle, self._backend, self._precision)
-        if not (carry_on and self._scan):
-            self._scan = FileScan(self._model, job)
-        scan = self._scan
-        while True:
-            for _, batch in advance(self._model, [scan]):
-                if scan.ended:
-                    scan.close()
-                return Step(batch, scan.failure, scan.share_done, self._model.used())
+        launcher = self._launcher = self._launcher or Launcher(Model(self._bundle, self._backend, self._precision))
+        if not (carry_on and self._reading):
+            scan = FileScan(launcher, job, self._surveys)
+            self._reading = scan, scan.harvests()
+        scan, harvests = self._reading
+        harvest = next(harvests, None)
+        batch = make_batches(launcher, [harvest])[0] if harvest else None
+        if batch and not batch.complete:
+            return Step(batch, None, scan.share_done, launcher.model.used())
+        harvests.close()
+        return Step(batch, scan.failure, 1.0, launcher.model.used())
 
 
 @contextmanager

@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dico_edge.footage.launching import Launcher
 from dico_edge.footage.tracks import Track
-from dico_edge.gallery.records import Record
+from dico_edge.footage.views import View
+from dico_edge.gallery.records import Batch, Record
 from dico_edge.imaging.pictures import from_jpeg
+from dico_edge.indexing.vetting import vetted, worth_encoding
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 
@@ -16,11 +19,16 @@ ENCODE_BATCH = 128
 
 
 @dataclass(frozen=True)
-class Finished:
-    """The tracks that have ended in one source."""
+class Harvest:
+    """The tracks that have ended in one source, and their batch, which has no records yet."""
 
     digest: str
     tracks: Sequence[Track]
+    batch: Batch
+
+
+def _for_gallery(model: Model, views: Embeddings) -> Embeddings:
+    return model.scorer.for_gallery(views.pooled())  # Singly, so that no batch changes a rounding.
 
 
 def pooled(model: Model, groups: Sequence[Sequence[bytes]]) -> list[Embeddings]:
@@ -31,27 +39,36 @@ def pooled(model: Model, groups: Sequence[Sequence[bytes]]) -> list[Embeddings]:
     parts = (crops[start : start + ENCODE_BATCH] for start in range(0, len(crops), ENCODE_BATCH))
     embeddings = Embeddings.join([model.encode_crops([from_jpeg(crop) for crop in part]) for part in parts])
     ends = np.cumsum([len(group) for group in groups])
-    people = [embeddings[end - len(group) : end].pooled() for end, group in zip(ends, groups, strict=True)]
-    return [model.scorer.for_gallery(person) for person in people]  # Singly, so that no batch changes a rounding.
+    return [_for_gallery(model, embeddings[end - len(group) : end]) for end, group in zip(ends, groups, strict=True)]
 
 
-def _crops(track: Track) -> list[bytes]:
-    return [view.jpeg for view in track.best_views()]
-
-
-def _record(digest: str, track: Track, embedding: Embeddings) -> Record:
-    best = track.views[0]
+def _record(model: Model, digest: str, track: Track, encoded: dict[View, Embeddings]) -> Record:
+    views = track.best_views()
     return Record(
         id=hashlib.sha256(f"{digest} {track.start:.3f} {track.number}".encode()).hexdigest()[:16],
         path=track.path,
-        view=[best.time, *best.box],
-        context=track.context,
-        crops=_crops(track),
-        embedding=embedding,
+        view=[views[0].time, *views[0].box],
+        context=views[0].context,
+        crops=[view.jpeg for view in views],
+        embedding=_for_gallery(model, Embeddings.join([encoded[view] for view in views])),
+        motionless=track.motionless,
     )
 
 
-def make_records(model: Model, sources: Sequence[Finished]) -> list[list[Record]]:
-    """The records of each source, encoded in shared batches."""
-    embeddings = iter(pooled(model, [_crops(track) for source in sources for track in source.tracks]))
-    return [[_record(source.digest, track, next(embeddings)) for track in source.tracks] for source in sources]
+def make_batches(launcher: Launcher, harvests: Sequence[Harvest]) -> list[Batch]:
+    """Each harvest's batch with its records. Their crops share the encoder's batches."""
+    model = launcher.model
+    offered = [[worth_encoding(track) for track in harvest.tracks] for harvest in harvests]
+    views = [view for tracks in offered for track in tracks for view in track.views]
+    encoded: dict[View, Embeddings] = {}
+    if views:
+        embeddings = launcher.encode((from_jpeg(view.jpeg) for view in views), len(views))
+        encoded = {view: embeddings[row : row + 1] for row, view in enumerate(views)}
+    batches = []
+    for harvest, tracks in zip(harvests, offered, strict=True):
+        if harvest.batch.kind != "still":  # Everybody in a still picture is kept.
+            tracks = [part for track in tracks for part in vetted(model, track, encoded)]
+        batches.append(
+            replace(harvest.batch, records=[_record(model, harvest.digest, each, encoded) for each in tracks])
+        )
+    return batches

@@ -1,26 +1,32 @@
-"""Reading one file into batches that can each be committed, and resumed from."""
+"""Reading one file into harvests, each of which can be committed and resumed from."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import av
 
 from dico_edge.base.text import clock, counted
 from dico_edge.footage.frames import Frame, Gap, Prefetched
+from dico_edge.footage.launching import Launcher
 from dico_edge.footage.media import open_media
-from dico_edge.footage.scanning import Scanner, scan
+from dico_edge.footage.scanning import Scanner, frames_held
 from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.stills import whole_picture
+from dico_edge.footage.survey import Surveys
+from dico_edge.footage.tally import Tally
+from dico_edge.footage.tracks import Track
 from dico_edge.footage.video import Video
-from dico_edge.gallery.records import Batch, Record
-from dico_edge.imaging.pictures import Unreadable
-from dico_edge.indexing.encoding import Finished, make_records
-from dico_edge.runtime.model import Model
+from dico_edge.gallery.records import Batch
+from dico_edge.imaging.pictures import Still, Unreadable
+from dico_edge.indexing.encoding import Harvest
 
-# A batch is due after this much footage or this many sightings, never by the wall clock, so that a resumed run
-# encodes the same batches. More loses more work to a crash; less syncs the disk more often.
+# A harvest is due after this much footage or this many sightings, never by the wall clock, so that a resumed run
+# makes the same sheets. More loses more work to a crash; less syncs the disk more often.
 COMMIT_SECONDS, COMMIT_TRACKS = 30.0, 16
+DECODED_AHEAD = 32  # Sampled frames, or fewer of a large size.
+_FAULTS = (Unreadable, av.FFmpegError, OSError, ValueError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -33,79 +39,84 @@ class Job:
 
 
 class FileScan:
-    """Any fault in the file ends the scan with `failure` set; it is never raised."""
+    """A fault in the file ends its harvests with `failure` set; it is never raised."""
 
-    def __init__(self, model: Model, job: Job) -> None:
+    def __init__(self, launcher: Launcher, job: Job, surveys: Surveys) -> None:
         self.job = job
-        self.scanner = Scanner(model, job.settings)
-        if job.resume:
-            self.scanner.restore(job.resume)
-        self.ended = False
         self.failure: str | None = None
-        self._video: Video | None = None
-        self._metadata: str | None = None
-        self._notes: list[str] = []
-        self._committed = max(0.0, self.scanner.tally.time)
-        self._frames: Prefetched[Frame] = Prefetched(self._read())
+        self.seconds, self.share_done = 0.0, 0.0
+        self.stopped = False  # Any thread may set it.
+        self._launcher, self._surveys = launcher, surveys
 
-    def _read(self) -> Generator[Frame, None, None]:
-        media = open_media(self.job.path, self.job.hardware)
+    def _fail(self, error: Exception) -> None:
+        self.failure = str(error) if isinstance(error, Unreadable) else f"unreadable: {error}"
+
+    def harvests(self) -> Generator[Harvest, None, None]:
+        try:
+            media = open_media(self.job.path, self.job.hardware)
+        except _FAULTS as error:
+            self._fail(error)
+            return
         if not isinstance(media, Video):
-            self._metadata, self._notes = media.taken, media.warnings
-            yield Frame.of(media.pixels)
+            yield self._of_still(media)
             return
         with closing(media):
             if self.job.settings.crops:
-                raise Unreadable("ready-made crops are stills, and this is a video")
-            self._video, self._metadata, self._notes = media, media.created, media.warnings
-            tally = self.scanner.tally
-            yield from media.samples(self.job.settings.fps, tally.time, may_skip=tally.seekable)
+                self.failure = "ready-made crops are stills, and this is a video"
+            else:
+                yield from self._of_video(media)
 
-    def next_frame(self) -> Frame | None:
-        try:
-            return next(self._frames)
-        except StopIteration:
-            self.scanner.finish()
-        except (Unreadable, av.FFmpegError, OSError, ValueError, MemoryError) as error:
-            self.failure = str(error) if isinstance(error, Unreadable) else f"unreadable: {error}"
-        self.ended = True
-        return None
+    def _scanner(self) -> Scanner:
+        return Scanner(self._launcher, self.job.settings, surveys=self._surveys)
 
-    @property
-    def share_done(self) -> float:
-        if self.ended:
-            return 1.0
-        length = self._video.declared_seconds if self._video else None
-        return min(1.0, max(0.0, self.scanner.tally.time) / length) if length else 0.0
+    def _of_still(self, still: Still) -> Harvest:
+        frame = Frame.of(still.pixels)
+        if self.job.settings.crops:
+            tally, tracks = Tally(), [whole_picture(still.pixels, self._launcher.model.manifest.crop_size)]
+            tally.count(frame)
+        else:
+            scanner = self._scanner()
+            scanner.add(frame, is_still=True)
+            scanner.finish()
+            tally, tracks = scanner.tally, [replace(track, motionless=False) for track in scanner.take_finished()]
+        return self._harvest(tracks, tally, Batch("still", [], 0.0, True, [], still.warnings, still.taken))
 
-    @property
-    def is_due(self) -> bool:
-        waited = self.scanner.tally.time - self._committed
-        return self.ended or waited >= COMMIT_SECONDS or (len(self.scanner.finished) >= COMMIT_TRACKS and waited > 0)
+    def _of_video(self, video: Video) -> Generator[Harvest, None, None]:
+        scanner = self._scanner()
+        if self.job.resume:
+            scanner.restore(self.job.resume)
+        tally, committed = scanner.tally, max(0.0, scanner.tally.time)
+        samples = video.samples(self.job.settings.fps, tally.time, may_skip=tally.seekable)
+        with closing(Prefetched(samples, min(DECODED_AHEAD, frames_held(video.size)))) as frames:
+            while not self.stopped:
+                try:
+                    frame = next(frames, None)
+                except _FAULTS as error:
+                    self._fail(error)
+                    return
+                if frame is None:
+                    yield self._last(scanner, video)
+                    return
+                scanner.add(frame)
+                self.seconds = frame.time
+                self.share_done = min(0.999, frame.time / video.declared_seconds) if video.declared_seconds else 0.0
+                is_due = frame.time - committed >= COMMIT_SECONDS or len(scanner.finished) >= COMMIT_TRACKS
+                if is_due and scanner.is_settled:
+                    committed, tracks = frame.time, scanner.take_finished()
+                    batch = Batch("video", [], frame.time, False, list(tally.gaps), video.warnings, video.created)
+                    yield self._harvest(tracks, tally, replace(batch, seekable=tally.seekable, resume=scanner.save()))
 
-    def batch(self, records: list[Record]) -> Batch:
-        tally, video = self.scanner.tally, self._video
-        self._committed = seconds = tally.time
-        gaps = list(tally.gaps)
-        if video and self.ended:
-            gaps += video.final_gaps
-            seconds = round(max([video.timeline.end, *(gap.end for gap in gaps)]), 3)
-        return Batch(
-            kind="video" if video else "still",
-            records=records,
-            seconds=seconds,
-            complete=self.ended,
-            gaps=gaps,
-            warnings=self._notes + _damage_warnings(gaps) + tally.colour_warnings(),
-            metadata=self._metadata,
-            seekable=video.seekable if video and self.ended else tally.seekable,
-            resume=None if self.ended else self.scanner.save(),
-            sampled=tally.sampled,
-            detected=tally.detected,
-        )
+    def _last(self, scanner: Scanner, video: Video) -> Harvest:
+        scanner.finish()
+        gaps = scanner.tally.gaps + video.final_gaps
+        seconds = round(max([video.timeline.end, *(gap.end for gap in gaps)]), 3)
+        batch = Batch("video", [], seconds, True, gaps, video.warnings, video.created, video.seekable)
+        return self._harvest(scanner.take_finished(), scanner.tally, batch)
 
-    def close(self) -> None:
-        self._frames.close()
+    def _harvest(self, tracks: list[Track], tally: Tally, batch: Batch) -> Harvest:
+        warnings = batch.warnings + _damage_warnings(batch.gaps) + tally.colour_warnings()
+        batch = replace(batch, warnings=warnings, sampled=tally.sampled, detected=tally.detected)
+        return Harvest(self.job.digest, tracks, batch)
 
 
 def _damage_warnings(gaps: list[Gap]) -> list[str]:
@@ -118,12 +129,3 @@ def _damage_warnings(gaps: list[Gap]) -> list[str]:
             f"damaged frames: {lost:.1f} s unread in {counted(len(damaged), 'place')}, from {clock(damaged[0].start)}"
         )
     return warnings
-
-
-def advance(model: Model, scans: Sequence[FileScan]) -> Iterator[tuple[FileScan, Batch | None]]:
-    """Take one frame from each file, sharing detector and encoder batches. A failed file comes with None."""
-    scan(model, [(each.scanner, frame) for each in scans if (frame := each.next_frame())])
-    due = [each for each in scans if each.is_due and not each.failure]
-    records = make_records(model, [Finished(each.job.digest, each.scanner.take_finished()) for each in due])
-    yield from ((each, None) for each in scans if each.failure)
-    yield from ((each, each.batch(made)) for each, made in zip(due, records, strict=True))

@@ -11,12 +11,13 @@ from dico_edge.base.text import counted
 from dico_edge.base.times import zone_name
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
+from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.streams import Stream, is_stream
 from dico_edge.footage.tls import Trust
-from dico_edge.gallery.records import Batch, Origin, Record
+from dico_edge.gallery.records import Batch, Origin
+from dico_edge.indexing.encoding import Harvest
 from dico_edge.indexing.intake import Intake
-from dico_edge.runtime.model import Model
 
 log = logging.getLogger(__name__)
 LONGEST_LIVE_TRACK = 30.0  # A sighting is searchable, and can alert, only once it ends or is cut.
@@ -34,11 +35,11 @@ def split_name(target: str) -> tuple[str | None, str]:
 class LiveCamera:
     """One stream for one run of `watch`: a single source, whose outages are its gaps."""
 
-    def __init__(self, model: Model, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
+    def __init__(self, launcher: Launcher, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
         name, address = split_name(target)
         options, labeller = intake.options, intake.labeller
         self.stream = stream = Stream(address, options.fps, stop, trust)
-        self.scanner = Scanner(model, options.scan_settings(), LONGEST_LIVE_TRACK)
+        self.scanner = Scanner(launcher, options.scan_settings(), longest=LONGEST_LIVE_TRACK, look_ahead=0)
         digest = key_of(stream.name, name, stream.began)
         self.origin = Origin(digest, stream.name, size=0, settings=intake.stored_settings)
         stated = name or options.camera
@@ -73,7 +74,7 @@ class LiveCamera:
             log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.labels.camera, dropped)
             self._dropped, self._noticed = dropped, now
 
-    def batch(self, records: list[Record], final: bool) -> Batch:
+    def harvest(self, final: bool) -> Harvest:
         tally, stream = self.scanner.tally, self.stream
         self._committed = time.monotonic()
         gaps, tally.gaps = self._worth_storing(tally.gaps), []
@@ -84,4 +85,5 @@ class LiveCamera:
             gaps.append(Gap(stream.last_time, round(seconds, 3), "outage"))
         self._warn_of_drops(final)
         warnings = [f"{counted(stream.dropped, 'frame')} dropped, since indexing fell behind"] if stream.dropped else []
-        return Batch("stream", records, round(seconds, 3), final, gaps, warnings + tally.colour_warnings())
+        batch = Batch("stream", [], round(seconds, 3), final, gaps, warnings + tally.colour_warnings())
+        return Harvest(self.origin.digest, self.scanner.take_finished(), batch)

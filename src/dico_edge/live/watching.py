@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from dico_edge.base.errors import UsageError
-from dico_edge.footage.scanning import scan
+from dico_edge.footage.launching import LIVE_BATCHES, Launcher
 from dico_edge.footage.streams import is_stream
 from dico_edge.footage.tls import Trust
 from dico_edge.gallery.erasure import RETENTION_SECONDS
-from dico_edge.indexing.encoding import Finished, make_records
+from dico_edge.indexing.encoding import make_batches
 from dico_edge.indexing.intake import Intake
 from dico_edge.indexing.lanes import Lanes
 from dico_edge.live.alerting import Alerter
@@ -18,11 +18,18 @@ from dico_edge.live.cameras import LiveCamera
 from dico_edge.live.folders import Folders
 from dico_edge.runtime.model import Model
 
+IDLE_SECONDS = 0.02
+
 
 def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.Event, trust: Trust) -> None:
     """What is in view when `stop` is set is stored; an unfinished file resumes at the next run."""
-    gallery = intake.gallery
-    cameras = [LiveCamera(model, intake, target, stop, trust) for target in targets if is_stream(target)]
+    with closing(Launcher(model, LIVE_BATCHES)) as launcher:
+        _watch(launcher, intake, targets, stop, trust)
+
+
+def _watch(launcher: Launcher, intake: Intake, targets: Sequence[str], stop: threading.Event, trust: Trust) -> None:
+    model, gallery = launcher.model, intake.gallery
+    cameras = [LiveCamera(launcher, intake, target, stop, trust) for target in targets if is_stream(target)]
     if len({camera.labels.camera for camera in cameras}) < len(cameras):
         raise UsageError("Two streams would share a camera name. Name each: gate=rtsp://...")
     folders = Folders([target for target in targets if not is_stream(target)], gallery.path)
@@ -34,9 +41,8 @@ def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.
     sender.start()
 
     def store(due: list[LiveCamera], final: bool = False) -> None:
-        made = make_records(model, [Finished(each.origin.digest, each.scanner.take_finished()) for each in due])
-        for camera, records in zip(due, made, strict=True):
-            alerter.consider(gallery.sources.commit(camera.origin, camera.labels, camera.batch(records, final)))
+        for camera, batch in zip(due, make_batches(launcher, [each.harvest(final) for each in due]), strict=True):
+            alerter.consider(gallery.sources.commit(camera.origin, camera.labels, batch))
 
     # A run that was killed left its streams open, and retention would keep their rows for ever.
     gallery.sources.end_streams()
@@ -44,10 +50,11 @@ def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.
         camera.stream.start()
     retained = -RETENTION_SECONDS
     try:
-        with closing(Lanes(model, intake)) as lanes:
+        with closing(Lanes(launcher, intake)) as lanes:
             while not stop.is_set():
                 frames = [(camera.scanner, frame) for camera in cameras if (frame := camera.stream.take())]
-                scan(model, frames)
+                for scanner, frame in frames:
+                    scanner.add(frame)
                 for camera in cameras:
                     if not camera.stream.connected and camera.scanner.tally.time >= camera.stream.last_time:
                         camera.scanner.finish()
@@ -57,13 +64,11 @@ def watch(model: Model, intake: Intake, targets: Sequence[str], stop: threading.
                     intake.announce(fresh)
                 if folders.waiting and lanes.has_room() and (task := intake.admit(folders.waiting.popleft())):
                     lanes.add(task)
-                alerter.consider(lanes.step())
+                alerter.consider(lanes.step(0 if frames or (folders.waiting and lanes.has_room()) else IDLE_SECONDS))
                 intake.results.clear()
                 if now - retained > RETENTION_SECONDS:
                     retained = now
                     gallery.eraser.erase_expired()
-                if not (frames or lanes.active or folders.waiting):
-                    stop.wait(0.02)
         for camera in cameras:
             camera.scanner.finish()
         store(cameras, final=True)

@@ -19,6 +19,7 @@ from dico_edge.runtime.selection import Backends, Loaded, choose, working_side
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import GlobalScorer, PartScorer, Scorer
 from dico_edge.scoring.space import PartSpace
+from dico_edge.scoring.veto import Veto
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +127,12 @@ class Model:
         if self.manifest.part_shape:
             return PartScorer(weights, strength, PartSpace.from_stored(self.bundle.arrays("parts")))
         return GlobalScorer(weights, strength, self.descriptions)
+
+    @cached_property
+    def veto(self) -> Veto | None:
+        """Tells people from other things, in a bundle that was calibrated for that."""
+        arrays = self.bundle.arrays("veto")
+        return Veto.from_stored(arrays) if arrays else None
 
     def _run(self, role: str, inputs: Arrays) -> Arrays:
         loaded = self.load(role)

@@ -105,7 +105,7 @@ def look_of_sighting(gallery: Gallery, sighting: str) -> Look:
 
 def look_of_picture(model: Model, path: Path) -> Look:
     """A picture of a scene stands for the largest person in it."""
-    from dico_edge.footage.detection import largest_person  # OpenCV would slow a text search's start.
+    from dico_edge.footage.stills import largest_person  # OpenCV would slow a text search's start.
 
     pixels, warnings = read_picture(path), []
     if not is_crop(pixels) and model.manifest.detector:

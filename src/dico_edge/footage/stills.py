@@ -1,0 +1,45 @@
+"""Pictures that are not footage of a scene: ready-made crops, and photos to search by."""
+
+from contextlib import closing
+
+import numpy as np
+
+from dico_edge.footage.finding import Moment, boxes_of, find
+from dico_edge.footage.frames import Frame
+from dico_edge.footage.launching import LIVE_BATCHES, Launcher
+from dico_edge.footage.looks import Viewer
+from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.sheets import Sheets
+from dico_edge.footage.survey import LARGEST_ZOOM
+from dico_edge.footage.tracks import Track
+from dico_edge.footage.views import View, context_jpeg, crop_jpeg, cut_out
+from dico_edge.imaging import boxes as geometry
+from dico_edge.runtime.model import Model
+
+_WHOLE = [0.0, 0.0, 1.0, 1.0]
+PHOTO_TILES = 4
+
+
+def whole_picture(pixels: np.ndarray, crop_size: list[int]) -> Track:
+    view = View(0.0, _WHOLE, 1.0, len(pixels), crop_jpeg(pixels, crop_size), context_jpeg(pixels))
+    return Track(0, [[0.0, *_WHOLE]], views=[view])
+
+
+def people_in(model: Model, pixels: np.ndarray) -> np.ndarray:
+    """The boxes of a photo's people, in fractions, largest first."""
+    moment = Moment(Frame.of(pixels))
+    with closing(Launcher(model, LIVE_BATCHES)) as launcher:
+        sheets = Sheets(launcher, ScanSettings.detect_size)
+        viewer = Viewer(sheets, moment.frame.size)
+        for most in (1, PHOTO_TILES):
+            find(sheets, [(moment, viewer.covering(viewer.whole, LARGEST_ZOOM, viewer.whole, most))])
+            if people := [person for person in moment.people() if person.score >= sheets.spec.confident]:
+                break
+    boxes = boxes_of(people) / np.tile(moment.frame.size, 2)
+    return boxes[np.argsort(-geometry.area(boxes), kind="stable")]
+
+
+def largest_person(model: Model, pixels: np.ndarray) -> tuple[np.ndarray, int]:
+    """A crop of the largest person in a picture, or the whole of it if there is none, and how many there are."""
+    boxes = people_in(model, pixels)
+    return (cut_out(pixels, boxes[0]) if len(boxes) else pixels), len(boxes)

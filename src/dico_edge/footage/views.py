@@ -1,0 +1,130 @@
+"""The pictures that are kept of a person. Each is looked at closely before it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dico_edge.footage.finding import SAME_BOX
+from dico_edge.footage.sheets import Answer, Sheets
+from dico_edge.imaging import boxes as geometry
+from dico_edge.imaging.pictures import from_jpeg, to_jpeg
+from dico_edge.imaging.resizing import resize, shrink_to
+
+CONTEXT_SIDE = 640
+CROP_TALL = 384
+CAREFUL_PIXELS = 132  # How tall a person is shown for a careful look. Two rows of them fill a sheet.
+CAREFUL_ENOUGH = 115  # Somebody who was shown this tall needs no second look.
+SAME_PERSON = 0.45  # The overlap of a careful look's box with the one that it checks.
+NARROWEST = 0.36  # Of its height. The encoder would stretch a narrower crop out of shape.
+_CROP_MARGIN = np.array([-0.08, -0.06, 0.08, 0.02])  # DETR's top edge is 3% low, give or take 4%.
+_PATCH_MARGIN = np.array([0.24, 0.2])  # In the person's heights.
+
+
+@dataclass(eq=False)
+class View:
+    time: float
+    box: list[float]
+    quality: float
+    height: int  # In the frame's pixels.
+    jpeg: bytes = b""  # Empty until it is taken from its frame.
+    context: bytes = b""  # The whole frame, small.
+    patch: list[float] | None = None  # Where in the frame `jpeg` lies, while it still awaits a careful look.
+    colours: list[float] = field(default_factory=list)
+
+
+def _window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    height, width = shape[:2]
+    left, top, right, bottom = (box.clip(0, 1) * [width, height, width, height]).tolist()
+    left, top = min(int(left), width - 1), min(int(top), height - 1)
+    return left, top, max(round(right), left + 1), max(round(bottom), top + 1)
+
+
+def _widened(box: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    lacking = NARROWEST * geometry.heights(box) * shape[0] / shape[1] - (box[2] - box[0])
+    return geometry.padded(box, np.array([max(lacking, 0) / 2, 0])).clip(0, 1)
+
+
+def cut_out(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
+    left, top, right, bottom = _window(box + _CROP_MARGIN * np.tile(box[2:] - box[:2], 2), pixels.shape)
+    return pixels[top:bottom, left:right]
+
+
+def crop_jpeg(crop: np.ndarray, size: list[int]) -> bytes:
+    """A crop in its own proportions, at no less than the encoder's size and not much more than 384 tall."""
+    height, width = crop.shape[:2]
+    scale = max(size[0] / height, size[1] / width, min(1.0, CROP_TALL / height))
+    rows, columns = (min(int(np.ceil(side * scale - 1e-6)), 4 * size[0]) for side in (height, width))
+    return to_jpeg(resize(crop, rows, columns))
+
+
+def context_jpeg(pixels: np.ndarray) -> bytes:
+    return to_jpeg(shrink_to(pixels, CONTEXT_SIDE), quality=75)
+
+
+def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, int]) -> float:
+    """High for a large, whole, upright person whom nobody hides."""
+    width, height = (box[2:] - box[:2]) * size
+    edges = int(geometry.at_edge(box).sum())
+    arriving = min(box[0], 1 - box[2]) * size[0] < 0.5 * width  # An arm or a bag may be out of the picture.
+    upright = min(1.0, height / width / 2.0)
+    return float(
+        score * min(1.0, height / 224) ** 0.7 * 0.55**edges * (0.8 if arriving else 1) * upright * (1 - 0.9 * hidden)
+    )
+
+
+def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> None:
+    """Give views their pictures, from the frame that they are of."""
+    context, size = context_jpeg(pixels), np.tile(pixels.shape[1::-1], 2)
+    for view in views:
+        view.context, box = context, np.array(view.box)
+        if view.patch is None:
+            box = _widened(box, pixels.shape)
+            view.box, view.jpeg = box.round(4).tolist(), crop_jpeg(cut_out(pixels, box), crop_size)
+            continue
+        around = geometry.padded(box * size, _PATCH_MARGIN * view.height) / size
+        left, top, right, bottom = _window(around, pixels.shape)
+        view.patch = (np.array([left, top, right, bottom]) / size).tolist()
+        view.jpeg = to_jpeg(shrink_to(pixels[top:bottom, left:right], round(1.4 * CROP_TALL)), quality=95)
+
+
+def _on_patch(view: View) -> np.ndarray:
+    patch = np.array(view.patch)
+    return (np.array(view.box) - np.tile(patch[:2], 2)) / np.tile(patch[2:] - patch[:2], 2)
+
+
+def _enlarged(view: View, patch: np.ndarray, sheet: np.ndarray) -> np.ndarray:
+    rows, columns = patch.shape[:2]
+    zoom = min(CAREFUL_PIXELS / (geometry.heights(_on_patch(view)) * rows), sheet[0] / columns, sheet[1] / rows)
+    return resize(patch, max(1, int(rows * zoom)), max(1, int(columns * zoom)))
+
+
+def _checked(view: View, patch: np.ndarray, found: Answer, confident: float, crop_size: list[int]) -> View | None:
+    """`found` is in fractions of the patch."""
+    expected = _on_patch(view)
+    overlaps = geometry.iou(expected[None], found.boxes)[0] * (found.scores >= confident)
+    if overlaps.max(initial=0) < SAME_PERSON:
+        return None
+    box = (expected + 2 * found.boxes[overlaps.argmax()]) / 3
+    others = found.boxes[geometry.iou(box[None], found.boxes)[0] < SAME_BOX]
+    crowded = geometry.intersection(box[None], others).max(initial=0) / geometry.area(box)
+    box, place = _widened(box, patch.shape), np.array(view.patch)
+    in_frame = np.tile(place[:2], 2) + box * np.tile(place[2:] - place[:2], 2)
+    return replace(
+        view,
+        box=in_frame.round(4).tolist(),
+        quality=view.quality * min(1.0, overlaps.max() / 0.75) * (1 - 0.6 * crowded),
+        jpeg=crop_jpeg(cut_out(patch, box), crop_size),
+        patch=None,
+    )
+
+
+def look_carefully(sheets: Sheets, views: Sequence[View], crop_size: list[int]) -> list[View | None]:
+    """Each view with its box corrected and its crop cut, or None if there is nobody in it after all."""
+    patches = {view: from_jpeg(view.jpeg) for view in views if view.patch}
+    shown = [_enlarged(view, patch, sheets.size) for view, patch in patches.items()]
+    checked: dict[View, View | None] = {}
+    for (view, patch), picture, answer in zip(patches.items(), shown, sheets.people_in(shown), strict=True):
+        found = replace(answer, boxes=answer.boxes / np.tile(picture.shape[1::-1], 2))
+        checked[view] = _checked(view, patch, found, sheets.spec.confident, crop_size)
+    return [checked.get(view, view) for view in views]
