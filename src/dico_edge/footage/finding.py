@@ -15,6 +15,7 @@ from dico_edge.imaging import boxes as geometry
 LEAST_HEIGHT = 24  # A smaller person shows no clothing to describe.
 SAME_BOX = 0.65
 EDGE = 2.5  # In a sheet's pixels: a box this near to its picture's edge may go on beyond it.
+TINY = 60  # Also in a sheet's pixels.
 STRIPES = 6
 _COLOUR_SCALE = np.array([50.0, 14.0, 14.0])  # Lightness varies far more with the light than hue does.
 
@@ -61,11 +62,17 @@ class Moment:
 
     def people(self) -> list[Detection]:
         """Each once, from the look that saw them best."""
-        found = [person for finding in self.findings for person in finding.people] + self.carried
+        found = [person for each in self.findings for person in each.people if not self._is_outdone(person, each.look)]
+        found += self.carried
         if len(found) < 2:
             return found
         trust = np.array([person.score * min(1.0, (person.shown + 1) / 80) for person in found])
         return [found[index] for index in geometry.distinct(boxes_of(found), trust, SAME_BOX)]
+
+    def _is_outdone(self, person: Detection, look: Look) -> bool:
+        """A tiny figure's box is loose, so a closer look at that place has the last word."""
+        closer = (each.look for each in self.findings if each.look.zoom > 1.25 * look.zoom)
+        return person.shown < TINY and any(geometry.holds(other.region, person.box) for other in closer)
 
     def looked_at(self, box: np.ndarray) -> bool:
         inner = geometry.padded(box, -0.1 * (box[2:] - box[:2]))

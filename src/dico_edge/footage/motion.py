@@ -10,6 +10,7 @@ from dico_edge.imaging import boxes as geometry
 
 CHANGE = 20  # Levels by which a pixel must differ. Lower lets noise wake the detector; higher misses dark clothes.
 NOISY_CHANGE = 40  # The most that noise raises it to.
+PLAIN_CHANGE = 14  # Some pixel of a blob must pass that by this much, which a drifting exposure does not.
 LEAST_AREA, LEAST_TALL = 130, 14  # In the frame's pixels: about a third of the smallest person worth finding.
 FIDGET = 0.2  # The share of a known person's box that may change while they count as standing still.
 ARMS = np.array([0.25, 0.08])  # Around somebody who stands still, in their box's width and height.
@@ -81,6 +82,7 @@ class MotionGate:
             for left, top, width, height in map(cv2.boundingRect, outlines)
             if height * scale >= LEAST_TALL
             and cv2.countNonZero(moving[top : top + height, left : left + width]) * scale**2 >= LEAST_AREA
+            and differs[top : top + height, left : left + width].max() >= bar + PLAIN_CHANGE
         ]
         small_size = np.tile(changed.shape[::-1], 2)
         blobs = np.reshape([*found, *(box * small_size for box in stirred)], (-1, 4)).astype(float)

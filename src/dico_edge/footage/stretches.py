@@ -7,20 +7,24 @@ key frame to the next. Boxes here are in the frame's pixels.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dico_edge.footage.finding import Detection, Finding, Moment, boxes_of, find
 from dico_edge.footage.looks import SMALLEST_PERSON, Look, Viewer
-from dico_edge.footage.motion import FIDGET
+from dico_edge.footage.motion import ARMS, FIDGET
 from dico_edge.footage.sheets import Sheets
 from dico_edge.imaging import boxes as geometry
 
 REMEMBERED_PEOPLE = 200
 TOO_SMALL = 0.68  # Of the height at which people are meant to be shown. Under this, look again.
 FAR = 0.6  # A look that was shrunk more than this, and found nobody, may have missed a group of small people.
-STRIDE = 1.3  # In their own heights, the farthest that somebody is carried in a second.
+STRIDE = 1.3  # In their own heights, the farthest that somebody is carried.
+STANDING = 0.15  # And the farthest for somebody whom the frame cuts off, whose box does not move as they do.
 ALONE = np.array([0.3, 0.12])  # Around a carried box, in its heights. All that moved must lie within this.
+PART, WHOLE = 0.6, 0.85  # A blob within something, by its share of the height: a fidget, a stir, or a step.
+REMEMBERED_THINGS = 64
 VAIN_LOOKS = 3  # After this many at one small spot that showed nobody, it is a clock or a lamp.
 VAIN_SPOTS = 32
 VAIN_HEIGHT = 0.08  # Of the frame.
@@ -69,8 +73,15 @@ def _touching(people: Sequence[Detection], box: np.ndarray) -> list[Detection]:
     return [person for person, area in zip(people, shared, strict=True) if area > 0]
 
 
-def _between(first: Detection, last: Detection, share: float) -> np.ndarray:
-    return first.box + share * (last.box - first.box)
+def _arms(boxes: np.ndarray) -> np.ndarray:
+    return ARMS * (boxes[..., 2:] - boxes[..., :2])
+
+
+class _Thing(NamedTuple):
+    """Where something last moved."""
+
+    box: np.ndarray
+    looked_at: bool
 
 
 class Stretch:
@@ -82,19 +93,39 @@ class Stretch:
         self._sheets, self._scene, self._moments = sheets, scene, moments
         self._present, self._began = present, began
         self._size = np.tile(moments[0].frame.size, 2)
+        self._put_off: dict[Moment, np.ndarray] = {}
         self._viewer = Viewer(sheets, moments[0].frame.size)
 
     def search(self, doubted: np.ndarray) -> None:
         """Fill in each moment's findings. `doubted` are boxes to look at whether or not they moved."""
-        keys = [moment for moment in self._moments if moment.is_key]
-        wanted = []
-        for key in keys:
-            blobs = np.vstack([self._blobs(key), doubted]) if key is keys[0] else self._blobs(key)
-            wanted.append((key, self._viewer.at_all(blobs, [self._scene.tall_in(blob) for blob in blobs])))
+        wanted = self._first_looks(doubted)
         find(self._sheets, wanted)
-        for key in keys:
+        for key, _ in wanted:
             self._scene.learn(key, self._sheets.spec.confident)
         find(self._sheets, self._second_looks())
+
+    def _first_looks(self, doubted: np.ndarray) -> list[tuple[Moment, list[Look]]]:
+        """Where something large has stopped is looked at once. Small changes there wait for what that shows."""
+        wanted: list[tuple[Moment, list[Look]]] = []
+        things = [_Thing(box, False) for box in doubted] + [_Thing(person.box, True) for person in self._present]
+        for moment in self._moments:
+            blobs, known = self._blobs(moment), np.reshape([thing.box for thing in things], (-1, 4))
+            share = geometry.heights(blobs)[:, None] / geometry.heights(known)
+            inside = geometry.holds(geometry.padded(known, _arms(known)), blobs[:, None]) & (share < WHOLE)
+            is_part, stirred = inside.any(axis=1), (inside & (share >= PART)).any(axis=0)
+            moved = ((geometry.intersection(blobs, known) > 0) & ~inside & (share >= PART)).any(axis=0)
+            things = [
+                _Thing(thing.box, thing.looked_at and not stirs)
+                for thing, stirs, gone in zip(things, stirred, moved, strict=True)
+                if not gone
+            ]
+            things += [_Thing(blob, False) for blob in blobs[~is_part]]
+            if moment.is_key:
+                self._put_off[moment] = blobs[is_part]
+                boxes = np.reshape([thing.box for thing in things if not thing.looked_at], (-1, 4))
+                wanted.append((moment, self._viewer.at_all(boxes, [self._scene.tall_in(box) for box in boxes])))
+                things = [_Thing(thing.box, True) for thing in things][-REMEMBERED_THINGS:]
+        return wanted
 
     def _blobs(self, moment: Moment) -> np.ndarray:
         return np.reshape([blob for blob in moment.motion.blobs if not self._scene.is_vain(blob)], (-1, 4))
@@ -106,19 +137,22 @@ class Stretch:
             if not moment.is_key:
                 between.append(moment)
                 continue
-            wanted.append((moment, [look for each in moment.findings for look in self._again(moment, each, before)]))
-            after, ended = moment.people(), moment.frame.time
-            times = [began, *(each.frame.time for each in between)]
-            for each, previous in zip(between, times, strict=False):
-                shares = [(time - began) / (ended - began) for time in (previous, each.frame.time)]
-                wanted.append((each, self._arrivals_and_crossings(each, before, after, shares, ended - began)))
             unmoved = [
                 person
                 for person in before
                 if all(each.motion.share(person.box / self._size) < FIDGET for each in (*between, moment))
                 and not moment.looked_at(person.box)
             ]
-            before, began, between = after + unmoved, ended, []
+            after, ended = moment.people() + unmoved, moment.frame.time
+            again = [look for finding in moment.findings for look in self._again(moment, finding, before)]
+            put_off = [blob for blob in self._put_off[moment] if not moment.looked_at(blob)]
+            wanted.append((moment, again + self._looks_at(moment, put_off, after)))
+            times = [began, *(each.frame.time for each in between)]
+            for each, previous in zip(between, times, strict=False):
+                shares = [(time - began) / (ended - began) for time in (previous, each.frame.time)]
+                left = [blob for blob in self._blobs(each) if not self._carry(each, blob, before, after, shares)]
+                wanted.append((each, self._looks_at(each, left, before + after)))
+            before, began, between = after, ended, []
         return wanted
 
     def _again(self, moment: Moment, finding: Finding, before: list[Detection]) -> list[Look]:
@@ -162,33 +196,41 @@ class Stretch:
             return []
         return [each for each in closer if each.zoom > 1.25 * look.zoom]
 
-    def _arrivals_and_crossings(
-        self, moment: Moment, before: list[Detection], after: list[Detection], shares: list[float], seconds: float
-    ) -> list[Look]:
-        """Carry whoever walks alone, and plan looks at the rest. `shares` place the last frame and this one."""
+    def _looks_at(self, moment: Moment, blobs: list[np.ndarray], people: list[Detection]) -> list[Look]:
+        """Looks that suit the people who are known to be near. Their fidgets need none."""
         boxes, talls = [], []
-        for blob in self._blobs(moment):
-            near = geometry.padded(blob, np.array([0.35, 0.1]) * geometry.heights(blob))
-            were, will_be = _touching(before, near), _touching(after, near)
-            if len(were) == len(will_be) == 1 and self._explains(were[0], will_be[0], blob, shares, seconds):
-                moment.carried.append(replace(will_be[0], box=_between(were[0], will_be[0], shares[1]), shown=0.0))
+        for blob in blobs:
+            others = boxes_of(_touching(people, blob))
+            around = others[geometry.holds(geometry.padded(others, _arms(others)), blob)]
+            if any(moment.motion.share(box / self._size) < FIDGET / 2 for box in around):
                 continue
-            others = boxes_of(_touching(were + will_be, blob))
             larger = others[geometry.heights(others) > 1.2 * geometry.heights(blob)]
             boxes.append(geometry.union(np.vstack([blob, larger])))
             whole = others[~geometry.at_edge(others / self._size).any(axis=1)]
-            talls.append(float(geometry.heights(whole).min()) if len(whole) else self._scene.tall_in(blob))
+            known = np.vstack([whole, larger])
+            talls.append(float(geometry.heights(known).min()) if len(known) else self._scene.tall_in(blob))
         return self._viewer.at_all(np.reshape(boxes, (-1, 4)), talls)
 
-    def _explains(
-        self, first: Detection, last: Detection, blob: np.ndarray, shares: list[float], seconds: float
+    def _carry(
+        self, moment: Moment, blob: np.ndarray, before: list[Detection], after: list[Detection], shares: list[float]
     ) -> bool:
-        """Whether a straight walk from one box to the other accounts for a blob, and for nothing but it."""
-        ends = np.array([first.box, last.box])
+        """Place somebody on a straight walk between two key frames, if that accounts for a blob and they are alone.
+
+        `shares` say how far along that walk the last frame and this one are.
+        """
+        near = geometry.padded(blob, np.array([0.35, 0.1]) * geometry.heights(blob))
+        were, will_be = _touching(before, near), _touching(after, near)
+        if len(were) != 1 or len(will_be) != 1 or were[0] is will_be[0]:
+            return False
+        ends = boxes_of(were + will_be)
         tall = float(geometry.heights(ends).max())
-        if geometry.heights(ends).min() < 0.8 * tall or geometry.at_edge(ends / self._size).any():
+        stride = np.hypot(*np.diff(geometry.centre(ends), axis=0)[0])
+        if geometry.heights(ends).min() < 0.8 * tall or stride > STRIDE * tall:
             return False
-        if np.hypot(*np.diff(geometry.centre(ends), axis=0)[0]) > STRIDE * tall * max(seconds, 1):
+        if stride > STANDING * tall and geometry.at_edge(ends / self._size).any():
             return False
-        swept = geometry.union(np.array([_between(first, last, share) for share in shares]))
-        return bool(geometry.holds(geometry.padded(swept, ALONE * tall), blob))
+        previous, box = (ends[0] + share * (ends[1] - ends[0]) for share in shares)
+        if not geometry.holds(geometry.padded(geometry.union(np.array([previous, box])), ALONE * tall), blob):
+            return False
+        moment.carried.append(replace(will_be[0], box=box, shown=0.0))
+        return True

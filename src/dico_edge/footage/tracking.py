@@ -17,12 +17,14 @@ LOST_SECONDS = 1.5  # How long a hidden person is waited for. Longer joins stran
 MAX_COST = 1.9  # Higher joins different people; lower splits one person into several sightings.
 DOUBT_COST = 0.35  # Added for a box that the detector is not sure of.
 CUT_OFF = 0.35  # How whole a box on the border is taken to be.
+SLIVER = 0.24  # Of its height. A narrower box is cut off by a door or a post.
 NEUTRAL_LOOKS = 0.5
 COLOUR_WEIGHT, SIZE_WEIGHT = 1.0, 0.8
 STIRRED = 0.08  # The share of a new box that must have changed. Lower takes traffic cones for people.
 GLIMPSE = 0.6  # Somebody seen in one frame alone, and less whole than this, is a limb of another sighting.
+HIDDEN_GLIMPSE_SECONDS = 1.5  # So is somebody seen as little for less than this, among other people.
 GLIMPSE_SECONDS = 0.6  # So is somebody seen for less than this, close beside another.
-FIRST_SIGHT = 0.75  # What a track's first view is worth: its box has no others to agree with.
+FIRST_SIGHT = 0.65  # What a track's first view is worth: it is often of somebody who is only half in view.
 CROSSING = 0.15  # The share of a box that another covers when they might be mixed up.
 STANDING_MISSES = 2  # How often the detector may overlook somebody who stands still.
 WALKING = 0.25  # In their own heights a second.
@@ -48,7 +50,8 @@ class _Seen:
         others = sure & ~np.eye(len(boxes), dtype=bool)
         shared = geometry.intersection(boxes, boxes) * others / geometry.area(boxes)[:, None]
         hidden = np.minimum((shared * (boxes[None, :, 3] > boxes[:, None, 3] - 0.01)).sum(axis=1), 1)
-        whole = (1 - hidden) * np.where(geometry.at_edge(boxes).any(axis=1), CUT_OFF, 1)
+        widths, heights = ((boxes[:, 2:] - boxes[:, :2]) * moment.frame.size).T
+        whole = (1 - hidden) * np.where(geometry.at_edge(boxes).any(axis=1) | (widths < SLIVER * heights), CUT_OFF, 1)
         colours = np.reshape([person.colours for person in people], (-1, 3 * STRIPES))
         return _Seen(people, boxes, colours, sure, np.minimum(shared.sum(axis=1), 1), hidden, whole)
 
@@ -202,7 +205,7 @@ class Tracker:
             # A box of an unusual height has taken in a second person, or holds a part of one.
             usual = min(ratio := float(geometry.heights(box)) / track.tall, 1 / ratio)
             quality = view_quality(box, person.score, hidden, size) * min(1.0, usual / 0.96) ** 3
-            quality *= FIRST_SIGHT if track.found == 1 else 1
+            quality *= FIRST_SIGHT + (1 - FIRST_SIGHT) * min(1.0, (track.found - 1) / 3)
             careful = person.shown >= CAREFUL_ENOUGH and bool(seen.sure[column])
             track.offer(quality, round(float(geometry.heights(person.box))), person.colours.tolist(), careful=careful)
 
@@ -223,10 +226,13 @@ class Tracker:
 
     def _is_glimpse(self, track: Track) -> bool:
         """At a low rate one frame is all that anybody gets, so nobody is dropped."""
-        if self._fps < 2 or track.end - track.start >= GLIMPSE_SECONDS:
+        seconds = track.end - track.start
+        if self._fps < 2 or seconds >= HIDDEN_GLIMPSE_SECONDS:
             return False
-        if len(track.path) == 1 and track.most_whole < GLIMPSE:
+        if track.most_whole < GLIMPSE and (len(track.path) == 1 or track.crossings):
             return True
+        if seconds >= GLIMPSE_SECONDS:
+            return False
         size = np.tile(track.box[2:] - track.box[:2], 2)
         near = track.box + np.array([-1, -0.1, 1, 0.1]) * size
         others = [each for each in self.tracks if each.start < track.start]

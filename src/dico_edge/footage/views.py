@@ -67,7 +67,7 @@ def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, 
     width, height = (box[2:] - box[:2]) * size
     edges = int(geometry.at_edge(box).sum())
     arriving = min(box[0], 1 - box[2]) * size[0] < 0.5 * width  # An arm or a bag may be out of the picture.
-    upright = min(1.0, height / width / 2.0)
+    upright = min(1.0, height / width / 2.35) ** 1.3  # A wide box is a long stride, or two people.
     return float(
         score * min(1.0, height / 224) ** 0.7 * 0.55**edges * (0.8 if arriving else 1) * upright * (1 - 0.9 * hidden)
     )
