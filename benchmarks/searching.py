@@ -48,7 +48,7 @@ def _fill(gallery: Gallery, model: dico_edge.Model, count: int) -> np.ndarray:
         some = singly[: count - start]
         vectors[start : start + len(some)] = people.vectors[: len(some)]
         records = [Record(str(start + row), path, path[0], b"", [], person) for row, person in enumerate(some)]
-        gallery.sources.commit(Origin(str(start), f"/{start}.mp4", 1, {}), labels, Batch("video", records, 1, True))
+        gallery.sources.commit(Origin(str(start), f"/{start}.mp4", 1, {}), labels, Batch("still", records, 1, True))
     return vectors
 
 

@@ -17,17 +17,19 @@ from dico_edge.api import (
     index,
     info,
     inspect,
+    link,
     repair,
     retention,
     search,
     serve,
+    split,
     train,
     watch,
 )
 from dico_edge.api import export as export_bundle
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.runtime.model import Model
-from dico_edge.searching.results import Hit, SearchResult
+from dico_edge.searching.results import Hit, Person, SearchResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "IndexReport",
     "Model",
     "NothingRead",
+    "Person",
     "SearchResult",
     "UsageError",
     "alert",
@@ -50,10 +53,12 @@ __all__ = [
     "index",
     "info",
     "inspect",
+    "link",
     "repair",
     "retention",
     "search",
     "serve",
+    "split",
     "train",
     "watch",
 ]

@@ -64,13 +64,16 @@ def search(
     gallery: Galleries = None,
     like: Annotated[list[str] | None, Option(help="A sighting's id or a picture; may be repeated.")] = None,
     unlike: Annotated[list[str] | None, Option(help="The same, for somebody who has been ruled out.")] = None,
-    top: Annotated[int, Option(help="How many hits.")] = SearchRequest.top,
+    top: Annotated[int, Option(help="How many people, or with --no-people how many hits.")] = SearchRequest.top,
     camera: Annotated[list[str] | None, Option(help="Only this camera; may be repeated.")] = None,
     since: Annotated[Text, Option(help="Such as '2026-12-25 14:00', 'yesterday 22:00' or '3h ago'.")] = None,
     until: Annotated[Text, Option(help="Like --since. A date alone takes in that whole day.")] = None,
     between: Annotated[Text, Option(help="Hours of any day, such as 22:00-06:00.")] = None,
     timezone: Zone = None,
     explain: Annotated[bool, Option("--explain", help="Show which parts fit, and where each slot looked.")] = False,
+    people: Annotated[
+        bool | None, Option(help="One row for each person, with their route.  [default: unless --json or --clips]")
+    ] = None,
     html: Annotated[File, Option(help="Write a contact sheet.")] = None,
     clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
     model: Model = None,
@@ -82,6 +85,8 @@ def search(
     paths = footage or []
     if like and text and os.path.exists(text):  # noqa: PTH110  With --like, the first word is footage too.
         paths, text = [Path(text), *paths], None
+    if people is None and not (as_json or clips):  # Scripts count on one hit, and one clip, for each of --top.
+        people = True
     result = api.search(
         text,
         paths,
@@ -95,6 +100,7 @@ def search(
         between=between,
         timezone=timezone,
         explain=explain,
+        people=people,
         html=html,
         clips=clips,
         model=model,
@@ -269,6 +275,21 @@ def audit(
 def repair(gallery: Gallery = GALLERY) -> None:
     """Remake a gallery's scan files from its database."""
     console.say(f"The gallery is whole, with {counted(api.repair(gallery), 'sighting')}.")
+
+
+@app.command()
+def split(
+    ids: Annotated[list[str], Argument(help="Sightings of one person, which stay together.")],
+    gallery: Gallery = GALLERY,
+) -> None:
+    """Take sightings out of a person that they were wrongly joined to."""
+    console.say(f"Split off as person {api.split(ids, gallery)}. Later linking will not undo that.")
+
+
+@app.command()
+def link(gallery: Gallery = GALLERY, model: Model = None) -> None:
+    """Group a gallery's sightings into people afresh. Splits hold."""
+    console.say(f"The gallery holds {console.people_counted(api.link(gallery, model=model))}.")
 
 
 @app.command()

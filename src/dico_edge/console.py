@@ -21,9 +21,11 @@ from dico_edge.runtime.bench import Speed
 from dico_edge.scoring.metrics import Metrics
 from dico_edge.scoring.score import LEVELS
 from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
-from dico_edge.searching.results import Hit, SearchResult, as_asked
+from dico_edge.searching.people import when
+from dico_edge.searching.results import Hit, Person, SearchResult, as_asked
 
 LOGGED_PROGRESS_SECONDS = 10.0
+MOST_STOPS = 6  # In a table's row.
 _SHADES = " .:*#"
 
 
@@ -83,11 +85,31 @@ def _hit_row(place: int, hit: Hit) -> Sequence[object]:
     return place, f"{hit.score:.3f}", strength, hit.camera, hit.time, in_file, hit.id, hit.source
 
 
+def people_counted(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
+
+
+def _route(person: Person) -> str:
+    stops = [
+        f"{stop['camera']} {when(stop)}" + (f" ({span(stop['seconds'])})" if stop["seconds"] >= 1 else "")
+        for stop in person.route
+    ]
+    if len(stops) > MOST_STOPS:
+        stops[MOST_STOPS - 2 : -1] = [f"{len(stops) - MOST_STOPS + 1} more"]
+    return " > ".join(stops)
+
+
 def hits(result: SearchResult, explain: bool) -> None:
-    if result.hits:
-        header = ("#", "score", "strength", "camera", "time", "in file", "id", "source")
-        table(header, (_hit_row(place, hit) for place, hit in enumerate(result.hits, start=1)))
-    for place, hit in enumerate(result.hits if explain else (), start=1):
+    people = result.people
+    shown = result.hits if people is None else [person.best for person in people]
+    header: Sequence[str] = ("#", "score", "strength", "camera", "time", "in file", "id", "source")
+    rows = [_hit_row(place, hit) for place, hit in enumerate(shown, start=1)]
+    if people and any(len(person.sightings) > 1 for person in people):
+        header = (*header, "sightings", "route")
+        rows = [(*row, len(person.sightings), _route(person)) for row, person in zip(rows, people, strict=True)]
+    if rows:
+        table(header, rows)
+    for place, hit in enumerate(shown if explain else (), start=1):
         _explanation(place, hit)
     verdict = [] if result.strong_match else [NO_STRONG_MATCH if result.hits else "No sightings to show."]
     read_as = result.understood["summary"] if result.understood else []
@@ -143,11 +165,19 @@ def facts(found: GalleryFacts | BundleFacts) -> None:
     sizes = ", ".join(counted(count, noun) for noun, count in counts.items())
     say(
         f"Gallery {found['path']}: {sizes}, {found['bytes'] / 1e6:,.1f} MB.",
+        f"The sightings are of {people_counted(found['people'])}.",
         f"Model: {model['name']} ({model['fingerprint']}) at {model['path']}.",
         f"Sources with no recording time: {found['undated_sources']}. Retention: {span(kept) if kept else 'off'}.",
         "No damage found." if found["verified"] else "Add --verify to check for damage.",
         *sentences(found["coverage"], 200),
     )
+    if found["fixtures"]:
+        say("", "Things that never move, which are stored and alerted on only once:")
+        rows = (
+            (each["camera"], each["sighting"], ",".join(map(hundredths, each["box"])), each["since"], each["last_seen"])
+            for each in found["fixtures"]
+        )
+        table(("camera", "id", "box", "since", "last seen"), rows)
 
 
 def _bundle(found: BundleFacts) -> None:

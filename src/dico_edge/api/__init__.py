@@ -1,7 +1,7 @@
 """One function for each command, in a file for each kind of work."""
 
 from dico_edge.api.exporting import export
-from dico_edge.api.galleries import alert, audit, caption, dataset, forget, info, repair, retention
+from dico_edge.api.galleries import alert, audit, caption, dataset, forget, info, link, repair, retention, split
 from dico_edge.api.indexing import index, watch
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search, serve
@@ -23,10 +23,12 @@ __all__ = [
     "index",
     "info",
     "inspect",
+    "link",
     "repair",
     "retention",
     "search",
     "serve",
+    "split",
     "train",
     "watch",
 ]

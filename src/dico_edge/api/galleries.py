@@ -7,14 +7,16 @@ from typing_extensions import TypedDict
 
 from dico_edge.api import defaults
 from dico_edge.api.exporting import BundleFacts, bundle_facts
+from dico_edge.api.loading import bundle_named, own_bundle
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.times import parse_duration
 from dico_edge.gallery.alerts import host_of
 from dico_edge.gallery.records import AuditEntry
-from dico_edge.gallery.store import Gallery, is_gallery
+from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
+from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.manifest import MANIFEST
 
 
@@ -123,6 +125,29 @@ def repair(gallery: PathLike = defaults.GALLERY) -> int:
         opened.repair()
         opened.verify()
         return opened.sightings.count()
+
+
+def split(ids: str | Sequence[str], gallery: PathLike = defaults.GALLERY) -> str:
+    """Take sightings out of the person that they were wrongly joined to, for good, and return their own person's id.
+
+    Args:
+        ids: A sighting's id, or several of one person, which stay together.
+        gallery: The gallery's folder.
+    """
+    with Gallery(gallery) as opened:
+        return opened.splits.add([ids] if isinstance(ids, str) else ids)
+
+
+def link(gallery: PathLike = defaults.GALLERY, *, model: PathLike | None = None) -> int:
+    """Group a gallery's sightings into people afresh, from what it stores, and return how many people there are.
+
+    Args:
+        gallery: The gallery's folder.
+        model: Its bundle, if that has moved.
+    """
+    with Gallery(gallery) as opened, sole_indexer(opened.path):
+        opened.link_again(Bundle(own_bundle(gallery) if model is None else bundle_named(model)))
+        return opened.sightings.count_people()
 
 
 def caption(sighting: str, text: str, gallery: PathLike = defaults.GALLERY) -> None:

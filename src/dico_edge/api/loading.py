@@ -38,7 +38,7 @@ def starter(*, parts: bool = True) -> Path:
     return path
 
 
-def _own_bundle(gallery: PathLike) -> Path:
+def own_bundle(gallery: PathLike) -> Path:
     with Gallery(gallery) as opened:
         facts = opened.model
     has_parts = bool(facts["part_shape"])
@@ -64,7 +64,7 @@ def model_for(gallery: PathLike, model: PathLike | None, backend: str, precision
     """The bundle that was named, else the gallery's own, else the starter."""
     if model is not None:
         return Model(bundle_named(model), backend, precision)
-    return Model(_own_bundle(gallery) if is_gallery(gallery) else starter(), backend, precision)
+    return Model(own_bundle(gallery) if is_gallery(gallery) else starter(), backend, precision)
 
 
 @contextmanager
@@ -85,4 +85,5 @@ def open_search(
         for opened in galleries:
             opened.check_model(model.bundle)
             opened.eraser.erase_expired()
+            opened.link_if_quick(model.bundle)
         yield Searcher(model, galleries)

@@ -33,6 +33,7 @@ def search(
     between: str | None = None,
     timezone: str | None = None,
     explain: bool = SearchRequest.explain,
+    people: bool | None = None,
     html: PathLike | None = None,
     clips: PathLike | None = None,
     model: PathLike | Model | None = None,
@@ -47,13 +48,14 @@ def search(
         gallery: A gallery's folder, or several of one model, which are ranked together.
         like: A sighting's id or a picture's path, or several, with `text` or without.
         unlike: The same, for people who have been ruled out.
-        top: How many hits to give.
+        top: How many hits to give, or with `people` how many people.
         camera: Only this camera, or these.
         since: The period's start, such as "2026-12-25 14:00", "yesterday 22:00" or "3h ago".
         until: The period's end. A date alone takes in that whole day.
         between: Hours of any day, such as "22:00-06:00".
         timezone: The zone of times that give none. By default the recordings' own, else this machine's.
-        explain: Fill in each hit's `slots`.
+        explain: Fill in each hit's `slots`, or with `people` those of each person's best.
+        people: Also give `people`, each with their route. The contact sheet groups by person unless this is False.
         html: Where to write a contact sheet.
         clips: A folder to cut each hit into.
         model: A bundle, or a `Model` to keep warm between searches. By default the gallery's own.
@@ -71,6 +73,7 @@ def search(
         between=between,
         timezone=timezone,
         explain=explain,
+        people=bool(people),
     )
     if html and Path(html).exists() and Path(html).suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html would overwrite {html}. Give a name that ends in .html.")
@@ -91,7 +94,7 @@ def search(
         searcher = stack.enter_context(open_search(gallery, model=model, backend=backend, precision=precision))
         result = searcher.search(request)
         if html:
-            _write_sheet(searcher, result, Path(html))
+            _write_sheet(searcher, result, Path(html), grouped=people is not False)
         if clips:
             _write_clips(searcher, result, Path(clips))
         return result
@@ -102,11 +105,10 @@ def _picture_or_id(given: PathLike) -> str | Path:
     return path if path.suffix or path.exists() else str(given)
 
 
-def _write_sheet(searcher: Searcher, result: SearchResult, path: Path) -> None:
+def _write_sheet(searcher: Searcher, result: SearchResult, path: Path, *, grouped: bool) -> None:
     from dico_edge.reports.sheet import contact_sheet
 
-    searcher.audit_export("contact sheet", result.hits, to=str(path.resolve()))
-    write_file(path, contact_sheet(searcher, result).encode())
+    write_file(path, contact_sheet(searcher, result, str(path.resolve()), grouped=grouped).encode())
     log.info("Wrote %s.", path)
 
 

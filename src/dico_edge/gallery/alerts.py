@@ -52,7 +52,15 @@ class Alerts:
         """Once for each alert and sighting, and not at all if either has gone meanwhile."""
         statement = """INSERT OR IGNORE INTO deliveries (alert, key, score, strength, due)
                        SELECT alerts.id, key, ?, ?, 0 FROM alerts, sightings WHERE alerts.id = ? AND key = ?"""
-        self._db.run(statement, score, strength, alert.id, key)
+        if not self._is_old_news(alert, key):
+            self._db.run(statement, score, strength, alert.id, key)
+
+    def _is_old_news(self, alert: Alert, key: int) -> bool:
+        """Whether it is something that has not left its place since it set off this alert."""
+        statement = """WITH first AS (SELECT echoes FROM appearances WHERE key = ?1)
+                       SELECT 1 FROM deliveries WHERE alert = ?2 AND key IN (
+                           SELECT echoes FROM first UNION SELECT key FROM appearances JOIN first USING (echoes))"""
+        return bool(self._db.value(statement + " LIMIT 1", key, alert.id))
 
     def due(self, most: int) -> list[Delivery]:
         with self._db.transaction(write=False):

@@ -14,6 +14,7 @@ from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.expiry import FOREVER, Expiry
+from dico_edge.gallery.linker import Linker
 from dico_edge.gallery.records import Source
 from dico_edge.gallery.rows import sources_where
 from dico_edge.gallery.scan_index import ScanIndex
@@ -42,9 +43,9 @@ class Selection:
 
 
 class Eraser:
-    def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
+    def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog, linker: Linker) -> None:
         self._db, self._index, self._sightings, self._audit = db, index, sightings, audit
-        self._tombstones = Tombstones(db)
+        self._linker, self._tombstones = linker, Tombstones(db)
 
     def with_ids(self, ids: Sequence[str]) -> Selection:
         """Expired ones too, which can no longer be read."""
@@ -89,6 +90,9 @@ class Eraser:
             for key in selection.keys:
                 self._tombstones.bury_sighting(key)
                 db.run("DELETE FROM captions WHERE sighting = (SELECT id FROM sightings WHERE key = ?)", key)
+                # Their frames may show the person, and nobody can see them to erase them.
+                self._linker.fixtures.repeats.drop_from(db.value("SELECT source FROM sightings WHERE key = ?", key))
+            self._linker.groups.close_ranks(keys)
             remove_sightings(db, self._index, keys)
             for stretch in selection.stretches:
                 self._erase_stretch(stretch.source, stretch.until)
@@ -101,6 +105,8 @@ class Eraser:
     def _erase_stretch(self, source: Source, until: float) -> None:
         db = self._db
         self._tombstones.bury_stretch(source.digest, until)
+        self._linker.splits.drop(source.digest, until)
+        self._linker.fixtures.repeats.drop_from(source.id)
         if until == FOREVER:
             db.run("DELETE FROM sources WHERE id = ?", source.id)
             db.run("DELETE FROM files WHERE digest = ?", source.digest)

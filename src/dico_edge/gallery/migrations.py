@@ -1,7 +1,9 @@
 """Bringing an older gallery to today's format. schema.sql is format 1, and a new gallery takes every step too."""
 
+import re
 import sqlite3
 from dataclasses import dataclass
+from importlib import resources
 
 
 @dataclass(frozen=True)
@@ -13,14 +15,27 @@ class Migration:
     stand_ins: tuple[str, ...] = ()
 
 
+def _statements(name: str) -> list[str]:
+    """One by one, since running a whole script would commit the migration's transaction."""
+    script = re.sub("--.*", "", resources.files(__package__).joinpath(name).read_text())
+    return [statement.strip() for statement in script.split(";") if statement.strip()]
+
+
+_PEOPLE = _statements("people.sql")
 _MODEL_2 = "json_set(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
 MIGRATIONS = [
     # Format 2: a model may have part slots, which follow the other vectors, and scan rows of its own.
+    # Sightings belong to people. Linking needs the model, so each starts as a person by itself, marked as waiting.
     Migration(
-        changes=(f"UPDATE meta SET value = {_MODEL_2} WHERE name = 'model'",),
+        changes=(
+            f"UPDATE meta SET value = {_MODEL_2} WHERE name = 'model'",
+            *_PEOPLE,
+            "INSERT INTO meta (name, value) SELECT 'unlinked', 'true' FROM sightings LIMIT 1",
+        ),
         stand_ins=(
             f"""CREATE TEMP VIEW meta AS
                 SELECT name, CASE name WHEN 'model' THEN {_MODEL_2} ELSE value END AS value FROM main.meta""",
+            *(each.replace("CREATE", "CREATE TEMP", 1) for each in _PEOPLE if each.startswith("CREATE TABLE")),
         ),
     ),
 ]

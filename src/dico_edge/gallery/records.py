@@ -116,6 +116,15 @@ class Sighting:
     end: float
     path: list[list[float]]
     view: list[float]
+    person: str
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """A thing that a camera has learned to pass over, and the sighting that stands for it."""
+
+    sighting: Sighting
+    last_seen: float | None  # A Unix time.
 
 
 @dataclass(frozen=True)

@@ -33,3 +33,8 @@ def sources_where(db: Database, condition: str, *values: object) -> list[Source]
         )
         for row in db.rows(f"SELECT {_SOURCE_COLUMNS} FROM sources WHERE {condition} ORDER BY id", *values)
     ]
+
+
+def source_numbered(db: Database, number: int) -> Source:
+    (source,) = sources_where(db, "id = ?", number)
+    return source

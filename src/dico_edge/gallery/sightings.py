@@ -15,6 +15,7 @@ from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
 from dico_edge.gallery.rows import sources_where
 from dico_edge.gallery.scan_index import ScanIndex, Snapshot
 from dico_edge.gallery.vectors import read_vectors
+from dico_edge.linking.grouping import person_named
 
 _PAGE = 1024
 
@@ -59,7 +60,8 @@ class Sightings:
 
     def with_keys(self, keys: Sequence[int]) -> dict[int, Sighting]:
         with self._db.transaction(write=False):
-            statement = f"SELECT key, id, source, start, end, path, view FROM sightings WHERE key IN {LISTED}"
+            statement = f"""SELECT key, id, source, start, end, path, view, person
+                            FROM sightings LEFT JOIN appearances USING (key) WHERE key IN {LISTED}"""
             rows = self._db.rows(statement, as_list(self.unexpired(keys)))
             found = sources_where(self._db, f"id IN {LISTED}", as_list([row["source"] for row in rows]))
         sources = {source.id: source for source in found}
@@ -72,9 +74,33 @@ class Sightings:
                 end=row["end"],
                 path=json.loads(row["path"]),
                 view=json.loads(row["view"]),
+                person=row["person"] or person_named(row["id"]),
             )
             for row in rows
         }
+
+    def people_of(self, keys: Sequence[int]) -> dict[int, str]:
+        statement = f"SELECT key, id, person FROM sightings LEFT JOIN appearances USING (key) WHERE key IN {LISTED}"
+        rows = self._db.rows(statement, as_list(self.unexpired(keys)))
+        return {key: person or person_named(sighting) for key, sighting, person in rows}
+
+    def keys_with(self, keys: Sequence[int]) -> list[int]:
+        """These, and those of every other sighting of the same people."""
+        statement = f"""SELECT key FROM appearances
+                        WHERE person IN (SELECT person FROM appearances WHERE key IN {LISTED})"""
+        return self.unexpired(sorted({*keys, *self._db.column(statement, as_list(keys))}))
+
+    def routes(self, ids: Sequence[str]) -> list[Sighting]:
+        """Every sighting of the people in some sightings. Ids that are not here are passed over."""
+        with self._db.transaction(write=False):
+            keys = self._db.column(f"SELECT key FROM sightings WHERE id IN {LISTED}", as_list(ids))
+            return list(self.with_keys(self.keys_with(keys)).values())
+
+    def count_people(self) -> int:
+        with self._db.transaction(write=False):
+            statement = f"""SELECT count(DISTINCT coalesce(person, key))
+                            FROM sightings LEFT JOIN appearances USING (key) WHERE key NOT IN {LISTED}"""
+            return self._db.value(statement, as_list(list(self._expired("TRUE"))))
 
     def __iter__(self) -> Iterator[Sighting]:
         """In the order in which they were stored."""

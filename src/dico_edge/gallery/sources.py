@@ -10,12 +10,11 @@ from dico_edge.base.files import PathLike
 from dico_edge.gallery.captions import Captions
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.expiry import FOREVER
-from dico_edge.gallery.pictures import put_pictures
-from dico_edge.gallery.records import Batch, Origin, Pictures, Record, Source
-from dico_edge.gallery.rows import sources_where
+from dico_edge.gallery.linker import Linker
+from dico_edge.gallery.records import Batch, Origin, Source
+from dico_edge.gallery.rows import source_numbered, sources_where
 from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.tombstones import Tombstones
-from dico_edge.gallery.vectors import put_vectors
 
 if TYPE_CHECKING:
     from dico_edge.footage.labels import Labels
@@ -43,8 +42,8 @@ def _label_fields(labels: "Labels") -> dict[str, object]:
 
 
 class Sources:
-    def __init__(self, db: Database, index: ScanIndex, captions: Captions) -> None:
-        self._db, self._index, self._captions = db, index, captions
+    def __init__(self, db: Database, index: ScanIndex, captions: Captions, linker: Linker) -> None:
+        self._db, self._index, self._captions, self._linker = db, index, captions, linker
         self._tombstones = Tombstones(db)
 
     def with_digest(self, digest: str) -> Source | None:
@@ -61,7 +60,14 @@ class Sources:
 
     def relabel(self, source: Source, labels: "Labels") -> None:
         with self._db.changing():
-            self._db.update("sources", source.id, **_label_fields(labels))
+            self._update(source_numbered(self._db, source.id), _label_fields(labels))
+
+    def _update(self, old: Source, fields: dict[str, object]) -> Source:
+        self._db.update("sources", old.id, **fields)
+        new = source_numbered(self._db, old.id)
+        if (new.camera, new.recorded, new.zone) != (old.camera, old.recorded, old.zone):
+            self._linker.relabelled(new)
+        return new
 
     def move(self, source: Source, path: PathLike) -> None:
         with self._db.changing():
@@ -72,25 +78,26 @@ class Sources:
             self._db.run("UPDATE sources SET complete = 1 WHERE kind = 'stream'")
 
     def commit(self, origin: Origin, labels: "Labels", batch: Batch) -> list[int]:
-        """Store a batch, less what has been erased, and return the new sightings' keys. Twice is harmless."""
+        """Store and link a batch, and return the new sightings' keys. Twice is harmless.
+
+        What has been erased is left out, and so is what only repeats a fixture.
+        """
         db = self._db
         with db.changing():
             if self.is_erased(origin.digest):
                 return []
             source = self._store_source(origin, labels, batch)
             for gap in batch.gaps:
-                db.insert("gaps", "REPLACE", source=source, start=gap.start, end=gap.end, cause=gap.cause)
+                db.insert("gaps", "REPLACE", source=source.id, start=gap.start, end=gap.end, cause=gap.cause)
             ids = as_list([record.id for record in batch.records])
             known = set(db.column(f"SELECT id FROM sightings WHERE id IN {LISTED}", ids))
             records = self._tombstones.survivors(origin.digest, [new for new in batch.records if new.id not in known])
-            fingerprint = db.get("model")["fingerprint"]
-            keys = [self._store_sighting(source, record, fingerprint) for record in records]
-            if keys:
-                self._index.append(keys)
-                self._captions.reattach(source, records)
-            return keys
+            stored = self._linker.admit(source, records)
+            kept = {record.id for record in stored.values()}
+            self._captions.reattach(source.id, [record for record in records if record.id in kept])
+            return list(stored)
 
-    def _store_source(self, origin: Origin, labels: "Labels", batch: Batch) -> int:
+    def _store_source(self, origin: Origin, labels: "Labels", batch: Batch) -> Source:
         changing = _label_fields(labels) | {
             "settings": json.dumps(origin.settings, sort_keys=True),
             "metadata": batch.metadata,
@@ -101,29 +108,21 @@ class Sources:
             "resume": batch.resume,
         }
         if source := self.with_digest(origin.digest):
-            self._db.update("sources", source.id, **changing)
-            return source.id
+            return self._update(source, changing)
         fixed = {"digest": origin.digest, "path": os.fsencode(origin.path), "kind": batch.kind, "size": origin.size}
-        return self._db.insert("sources", "ABORT", indexed=time.time(), **fixed, **changing)
+        return source_numbered(self._db, self._db.insert("sources", "ABORT", indexed=time.time(), **fixed, **changing))
 
-    def _store_sighting(self, source: int, record: Record, fingerprint: str) -> int:
-        key = self._db.insert(
-            "sightings",
-            id=record.id,
-            source=source,
-            start=record.path[0][0],
-            end=record.path[-1][0],
-            path=json.dumps(record.path),
-            view=json.dumps(record.view),
-        )
-        put_vectors(self._db, key, fingerprint, record.embedding)
-        put_pictures(self._db, key, Pictures(record.context, record.crops))
-        return key
+    def _remove_sightings(self, source: Source) -> None:
+        keys = keys_of(self._db, source)
+        self._linker.groups.unlink(keys)
+        self._linker.fixtures.repeats.drop_from(source.id)
+        remove_sightings(self._db, self._index, keys)
 
     def clear(self, source: Source) -> None:
-        """Make room for the same file's sightings at other settings. Its captions wait for them."""
+        """Make room for the same file's sightings at other settings. Its captions and splits wait for them."""
         with self._db.changing():
-            remove_sightings(self._db, self._index, keys_of(self._db, source))
+            self._linker.splits.hand_on(source.digest, source.digest)
+            self._remove_sightings(source)
             self._captions.detach(source.id)
             self._db.run("DELETE FROM gaps WHERE source = ? AND cause != 'erased'", source.id)
 
@@ -132,5 +131,7 @@ class Sources:
         with self._db.changing():
             if grown_into:
                 self._tombstones.hand_on(source.digest, grown_into)
-            remove_sightings(self._db, self._index, keys_of(self._db, source))
+                self._linker.splits.hand_on(source.digest, grown_into)
+            self._linker.splits.drop(source.digest)
+            self._remove_sightings(source)
             self._db.run("DELETE FROM sources WHERE id = ?", source.id)

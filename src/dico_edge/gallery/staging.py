@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.database import Database
+from dico_edge.gallery.linker import Linker
 from dico_edge.gallery.pictures import read_pictures
 from dico_edge.gallery.records import ModelFacts
 from dico_edge.gallery.scan_index import ScanIndex
@@ -14,8 +15,8 @@ from dico_edge.scoring.score import Embeddings
 class Staging:
     """It takes in expired sightings too, since each must have a vector for as long as it has a row."""
 
-    def __init__(self, db: Database, index: ScanIndex, audit: AuditLog, model: ModelFacts) -> None:
-        self._db, self._index, self._audit, self._model = db, index, audit, model
+    def __init__(self, db: Database, index: ScanIndex, audit: AuditLog, linker: Linker, model: ModelFacts) -> None:
+        self._db, self._index, self._audit, self._linker, self._model = db, index, audit, linker, model
         self._mark = f"next {model['fingerprint']}"
 
     def waiting(self) -> list[int]:
@@ -41,4 +42,6 @@ class Staging:
             self._audit.record("rebuild", before=db.get("model")["fingerprint"], after=fingerprint)
             db.set("model", self._model)
             self._index.remake()
+            self._linker.rebuilt()
         self._index.sweep()
+        self._linker.catch_up()

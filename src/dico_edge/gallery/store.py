@@ -4,18 +4,21 @@ import logging
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
+from dico_edge.base.text import counted
 from dico_edge.gallery.alerts import Alerts
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.captions import Captions
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.database import NAME, Database, create_database
 from dico_edge.gallery.erasure import Eraser
+from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.files import Files
+from dico_edge.gallery.linker import Linker
 from dico_edge.gallery.records import ModelFacts
 from dico_edge.gallery.scan_index import ScanIndex, empty_state
 from dico_edge.gallery.sightings import Scan, Sightings
@@ -25,6 +28,7 @@ from dico_edge.runtime.bundle import Bundle
 from dico_edge.scoring.space import scan_width
 
 log = logging.getLogger(__name__)
+MOST_LINKED_UNASKED = 5000  # Sightings of an older gallery. More would hold up a search for too long.
 
 
 def model_facts(bundle: Bundle) -> ModelFacts:
@@ -75,9 +79,11 @@ class Gallery:
         self.files = Files(db)
         self.sightings = Sightings(db, index)
         self.captions = Captions(db, self.sightings, self.audit)
-        self.sources = Sources(db, index, self.captions)
+        self._linker = linker = Linker(db, index, self.sightings, self.audit)
+        self.splits, self.fixtures = linker.splits, linker.fixtures
+        self.sources = Sources(db, index, self.captions, linker)
         self.alerts = Alerts(db, self.sightings, self.audit)
-        self.eraser = Eraser(db, index, self.sightings, self.audit)
+        self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
         if db.get("sweep"):
             try:
                 self.sweep()
@@ -128,13 +134,36 @@ class Gallery:
             )
 
     def adopt(self, bundle: Bundle) -> None:
-        """Check that a bundle fits, and remember where it now is."""
+        """Check that a bundle fits, remember where it now is, and link with it from now on."""
         self.check_model(bundle)
         if self.model != model_facts(bundle):
             self._db.set("model", model_facts(bundle))
+        self._linker.learn_model(bundle)
+        self._linker.catch_up()
+
+    def link_again(self, bundle: Bundle) -> None:
+        """Group every sighting afresh, from what is stored. Operators' splits hold."""
+        self.check_model(bundle)
+        self._linker.start_again()
+        self.adopt(bundle)
+
+    def link_if_quick(self, bundle: Bundle) -> None:
+        """Before a search: an older gallery's sightings wait to be linked until their model is at hand."""
+        waiting = len(self._linker.waiting())
+        if waiting > MOST_LINKED_UNASKED:
+            log.warning(
+                "%s of %s are not yet linked into people. To link them, run `dico-edge link` on it.",
+                counted(waiting, "sighting"),
+                self.path,
+            )
+        elif waiting:
+            self._linker.learn_model(bundle)
+            with suppress(NotWritable):  # Each stays a person by itself.
+                self._linker.catch_up()
 
     def staging_for(self, bundle: Bundle) -> Staging:
-        return Staging(self._db, self._index, self.audit, model_facts(bundle))
+        self._linker.learn_model(bundle)
+        return Staging(self._db, self._index, self.audit, self._linker, model_facts(bundle))
 
     def changing(self) -> AbstractContextManager[None]:
         """Make several changes one transaction. Call `sweep` after any that may have removed sightings."""

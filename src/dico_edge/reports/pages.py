@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import jinja2
 
-from dico_edge.base.text import clock, hundredths, printable
+from dico_edge.base.text import clock, hundredths, printable, span
 from dico_edge.scoring.fit import PLAINLY_NOT
+from dico_edge.searching.people import when
 from dico_edge.searching.results import as_asked
 
 
@@ -29,7 +30,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"as_asked": as_asked, "PLAINLY_NOT": PLAINLY_NOT}
-_templates.filters |= {"jpeg": _jpeg, "box": _box, "clock": clock, "hundredths": hundredths}
+_templates.filters |= {"jpeg": _jpeg, "box": _box, "clock": clock, "hundredths": hundredths, "span": span, "when": when}
 
 
 def render(template: str, **values: object) -> str:

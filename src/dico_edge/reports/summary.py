@@ -6,15 +6,26 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from dico_edge.base.times import iso
 from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.records import WAITING, ModelFacts
+from dico_edge.gallery.records import WAITING, Fixture, ModelFacts
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.coverage import coverage
 from dico_edge.searching.filters import Filter
-from dico_edge.searching.results import Coverage
+from dico_edge.searching.results import Coverage, time_of
 
 ALWAYS_VERIFIED_BYTES = 1 << 30  # Reading a larger gallery right through takes too long to do unasked.
 LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched.
+
+
+class FixtureFacts(TypedDict):
+    """A thing that never moves, which its camera has learned to pass over."""
+
+    camera: str
+    sighting: str  # The one that stands for it.
+    box: list[float]
+    since: str | None
+    last_seen: str | None
 
 
 class GalleryFacts(TypedDict):
@@ -22,6 +33,8 @@ class GalleryFacts(TypedDict):
     path: str
     format: int
     sightings: int
+    people: int
+    fixtures: list[FixtureFacts]
     sources: int
     undated_sources: int
     captions: int
@@ -38,6 +51,17 @@ class IndexingProgress(TypedDict):
     live: int  # Streams.
 
 
+def _fixture_facts(fixture: Fixture) -> FixtureFacts:
+    seen = fixture.sighting
+    return FixtureFacts(
+        camera=seen.source.camera,
+        sighting=seen.id,
+        box=seen.view[1:],
+        since=time_of(seen),
+        last_seen=iso(fixture.last_seen, seen.source.zone),
+    )
+
+
 def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
     size = gallery.size()
     verify = verify or size < ALWAYS_VERIFIED_BYTES
@@ -49,6 +73,8 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
         path=str(gallery.path),
         format=gallery.format,
         sightings=gallery.sightings.count(),
+        people=gallery.sightings.count_people(),
+        fixtures=[_fixture_facts(fixture) for fixture in gallery.fixtures.learned()],
         sources=len(catalogue.sources),
         undated_sources=sum(source.recorded is None for source in catalogue.sources),
         captions=gallery.captions.count(),

@@ -23,15 +23,20 @@ BRIEF_WORDS, FULL_WORDS = 6, 12
 _MOST_FITTED = 2000
 
 
+def describable(descriptions: np.ndarray) -> np.ndarray:
+    """[width, directions]: those in which the descriptions differ."""
+    _, sizes, directions = np.linalg.svd(descriptions - descriptions.mean(axis=0), full_matrices=False)
+    return directions[sizes >= 1e-3 * sizes[0]][:DIRECTIONS].T
+
+
 def evidence(
     kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray, correction: float
 ) -> np.ndarray:
     """[queries, people], from global vectors. With a correction of 0 it is the cosine."""
     scores = queries @ people.T
     if kind == "picture":
-        _, sizes, directions = np.linalg.svd(descriptions - descriptions.mean(axis=0), full_matrices=False)
-        describable = directions[sizes >= 1e-3 * sizes[0]][:DIRECTIONS].T
-        return correction * unit(queries @ describable) @ unit(people @ describable).T + (1 - correction) * scores
+        along = describable(descriptions)
+        return correction * unit(queries @ along) @ unit(people @ along).T + (1 - correction) * scores
     usual = people @ descriptions.T
     return (scores - correction * usual.mean(axis=1)) / np.maximum(usual.std(axis=1), 1e-6) ** correction
 

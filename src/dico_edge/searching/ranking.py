@@ -112,15 +112,56 @@ def _hits(galleries: Sequence[Gallery], query: Query, candidates: list[_Candidat
     return hits
 
 
+def _shortlist_size(query: Query, top: int) -> int:
+    return max(SHORTLIST * (WIDER if query.turns_people_away else 1), 2 * top)
+
+
+def _nearest(shortlists: Sequence[_Shortlist], size: int) -> dict[Gallery, list[int]]:
+    """The keys that would be on the shortlist of one gallery that held them all."""
+    limit = np.sort(np.concatenate([each.distances for each in shortlists]))[:size].max(initial=-np.inf)
+    return {each.gallery: each.keys[each.distances <= limit].tolist() for each in shortlists}
+
+
+def _best_first(scorer: Scorer, query: Query, keys: dict[Gallery, list[int]]) -> list[_Candidate]:
+    candidates = [each for gallery, some in keys.items() for each in _rescored(scorer, query, gallery, some)]
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
 def rank(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
     """Several galleries rank as one that holds them all."""
-    size = max(SHORTLIST * (WIDER if query.turns_people_away else 1), 2 * top)
-    probe = to_int8(query.probe(scorer))
+    size, probe = _shortlist_size(query, top), to_int8(query.probe(scorer))
     shortlists = [_shortlist(gallery, probe, scorer.scan_metric, chosen, size) for gallery in galleries]
-    limit = np.sort(np.concatenate([each.distances for each in shortlists]))[:size].max(initial=-np.inf)
-    candidates: list[_Candidate] = []
-    for each in shortlists:
-        candidates += _rescored(scorer, query, each.gallery, each.keys[each.distances <= limit].tolist())
-    candidates.sort(key=lambda candidate: -candidate.score)
+    candidates = _best_first(scorer, query, _nearest(shortlists, size))
     hits = _hits(galleries, query, candidates[: top * len(galleries)])[:top]
+    return Ranking(hits, sum(each.undated for each in shortlists))
+
+
+def _passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
+    while chosen.cameras or chosen.is_timed:
+        scan = gallery.scan()
+        passed = scan.snapshot.rows["key"][chosen.apply(scan).rows]
+        if gallery.is_current(scan):
+            return np.array(keys, int)[np.isin(keys, passed)].tolist()
+    return keys
+
+
+def rank_people(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
+    """Every sighting that the filter lets through, of the `top` people with the best single sightings."""
+    size, probe = _shortlist_size(query, top), to_int8(query.probe(scorer))
+    while True:  # Somebody who stays all day can fill a shortlist alone.
+        shortlists = [_shortlist(gallery, probe, scorer.scan_metric, chosen, size) for gallery in galleries]
+        listed = _nearest(shortlists, size)
+        person_of = {gallery: gallery.sightings.people_of(keys) for gallery, keys in listed.items()}
+        enough = len({person for people in person_of.values() for person in people.values()}) >= 2 * top
+        if enough or sum(map(len, listed.values())) < size:
+            break
+        size *= WIDER
+    people: set[str] = set()
+    keys: dict[Gallery, list[int]] = {gallery: [] for gallery in galleries}
+    for candidate in _best_first(scorer, query, listed):
+        if (person := person_of[candidate.gallery].get(candidate.key)) and (person in people or len(people) < top):
+            people.add(person)
+            keys[candidate.gallery].append(candidate.key)
+    whole = {gallery: _passing(gallery, gallery.sightings.keys_with(some), chosen) for gallery, some in keys.items()}
+    hits = _hits(galleries, query, _best_first(scorer, query, whole))
     return Ranking(hits, sum(each.undated for each in shortlists))

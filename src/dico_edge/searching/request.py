@@ -25,6 +25,7 @@ class SearchRequest:
     between: str | None = None
     timezone: str | None = None
     explain: bool = False
+    people: bool = False
 
     def __post_init__(self) -> None:
         if self.text is None and not self.like:

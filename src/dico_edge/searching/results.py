@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from typing_extensions import TypedDict
 
@@ -130,6 +130,7 @@ class Hit:
         levels: The score's terms, by name.
         slots: With `explain`, each slot's score, words and map.
         parts: How well each phrase of the description fits. It is empty for a model with no part slots.
+        person: Shared by the sightings that are likely the same person, within one day.
     """
 
     id: str
@@ -149,6 +150,12 @@ class Hit:
     levels: dict[str, float] = field(default_factory=dict)
     slots: list[SlotMatch] | None = None
     parts: list[PartFit] = field(default_factory=list)
+    person: str = ""
+
+
+def time_of(sighting: Sighting) -> str | None:
+    source = sighting.source
+    return None if source.recorded is None else iso(source.recorded + sighting.start, source.zone)
 
 
 def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
@@ -163,11 +170,12 @@ def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
         camera=source.camera,
         start=sighting.start,
         end=sighting.end,
-        time=None if source.recorded is None else iso(source.recorded + sighting.start, source.zone),
+        time=time_of(sighting),
         time_from=source.time_from,
         path=sighting.path,
         view=sighting.view,
         gallery=str(gallery),
+        person=sighting.person,
     )
 
 
@@ -196,21 +204,38 @@ class SightingFacts(TypedDict):
     time_from: str | None
     path: list[list[float]]
     view: list[float]
+    person: str
 
 
 def facts_of(hit: Hit) -> SightingFacts:
-    return SightingFacts(
-        id=hit.id,
-        source=hit.source,
-        kind=hit.kind,
-        camera=hit.camera,
-        start=hit.start,
-        end=hit.end,
-        time=hit.time,
-        time_from=hit.time_from,
-        path=hit.path,
-        view=hit.view,
-    )
+    return cast(SightingFacts, {name: getattr(hit, name) for name in SightingFacts.__annotations__})
+
+
+class Stop(TypedDict):
+    """One stay in a camera's view, which may run through several sightings."""
+
+    camera: str
+    time: str | None
+    start: float  # Of its first sighting, in that one's source.
+    seconds: float
+    sightings: list[str]
+
+
+@dataclass
+class Person:
+    """Sightings of one day that are likely the same person.
+
+    Attributes:
+        person: The `person` of each of their hits. It follows from their first sighting, and changes if that does.
+        best: Their best hit.
+        sightings: The ids of all their sightings in time order, with any that the search's filters left out.
+        route: The same as stays, each with its camera, time, length and sightings.
+    """
+
+    person: str
+    best: Hit
+    sightings: list[str]
+    route: list[Stop]
 
 
 @dataclass
@@ -225,6 +250,7 @@ class SearchResult:
         warnings: Doubts about the query, such as words that were cut off.
         runtime: The back end and precision of each graph that ran.
         understood: How the request was read: its phrases, the words that were mended or ignored, and the period.
+        people: If they were asked for, the hits' people, the best first.
     """
 
     query: str
@@ -234,7 +260,11 @@ class SearchResult:
     warnings: list[str]
     runtime: dict[str, GraphUse]
     understood: Understood | None = None
+    people: list[Person] | None = None
 
     def as_json(self) -> dict[str, Any]:
         """The result as plain lists and dictionaries, as `search --json` prints it."""
-        return asdict(self)
+        found = asdict(self)
+        if self.people is None:
+            del found["people"]
+        return found

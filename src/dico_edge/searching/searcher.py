@@ -10,8 +10,9 @@ from dico_edge.runtime.model import Model
 from dico_edge.searching.coverage import coverage, with_undated
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter
+from dico_edge.searching.people import people_in
 from dico_edge.searching.queries import Look, Query, look_of_picture, look_of_sighting, read_words
-from dico_edge.searching.ranking import rank
+from dico_edge.searching.ranking import rank, rank_people
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
 from dico_edge.searching.understanding import understood
@@ -35,23 +36,28 @@ class Searcher:
         self, request: SearchRequest, user: str | None = None, *, most_explained: int | None = None
     ) -> SearchResult:
         """`user` is for the audit log, which otherwise names this machine's."""
-        chosen = Filter.of(request, self.catalogues())
+        catalogues = self.catalogues()
+        chosen = Filter.of(request, catalogues)
         query = self.query(request)
-        ranking = rank(self.model.scorer, self.galleries, query, chosen, request.top)
+        ranked = rank_people if request.people else rank
+        ranking = ranked(self.model.scorer, self.galleries, query, chosen, request.top)
+        people = people_in(self.galleries, ranking.hits) if request.people else None
         for gallery in self.galleries:
             gallery.audit.record_reading(
                 "search", user, query=query.label, hits=len(ranking.hits), **chosen.for_audit()
             )
         if request.explain:
-            self.explain(query, ranking.hits[:most_explained])
+            shown = ranking.hits if people is None else [person.best for person in people]
+            self.explain(query, shown[:most_explained])
         return SearchResult(
             query=query.label,
             hits=ranking.hits,
             strong_match=any(hit.strong for hit in ranking.hits),
-            coverage=with_undated(self.coverage(chosen), ranking.undated),
+            coverage=with_undated(self._coverage(catalogues, chosen), ranking.undated),
             warnings=query.warnings,
             runtime=self.model.used(),
             understood=understood(query, chosen, can_exclude=bool(self.model.manifest.part_shape)),
+            people=people,
         )
 
     def query(self, request: SearchRequest) -> Query:
@@ -74,9 +80,10 @@ class Searcher:
             gallery.check_model(self.model.bundle)  # Another process may have rebuilt it.
         return [gallery.catalogue() for gallery in self.galleries]
 
-    def coverage(self, chosen: Filter | None = None) -> Coverage:
-        chosen = chosen or Filter()
-        catalogues = self.catalogues()
+    def coverage(self) -> Coverage:
+        return self._coverage(self.catalogues(), Filter())
+
+    def _coverage(self, catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
         revisions = [catalogue.revision for catalogue in catalogues]
         known = self._last_coverage
         if known is None or known.revisions != revisions or known.chosen != chosen:

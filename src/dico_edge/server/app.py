@@ -33,6 +33,8 @@ from dico_edge.server.schemas import (
     ModelSummary,
     Session,
     SightingDetails,
+    Split,
+    SplitOff,
     Status,
     media,
 )
@@ -79,6 +81,7 @@ def search(
     between: Annotated[str | None, Query(description="Hours of any day, such as 22:00-06:00.")] = None,
     timezone: str | None = None,
     explain: Annotated[bool, Query(description=f"Add slot maps and words to the first {MOST_EXPLAINED} hits.")] = False,
+    people: Annotated[bool, Query(description="Add people, each with their route. top then counts people.")] = False,
 ) -> Response:
     """Rank sightings. The answer is that of `dico-edge search --json`."""
     request = SearchRequest(
@@ -92,6 +95,7 @@ def search(
         between=between,
         timezone=timezone,
         explain=explain,
+        people=people,
     )
     return AsciiJson(visit.searcher.search(request, visit.user, most_explained=MOST_EXPLAINED).as_json())
 
@@ -172,6 +176,12 @@ def remove_caption(visit: Visiting, sighting: str, text: str) -> list[str]:
     gallery = visit.searcher.gallery_of(sighting)
     gallery.captions.remove(sighting, text, visit.user)
     return gallery.captions.of(sighting)
+
+
+@router.post("/split")
+def split(visit: Visiting, wrong: Split) -> SplitOff:
+    """Take sightings out of the person that they were wrongly joined to, for good. They stay together."""
+    return SplitOff(person=visit.searcher.gallery_of(wrong.ids[0]).splits.add(wrong.ids, visit.user))
 
 
 @router.post("/case", **media("application/zip"))

@@ -22,6 +22,14 @@ class Case(BaseModel):
     ids: list[str] = Field(min_length=1, max_length=MOST_IN_A_CASE)
 
 
+class Split(BaseModel):
+    ids: list[str] = Field(min_length=1)
+
+
+class SplitOff(TypedDict):
+    person: str
+
+
 class Session(BaseModel):
     token: str
 

@@ -1,0 +1,174 @@
+"""Storing what linking knows of sightings, and finding a bounded number of them near a time or a place."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.records import Source
+from dico_edge.gallery.rows import sources_where
+from dico_edge.gallery.vectors import read_vectors
+from dico_edge.linking import clothes, staying, walks
+from dico_edge.linking.appearances import NO_MIDNIGHT, SITE_CLOCK, Appearance, End, end_of, midnight_after
+from dico_edge.linking.grouping import person_named
+from dico_edge.linking.looks import Looks
+from dico_edge.linking.staying import Movement
+
+CROWD = 96  # The most sightings of one camera that are read round one moment.
+_AT_REST = 8  # And the most that ended in one square of its frame, before a moment and after it.
+
+
+@dataclass(frozen=True)
+class Unlinked:
+    """A stored sighting that has no row here yet."""
+
+    id: str
+    path: np.ndarray
+    motionless: bool
+    seen: Appearance
+
+
+def appearance_of(key: int, source: Source, path: np.ndarray, look: np.ndarray) -> Appearance:
+    recorded, start = source.recorded, float(path[0, 0])
+    return Appearance(
+        key=key,
+        source=source.id,
+        camera=source.camera,
+        clock=source.id if recorded is None else SITE_CLOCK,
+        start=start,
+        begins=(recorded or 0) + start,
+        ends=(recorded or 0) + float(path[-1, 0]),
+        midnight=NO_MIDNIGHT if recorded is None else midnight_after(recorded + start, source.zone),
+        still=source.kind == "still",
+        first=end_of(path, last=False),
+        last=end_of(path, last=True),
+        look=_look_from(_as_stored(look)),
+    )
+
+
+def _as_stored(look: np.ndarray) -> bytes:
+    return look.astype("<f2").tobytes()
+
+
+def _look_from(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, "<f2").astype(np.float32)
+
+
+class Appearances:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def unlinked(self, keys: Sequence[int], looks: Looks) -> list[Unlinked]:
+        """In the order of `keys`, less any that another program has erased or linked meanwhile."""
+        statement = f"""SELECT key, id, source, path, key IN (SELECT key FROM motionless) FROM sightings
+                        WHERE key IN {LISTED} AND key NOT IN (SELECT key FROM appearances)"""
+        rows = self._db.rows(statement, as_list(keys))
+        used = sources_where(self._db, f"id IN {LISTED}", as_list([row["source"] for row in rows]))
+        sources, look_of, found = {source.id: source for source in used}, self._looks(keys, looks), {}
+        for key, name, source, stored_path, motionless in rows:
+            path = np.array(json.loads(stored_path), float)
+            found[key] = Unlinked(name, path, bool(motionless), appearance_of(key, sources[source], path, look_of[key]))
+        return [found[key] for key in keys if key in found]
+
+    def _looks(self, keys: Sequence[int], looks: Looks) -> dict[int, np.ndarray]:
+        stored = read_vectors(self._db, keys)
+        # Singly, so that no batch changes a rounding.
+        return {key: looks.vectors(stored.embeddings[row : row + 1])[0] for row, key in enumerate(stored.keys)}
+
+    def add(self, new: Unlinked) -> None:
+        seen = new.seen
+        self._db.insert(
+            "appearances",
+            key=seen.key,
+            person=person_named(new.id),
+            camera=seen.camera,
+            clock=seen.clock,
+            begins=seen.begins,
+            ends=seen.ends,
+            midnight=seen.midnight,
+            cell=staying.cell_of(seen.last),
+            walked=False,
+            tips=np.array([seen.first, seen.last], "<f8").tobytes(),
+            look=_as_stored(seen.look),
+        )
+
+    def renew_looks(self, looks: Looks) -> None:
+        """After the vectors have changed to another model's."""
+        keys = self._db.column("SELECT key FROM appearances")
+        for start in range(0, len(keys), 2048):
+            for key, look in self._looks(keys[start : start + 2048], looks).items():
+                self._db.update("appearances", key, look=_as_stored(look))
+
+    def where(self, condition: str, *values: object) -> list[Appearance]:
+        statement = f"""SELECT key, source, a.camera, clock, start, begins, ends, midnight, kind, tips, look
+                        FROM appearances a CROSS JOIN sightings USING (key) CROSS JOIN sources ON sources.id = source
+                        WHERE {condition}"""
+        found = []
+        for row in self._db.rows(statement, *values):
+            first, last = np.frombuffer(row["tips"], "<f8").reshape(2, -1).tolist()
+            plain = {name: row[name] for name in ("key", "source", "camera", "clock", "start", "begins", "ends")}
+            found.append(
+                Appearance(
+                    **plain,
+                    midnight=row["midnight"],
+                    still=row["kind"] == "still",
+                    first=End(*first),
+                    last=End(*last),
+                    look=_look_from(row["look"]),
+                )
+            )
+        return found
+
+    def with_keys(self, keys: Sequence[int]) -> dict[int, Appearance]:
+        return {seen.key: seen for seen in self.where(f"key IN {LISTED}", as_list(keys))}
+
+    def _on_camera(self, seen: Appearance, column: str, low: float, high: float) -> list[Appearance]:
+        condition = f"a.camera = ? AND clock = ? AND {column} BETWEEN ? AND ? AND key != ? ORDER BY {column} LIMIT ?"
+        return self.where(condition, seen.camera, seen.clock, low, high, seen.key, CROWD)
+
+    def just_before(self, seen: Appearance) -> list[Appearance]:
+        return self._on_camera(seen, "ends", seen.begins - walks.LONGEST_GAP, seen.begins + walks.LONGEST_OVERLAP)
+
+    def just_after(self, seen: Appearance) -> list[Appearance]:
+        return self._on_camera(seen, "begins", seen.ends - walks.LONGEST_OVERLAP, seen.ends + walks.LONGEST_GAP)
+
+    def beside(self, seen: Appearance) -> list[Appearance]:
+        """Those who share a frame with it."""
+        condition = """key IN (SELECT key FROM appearances WHERE camera = ? AND clock = ? AND begins <= ?
+                               ORDER BY begins DESC LIMIT ?) AND ends >= ?"""
+        at_once = self.where(condition, seen.camera, seen.clock, seen.ends, CROWD, seen.begins)
+        return [other for other in at_once if seen.is_beside(other)]
+
+    def looks_that_day(self, seen: Appearance) -> tuple[list[int], np.ndarray]:
+        """The keys and looks of the nearest in time, on any camera, that were not in view with it."""
+        statement = """
+            SELECT key, look FROM (SELECT key, look, ends, midnight FROM appearances
+                                   WHERE clock = ?1 AND begins < ?2 ORDER BY begins DESC LIMIT ?5)
+            WHERE ends < ?2 AND midnight > ?2
+            UNION ALL
+            SELECT key, look FROM (SELECT key, look FROM appearances
+                                   WHERE clock = ?1 AND begins > ?3 AND begins < ?4 ORDER BY begins LIMIT ?5)"""
+        rows = self._db.rows(statement, seen.clock, seen.begins, seen.ends, seen.midnight, clothes.NEIGHBOURS)
+        looks = _look_from(b"".join([row[1] for row in rows])).reshape(len(rows), len(seen.look))
+        return [row[0] for row in rows], looks
+
+    def movers_near(self, seen: Appearance) -> list[tuple[Appearance, Movement]]:
+        """Those with a sign of life who ended about where it begins."""
+        movements = {}
+        for cell in staying.cells_near(seen.first):
+            for side, order in (("<=", "DESC"), (">", "ASC")):
+                statement = f"""SELECT key, moved, walked FROM appearances WHERE camera = ? AND cell = ?
+                                AND moved IS NOT NULL AND ends {side} ? ORDER BY ends {order} LIMIT ?"""
+                for key, moved, walked in self._db.rows(statement, seen.camera, cell, seen.begins, _AT_REST):
+                    movements[key] = Movement(moved, bool(walked))
+        return [(mover, movements[key]) for key, mover in self.with_keys(list(movements)).items()]
+
+    def set_echo(self, key: int, repeated: int) -> None:
+        statement = """UPDATE appearances SET echoes = (SELECT coalesce(echoes, key) FROM appearances WHERE key = ?)
+                       WHERE key = ?"""
+        self._db.run(statement, repeated, key)
+
+    def set_movement(self, key: int, movement: Movement) -> None:
+        self._db.update("appearances", key, moved=movement.time, walked=movement.walked)

@@ -1,0 +1,141 @@
+"""Storing sightings and linking them into people, in the transaction that commits them."""
+
+import json
+from collections.abc import Sequence
+
+from dico_edge.base.errors import DicoError
+from dico_edge.base.progress import in_batches
+from dico_edge.gallery.appearances import Appearances
+from dico_edge.gallery.audit import AuditLog
+from dico_edge.gallery.database import Database
+from dico_edge.gallery.fixtures import Fixtures, Woken
+from dico_edge.gallery.groups import Groups
+from dico_edge.gallery.links import Links
+from dico_edge.gallery.pictures import put_pictures
+from dico_edge.gallery.records import Pictures, Record, Source
+from dico_edge.gallery.scan_index import ScanIndex
+from dico_edge.gallery.sightings import Sightings
+from dico_edge.gallery.splits import Splits
+from dico_edge.gallery.vectors import put_vectors
+from dico_edge.linking.looks import Looks
+from dico_edge.runtime.bundle import Bundle
+
+_A_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps other programs waiting.
+
+
+class Linker:
+    def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
+        self._db, self._index, self._audit = db, index, audit
+        self._appearances = appearances = Appearances(db)
+        self._links = Links(db, appearances)
+        self._looks: dict[str, Looks] = {}  # By fingerprint.
+        self.groups = Groups(db, self._links)
+        self.splits = Splits(db, self.groups, sightings, audit)
+        self.fixtures = Fixtures(db, appearances, sightings)
+
+    def learn_model(self, bundle: Bundle) -> None:
+        """Linking needs the model's own measure of likeness, though none of its graphs."""
+        if bundle.manifest.fingerprint not in self._looks:
+            self._looks[bundle.manifest.fingerprint] = Looks.of(bundle)
+
+    def _model(self) -> tuple[str, Looks]:
+        fingerprint = self._db.get("model")["fingerprint"]
+        if fingerprint not in self._looks:
+            cause = f"The gallery at {self._db.folder} was opened without its present model, which linking needs"
+            raise DicoError(cause, "Run the command again.")
+        return fingerprint, self._looks[fingerprint]
+
+    def admit(self, source: Source, records: Sequence[Record]) -> dict[int, Record]:
+        """Inside a transaction: store and link the records, less the repeats of fixtures. Returns them by key."""
+        self.fixtures.repeats.end_trials()
+        if not records:
+            return {}
+        fingerprint, _ = self._model()
+        doubtful = [record for record in records if record.motionless and source.kind != "still"]
+        sure = [record for record in records if not record.motionless or source.kind == "still"]
+        stored = {self._store(source, record, fingerprint): record for record in sure}
+        woken = self._link(list(stored))
+        stored |= self._judge([*woken, *((source, record) for record in doubtful)])
+        if stored:
+            self._index.append(list(stored))
+        return stored
+
+    def _store(self, source: Source, record: Record, fingerprint: str) -> int:
+        key = self._db.insert(
+            "sightings",
+            id=record.id,
+            source=source.id,
+            start=record.path[0][0],
+            end=record.path[-1][0],
+            path=json.dumps(record.path),
+            view=json.dumps(record.view),
+        )
+        put_vectors(self._db, key, fingerprint, record.embedding)
+        put_pictures(self._db, key, Pictures(record.context, record.crops))
+        self.splits.reattach(source.digest, key, record)
+        return key
+
+    def _judge(self, motionless: Woken) -> dict[int, Record]:
+        """In time order, since each may teach a fixture or carry a person on to the next."""
+        fingerprint, looks = self._model()
+        stored: dict[int, Record] = {}
+        while motionless:
+            motionless.sort(key=lambda each: (each[0].recorded or 0) + each[1].path[0][0])
+            source, record = motionless.pop(0)
+            if self._db.row("SELECT 1 FROM sightings WHERE id = ?", record.id):
+                continue
+            if not self.fixtures.pass_over(source, record, looks):
+                key = self._store(source, record, fingerprint)
+                self._db.insert("motionless", key=key)
+                self.fixtures.repeats.drop(record)
+                stored[key] = record
+                motionless += self._link([key])
+        return stored
+
+    def _link(self, keys: Sequence[int]) -> Woken:
+        _, looks = self._model()
+        woken: Woken = []
+        for start in range(0, len(keys), _A_TRANSACTION):
+            for new in self._appearances.unlinked(keys[start : start + _A_TRANSACTION], looks):
+                self._appearances.add(new)
+                woken += self.fixtures.settle(new, looks)
+                self.groups.apply(self._links.weigh(new.seen, looks), new.seen.key)
+        return woken
+
+    def _link_stored(self, keys: Sequence[int], motionless: Woken) -> None:
+        if stored := self._judge(motionless + self._link(keys)):
+            self._index.append(list(stored))
+
+    def relabelled(self, source: Source) -> None:
+        """Inside the transaction that gave a source another camera or time."""
+        keys = self._db.column("SELECT key FROM sightings WHERE source = ? ORDER BY start, id", source.id)
+        self.groups.unlink(keys)
+        self._link_stored(keys, [(source, record) for record in self.fixtures.repeats.take_from(source.id)])
+
+    def rebuilt(self) -> None:
+        """Inside the transaction that moved the gallery to another model. Its people and fixtures stay as they are."""
+        self._appearances.renew_looks(self._model()[1])
+        self._db.run("DELETE FROM repeats")  # They hold the old model's vectors.
+
+    def waiting(self) -> list[int]:
+        """The keys that are not linked yet, as after a migration, in time order."""
+        statement = """SELECT key FROM sightings JOIN sources ON sources.id = source
+                       WHERE key NOT IN (SELECT key FROM appearances) ORDER BY recorded + start, source, start, key"""
+        return self._db.column(statement) if self._db.get("unlinked") else []
+
+    def catch_up(self) -> None:
+        """Link what is waiting. A run that is interrupted carries on."""
+        if not self._db.get("unlinked"):
+            return
+        for keys in in_batches(self.waiting(), _A_TRANSACTION, "Linking", "sightings"):
+            with self._db.changing():
+                self._link_stored(keys, [])
+        with self._db.transaction():
+            self._db.set("unlinked", bool(self.waiting()))
+
+    def start_again(self) -> None:
+        """Forget every link, but no operator's split. `catch_up` then makes them anew."""
+        with self._db.changing():
+            self._db.run("DELETE FROM appearances")
+            self._db.set("unlinked", True)
+            self._audit.record("link")

@@ -1,0 +1,73 @@
+"""From links between pairs of sightings to people."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# A walk in progress at midnight is carried this far into the next day, and a longer stay becomes a new person.
+PAST_MIDNIGHT = 600.0
+WALK, KEPT, CLOTHES = "walk", "kept", "clothes"  # The kinds of link. One is kept where what lay between has gone.
+_TRUST = {WALK: 0, KEPT: 1, CLOTHES: 2}
+
+
+class Link(NamedTuple):
+    earlier: int
+    later: int
+    kind: str
+    evidence: float
+
+
+class Member(NamedTuple):
+    """In the order of a route."""
+
+    begins: float
+    ends: float
+    id: str
+    key: int
+    midnight: float
+    person: str
+
+
+def person_named(first_sighting: str) -> str:
+    """After their first sighting, so that the order of indexing changes no name."""
+    return hashlib.sha256(f"person {first_sighting}".encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What no person may hold."""
+
+    handovers: set[tuple[int, int]]  # Keys of sightings that carry on one walk, and so may meet or overlap in time.
+    sides: dict[int, list[tuple[int, int]]]  # By key: each split that it was in, and its side, 0 or 1.
+
+    def allow(self, members: Sequence[Member]) -> bool:
+        """`members` are in order."""
+        if members[-1].begins > members[0].midnight + PAST_MIDNIGHT:
+            return False
+        sides = {side for member in members for side in self.sides.get(member.key, ())}
+        if any((split, 1 - side) in sides for split, side in sides):
+            return False
+        in_view: list[Member] = []
+        for member in members:
+            in_view = [other for other in in_view if other.ends >= member.begins]
+            if any({(other.key, member.key), (member.key, other.key)}.isdisjoint(self.handovers) for other in in_view):
+                return False
+            in_view.append(member)
+        return True
+
+
+def grouped(members: Iterable[Member], links: Iterable[Link], rules: Rules) -> list[list[Member]]:
+    """Follow the surest links first, and pass over any that would break a rule. Each group is in order."""
+    by_key = {member.key: member for member in members}
+    group_of = {key: [member] for key, member in by_key.items()}
+
+    def surest_first(link: Link) -> tuple[int, float, Member, Member]:
+        return _TRUST[link.kind], -link.evidence, by_key[link.earlier], by_key[link.later]
+
+    for link in sorted((link for link in links if link.earlier in by_key and link.later in by_key), key=surest_first):
+        small, large = sorted((group_of[link.earlier], group_of[link.later]), key=len)
+        if small is not large and rules.allow(both := sorted(small + large)):
+            large[:] = both
+            group_of.update((member.key, large) for member in small)
+    return [group for key, group in group_of.items() if group[0].key == key]

@@ -1,0 +1,45 @@
+"""How unlike two sightings look, on a scale that means the same for every model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dico_edge.runtime.bundle import Bundle
+from dico_edge.scoring.score import Embeddings, unit
+from dico_edge.scoring.space import DIRECTIONS, LIKENESS_WEIGHTS
+from dico_edge.scoring.strength import describable
+
+# A model with no part slots calls a picture strong far more readily, so its bar is moved this much nearer to 1.
+GLOBAL_CAUTION = 0.6
+_LEAST_ROOM = 0.01  # Between a bar and a perfect likeness, below which rounding would decide.
+
+
+@dataclass(frozen=True, eq=False)
+class Looks:
+    """A look is a unit vector, and the product of two is the likeness that a search by picture judges."""
+
+    room: float  # 1, less the likeness that few strangers reach with this model.
+    directions: np.ndarray | None = None  # With no part slots: those in which descriptions differ.
+    correction: float = 0.0  # The share of the likeness that is taken along them.
+
+    @staticmethod
+    def of(bundle: Bundle) -> "Looks":
+        strength = bundle.manifest.strength
+        if bundle.manifest.part_shape:
+            return Looks(max(1 - strength["likeness"][0], _LEAST_ROOM))
+        midpoint, _, correction = strength["picture"]
+        directions = describable(bundle.arrays("strength")["descriptions"].astype(np.float32))
+        return Looks(max(GLOBAL_CAUTION * (1 - midpoint), _LEAST_ROOM), directions, correction)
+
+    def vectors(self, people: Embeddings) -> np.ndarray:
+        """[people, width], from what a gallery stores of them."""
+        if self.directions is None:
+            assert people.scan is not None
+            weights = np.repeat(np.sqrt(LIKENESS_WEIGHTS), DIRECTIONS)
+            return unit(people.scan[:, -len(weights) :] * weights)
+        terms = ((self.correction, unit(people.vectors @ self.directions)), (1 - self.correction, people.vectors))
+        return unit(np.concatenate([share**0.5 * vectors for share, vectors in terms if share > 0], axis=1))
+
+    def difference(self, look: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """0 for the same picture, and 1 at the model's own bar for a strong match by picture."""
+        return (1 - others @ look) / self.room

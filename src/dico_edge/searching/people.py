@@ -1,0 +1,54 @@
+"""Gathering hits into people, each with their route."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dico_edge.base.text import clock
+from dico_edge.gallery.records import Sighting
+from dico_edge.gallery.store import Gallery
+from dico_edge.searching.results import Hit, Person, Stop, time_of
+
+STOP_SECONDS = 10.0  # Out of a camera's view for longer than this is another stop.
+
+
+def _order(sighting: Sighting) -> tuple[float, float, str]:
+    offset = sighting.source.recorded or 0.0  # An undated person lies in one file.
+    return offset + sighting.start, offset + sighting.end, sighting.id
+
+
+def _route(sightings: Sequence[Sighting]) -> list[Stop]:
+    stops: list[Stop] = []
+    left = 0.0
+    for seen in sightings:
+        begins, ends, _ = _order(seen)
+        if not stops or stops[-1]["camera"] != seen.source.camera or begins - left > STOP_SECONDS:
+            time = time_of(seen)
+            stops.append(Stop(camera=seen.source.camera, time=time, start=seen.start, seconds=0.0, sightings=[]))
+            came = begins
+        left = ends
+        stops[-1]["seconds"] = round(left - came, 3)
+        stops[-1]["sightings"].append(seen.id)
+    return stops
+
+
+def when(stop: Stop) -> str:
+    """The time of day, since a route lies in one day; or for undated footage, how far into its file."""
+    return stop["time"].partition("T")[2][:8] if stop["time"] else clock(stop["start"])
+
+
+def people_in(galleries: Sequence[Gallery], hits: Sequence[Hit]) -> list[Person]:
+    """In the order of their best hits. A route is whole, whichever of its sightings the search took in."""
+    best: dict[str, Hit] = {}
+    for hit in hits:
+        best.setdefault(hit.person, hit)
+    routes: dict[str, dict[str, Sighting]] = defaultdict(dict)
+    for gallery in galleries:
+        ids = list({hit.person: hit.id for hit in hits if hit.gallery == str(gallery.path)}.values())
+        for seen in gallery.sightings.routes(ids):
+            routes[seen.person].setdefault(seen.id, seen)
+    people = []
+    for person, hit in best.items():
+        sightings = sorted(routes[person].values(), key=_order)
+        # Another program may have erased or regrouped them since they were ranked.
+        people.append(Person(person, hit, [seen.id for seen in sightings] or [hit.id], _route(sightings)))
+    return people
