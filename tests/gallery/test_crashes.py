@@ -14,10 +14,15 @@ from dico_edge.gallery.store import is_gallery
 from dico_edge.indexing import file_scan
 from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn, needs
-from tests.support.galleries import all_bytes, contents, sql
+from tests.support.galleries import all_bytes, contents, people, sql
 
 REACHED = {
-    "index": ("intake", "database", "files", "sources", "vectors", "pictures", "scan_index", "store", "tombstones"),
+    "index": (
+        *("intake", "database", "files", "sources", "vectors", "pictures", "scan_index", "store", "tombstones"),
+        *("linker", "appearances", "links", "groups", "fixtures", "repeats"),
+    ),
+    "split": ("splits", "groups", "audit"),
+    "link": ("linker", "links", "groups"),
     "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit"),
     "rebuild": ("staging", "vectors", "scan_index"),
     "caption": ("captions", "audit"),
@@ -120,6 +125,34 @@ def test_a_rebuild_is_all_or_nothing_wherever_it_is_killed(gallery, bundle, tmp_
         assert contents(path).keys() == contents(gallery).keys()
         dico_edge.index((), path, model=other, rebuild=True, backend="cpu", precision="fp32")
         assert sql(path, "SELECT fingerprint, count(*) FROM vectors GROUP BY 1") == [("other", 5)]
+
+
+@pytest.fixture
+def walk(index, tmp_path):
+    """One walk through three files."""
+    for number in range(3):
+        places = (0.1 + 0.25 * number, 0.35 + 0.25 * number)
+        name = f"gate_20260310T22000{2 * number}Z.mp4"
+        drawn.write_video(tmp_path / "walk" / name, 2, [drawn.Walk(drawn.RED_BLUE, (0, 2), places)])
+    index(tmp_path / "walk")
+    return tmp_path / "gallery"
+
+
+def test_a_split_is_all_or_nothing_wherever_it_is_killed(walk, tmp_path):
+    ((first, middle, last),) = before = people(walk)
+    command = ("split", middle, "--gallery")
+    for point in kill_points("split", 2, *command, shutil.copytree(walk, tmp_path / "whole")):
+        path = shutil.copytree(walk, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        assert (people(path), len(dico_edge.audit(path))) in ((before, 0), ({(first, last), (middle,)}, 1))
+
+
+def test_linking_that_is_killed_is_finished_by_the_next_search(walk, search, tmp_path):
+    before = people(walk)
+    for point in kill_points("link", 2, "link", "--gallery", shutil.copytree(walk, tmp_path / "whole")):
+        path = shutil.copytree(walk, tmp_path / point)
+        assert crash("kill", point, "link", "--gallery", path).returncode == -signal.SIGKILL
+        assert len(search("red", path, people=True).people) == 1 and people(path) == before
 
 
 @pytest.mark.parametrize("work", ["caption", "alert"])

@@ -14,6 +14,7 @@ from dico_edge.api.loading import open_search
 from dico_edge.server.app import make_app
 from tests.support import drawn
 from tests.support.galleries import sql
+from tests.support.scenes import NOON, Scene, Seen
 
 RED_BLUE, TOKEN = drawn.describe(drawn.RED_BLUE), "a token; of some length"
 
@@ -40,6 +41,23 @@ def test_search_answers_as_the_command_does_and_is_audited(client, cli):
     ).json
     assert answer | {"runtime": 0} == printed | {"runtime": 0} and len(answer["hits"]) == 3
     assert dico_edge.audit()[0]["user"].startswith("web ")
+
+
+def test_people_can_be_asked_for_and_a_wrong_join_split(model, tmp_path):
+    scene = Scene(model, tmp_path / "gallery")
+    scene.commit("1", NOON, Seen("a", (0, 3), (0.2, 0.5)), Seen("b", (60, 63), (0.2, 0.5)))
+    with client_of(scene.path, model) as client:
+
+        def people():
+            found = client.get("/api/search", params={"q": RED_BLUE, "people": True}).json()
+            return {person["person"]: person["sightings"] for person in found["people"]}
+
+        assert list(people().values()) == [["a", "b"]]
+        person = client.post("/api/split", json={"ids": ["b"]}).json()["person"]
+        assert people()[person] == ["b"] and client.get("/api/sightings/b").json()["person"] == person
+        refused = [client.post("/api/split", json={"ids": ids}).status_code for ids in (["b"], ["z"], [])]
+    assert refused == [400, 404, 422]
+    assert [entry["user"][:4] for entry in dico_edge.audit() if entry["action"] == "split"] == ["web "]
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,15 @@ def contents(path):
         return found
 
 
+def people(path):
+    """Each person, as the ids of their sightings in time order."""
+    with Gallery(path) as gallery:
+        found = {}
+        for seen in sorted(gallery.sightings, key=lambda seen: ((seen.source.recorded or 0) + seen.start, seen.id)):
+            found.setdefault(seen.person, []).append(seen.id)
+        return set(map(tuple, found.values()))
+
+
 def all_bytes(path):
     return b"".join(file.read_bytes() for file in path.iterdir())
 

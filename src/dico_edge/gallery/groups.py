@@ -6,18 +6,24 @@ from itertools import pairwise
 
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.links import Changes, Links, ends_of
-from dico_edge.linking.grouping import KEPT, WALK, Link, Member, Rules, grouped, person_named
+from dico_edge.linking.grouping import KEPT, LOOK_BACK, WALK, Link, Member, Rules, doubt, grouped, person_named
+
+# People with more sightings than this are not taken apart to see whether a link that clashes is the better one.
+MOST_RECONSIDERED = 100
 
 
 class Groups:
     def __init__(self, db: Database, links: Links) -> None:
         self._db, self._links = db, links
 
+    def _where(self, condition: str, *values: object) -> list[Member]:
+        statement = "SELECT begins, ends, id, key, midnight, person FROM appearances CROSS JOIN sightings USING (key)"
+        return [Member(*row) for row in self._db.rows(f"{statement} WHERE {condition}", *values)]
+
     def members_with(self, keys: Iterable[int]) -> list[Member]:
         """Everybody who shares a person with any of these, in order."""
-        statement = f"""SELECT begins, ends, id, key, midnight, person FROM appearances CROSS JOIN sightings USING (key)
-                        WHERE person IN (SELECT person FROM appearances WHERE key IN {LISTED})"""
-        return sorted(Member(*row) for row in self._db.rows(statement, as_list(list(keys))))
+        condition = f"person IN (SELECT person FROM appearances WHERE key IN {LISTED})"
+        return sorted(self._where(condition, as_list(list(keys))))
 
     def _rules(self, members: Sequence[Member]) -> Rules:
         keys, sides = as_list([member.key for member in members]), defaultdict(list)
@@ -36,16 +42,48 @@ class Groups:
         if renamed := [member.key for member in group if member.person != person]:
             self._db.run(f"UPDATE appearances SET person = ? WHERE key IN {LISTED}", person, as_list(renamed))
 
-    def apply(self, changes: Changes, new: int) -> None:
-        """Mostly a new sighting only joins whole people. Anything else has them grouped afresh."""
-        if not (changes.joined or changes.parted):
+    def _part_that_could_clash(self, first: Member, others: Sequence[Member]) -> list[Member]:
+        """Of the person who begins with `first`: those next to the others in time, or split from one of them."""
+        found = {first}
+        for other in others:
+            condition = "person = ? AND begins < ? ORDER BY begins DESC LIMIT ?"
+            found.update(self._where(condition, first.person, other.begins, LOOK_BACK))
+            found.update(self._where("person = ? AND begins BETWEEN ? AND ?", first.person, other.begins, other.ends))
+        condition = f"""+person = ? AND key IN (SELECT key FROM splits WHERE number IN (
+                            SELECT number FROM splits WHERE key IN {LISTED}))"""
+        found.update(self._where(condition, first.person, as_list([other.key for other in others])))
+        return list(found)
+
+    def _first_with(self, key: int) -> Member:
+        condition = "person = (SELECT person FROM appearances WHERE key = ?) ORDER BY begins LIMIT ?"
+        return min(self._where(condition, key, LOOK_BACK))
+
+    def _join(self, link: Link) -> bool:
+        """Add the later person to the earlier, if the rules allow. The cost does not grow with the earlier one."""
+        first, second = sorted(self._first_with(key) for key in (link.earlier, link.later))
+        if first == second:
+            return True
+        joining = self.members_with([second.key])
+        members = sorted(joining + self._part_that_could_clash(first, joining))
+        if not self._rules(members).allow(members):
+            return False
+        self._db.run("UPDATE appearances SET person = ? WHERE person = ?", first.person, second.person)
+        return True
+
+    def _are_few(self, keys: Iterable[int]) -> bool:
+        statement = f"""SELECT 1 FROM appearances WHERE person IN (SELECT person FROM appearances WHERE key IN {LISTED})
+                        LIMIT 1 OFFSET ?"""
+        return not self._db.row(statement, as_list(list(keys)), MOST_RECONSIDERED)
+
+    def apply(self, changes: Changes) -> None:
+        """Mostly a new sighting only joins whole people. If it parts or clashes with any, they are grouped afresh."""
+        keys = ends_of(changes.joined + changes.parted)
+        if changes.parted:
+            self.regroup(keys)
             return
-        if not changes.parted and changes.joined == ends_of(self._held([new])):
-            members = self.members_with(changes.joined)
-            if self._rules(members).allow(members):
-                self._name(members)
-                return
-        self.regroup(changes.joined | changes.parted)
+        refused = [link for link in sorted(changes.joined, key=doubt) if not self._join(link)]
+        if refused and self._are_few(keys):
+            self.regroup(keys)
 
     def regroup(self, keys: Iterable[int]) -> None:
         """The people of some sightings, and those whom a rule may have been keeping from them."""
@@ -75,4 +113,4 @@ class Groups:
         self._db.run(f"DELETE FROM appearances WHERE key IN {LISTED}", as_list(keys))
         changes = Changes()
         self._links.judge_steps(near, changes)
-        self.regroup(near | changes.joined | changes.parted)
+        self.regroup(near | ends_of(changes.joined + changes.parted))

@@ -99,7 +99,7 @@ class Linker:
             for new in self._appearances.unlinked(keys[start : start + _A_TRANSACTION], looks):
                 self._appearances.add(new)
                 woken += self.fixtures.settle(new, looks)
-                self.groups.apply(self._links.weigh(new.seen, looks), new.seen.key)
+                self.groups.apply(self._links.weigh(new.seen, looks))
         return woken
 
     def _link_stored(self, keys: Sequence[int], motionless: Woken) -> None:

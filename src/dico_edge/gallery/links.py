@@ -15,10 +15,10 @@ from dico_edge.linking.looks import Looks
 
 @dataclass
 class Changes:
-    """The keys at the ends of links that have begun to hold, and of those that have ceased to."""
+    """The links that have begun to hold, and those that have ceased to."""
 
-    joined: set[int] = field(default_factory=set)
-    parted: set[int] = field(default_factory=set)
+    joined: list[Link] = field(default_factory=list)
+    parted: list[Link] = field(default_factory=list)
 
 
 def ends_of(links: Iterable[Link]) -> set[int]:
@@ -43,7 +43,7 @@ class Links:
 
     def _decide(self, link: Link, holds: bool, changes: Changes) -> None:
         self.put(link, holds=holds)
-        (changes.joined if holds else changes.parted).update(ends_of([link]))
+        (changes.joined if holds else changes.parted).append(link)
 
     def weigh(self, seen: Appearance, looks: Looks) -> Changes:
         """Give a new sighting its links, and judge again those that it is a rival to."""

@@ -16,7 +16,7 @@ CREATE TABLE appearances (
     tips BLOB NOT NULL,           -- The place, size and pace at each end of its path, in FP64.
     look BLOB NOT NULL            -- In FP16.
 );
-CREATE INDEX appearances_by_person ON appearances (person);
+CREATE INDEX appearances_by_person ON appearances (person, begins);
 CREATE INDEX appearances_by_time ON appearances (clock, begins);
 CREATE INDEX appearances_by_beginning ON appearances (camera, clock, begins);
 CREATE INDEX appearances_by_end ON appearances (camera, clock, ends);
@@ -43,6 +43,7 @@ CREATE TABLE splits (
     start REAL NOT NULL,
     path TEXT NOT NULL
 );
+CREATE INDEX splits_by_number ON splits (number);
 CREATE INDEX splits_by_key ON splits (key);
 CREATE INDEX splits_by_digest ON splits (digest, key);
 

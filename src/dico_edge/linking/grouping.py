@@ -1,12 +1,15 @@
 """From links between pairs of sightings to people."""
 
 import hashlib
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 # A walk in progress at midnight is carried this far into the next day, and a longer stay becomes a new person.
 PAST_MIDNIGHT = 600.0
+# One person's sightings overlap only at a handover, so no more of them than this can be in view at one moment.
+LOOK_BACK = 4
 WALK, KEPT, CLOTHES = "walk", "kept", "clothes"  # The kinds of link. One is kept where what lay between has gone.
 _TRUST = {WALK: 0, KEPT: 1, CLOTHES: 2}
 
@@ -57,17 +60,35 @@ class Rules:
         return True
 
 
+def doubt(link: Link) -> tuple[int, float]:
+    """Links are followed in this order."""
+    return _TRUST[link.kind], -link.evidence
+
+
+class _Group:
+    def __init__(self, member: Member, rules: Rules) -> None:
+        self.members = [member]
+        self.once_split = [member] if member.key in rules.sides else []
+
+    def part_that_could_clash(self, others: Sequence[Member]) -> set[Member]:
+        found = {self.members[0], self.members[-1], *self.once_split}
+        for other in others:
+            low = bisect_left(self.members, other.begins, key=lambda member: member.begins)
+            high = bisect_right(self.members, other.ends, key=lambda member: member.begins)
+            found.update(self.members[max(low - LOOK_BACK, 0) : high])
+        return found
+
+
 def grouped(members: Iterable[Member], links: Iterable[Link], rules: Rules) -> list[list[Member]]:
     """Follow the surest links first, and pass over any that would break a rule. Each group is in order."""
     by_key = {member.key: member for member in members}
-    group_of = {key: [member] for key, member in by_key.items()}
-
-    def surest_first(link: Link) -> tuple[int, float, Member, Member]:
-        return _TRUST[link.kind], -link.evidence, by_key[link.earlier], by_key[link.later]
-
-    for link in sorted((link for link in links if link.earlier in by_key and link.later in by_key), key=surest_first):
-        small, large = sorted((group_of[link.earlier], group_of[link.later]), key=len)
-        if small is not large and rules.allow(both := sorted(small + large)):
-            large[:] = both
-            group_of.update((member.key, large) for member in small)
-    return [group for key, group in group_of.items() if group[0].key == key]
+    group_of = {key: _Group(member, rules) for key, member in by_key.items()}
+    inside = (link for link in links if link.earlier in by_key and link.later in by_key)
+    for link in sorted(inside, key=lambda link: (doubt(link), by_key[link.earlier], by_key[link.later])):
+        small, large = sorted((group_of[link.earlier], group_of[link.later]), key=lambda group: len(group.members))
+        if small is not large and rules.allow(sorted([*small.members, *large.part_that_could_clash(small.members)])):
+            large.once_split += small.once_split
+            for member in small.members:
+                insort(large.members, member)
+                group_of[member.key] = large
+    return [group.members for key, group in group_of.items() if group.members[0].key == key]

@@ -14,6 +14,7 @@ NAME_ROUNDING = 1.0  # A file's time is known to the second.
 FILE_OPENING = 1.0  # Somebody first seen this soon was there when the file began.
 SPREAD, DRIFT, UNPACED_DRIFT = 0.2, 0.25, 0.5  # Of where they are expected: at once, and more for each second.
 SIZE_SPREAD, TURN_SPREAD = 0.2, 0.9
+FARTHEST = 3.0  # Spreads from where they are expected. No likeness makes up for more.
 PERFECT, NEW_FILE, LEFT_VIEW, CUT = 6.0, 2.0, -2.0, 100.0
 LOOK_WEIGHT, CLEAREST_LOOK = 4.0, 0.4
 # A tracker that let go of somebody and took up the same place at once had seen two people, unless they look the same.
@@ -36,15 +37,18 @@ def _apart(across: float, down: float, left: End, right: End) -> float:
     return 2 * math.hypot(_SHAPE * across / (left.width + right.width), down / (left.height + right.height))
 
 
-def _by_place(gone: End, come: End, gap: float) -> float:
+def _by_place(gone: End, come: End, gap: float, unseen: float) -> float:
+    """`unseen` is for how many seconds of the gap they may have changed course."""
     paced = gone.paced + come.paced
     pace_x = (gone.paced * gone.pace_x + come.paced * come.pace_x) / max(paced, 0.5)
     pace_y = (gone.paced * gone.pace_y + come.paced * come.pace_y) / max(paced, 0.5)
     miss = _apart(come.x - gone.x - pace_x * gap, come.y - gone.y - pace_y * gap, gone, come)
-    spread = SPREAD + abs(gap) * (DRIFT + UNPACED_DRIFT * max(0.0, 1 - paced))
+    spread = SPREAD + unseen * (DRIFT + UNPACED_DRIFT * max(0.0, 1 - paced))
+    if miss > FARTHEST * spread:
+        return -math.inf
     turn = gone.paced * come.paced * _apart(come.pace_x - gone.pace_x, come.pace_y - gone.pace_y, gone, come)
     growth = math.log(come.height / gone.height) / SIZE_SPREAD
-    doubts = (miss / spread) ** 2 / 2 + (turn / TURN_SPREAD) ** 2 / 2 + math.log1p(growth**2)
+    doubts = (miss / spread) ** 2 / 2 + 2 * math.log1p((turn / TURN_SPREAD) ** 2) + math.log1p(growth**2)
     return PERFECT - 2 * math.log(spread / SPREAD) - doubts
 
 
@@ -62,13 +66,14 @@ def evidence(earlier: Appearance, later: Appearance, difference: float) -> float
     if earlier.source == later.source:
         if difference > (MOST_DIFFERENT_LET_GO if gap < LET_GO_SECONDS else MOST_DIFFERENT_HIDDEN):
             return -math.inf
-        return _by_place(gone, come, gap) + by_look + LEFT_VIEW * gone.at_edge * come.at_edge
+        return _by_place(gone, come, gap, gap) + by_look + LEFT_VIEW * gone.at_edge * come.at_edge
     opens_file = later.start <= FILE_OPENING
     follows = earlier.begins - earlier.start < later.begins - later.start and gap >= -LONGEST_OVERLAP * opens_file
     if not follows or difference > (MOST_DIFFERENT_FILE if opens_file else MOST_DIFFERENT_HIDDEN):
         return -math.inf
     slips = (share * NAME_ROUNDING for share in (-1, -0.5, 0, 0.5, 1))
-    by_place = max(_by_place(gone, come, gap + slip) - abs(slip) for slip in slips)
+    unseen = gap if gap > 0 else min(-gap, NAME_ROUNDING)  # In an overlap they are in view twice, and must agree.
+    by_place = max(_by_place(gone, come, gap + slip, unseen) - abs(slip) for slip in slips)
     return by_place + by_look + (NEW_FILE if opens_file else LEFT_VIEW * gone.at_edge * come.at_edge)
 
 
