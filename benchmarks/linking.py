@@ -20,7 +20,7 @@ from dico_edge.footage.labels import Labels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import read_picture
-from dico_edge.linking.clothes import SAME_CLOTHES
+from dico_edge.linking.clothes import bar
 from dico_edge.linking.looks import Looks
 from dico_edge.scoring.score import Embeddings, unit
 
@@ -90,7 +90,7 @@ def cost(bundle: BundlePath, rows: int = 100_000) -> None:
 def clothes_rates(looks: Looks, people: Embeddings, identities: np.ndarray) -> str:
     vectors = looks.vectors(people)
     first, second = np.triu_indices(len(vectors), 1)
-    passed = looks.difference(vectors.T, vectors)[first, second] <= SAME_CLOTHES
+    passed = looks.difference(vectors.T, vectors)[first, second] <= bar(looks)
     same = identities[first] == identities[second]
     strangers = f"{passed[~same].sum()} of {(~same).sum():,} pairs of strangers"
     return f"{strangers} and {passed[same].mean():.1%} of one person's pairs pass the bar for clothes."

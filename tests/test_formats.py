@@ -20,6 +20,7 @@ def test_a_gallery_and_bundle_open_whole(tmp_path, stored):
     gallery, bundle = shutil.copytree(stored / "gallery", tmp_path / "gallery"), stored / "bundle"
     facts = dico_edge.info(gallery)
     assert (facts["sightings"], facts["captions"], facts["coverage"]["seconds"]) == (2, 1, 16)
+    assert (facts["people"], facts["fixtures"]) == (2, [])
     assert [entry["action"] for entry in dico_edge.audit(gallery)] == ["search", "search", "caption", "erase"]
     for precision in ("fp32", "fp16", "int8"):
         hits = dico_edge.search(drawn.describe(drawn.BLUE_RED), model=bundle, precision=precision, backend="cpu").hits

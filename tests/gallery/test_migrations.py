@@ -1,5 +1,6 @@
 """The mechanism, with a made-up next format. tests/test_formats.py opens what each real release stored."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from dico_edge.gallery.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.migrations import Migration
 from tests.support.galleries import contents, sql
+from tests.support.needs import FORMAT_1
 
 CHANGES = ("ALTER TABLE sightings ADD COLUMN note TEXT", "UPDATE sightings SET note = id", "CREATE TABLE notes (text)")
 STAND_INS = ("CREATE TEMP VIEW sightings AS SELECT *, id AS note FROM main.sightings",)
@@ -62,6 +64,17 @@ def test_a_kill_at_any_statement_leaves_the_old_format_whole(gallery):
     for statement in range(1, len(CHANGES) + 5):  # With BEGIN, reading and writing the version, and COMMIT.
         assert killed_at(statement) == old
     assert killed_at(0)[0] == TODAY + 1
+
+
+def test_a_kill_anywhere_in_the_migration_from_format_1_leaves_it_whole(tmp_path):
+    gallery = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery")
+    state = ("PRAGMA user_version", "SELECT sql FROM sqlite_master", "SELECT * FROM meta")
+    before = [sql(gallery, statement) for statement in state]
+    for statement in range(1, len(migrations.MIGRATIONS[0].changes) + 5, 3):
+        command = [sys.executable, "-c", DYING, gallery / "gallery.sqlite", str(statement)]
+        assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+        assert [sql(gallery, each) for each in state] == before
+    assert dico_edge.info(gallery)["people"] == 2
 
 
 def test_a_read_only_old_gallery_reads_as_the_new_format_and_is_left_alone(next_format, gallery, search, monkeypatch):

@@ -90,7 +90,7 @@ class Links:
         keys, others = self._appearances.looks_that_day(seen)
         differences = looks.difference(seen.look, others)
         for row in np.argsort(differences, kind="stable")[: clothes.MOST_MATCHES]:
-            if differences[row] > clothes.SAME_CLOTHES:
+            if differences[row] > clothes.bar(looks):
                 break
             (other,) = self._appearances.with_keys([keys[row]]).values()
             if clothes.stands_out(looks, (seen, other), beside + self._appearances.beside(other)):

@@ -1,4 +1,4 @@
--- What format 2 adds to schema.sql. Statements end at a semicolon, so no comment here may hold one.
+-- What format 2 adds to schema.sql.
 
 -- What linking knows of each sighting. One with no row here is waiting to be linked, and is a person by itself.
 CREATE TABLE appearances (
