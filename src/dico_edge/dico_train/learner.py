@@ -1,6 +1,8 @@
 """One optimisation step, and the state that a resumed run needs to take the next."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -50,6 +52,17 @@ def half_type(device: torch.device) -> torch.dtype:
     return torch.float16 if old_gpu else torch.bfloat16
 
 
+@contextmanager
+def tensor_cores() -> Iterator[None]:
+    """Let a GPU multiply FP32 matrices in TF32, which has FP32's range, so the head still cannot overflow."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
 class Learner:
     def __init__(self, model: Dico, identities: int, total_steps: int) -> None:
         self.settings = settings = model.settings
@@ -70,7 +83,8 @@ class Learner:
                 groups.setdefault((rate, decay), []).append(weight)
         self._rates = [rate for rate, _ in groups]
         self._optimizer = torch.optim.AdamW(
-            [{"params": group, "weight_decay": key[1]} for key, group in groups.items()]
+            [{"params": group, "weight_decay": key[1]} for key, group in groups.items()],
+            fused=model.device.type == "cuda" or None,
         )
         self._weights = [weight for group in groups.values() for weight in group]
         scaled = settings.mixed_precision and half_type(model.device) == torch.float16

@@ -23,7 +23,7 @@ from dico_edge.dico_train import checkpoint
 from dico_edge.dico_train.batches import CachedFeed, Feed, PictureFeed, Schedule
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
-from dico_edge.dico_train.learner import Learner
+from dico_edge.dico_train.learner import Learner, tensor_cores
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
 from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
@@ -78,6 +78,8 @@ def train(
     training = select(examples, "train", settings.train_limit or None)
     held_out = select(examples, "val", settings.val_limit or None)
     with process_group() as device, ExitStack() as stack:
+        if settings.mixed_precision and device.type == "cuda":
+            stack.enter_context(tensor_cores())
         check_images(training + held_out)
         wait_for_all()  # Each has seen the folder as it was.
         resume = resume and can_resume(out)
