@@ -22,7 +22,7 @@ def test_every_command_is_also_a_public_function():
         (["index", "nowhere"], 1, "no file or folder at nowhere"),
         (["index", ".", "--fps", "0"], 2, "--fps must be"),
         (["index", "."], 1, "no videos or pictures"),
-        (["export", "--int8"], 2, "needs --calib"),
+        (["export", "--calib", "."], 2, "--calib is for --int8"),
         (["info", "."], 1, "neither a gallery nor a bundle"),
         (["train", ".", "--out", "x", "--set", "slot=3"], 2, "Did you mean slots"),
         (["serve", "--bogus"], 2, "No such option"),

@@ -63,6 +63,12 @@ def test_the_shared_queries_pass_and_the_kiosk_is_mostly_skipped(tmp_path):
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
+def test_the_starter_has_every_graph_in_int8_from_its_first_build():
+    manifest = Bundle(starter()).manifest
+    assert [graph.role for graph in manifest.graphs if graph.target == "cpu"] == ["image", "text", "detector"]
+    assert manifest.fingerprint == "bf80f434ce3c71bc"  # That of the float starter, whose galleries it serves.
+
+
 def test_the_earlier_starter_is_built_again_with_the_fingerprint_that_its_galleries_hold():
     assert fingerprint(Dico.pretrained(replace(STARTER, parts=False))) == "3550e4981b74e583"
 

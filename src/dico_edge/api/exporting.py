@@ -8,6 +8,7 @@ from dico_edge.api import defaults
 from dico_edge.base.errors import DicoError, UsageError, require, require_training
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.datasets.reading import find_list
+from dico_edge.runtime import machine
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.manifest import StoredManifest
 
@@ -43,15 +44,13 @@ def export(
         checkpoint: The folder that `train` made. With None, the starter is written.
         out: The bundle's folder. An older bundle there is replaced, and nothing else is.
         int8: Add INT8 graphs, if they pass the accuracy gate.
-        calib: Data sets, folders of crops or footage for `int8`. A checkpoint brings its own samples.
+        calib: Data sets, folders of crops or footage for `int8`. The starter and a checkpoint bring their own.
         detector: A DETR-family model from transformers, or "none".
         max_drop: The points of mAP that INT8 may cost.
     """
     calibration = [Path(path) for path in as_paths(calib)]
     if calibration and not int8:
         raise UsageError("--calib is for --int8. Add --int8, or leave --calib out.")
-    if int8 and not (calibration or checkpoint):
-        raise UsageError("The starter needs --calib for --int8: a data set, a folder of crops or some footage.")
     if not max_drop >= 0:
         raise UsageError("--max-drop cannot be negative.")
     for path in calibration:
@@ -62,7 +61,8 @@ def export(
 
 
 def write_starter(out: Path, *, parts: bool) -> None:
-    _write(None, out, int8=False, calibration=[], detector=None, max_drop=defaults.MAX_DROP, parts=parts)
+    """For this machine, so TensorRT's INT8 graphs are made only beside a GPU. The earlier starter has no INT8."""
+    _write(None, out, parts, [], None, defaults.MAX_DROP, parts=parts, cpu_only=not machine.has_nvidia_gpu())
 
 
 def _write(
@@ -72,10 +72,14 @@ def _write(
     calibration: list[Path],
     detector: str | None,
     max_drop: float,
+    *,
     parts: bool = True,
+    cpu_only: bool = False,
 ) -> None:
     require_training("onnx")
     require("cpu", "onnxruntime")
+    from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
+    from dico_edge.calib.gate import TARGETS
     from dico_edge.dico_train.checkpoint import SAMPLES, Fitted, load_checkpoint
     from dico_edge.dico_train.model import Dico
     from dico_edge.dico_train.settings import STARTER
@@ -95,4 +99,7 @@ def _write(
             raise UsageError(f"{checkpoint} has no {SAMPLES} folder, so --int8 needs --calib.")
     finder = None if detector == "none" else load_detector(detector or STARTER_DETECTOR)
     name = Path(checkpoint).resolve().name if checkpoint else "starter"
-    write_bundle(out, name, model, fitted, finder, calibration, max_drop)
+    shipped = Calibration.load(STARTER_CALIBRATION) if int8 and not calibration else None
+    if shipped and detector not in (None, STARTER_DETECTOR):
+        shipped = shipped.without("detector", "only the starter's own needs no --calib" if finder else "there is none")
+    write_bundle(out, name, model, fitted, finder, shipped or calibration, max_drop, ["cpu"] if cpu_only else TARGETS)

@@ -21,7 +21,7 @@ STARTER = "starter"  # Its name in a manifest, and as a model to ask for.
 
 
 def starter_path(*, parts: bool = True) -> Path:
-    return cache_dir() / ("starter-2" if parts else "starter-1")
+    return cache_dir() / ("starter-3" if parts else "starter-1")
 
 
 def starter(*, parts: bool = True) -> Path:

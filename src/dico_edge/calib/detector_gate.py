@@ -1,7 +1,8 @@
-"""Quantizing the detector's convolutions, as long as it finds the same people."""
+"""Quantizing the detector's convolutions and linear layers, as long as it finds the same people."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.gate import TARGETS, Outcome
 from dico_edge.calib.net import Net
+from dico_edge.calib.recipe import Recipe, Share
+from dico_edge.calib.sites import find_sites, observe
+from dico_edge.calib.smoothing import smooth
 from dico_edge.imaging.boxes import iou
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.backends.base import Arrays
@@ -42,6 +46,20 @@ def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -
     return again, total
 
 
+def _calibrate(net: Net, inputs: list[Arrays]) -> Recipe:
+    ranges = qdq.observe_ranges(net, qdq.convolution_tensors(net, qdq.convolutions(net), "cpu"), inputs)
+    sites = find_sites(net)
+    observe(net, sites, inputs)
+    smooth(net.copy(), sites)
+    return Recipe(sites, list(ranges.values()))
+
+
+def _shares(target: str, sites: int, convolutions: int) -> list[Share]:
+    """The most first. TensorRT keeps the linear layers in FP16, where they are too narrow to take much time."""
+    shares = [Share([], int(share * convolutions)) for share in FLOAT_SHARES]
+    return [Share(list(range(sites))), *shares] if sites and target == "cpu" else shares
+
+
 def quantize_detector(
     net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]
 ) -> Outcome:
@@ -53,17 +71,16 @@ def quantize_detector(
         fault = (
             f"judging it takes footage with {LEAST_PEOPLE} people in --calib" if layers else "it has no convolutions"
         )
-        return Outcome({}, {"passed": False, "fault": fault})
+        return Outcome(None, {"passed": False, "fault": fault})
     frames = calibration[:: -(-len(calibration) // CALIBRATION_FRAMES)]
-    tensors = qdq.convolution_tensors(net, layers, "cpu")
-    ranges = qdq.observe_ranges(net, tensors, (detector_input(frame, spec) for frame in frames))
-    nets = {}
+    recipe = _calibrate(net, [detector_input(frame, spec) for frame in frames])
+    count = len(layers) + len(recipe.sites)
+    passed = {}
     tries: list[dict[str, Any]] = []
     for target in TARGETS:  # Their roundings differ, so each is judged.
-        for share in FLOAT_SHARES:
-            floats = int(share * len(layers))
-            candidate = qdq.quantize_convolutions(net, {layer.output[0] for layer in layers[floats:]}, ranges, target)
-            found = _answers(candidate, held_out, spec)
+        for share in _shares(target, len(recipe.sites), len(layers)):
+            floats = share.float_convolutions + len(recipe.sites) - len(share.linears)
+            found = _answers(replace(recipe, shares={target: share}).quantize(net, target), held_out, spec)
             kept, real = (
                 again / max(total, 1)
                 for again, total in (found_again(exact, found, spec), found_again(found, exact, spec))
@@ -73,12 +90,12 @@ def quantize_detector(
                 "INT8 detector for %s with %d of %d layers float: %.1f%% the same people.",
                 target,
                 floats,
-                len(layers),
+                count,
                 100 * min(kept, real),
             )
             if min(kept, real) >= LEAST_AGREEMENT:
-                nets[target] = candidate
+                passed[target] = share
                 break
-    fault = None if nets else f"it finds under {LEAST_AGREEMENT:.0%} of the same people"
-    report = {"passed": bool(nets), "fault": fault, "targets": list(nets), "people": people, "layers": len(layers)}
-    return Outcome(nets, report | {"tries": tries})
+    fault = None if passed else f"it finds under {LEAST_AGREEMENT:.0%} of the same people"
+    report = {"passed": bool(passed), "fault": fault, "targets": list(passed), "people": people, "layers": count}
+    return Outcome(replace(recipe, shares=passed) if passed else None, report | {"tries": tries})

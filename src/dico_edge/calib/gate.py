@@ -12,6 +12,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.material import Material
 from dico_edge.calib.net import Net
+from dico_edge.calib.recipe import Recipe, Share
 from dico_edge.calib.sensitivity import most_sensitive_first
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
@@ -29,7 +30,7 @@ TARGETS = ("cpu", "tensorrt")
 
 @dataclass(frozen=True)
 class Outcome:
-    nets: dict[str, Net]  # By target; empty if the gate refused.
+    recipe: Recipe | None  # None if the gate refused.
     report: dict[str, Any]
 
 
@@ -144,6 +145,8 @@ class EncoderGate:
         report: dict[str, Any] = {"passed": not fault, "fault": fault, "layers": len(sites), "tries": tries}
         report |= {"left_float": [site.name for site in ranked[:floats]], "alpha": {s.name: s.alpha for s in sites}}
         if fault:
-            return Outcome({}, report)
+            return Outcome(None, report)
         self.accepted = found
-        return Outcome({"cpu": candidate, "tensorrt": qdq.quantize_linears(net, ranked[floats:], "tensorrt")}, report)
+        kept = {site.tensor for site in ranked[floats:]}
+        share = Share([place for place, site in enumerate(sites) if site.tensor in kept])
+        return Outcome(Recipe(sites, shares=dict.fromkeys(TARGETS, share)), report)

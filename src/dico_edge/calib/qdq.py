@@ -109,10 +109,24 @@ def observe_ranges(net: Net, tensors: list[str], batches: Iterable[Arrays]) -> R
     return {name: (min(0.0, total[0] / count), max(TINY, total[1] / count)) for name, total in totals.items()}
 
 
+def _pool_before_rectifying(net: Net, tensors: Collection[str]) -> None:
+    """The two commute. With the pool last, ONNX Runtime moves it into a uint8 kernel that is twenty times slower."""
+    producers = net.producers()
+    for pool in [layer for layer in net.nodes if layer.op_type == "MaxPool" and layer.output[0] in tensors]:
+        between = pool.input[0]
+        relu = producers.get(between)
+        if relu is not None and relu.op_type == "Relu" and sum(between in each.input for each in net.nodes) == 1:
+            relu.op_type, pool.op_type = pool.op_type, relu.op_type
+            relu.attribute.extend(pool.attribute)
+            del pool.attribute[:]
+
+
 def quantize_convolutions(source: Net, chosen: Collection[str], ranges: Ranges, target: str) -> Net:
     net = source.copy()
     layers = [layer for layer in convolutions(net) if layer.output[0] in chosen]
     tensors = set(convolution_tensors(net, layers, target))
+    if target == "cpu":
+        _pool_before_rectifying(net, tensors)
     scales: dict[str, float] = {}
     nodes: list[NodeProto] = []
     for layer in net.nodes:

@@ -20,6 +20,7 @@ class Site:
     layers: list[str]  # The outputs of its MatMul nodes.
     peak: np.ndarray  # The largest magnitude in each channel.
     total: np.ndarray
+    factors: np.ndarray  # By which smoothing divides each channel.
     count: int = 0
     rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     draws: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -50,7 +51,8 @@ def find_sites(net: Net) -> list[Site]:
     for node in net.nodes:
         if is_linear(net, node) and any(scope in node.name for scope in ("/layers.", "/resblocks.", "/blocks.")):
             zeros = np.zeros(len(net.weights[node.input[1]]), np.float32)
-            sites.setdefault(node.input[0], Site(node.input[0], [], zeros, zeros)).layers.append(node.output[0])
+            site = sites.setdefault(node.input[0], Site(node.input[0], [], zeros, zeros, zeros + 1))
+            site.layers.append(node.output[0])
     return list(sites.values())
 
 

@@ -1,6 +1,6 @@
 """Moving activation outliers into the weights (SmoothQuant), with a strength chosen for each layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from onnx import NodeProto
@@ -35,14 +35,28 @@ def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np
 
 def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> None:
     """Rewrite `net`, which computes what it did before, and update the sites to match."""
+
+    def choose(site: Site, weights: list[np.ndarray]) -> np.ndarray:
+        site.factors = factors = _best_factors(site, np.concatenate(weights, axis=1), alphas)
+        site.peak, site.total, site.rows = site.peak / factors, site.total / factors, site.rows / factors
+        return factors
+
+    _rewrite(net, sites, choose)
+
+
+def smooth_as_before(net: Net, sites: list[Site]) -> None:
+    """By the factors that `smooth` left in the sites."""
+    _rewrite(net, sites, lambda site, _: site.factors)
+
+
+def _rewrite(net: Net, sites: list[Site], factors_of: Callable[[Site, list[np.ndarray]], np.ndarray]) -> None:
     producers, consumers = net.producers(), net.consumers()
     # Last first: folding a site's scales into v changes the weights that v's own site is judged on.
     for site in reversed(sites):
         layers = [producers[name] for name in site.layers]
-        factors = _best_factors(site, np.concatenate([net.weights[layer.input[1]] for layer in layers], axis=1), alphas)
+        factors = factors_of(site, [net.weights[layer.input[1]] for layer in layers])
         for layer in layers:
             net.set_weight(layer, 1, net.weights[layer.input[1]] * factors[:, None])
-        site.peak, site.total, site.rows = site.peak / factors, site.total / factors, site.rows / factors
         alone = len(consumers[site.tensor]) == len(layers) and all(site.tensor != out.name for out in net.outputs)
         if not (alone and _fold(net, producers, consumers, site.tensor, factors)):
             scaled = site.tensor + "/smooth"

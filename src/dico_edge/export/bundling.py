@@ -12,13 +12,16 @@ from torch import nn
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import key_of, new_folder
+from dico_edge.calib.calibration import Calibration
+from dico_edge.calib.gate import TARGETS
 from dico_edge.calib.net import Net
+from dico_edge.calib.recipe import OtherLayers
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.part_slots import DERIVED
 from dico_edge.dico_train.settings import shape_of
 from dico_edge.export.half import to_half
-from dico_edge.export.int8 import quantize
+from dico_edge.export.int8 import calibrate, material_from
 from dico_edge.export.references import reference_crops, reference_frames
 from dico_edge.export.tracing import ImageGraph, TextGraph, answers, trace
 from dico_edge.runtime import reference
@@ -116,6 +119,31 @@ def _publish(folder: Path, role: str, precision: str, target: str, net: Net, sou
     return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
 
 
+def _publish_int8(
+    folder: Path, calibration: Calibration, targets: Sequence[str], sources: dict[str, Source], *, needs_image: bool
+) -> tuple[list[Graph], dict[str, Any]]:
+    """The graphs that match PyTorch, and the report."""
+    graphs, warnings = [], list(calibration.report["warnings"])
+    for role, recipe in calibration.recipes.items():
+        source, wanted, faults = sources[role], [target for target in targets if target in recipe.shares], []
+        for target in wanted:
+            try:
+                net = recipe.quantize(source.net, target)
+                net = to_half(net, source.inputs) if target == "tensorrt" else net
+                graphs.append(_publish(folder, role, "int8", target, net, source))
+            except (Mismatch, OtherLayers) as error:
+                if role == "image" and needs_image:
+                    raise
+                # A device could not tell this graph's answers from wrong ones, so the role stays float there.
+                log.warning("The %s graph stays float for %s: %s.", role, target, error.cause)
+                faults.append(error.cause)
+        if faults and len(faults) == len(wanted):
+            calibration = calibration.without(role, faults[0])
+        else:
+            warnings += [f"Left out: {fault}." for fault in faults]
+    return graphs, calibration.report | {"warnings": warnings}
+
+
 def _scoring_arrays(scorer: Scorer) -> dict[str, Any]:
     if isinstance(scorer, PartScorer):
         arrays = {f"parts/{name}": array for name, array in scorer.space.as_stored().items()}
@@ -130,10 +158,15 @@ def write_bundle(
     model: Dico,
     fitted: Fitted,
     detector: Any = None,
-    calibration: Sequence[Path] = (),
+    calibration: Sequence[Path] | Calibration = (),
     max_drop: float = 0.5,
+    targets: Sequence[str] = TARGETS,
 ) -> None:
-    """`detector` is a module with a `spec`. With `calibration` the bundle gets INT8 graphs, or is not written."""
+    """`detector` is a module with a `spec`.
+
+    With data as `calibration`, the bundle gets INT8 graphs for `targets`, or is not written. With one that was made
+    earlier, a graph that the reference check refuses stays float.
+    """
     check_destination(out)
     settings, spec = model.settings, detector.spec if detector else None
     manifest = Manifest(
@@ -159,19 +192,13 @@ def write_bundle(
             manifest.graphs.append(_publish(folder, role, "fp32", "any", source.net, source))
             manifest.graphs.append(_publish(folder, role, "fp16", "any", halves[role], source))
         if calibration:
-            nets = {role: source.net for role, source in sources.items()}
-            quantized, manifest.int8_report = quantize(
-                nets, halves, manifest, model.tokenizer, scorer, calibration, max_drop
-            )
-            for (role, target), net in quantized.items():
-                net = to_half(net, sources[role].inputs) if target == "tensorrt" else net
-                try:
-                    manifest.graphs.append(_publish(folder, role, "int8", target, net, sources[role]))
-                except Mismatch as error:
-                    if role == "image":
-                        raise
-                    # A device could not tell this graph's answers from wrong ones, so the role stays float there.
-                    manifest.int8_report["warnings"].append(f"Left out: {error.cause}.")
+            is_new = not isinstance(calibration, Calibration)
+            if not isinstance(calibration, Calibration):
+                nets = {role: source.net for role, source in sources.items()}
+                material = material_from(nets, manifest, calibration)
+                calibration = calibrate(nets, halves, manifest, model.tokenizer, scorer, material, max_drop)
+            graphs, manifest.int8_report = _publish_int8(folder, calibration, targets, sources, needs_image=is_new)
+            manifest.graphs += graphs
         arrays = _scoring_arrays(scorer)
         for role, source in sources.items():
             arrays |= {f"{role}/in/{key}": value for key, value in source.inputs.items()}

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dico_edge.base.errors import DicoError
+from dico_edge.calib.calibration import Calibration
 from dico_edge.calib.detector_gate import detector_input, quantize_detector
 from dico_edge.calib.gate import LEAST_COSINE, EncoderGate
 from dico_edge.calib.material import Material, gather
@@ -19,7 +19,7 @@ from dico_edge.scoring.scorers import Scorer
 log = logging.getLogger(__name__)
 
 
-def _material(nets: dict[str, Net], manifest: Manifest, paths: Sequence[Path]) -> Material:
+def material_from(nets: dict[str, Net], manifest: Manifest, paths: Sequence[Path]) -> Material:
     if (spec := manifest.detector) is None:
         return gather(paths, manifest.crop_size, None)
     with nets["detector"].running() as runner:
@@ -31,22 +31,21 @@ def _material(nets: dict[str, Net], manifest: Manifest, paths: Sequence[Path]) -
         return gather(paths, manifest.crop_size, find_people)
 
 
-def quantize(
+def calibrate(
     nets: dict[str, Net],
     halves: dict[str, Net],
     manifest: Manifest,
     tokenizer: Tokenizer,
     scorer: Scorer,
-    paths: Sequence[Path],
+    material: Material,
     max_drop: float,
-) -> tuple[dict[tuple[str, str], Net], dict[str, Any]]:
-    """The graphs that passed, by role and target, and the report. Fails if the image graph did not pass."""
-    material = _material(nets, manifest, paths)
+) -> Calibration:
+    """How to quantize the graphs that passed, and the report. Fails if the image graph did not pass."""
     for warning in material.warnings:
         log.warning("%s", warning)
     gate = EncoderGate(nets, material, tokenizer, scorer, max_drop)
     outcomes = {"image": gate.quantize("image")}
-    if not outcomes["image"].nets:
+    if not outcomes["image"].recipe:
         raise DicoError(
             f"INT8 failed the accuracy gate even with half of its layers float: {outcomes['image'].report['fault']}. "
             "Nothing was published. Give more varied --calib data, or export without --int8."
@@ -70,4 +69,4 @@ def quantize(
         },
         "graphs": {role: outcome.report for role, outcome in outcomes.items()},
     }
-    return {(role, target): net for role, outcome in outcomes.items() for target, net in outcome.nets.items()}, report
+    return Calibration({role: outcome.recipe for role, outcome in outcomes.items() if outcome.recipe}, report)

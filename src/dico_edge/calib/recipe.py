@@ -1,0 +1,83 @@
+"""What calibration learned of one graph, which is enough to quantize it again with no data.
+
+Layers are known by their order, since their names change with the versions of PyTorch and transformers.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dico_edge.base.errors import DicoError
+from dico_edge.calib import qdq
+from dico_edge.calib.net import Net
+from dico_edge.calib.sites import Site, find_sites
+from dico_edge.calib.smoothing import smooth_as_before
+from dico_edge.runtime.backends.base import Arrays
+
+
+class OtherLayers(DicoError):
+    """A recipe was made for another architecture."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """How much of a graph one target has in INT8."""
+
+    linears: list[int]  # Places among the graph's sites.
+    float_convolutions: int = 0  # From the first.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sites: list[Site]  # Every site of the graph, smoothed.
+    ranges: list[tuple[float, float]] = field(default_factory=list)  # Of its convolutions' tensors.
+    shares: dict[str, Share] = field(default_factory=dict)  # For each target that passed the gate.
+
+    def quantize(self, source: Net, target: str) -> Net:
+        net, share = source.copy(), self.shares[target]
+        if share.linears:
+            sites = self._sites_in(net)
+            smooth_as_before(net, sites)
+            net = qdq.quantize_linears(net, [sites[place] for place in share.linears], target)
+        if self.ranges:
+            layers = qdq.convolutions(net)
+            tensors = qdq.convolution_tensors(net, layers, "cpu")
+            if len(tensors) != len(self.ranges):
+                raise OtherLayers("its convolutions are not those that were calibrated")
+            chosen = {layer.output[0] for layer in layers[share.float_convolutions :]}
+            net = qdq.quantize_convolutions(net, chosen, dict(zip(tensors, self.ranges, strict=True)), target)
+        return net
+
+    def _sites_in(self, net: Net) -> list[Site]:
+        found = find_sites(net)
+        if [len(site.total) for site in found] != [len(site.total) for site in self.sites]:
+            raise OtherLayers("its linear layers are not those that were calibrated")
+        pairs = zip(self.sites, found, strict=True)
+        return [replace(known, tensor=site.tensor, layers=site.layers) for known, site in pairs]
+
+    def as_stored(self) -> Arrays:
+        """FP16 holds the factors and means far more finely than INT8 can tell."""
+        stored = {
+            "widths": np.array([len(site.total) for site in self.sites], int),
+            "peaks": np.array([site.peak.max() for site in self.sites], np.float32),
+            "factors": np.array([value for site in self.sites for value in site.factors], np.float16),
+            "means": np.array([value for site in self.sites for value in site.total / site.count], np.float16),
+            "ranges": np.array(self.ranges, np.float32),
+        }
+        shares = self.shares.items()
+        return stored | {f"share.{name}": np.array([each.float_convolutions, *each.linears]) for name, each in shares}
+
+    @staticmethod
+    def from_stored(stored: Arrays) -> "Recipe":
+        ends = np.cumsum(stored["widths"])
+        factors, means = (np.split(stored[name].astype(np.float32), ends)[:-1] for name in ("factors", "means"))
+        sites = [
+            Site("", [], peak[None], mean, count=1, factors=own)
+            for peak, mean, own in zip(stored["peaks"], means, factors, strict=True)
+        ]
+        shares = {
+            name.removeprefix("share."): Share(numbers[1:].tolist(), int(numbers[0]))
+            for name, numbers in stored.items()
+            if name.startswith("share.")
+        }
+        return Recipe(sites, [(low, high) for low, high in stored["ranges"].tolist()], shares)
