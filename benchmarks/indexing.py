@@ -1,5 +1,10 @@
 """Indexing busy footage, and footage that is nearly empty."""
 
+import json
+import os
+import shutil
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,24 +17,24 @@ import numpy as np
 
 import dico_edge
 from benchmarks.measuring import Setup, ffmpeg, in_fresh_process, paths_in, row, seconds
-from benchmarks.plain import Plain
 from dico_edge.imaging.boxes import box_at, iou
 
 _INDEX = "dico_edge.index(sys.argv[1], sys.argv[1] + '.gallery', model=sys.argv[2], backend='cpu')"
-_DECODE = """
+DECODE = """
 container = av.open(sys.argv[1]); container.streams.video[0].thread_type = 'AUTO'
 for frame in container.decode(video=0): pass
 """
 
 
 @contextmanager
-def _profiled() -> Iterator[Counter]:
+def profiled() -> Iterator[Counter]:
     spent: Counter = Counter()
 
     def timed(name: str) -> Callable:
         original = getattr(dico_edge.Model, name)
 
         def call(model: dico_edge.Model, items: Any) -> Any:
+            model.load("detector" if name == "detect" else "image")
             began = time.perf_counter()
             result = original(model, items)
             spent.update({name: time.perf_counter() - began, f"{name} count": len(items)})
@@ -41,7 +46,7 @@ def _profiled() -> Iterator[Counter]:
         yield spent
 
 
-def _covered(gallery: Path, found: dict[str, list[tuple[float, np.ndarray]]]) -> float:
+def _covered(gallery: Path, found: dict[str, list[tuple[float, list]]]) -> float:
     """The share of the baseline's boxes that lie on one of our sightings' paths."""
     paths, hits = list(paths_in(gallery)), []
     for name, frames in found.items():
@@ -49,32 +54,38 @@ def _covered(gallery: Path, found: dict[str, list[tuple[float, np.ndarray]]]) ->
             ours = [
                 box_at(path, at) for file, path in paths if file == name and path[0, 0] - 0.2 < at < path[-1, 0] + 0.2
             ]
-            hits += (iou(boxes, np.reshape(ours, (-1, 4))).max(axis=1, initial=0) >= 0.3).tolist()
+            hits += (iou(np.reshape(boxes, (-1, 4)), np.reshape(ours, (-1, 4))).max(axis=1, initial=0) >= 0.3).tolist()
     return float(np.mean(hits))
 
 
 def busy(setup: Setup) -> None:
+    """Whole processes, with their imports and model loading, and no flags."""
     clips = [setup.work / "kiosk.mp4", setup.work / "hikers.mp4"]
     for clip, (start, length) in zip(clips, ((20, 30), (0, 8)), strict=True):
-        ffmpeg(
-            "-ss", start, "-t", length, "-i", setup.footage / clip.name, "-an", "-crf", 16, "-preset", "veryfast", clip
-        )
-    plain, found = Plain(), {}
-    baseline = seconds(lambda: found.update({clip.name: plain.index(clip) for clip in clips}))
-    boxes = sum(len(each) for frames in found.values() for _, each in frames)
-    print(f"The baseline detected on {sum(map(len, found.values()))} frames and encoded {boxes} crops.")
-    for precision in ("fp32", "int8"):
-        gallery = setup.work / f"busy-{precision}"
-        with _profiled() as spent:
-            began = time.perf_counter()  # Ours includes loading the graphs; the baseline's models are loaded already.
-            dico_edge.index(clips, gallery, model=setup.bundle, backend="cpu", precision=precision)
-            ours = time.perf_counter() - began
-        note = (
-            f"detector {spent['detect'] / ours:.0%} ({spent['detect count']} frames), encoder "
-            f"{spent['encode_crops'] / ours:.0%} ({spent['encode_crops count']} crops); "
-            f"{_covered(gallery, found):.1%} of the baseline's boxes covered"
-        )
-        row(f"Index busy footage, {precision}", baseline, ours, 8, note)
+        cut = ("-ss", start, "-t", length, "-i", setup.footage / clip.name)
+        ffmpeg(*cut, "-an", "-crf", 16, "-preset", "veryfast", clip)
+        os.utime(clip, (0, 0))  # A file that was only just written is watched for growth first.
+    gallery, boxes = setup.work / "busy", setup.work / "boxes.json"
+
+    def run(*arguments: object) -> None:
+        subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
+
+    def ours() -> float:
+        shutil.rmtree(gallery, ignore_errors=True)
+        return seconds(lambda: run("dico_edge", "index", *clips, "--gallery", gallery, "--model", setup.bundle))
+
+    before, baseline = ours(), seconds(lambda: run("benchmarks.plain", boxes, *clips))
+    taken, found = float(np.median([before, ours(), ours()])), json.loads(boxes.read_text())
+    count = sum(len(each) for frames in found.values() for _, each in frames)
+    print(f"The baseline detected on {sum(map(len, found.values()))} frames and encoded {count} crops.")
+    with profiled() as spent:
+        dico_edge.index(clips, setup.work / "profiled", model=setup.bundle)
+    note = (
+        f"detector {spent['detect'] / taken:.0%} ({spent['detect count']} sheets), encoder "
+        f"{spent['encode_crops'] / taken:.0%} ({spent['encode_crops count']} crops); "
+        f"{_covered(gallery, found):.1%} of the baseline's boxes covered"
+    )
+    row("Index busy footage", baseline, taken, 12, note)
 
 
 def quiet(setup: Setup) -> None:
@@ -88,7 +99,7 @@ def quiet(setup: Setup) -> None:
         empty = ["empty.mp4"] * (6 * minutes - 1)
         (work / "list.txt").write_text("".join(f"file {name}\n" for name in [*empty, "people.mp4", *empty]))
         ffmpeg("-f", "concat", "-i", work / "list.txt", "-c", "copy", clip := work / f"quiet-{minutes}.mp4")
-        decoding = in_fresh_process("import av", _DECODE, clip)[0]
+        decoding = in_fresh_process("import av", DECODE, clip)[0]
         ours, memory = in_fresh_process("import dico_edge", _INDEX, clip, setup.bundle)
         note = (
             f"decoding {decoding:.1f} s; {len(list(paths_in(Path(f'{clip}.gallery'))))} sighting; peak {memory:.0f} MB"

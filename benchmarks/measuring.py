@@ -14,8 +14,8 @@ from dico_edge.gallery.store import Gallery
 
 @dataclass(frozen=True)
 class Setup:
-    bundle: Path  # The starter, exported with --int8.
-    footage: Path  # Holds kiosk.mp4 and hikers.mp4.
+    bundle: Path  # The starter.
+    footage: Path  # Holds kiosk.mp4, hikers.mp4 and vtest.avi.
     work: Path
     rows: int  # Sightings to rank.
 

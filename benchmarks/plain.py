@@ -1,5 +1,10 @@
-"""The plain pipeline: the same detector and encoder, in eager PyTorch."""
+"""The plain pipeline: the same detector and encoder, in eager PyTorch.
 
+python -m benchmarks.plain BOXES.json VIDEO...
+"""
+
+import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,12 +43,18 @@ class Plain:
         found = self.detector(torch.from_numpy(shrink_to(pixels, 640))[None])
         return found["boxes"][found["scores"] >= self.detector.spec.confident].numpy().clip(0, 1)
 
-    def index(self, path: Path) -> list[tuple[float, np.ndarray]]:
+    def index(self, path: Path) -> list[tuple[float, list]]:
         """Every box of every sampled frame is encoded. Returns the times and boxes."""
         found = []
         for time, pixels in sampled(path):
-            found.append((time, boxes := self.people(pixels)))
+            boxes = self.people(pixels)
+            found.append((time, boxes.tolist()))
             if len(boxes):
                 crops = torch.from_numpy(crop_batch([cut_out(pixels, box) for box in boxes], (224, 96)))
                 self.encoder(torch.nn.functional.pad(crops.permute(0, 3, 1, 2) / 127.5 - 1, (64, 64)))
         return found
+
+
+if __name__ == "__main__":
+    plain, (out, *videos) = Plain(), map(Path, sys.argv[1:])
+    out.write_text(json.dumps({video.name: plain.index(video) for video in videos}))

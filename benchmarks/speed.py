@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 
 import dico_edge
-from benchmarks import encoding, indexing, searching
+from benchmarks import encoding, feeding, indexing, searching
 from benchmarks.measuring import Setup
 
 PARTS = {
     "busy": indexing.busy,
     "quiet": indexing.quiet,
+    "free": feeding.free_graphs,
+    "fed": feeding.on_gpu,
     "cpu": encoding.on_cpu,
     "gpu": encoding.on_gpu,
     "rank": searching.ranking,
@@ -22,8 +24,8 @@ PARTS = {
 
 
 def main(
-    bundle: Annotated[Path, typer.Argument(help="The starter, exported with --int8.")],
-    footage: Annotated[Path, typer.Argument(help="A folder with kiosk.mp4 and hikers.mp4.")],
+    bundle: Annotated[Path, typer.Argument(help="The starter.")],
+    footage: Annotated[Path, typer.Argument(help="A folder with kiosk.mp4, hikers.mp4 and vtest.avi.")],
     only: Annotated[list[str] | None, typer.Option(help=f"Some of: {', '.join(PARTS)}.")] = None,
     rows: Annotated[int, typer.Option(help="Sightings to rank; a million take 12 GB of disk.")] = 1_000_000,
 ) -> None:

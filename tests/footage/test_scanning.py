@@ -6,22 +6,21 @@ import numpy as np
 import pytest
 
 from dico_edge.footage.clips import write_clip
-from dico_edge.footage.frames import Frame
-from dico_edge.footage.scanning import Scanner, scan
-from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.streams import redacted
 from dico_edge.footage.video import Video
 from dico_edge.imaging.boxes import box_at
-from tests.support import drawn
+from tests.support import drawn, shapes
 from tests.support.drawn import Walk
+from tests.support.shapes import ShapeModel
+
+
+@pytest.fixture(params=["a sheet for each look", "shared sheets"])
+def model(request, model, bundle):
+    return ShapeModel(bundle) if request.param == "shared sheets" else model
 
 
 def follow(model, walks, seconds, **options):
-    scanner = Scanner(model, ScanSettings(), **options)
-    for time in np.round(np.arange(0, seconds, 1 / 3), 3).tolist():
-        scan(model, [(scanner, Frame.of(drawn.scene(walks, time), time))])
-    scanner.finish()
-    return scanner.take_finished(), scanner.tally
+    return shapes.follow(model, lambda time: drawn.scene(walks, time), seconds, **options)
 
 
 def test_somebody_who_stands_still_is_kept_while_the_detector_rests(model):

@@ -145,7 +145,10 @@ def test_a_recording_ten_times_as_long_takes_no_more_memory(tmp_path, bundle):
         walks = [drawn.Walk(drawn.RED_BLUE, (start, start + 3)) for start in range(0, seconds, 6)]
         walks = [drawn.Walk(walk.outfit, walk.times, (0.4, 0.9)) for walk in walks]
         clip = drawn.write_video(
-            tmp_path / f"{seconds}.mp4", seconds, [*walks, drawn.Walk(drawn.BLUE_RED, (0, seconds), (0.1, 0.1))], fps=3
+            tmp_path / f"{seconds}.mp4",
+            seconds,
+            [*walks, drawn.Walk(drawn.BLUE_RED, (0, 1, seconds), (0.2, 0.1, 0.1))],
+            fps=3,
         )
         printed = subprocess.run([sys.executable, "-c", script, clip, bundle], check=True, capture_output=True).stdout
         found.append(np.array(printed.split(), int))

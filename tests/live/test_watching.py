@@ -11,7 +11,8 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.frames import Frame, Gap
-from dico_edge.footage.scanning import Scanner, scan
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from dico_edge.gallery.store import Gallery, is_gallery
@@ -132,10 +133,10 @@ def test_falling_behind_drops_the_oldest_frames_as_one_gap():
 
 
 def test_a_camera_that_is_always_behind_still_gives_one_sighting_for_one_person(model):
-    scanner, walk = Scanner(model, ScanSettings()), drawn.Walk(drawn.RED_BLUE, (0, 8))
+    scanner, walk = Scanner(Launcher(model), ScanSettings(), look_ahead=0), drawn.Walk(drawn.RED_BLUE, (0, 8))
     for second in range(9):
         frame = Frame.of(drawn.scene([walk], second), second)
         frame.gaps = [Gap(second - 0.9, second, "dropped")]
-        scan(model, [(scanner, frame)])
+        scanner.add(frame)
     scanner.finish()
     assert [(track.start, track.end) for track in scanner.take_finished()] == [(0, 8)]

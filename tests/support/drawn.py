@@ -95,18 +95,24 @@ def backdate(path):
     return path
 
 
-def write_video(path, seconds, walks, size=(240, 320), fps=10, metadata=None):
+def write_frames(path, frames, fps=10, metadata=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         container.metadata.update(metadata or {})
         stream = container.add_stream(
             "libx264", rate=fps, options={"preset": "veryfast", "g": str(fps), "threads": "1"}
         )
-        stream.height, stream.width = size
-        for number in range(round(seconds * fps)):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(scene(walks, number / fps, size), format="rgb24")))
+        for number, pixels in enumerate(frames):
+            if not number:
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())
     return backdate(path)
+
+
+def write_video(path, seconds, walks, size=(240, 320), fps=10, metadata=None):
+    frames = (scene(walks, number / fps, size) for number in range(round(seconds * fps)))
+    return write_frames(path, frames, fps, metadata)
 
 
 def write_still(path, outfit=("red", "blue"), **options):

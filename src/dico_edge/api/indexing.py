@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 from dico_edge.api import defaults
@@ -19,7 +19,7 @@ def index(
     footage: Paths = (),
     gallery: PathLike = defaults.GALLERY,
     *,
-    model: PathLike | None = None,
+    model: PathLike | Model | None = None,
     fps: float = IndexOptions.fps,
     detect_size: int = IndexOptions.detect_size,
     crops: bool = IndexOptions.crops,
@@ -40,7 +40,7 @@ def index(
     Args:
         footage: A file or folder, or several. What is already indexed at these settings is passed over.
         gallery: The gallery's folder, which is made if need be.
-        model: A bundle, or "starter". By default the gallery's own, or for a new one the starter.
+        model: A bundle, "starter" or a loaded `Model`. By default the gallery's own, or for a new one the starter.
         fps: Frames sampled each second. More follows fast people better, and takes longer.
         detect_size: The frame's longer side for the detector. Raise it for distant people.
         crops: Take each still as one person, with no detector.
@@ -79,11 +79,15 @@ def index(
         hardware_decode=hardware_decode,
     )
     labeller = options.labeller()
+
+    def opened_model() -> AbstractContextManager[Model]:
+        return nullcontext(model) if isinstance(model, Model) else model_for(gallery, model, backend, precision)
+
     if rebuild:
         with (
             Gallery(gallery) as opened,
             sole_indexer(opened.path),
-            model_for(gallery, model, backend, precision) as new,
+            opened_model() as new,
         ):
             move(opened, new)
             if not paths:
@@ -91,7 +95,7 @@ def index(
     with ExitStack() as stack:
 
         def load() -> Model:
-            return stack.enter_context(model_for(gallery, model, backend, precision))
+            return stack.enter_context(opened_model())
 
         return index_footage(paths, gallery, load, options, labeller)
 

@@ -108,7 +108,7 @@ def plan_for(bundle: Bundle, graph: Graph, max_batch: int, side: int = WORKING_S
     shapes = {name: Shape.fixed(example.shape[1:]) for name, example in examples.items()}
     if bundle.takes_any_size(graph.role):
         least = DETECTOR_SIDES[0]
-        shapes["pixels"] = Shape(least=(least, least, 3), usual=(side * 9 // 16, side, 3), most=(side, side, 3))
+        shapes["pixels"] = Shape(least=(least, least, 3), usual=(side * 3 // 5, side, 3), most=(side, side, 3))
         max_batch = max(1, max_batch * WORKING_SIDES[0] ** 2 // side**2)
     seldom_run = graph.role == "text" and graph.precision != "int8"
     return Plan(bundle.graph_path(graph), bundle.graph_key(graph), shapes, max_batch, seldom_run)
