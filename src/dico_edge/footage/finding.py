@@ -35,7 +35,7 @@ def colour_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def boxes_of(people: Sequence[Detection]) -> np.ndarray:
-    return np.reshape([person.box for person in people], (-1, 4))
+    return np.array([person.box for person in people]).reshape(-1, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +60,15 @@ class Moment:
     findings: list[Finding] = field(default_factory=list)
     carried: list[Detection] = field(default_factory=list)
 
+    _people: tuple[int, list[Detection]] = (0, [])  # And how many findings and carried boxes they came from.
+
     def people(self) -> list[Detection]:
         """Each once, from the look that saw them best."""
+        if (count := len(self.findings) + len(self.carried)) != self._people[0]:
+            self._people = count, self._distinct()
+        return self._people[1]
+
+    def _distinct(self) -> list[Detection]:
         found = [person for each in self.findings for person in each.people if not self._is_outdone(person, each.look)]
         found += self.carried
         if len(found) < 2:
@@ -76,12 +83,12 @@ class Moment:
 
     def looked_at(self, box: np.ndarray) -> bool:
         inner = geometry.padded(box, -0.1 * (box[2:] - box[:2]))
-        return any(geometry.holds(finding.look.region, inner) for finding in self.findings)
+        return bool(geometry.holds(np.array([each.look.region for each in self.findings]).reshape(-1, 4), inner).any())
 
 
 def _colours(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     """The Lab colour of each horizontal stripe. A pixel counts for more, the less it is like the box's surroundings."""
-    wider = geometry.padded(box, np.array([0.1 * (box[2] - box[0]), 0])) / np.tile(picture.shape[1::-1], 2)
+    wider = geometry.padded(box, np.array([0.1 * (box[2] - box[0]), 0])) / geometry.twice(picture.shape[1::-1])
     grid = cv2.resize(picture[window(wider, picture.shape)], (12, 4 * STRIPES), interpolation=cv2.INTER_AREA)
     grid = cv2.cvtColor(grid, cv2.COLOR_RGB2LAB).astype(np.float32)
     inner, beside = grid[:, 2:-2], grid[:, None, [0, -1]]
@@ -92,7 +99,7 @@ def _colours(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 def _finding(look: Look, picture: np.ndarray, answer: Answer, size: tuple[int, int]) -> Finding:
     finding, region, sides = Finding(look, [], []), look.region, picture.shape[1::-1]
-    boxes = np.tile(region[:2], 2) + answer.boxes * np.tile((region[2:] - region[:2]) / sides, 2)
+    boxes = geometry.twice(region[:2]) + answer.boxes * geometry.twice((region[2:] - region[:2]) / sides)
     clipped = ((np.abs(answer.boxes - [0, 0, *sides]) < EDGE) & (region != [0, 0, *size])).any(axis=1)
     for shown, box, score, is_clipped in zip(answer.boxes, boxes, answer.scores, clipped, strict=True):
         if box[3] - box[1] >= LEAST_HEIGHT:
@@ -107,7 +114,6 @@ def find(sheets: Sheets, wanted: Sequence[tuple[Moment, list[Look]]]) -> None:
     for moment, looks in wanted:
         if looks:
             pixels = moment.frame.convert()
-            # A copy, since a look at the frame's own size would keep all of the frame alive.
-            cut += [(moment, look, np.ascontiguousarray(look.cut(pixels))) for look in looks]
+            cut += [(moment, look, look.cut(pixels)) for look in looks]
     for (moment, look, picture), answer in zip(cut, sheets.people_in([each[2] for each in cut]), strict=True):
         moment.findings.append(_finding(look, picture, answer, moment.frame.size))

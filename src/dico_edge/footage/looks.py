@@ -6,7 +6,7 @@ import numpy as np
 
 from dico_edge.footage.sheets import Sheets
 from dico_edge.imaging import boxes as geometry
-from dico_edge.imaging.resizing import resize
+from dico_edge.imaging.resizing import resize_roughly
 
 PERSON_PIXELS = 88  # On a sheet. At 72 the detector finds as many with looser boxes, and at 64 it loses a fifth.
 SMALLEST_PERSON = 40  # In the frame. Nobody is enlarged more than they would be.
@@ -26,7 +26,7 @@ class Look:
     def cut(self, pixels: np.ndarray) -> np.ndarray:
         left, top, right, bottom = self.region
         rows, columns = (max(1, int(side * self.zoom)) for side in (bottom - top, right - left))
-        return resize(pixels[top:bottom, left:right], rows, columns)
+        return resize_roughly(pixels[top:bottom, left:right], rows, columns)
 
 
 class Viewer:
@@ -73,7 +73,7 @@ class Viewer:
         looks: list[Look] = []
         for box, tall in zip(boxes, talls, strict=True):
             zoom = self.person_pixels / max(tall, SMALLEST_PERSON)
-            needed = geometry.padded(box, MARGIN * tall).clip(0, np.tile(self._frame, 2))
+            needed = geometry.padded(box, MARGIN * tall).clip(0, geometry.twice(self._frame))
             if not any(look.zoom >= SQUEEZE * zoom and geometry.holds(look.region, needed) for look in looks):
                 looks += self.around(box, tall)
         shown = sum(geometry.area(look.region) * look.zoom**2 for look in looks) / self._sheets.size.prod()

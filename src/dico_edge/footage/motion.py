@@ -84,13 +84,13 @@ class MotionGate:
             and cv2.countNonZero(moving[top : top + height, left : left + width]) * scale**2 >= LEAST_AREA
             and differs[top : top + height, left : left + width].max() >= bar + PLAIN_CHANGE
         ]
-        small_size = np.tile(changed.shape[::-1], 2)
+        small_size = geometry.twice(changed.shape[::-1])
         blobs = np.reshape([*found, *(box * small_size for box in stirred)], (-1, 4)).astype(float)
         blobs = geometry.union(blobs)[None] if len(blobs) > MOST_BLOBS else geometry.gathered(blobs, _REACH)
         for blob in geometry.padded(blobs, np.ones(2)) / small_size:
             rows, columns = window(blob, changed.shape)
             self.reference[rows, columns] = frame.small[rows, columns]
-        return Motion(blobs / small_size * np.tile(frame.size, 2), changed)
+        return Motion(blobs / small_size * geometry.twice(frame.size), changed)
 
     def _without_fidgets(self, changed: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Those who no longer rest, and the change that is not in the boxes of those who do."""

@@ -20,6 +20,7 @@ from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
 from dico_edge.footage.tracking import Tracker
 from dico_edge.footage.tracks import Track
+from dico_edge.imaging import boxes as geometry
 
 BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
 LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
@@ -95,7 +96,7 @@ class Scanner:
         if not moments:
             return
         moments[-1].is_key = True
-        size, in_view = np.tile(moments[0].frame.size, 2), self._tracker.in_view()
+        size, in_view = geometry.twice(moments[0].frame.size), self._tracker.in_view()
         since, now = self._searched, moments[-1].frame.time
         doubted = [each.box * size for each in in_view if since < each.last_found + DOUBT_SECONDS <= now]
         if doubted or any(len(moment.motion.blobs) for moment in moments):

@@ -38,7 +38,7 @@ class _Sheet:
     shelves: list[_Shelf] = field(default_factory=list)
     places: dict[int, tuple[int, int]] = field(default_factory=dict)  # Each picture's left and top.
 
-    def place(self, number: int, rows: int, columns: int, size: np.ndarray) -> bool:
+    def place(self, number: int, rows: int, columns: int, size: list[int]) -> bool:
         """Pictures come tallest first, so each is low enough for every shelf."""
         shelf = next((shelf for shelf in self.shelves if shelf.used + columns <= size[0]), None)
         if shelf is None:
@@ -64,12 +64,13 @@ class Sheets:
 
     def _arrange(self, pictures: Sequence[np.ndarray]) -> list[_Sheet]:
         sheets: list[_Sheet] = []
+        size = self.size.tolist()
         most = MOST_PICTURES if self.shared else 1
         for number in sorted(range(len(pictures)), key=lambda number: -len(pictures[number])):
             rows, columns = pictures[number].shape[:2]
-            if not any(len(each.places) < most and each.place(number, rows, columns, self.size) for each in sheets):
+            if not any(len(each.places) < most and each.place(number, rows, columns, size) for each in sheets):
                 sheets.append(_Sheet())
-                sheets[-1].place(number, rows, columns, self.size)
+                sheets[-1].place(number, rows, columns, size)
         return sheets
 
     def _painted(self, sheets: list[_Sheet], pictures: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
@@ -89,9 +90,9 @@ class Sheets:
         for sheet, (scores, boxes) in zip(sheets, found, strict=False):
             plausible = scores >= self.spec.plausible
             scores = scores[plausible].astype(np.float64)
-            boxes = boxes[plausible].clip(0, 1) * np.tile(self.size, 2).astype(np.float64)
+            boxes = boxes[plausible].clip(0, 1) * geometry.twice(self.size).astype(np.float64)
             for number, corner in sheet.places.items():
-                on_picture = (boxes - np.tile(corner, 2)).clip(0, np.tile(pictures[number].shape[1::-1], 2))
+                on_picture = (boxes - geometry.twice(corner)).clip(0, geometry.twice(pictures[number].shape[1::-1]))
                 own = geometry.area(on_picture) > INSIDE * geometry.area(boxes)
                 answers[number] = Answer(on_picture[own], scores[own])
         return [answers[number] for number in range(len(pictures))]

@@ -35,7 +35,7 @@ def people_in(model: Model, pixels: np.ndarray) -> np.ndarray:
             find(sheets, [(moment, viewer.covering(viewer.whole, LARGEST_ZOOM, viewer.whole, most))])
             if people := [person for person in moment.people() if person.score >= sheets.spec.confident]:
                 break
-    boxes = boxes_of(people) / np.tile(moment.frame.size, 2)
+    boxes = boxes_of(people) / geometry.twice(moment.frame.size)
     return boxes[np.argsort(-geometry.area(boxes), kind="stable")]
 
 

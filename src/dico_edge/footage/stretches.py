@@ -39,7 +39,7 @@ class Scene:
 
     def learn(self, moment: Moment, confident: float) -> None:
         boxes = boxes_of([person for person in moment.people() if person.score >= confident])
-        whole = ~geometry.at_edge(boxes / np.tile(moment.frame.size, 2)).any(axis=1)
+        whole = ~geometry.at_edge(boxes / geometry.twice(moment.frame.size)).any(axis=1)
         self.people = [*self.people, *boxes[whole].round().tolist()][-REMEMBERED_PEOPLE:]
         for finding in moment.findings:
             spot = finding.look.focus
@@ -60,7 +60,7 @@ class Scene:
     def tall_in(self, blob: np.ndarray) -> float:
         """How tall the smallest people in a blob are likely to be."""
         height, earlier = float(geometry.heights(blob)), np.reshape(self.people, (-1, 4))
-        there = earlier[geometry.holds(blob, np.tile(geometry.centre(earlier), 2))]
+        there = earlier[geometry.holds(blob, np.hstack([geometry.centre(earlier)] * 2))]
         if not len(there):
             return height
         usual = float(np.sort(geometry.heights(there))[len(there) // 4])
@@ -92,7 +92,7 @@ class Stretch:
     ) -> None:
         self._sheets, self._scene, self._moments = sheets, scene, moments
         self._present, self._began = present, began
-        self._size = np.tile(moments[0].frame.size, 2)
+        self._size = geometry.twice(moments[0].frame.size)
         self._put_off: dict[Moment, np.ndarray] = {}
         self._viewer = Viewer(sheets, moments[0].frame.size)
 

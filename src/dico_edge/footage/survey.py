@@ -10,6 +10,7 @@ import numpy as np
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.looks import Look, Viewer
 from dico_edge.footage.motion import CHANGE, LEAST_AREA, difference, window
+from dico_edge.imaging import boxes as geometry
 
 STILL_TILES = 48  # Enough for 4K at its own size.
 FIRST_FRAME_TILES = 16  # Enough for 1080p at its own size. Whoever is too small for that is found when they move.
@@ -44,7 +45,7 @@ class Surveys:
         needed: list[Look] = []
         empty: list[Look] = []
         for look in looks:
-            place = window(look.region / np.tile(frame.size, 2), frame.small.shape)
+            place = window(look.region / geometry.twice(frame.size), frame.small.shape)
             shown = frame.small[place]
             is_empty = len(looks) > 1 and np.ptp(shown, axis=(0, 1)).max() <= CHANGE
             if not is_empty and earlier and tuple(look.region) in earlier.empty:

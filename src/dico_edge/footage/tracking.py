@@ -45,7 +45,7 @@ class _Seen:
     @staticmethod
     def at(moment: Moment, confident: float) -> "_Seen":
         people = moment.people()
-        boxes = boxes_of(people) / np.tile(moment.frame.size, 2)
+        boxes = boxes_of(people) / geometry.twice(moment.frame.size)
         sure = np.array([person.score >= confident for person in people], bool)
         others = sure & ~np.eye(len(boxes), dtype=bool)
         shared = geometry.intersection(boxes, boxes) * others / geometry.area(boxes)[:, None]
@@ -143,7 +143,7 @@ class Tracker:
     def _assign(self, moment: Moment, seen: _Seen) -> None:
         time, size = moment.frame.time, moment.frame.size
         for track in self.in_view():
-            if not moment.looked_at(track.box * np.tile(size, 2)) and not self._is_carried(track, moment):
+            if not moment.looked_at(track.box * geometry.twice(size)) and not self._is_carried(track, moment):
                 self._hold(track, moment, may_lose=False)
         held = np.reshape([track.box for track in self.tracks if track.end == time], (-1, 4))
         # What lies within somebody who was not looked at is a part of them, seen from too close.
@@ -172,7 +172,7 @@ class Tracker:
             self._offer(track, seen, column, size)
 
     def _is_carried(self, track: Track, moment: Moment) -> bool:
-        box = track.box * np.tile(moment.frame.size, 2)
+        box = track.box * geometry.twice(moment.frame.size)
         return bool(moment.carried) and bool((geometry.iou(box[None], boxes_of(moment.carried)) > 0.3).any())
 
     def _hold(self, track: Track, moment: Moment, *, may_lose: bool = True) -> None:
@@ -233,7 +233,7 @@ class Tracker:
             return True
         if seconds >= GLIMPSE_SECONDS:
             return False
-        size = np.tile(track.box[2:] - track.box[:2], 2)
+        size = geometry.twice(track.box[2:] - track.box[:2])
         near = track.box + np.array([-1, -0.1, 1, 0.1]) * size
         others = [each for each in self.tracks if each.start < track.start]
         boxes = np.reshape([geometry.box_at(np.array(each.path), track.start) for each in others], (-1, 4))

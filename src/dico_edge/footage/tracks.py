@@ -79,6 +79,8 @@ class Track:
         near = [view for view in self.views if self.end - view.time < VIEW_SPACING]
         if any(quality <= view.quality for view in near):
             return
+        if not near and len(self.views) == VIEWS and quality * (1 + OTHER_SIDE) <= self.views[-1].quality:
+            return
         box = self.path[-1][1:]
         views = [view for view in self.views if view not in near]
         views.append(View(self.end, box, quality, height, patch=None if careful else box, colours=colours))

@@ -9,7 +9,7 @@ from dico_edge.footage.finding import SAME_BOX
 from dico_edge.footage.sheets import Answer, Sheets
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import from_jpeg, to_jpeg
-from dico_edge.imaging.resizing import resize, shrink_to
+from dico_edge.imaging.resizing import resize, resize_roughly, shrink_to
 
 CONTEXT_SIDE = 640
 CROP_TALL = 384
@@ -46,7 +46,7 @@ def _widened(box: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def cut_out(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
-    left, top, right, bottom = _window(box + _CROP_MARGIN * np.tile(box[2:] - box[:2], 2), pixels.shape)
+    left, top, right, bottom = _window(box + _CROP_MARGIN * geometry.twice(box[2:] - box[:2]), pixels.shape)
     return pixels[top:bottom, left:right]
 
 
@@ -59,7 +59,8 @@ def crop_jpeg(crop: np.ndarray, size: list[int]) -> bytes:
 
 
 def context_jpeg(pixels: np.ndarray) -> bytes:
-    return to_jpeg(shrink_to(pixels, CONTEXT_SIDE), quality=75)
+    scale = min(1.0, CONTEXT_SIDE / max(pixels.shape))
+    return to_jpeg(resize_roughly(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2])), quality=75)
 
 
 def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, int]) -> float:
@@ -75,7 +76,7 @@ def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, 
 
 def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> None:
     """Give views their pictures, from the frame that they are of."""
-    context, size = context_jpeg(pixels), np.tile(pixels.shape[1::-1], 2)
+    context, size = context_jpeg(pixels), geometry.twice(pixels.shape[1::-1])
     for view in views:
         view.context, box = context, np.array(view.box)
         if view.patch is None:
@@ -90,7 +91,7 @@ def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> Non
 
 def _on_patch(view: View) -> np.ndarray:
     patch = np.array(view.patch)
-    return (np.array(view.box) - np.tile(patch[:2], 2)) / np.tile(patch[2:] - patch[:2], 2)
+    return (np.array(view.box) - geometry.twice(patch[:2])) / geometry.twice(patch[2:] - patch[:2])
 
 
 def _enlarged(view: View, patch: np.ndarray, sheet: np.ndarray) -> np.ndarray:
@@ -109,7 +110,7 @@ def _checked(view: View, patch: np.ndarray, found: Answer, confident: float, cro
     others = found.boxes[geometry.iou(box[None], found.boxes)[0] < SAME_BOX]
     crowded = geometry.intersection(box[None], others).max(initial=0) / geometry.area(box)
     box, place = _widened(box, patch.shape), np.array(view.patch)
-    in_frame = np.tile(place[:2], 2) + box * np.tile(place[2:] - place[:2], 2)
+    in_frame = geometry.twice(place[:2]) + box * geometry.twice(place[2:] - place[:2])
     return replace(
         view,
         box=in_frame.round(4).tolist(),
@@ -125,6 +126,6 @@ def look_carefully(sheets: Sheets, views: Sequence[View], crop_size: list[int]) 
     shown = [_enlarged(view, patch, sheets.size) for view, patch in patches.items()]
     checked: dict[View, View | None] = {}
     for (view, patch), picture, answer in zip(patches.items(), shown, sheets.people_in(shown), strict=True):
-        found = replace(answer, boxes=answer.boxes / np.tile(picture.shape[1::-1], 2))
+        found = replace(answer, boxes=answer.boxes / geometry.twice(picture.shape[1::-1]))
         checked[view] = _checked(view, patch, found, sheets.spec.confident, crop_size)
     return [checked.get(view, view) for view in views]

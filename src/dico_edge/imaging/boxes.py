@@ -1,5 +1,7 @@
 """Boxes as rows of left, top, right and bottom."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -50,6 +52,12 @@ def same_person(path: np.ndarray, other: np.ndarray) -> bool:
     moments = np.linspace(start, end, 2 + min(400, int(abs(end - start) * 3)))
     together = np.mean([iou(box_at(path, at)[None], box_at(other, at)[None])[0, 0] > 0.5 for at in moments])
     return bool(together >= 0.5)
+
+
+def twice(pair: Any) -> np.ndarray:
+    """A point or a size, for both corners of a box."""
+    across, down = pair
+    return np.array([across, down, across, down])
 
 
 def centre(boxes: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from dico_edge.indexing.encoding import Harvest
 # A harvest is due after this much footage or this many sightings, never by the wall clock, so that a resumed run
 # makes the same sheets. More loses more work to a crash; less syncs the disk more often.
 COMMIT_SECONDS, COMMIT_TRACKS = 30.0, 16
-DECODED_AHEAD = 32  # Sampled frames, or fewer of a large size.
+DECODED_AHEAD = 48  # Sampled frames, or fewer of a large size.
 _FAULTS = (Unreadable, av.FFmpegError, OSError, ValueError, MemoryError)
 
 

@@ -116,7 +116,7 @@ class OrtBackend(Backend):
             self._provider = _CUDA
             self.automatic = ("fp16", "fp32")
             self.last_resort = "fp32"
-            self.batches = {"image": 64, "text": 32, "detector": 8}
+            self.batches = {"image": 64, "text": 32, "detector": 16}
             device = machine.gpu_name()
         else:
             self._provider = _CPU

@@ -16,7 +16,7 @@ from dico_edge.runtime.backends.trt_runner import TrtRunner
 
 log = logging.getLogger(__name__)
 # An engine reserves memory for its largest batch, and three are loaded at once. Larger batches are a little faster.
-BATCHES = {"image": 128, "text": 32, "detector": 8}
+BATCHES = {"image": 128, "text": 32, "detector": 16}
 SMALL_BATCHES = {"image": 32, "text": 8, "detector": 4}
 SMALL_MEMORY = 12 << 30  # Under this a device takes the small batches.
 WORKSPACE_SHARE = 8  # An engine's scratch memory is at most this part of the device's. Less rules out some tactics.
