@@ -138,6 +138,14 @@ def walk(index, tmp_path):
     return tmp_path / "gallery"
 
 
+def test_a_run_that_is_killed_while_linking_resumes_to_the_same_people(walk, indexing, index, tmp_path):
+    command = ("index", tmp_path / "walk", *indexing[2:])
+    for point in kill_points("link", 2, *command, tmp_path / "whole"):
+        assert crash("kill", point, *command, tmp_path / point).returncode == -signal.SIGKILL
+        index(tmp_path / "walk", tmp_path / point)
+        assert people(tmp_path / point) == people(walk) and len(people(walk)) == 1
+
+
 def test_a_split_is_all_or_nothing_wherever_it_is_killed(walk, tmp_path):
     ((first, middle, last),) = before = people(walk)
     command = ("split", middle, "--gallery")
