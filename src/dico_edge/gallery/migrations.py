@@ -18,10 +18,15 @@ class Migration:
 def _statements(name: str) -> list[str]:
     """One by one, since running a whole script would commit the migration's transaction."""
     script = re.sub("--.*", "", resources.files(__package__).joinpath(name).read_text())
-    return [statement.strip() for statement in script.split(";") if statement.strip()]
+    statements = [""]
+    for piece in script.split(";")[:-1]:
+        statements[-1] += f"{piece};"
+        if sqlite3.complete_statement(statements[-1]):  # A trigger holds statements of its own.
+            statements.append("")
+    return [statement.strip().removesuffix(";") for statement in statements[:-1]]
 
 
-_PEOPLE = _statements("people.sql")
+_FORMAT_2 = [*_statements("people.sql"), *_statements("cases.sql")]
 _MODEL_2 = "json_set(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
 MIGRATIONS = [
     # Format 2: a model may have part slots, which follow the other vectors, and scan rows of its own.
@@ -29,13 +34,13 @@ MIGRATIONS = [
     Migration(
         changes=(
             f"UPDATE meta SET value = {_MODEL_2} WHERE name = 'model'",
-            *_PEOPLE,
+            *_FORMAT_2,
             "INSERT INTO meta (name, value) SELECT 'unlinked', 'true' FROM sightings LIMIT 1",
         ),
         stand_ins=(
             f"""CREATE TEMP VIEW meta AS
                 SELECT name, CASE name WHEN 'model' THEN {_MODEL_2} ELSE value END AS value FROM main.meta""",
-            *(each.replace("CREATE", "CREATE TEMP", 1) for each in _PEOPLE if each.startswith("CREATE TABLE")),
+            *(each.replace("CREATE", "CREATE TEMP", 1) for each in _FORMAT_2 if each.startswith("CREATE TABLE")),
         ),
     ),
 ]

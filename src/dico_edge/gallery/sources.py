@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dico_edge.base.files import PathLike
 from dico_edge.gallery.captions import Captions
+from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.expiry import FOREVER
 from dico_edge.gallery.linker import Linker
@@ -42,9 +43,9 @@ def _label_fields(labels: "Labels") -> dict[str, object]:
 
 
 class Sources:
-    def __init__(self, db: Database, index: ScanIndex, captions: Captions, linker: Linker) -> None:
+    def __init__(self, db: Database, index: ScanIndex, captions: Captions, cases: Cases, linker: Linker) -> None:
         self._db, self._index, self._captions, self._linker = db, index, captions, linker
-        self._tombstones = Tombstones(db)
+        self._cases, self._tombstones = cases, Tombstones(db)
 
     def with_digest(self, digest: str) -> Source | None:
         return next(iter(sources_where(self._db, "digest = ?", digest)), None)
@@ -95,6 +96,7 @@ class Sources:
             stored = self._linker.admit(source, records)
             kept = {record.id for record in stored.values()}
             self._captions.reattach(source.id, [record for record in records if record.id in kept])
+            self._cases.reattach(origin.digest)
             return list(stored)
 
     def _store_source(self, origin: Origin, labels: "Labels", batch: Batch) -> Source:
@@ -122,6 +124,7 @@ class Sources:
         """Make room for the same file's sightings at other settings. Its captions and splits wait for them."""
         with self._db.changing():
             self._linker.splits.hand_on(source.digest, source.digest)
+            self._cases.hand_on(source.digest, source.digest)
             self._remove_sightings(source)
             self._captions.detach(source.id)
             self._db.run("DELETE FROM gaps WHERE source = ? AND cause != 'erased'", source.id)
@@ -133,5 +136,6 @@ class Sources:
                 self._tombstones.hand_on(source.digest, grown_into)
                 self._linker.splits.hand_on(source.digest, grown_into)
             self._linker.splits.drop(source.digest)
+            self._cases.hand_on(source.digest, grown_into)
             self._remove_sightings(source)
             self._db.run("DELETE FROM sources WHERE id = ?", source.id)

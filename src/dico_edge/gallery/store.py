@@ -13,12 +13,15 @@ from dico_edge.base.text import counted
 from dico_edge.gallery.alerts import Alerts
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.captions import Captions
+from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.database import NAME, Database, create_database
 from dico_edge.gallery.erasure import Eraser
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.files import Files
 from dico_edge.gallery.linker import Linker
+from dico_edge.gallery.overview import INDEXER_LOCK, Overview
+from dico_edge.gallery.places import Places
 from dico_edge.gallery.records import ModelFacts
 from dico_edge.gallery.scan_index import ScanIndex, empty_state
 from dico_edge.gallery.sightings import Scan, Sightings
@@ -54,9 +57,9 @@ def sole_indexer(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / "indexer.lock")
+    lock = FileLock(folder / INDEXER_LOCK)
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=0.5)  # A server holds it for a moment, to see whether anybody is indexing.
     except Timeout as error:
         cause = f"Another dico-edge process is already writing to {folder}"
         raise DicoError(cause, "Wait for it, or use another --gallery.") from error
@@ -79,9 +82,11 @@ class Gallery:
         self.files = Files(db)
         self.sightings = Sightings(db, index)
         self.captions = Captions(db, self.sightings, self.audit)
+        self.cases = Cases(db, self.sightings, self.audit)
+        self.places, self.overview = Places(db), Overview(db)
         self._linker = linker = Linker(db, index, self.sightings, self.audit)
         self.splits, self.fixtures = linker.splits, linker.fixtures
-        self.sources = Sources(db, index, self.captions, linker)
+        self.sources = Sources(db, index, self.captions, self.cases, linker)
         self.alerts = Alerts(db, self.sightings, self.audit)
         self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
         if db.get("sweep"):
@@ -100,6 +105,7 @@ class Gallery:
                 create_database(folder, {"model": model_facts(bundle), "index": empty_state(), "revision": 0})
             with Gallery(folder) as gallery:
                 gallery.adopt(bundle)
+                gallery.overview.begin_run()
                 yield gallery
 
     def close(self) -> None:

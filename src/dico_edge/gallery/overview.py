@@ -1,0 +1,91 @@
+"""A gallery at a glance: its cameras, and how far its indexer has got."""
+
+import fcntl
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.records import WAITING
+
+INDEXER_LOCK = "indexer.lock"
+LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched.
+_FRAMES_OFFERED = 20
+
+
+@dataclass(frozen=True)
+class CameraSpan:
+    camera: str
+    first: float | None  # Unix times; None with no dated footage.
+    last: float | None
+    zone: str
+
+
+@dataclass(frozen=True)
+class FileCounts:
+    done: int
+    done_in_run: int
+    waiting: int
+    stream_ends: list[float]  # Of the streams that are still open, as Unix times.
+
+    @property
+    def live(self) -> int:
+        return sum(end > time.time() - LIVE_SECONDS for end in self.stream_ends)
+
+
+class Overview:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._counted: tuple[object, FileCounts] | None = None
+
+    @property
+    def revision(self) -> int:
+        """It changes whenever what searches see does."""
+        return self._db.get("revision")
+
+    def cameras(self) -> list[CameraSpan]:
+        statement = """SELECT camera, min(recorded), max(recorded + seconds),
+                              coalesce(max(zone) FILTER (WHERE recorded IS NOT NULL), max(zone))
+                       FROM sources GROUP BY camera"""
+        return [CameraSpan(*row) for row in self._db.rows(statement)]
+
+    def newest_on(self, camera: str) -> list[int]:
+        """The keys of a few sightings, the last stored first."""
+        statement = """SELECT key FROM sightings CROSS JOIN sources ON sources.id = source
+                       WHERE camera = ? ORDER BY key DESC LIMIT ?"""
+        return self._db.column(statement, camera, _FRAMES_OFFERED)
+
+    def begin_run(self) -> None:
+        """Note what earlier runs finished, so that this one's progress can be told from theirs."""
+        db = self._db
+        run = {
+            "last_source": db.value("SELECT coalesce(max(id), 0) FROM sources"),
+            "unfinished": db.column("SELECT id FROM sources WHERE NOT complete"),
+        }
+        if run != db.get("run"):
+            with suppress(NotWritable):  # The run's first commit will say so.
+                db.set("run", run)
+
+    def is_being_indexed(self) -> bool:
+        """The indexer's lock dies with its process. One that is starting waits for this look to end."""
+        try:
+            with (self._db.folder / INDEXER_LOCK).open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def file_counts(self) -> FileCounts:
+        db = self._db
+        with db.transaction(write=False):
+            run = db.get("run", {"last_source": 0, "unfinished": []})
+            state = self.revision, run
+            if self._counted is None or self._counted[0] != state:
+                statement = f"""SELECT count(*), total(complete), total(complete AND (id > ? OR id IN {LISTED}))
+                                FROM sources WHERE kind != 'stream'"""
+                files, done, in_run = map(int, db.rows(statement, run["last_source"], as_list(run["unfinished"]))[0])
+                unopened = db.value("SELECT count(*) FROM files WHERE problem = ?", WAITING)
+                ends = db.column("SELECT recorded + seconds FROM sources WHERE kind = 'stream' AND NOT complete")
+                self._counted = state, FileCounts(done, in_run, files - done + unopened, list(filter(None, ends)))
+            return self._counted[1]

@@ -1,0 +1,52 @@
+"""Where in their frames people were, and the areas of frames that operators have named."""
+
+import json
+from collections.abc import Sequence
+
+from typing_extensions import TypedDict
+
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.records import Sighting
+
+Path = list[list[float]]
+
+
+class NamedZone(TypedDict):
+    name: str
+    camera: str
+    box: list[float]  # Left, top, right and bottom, in fractions of the frame.
+
+
+class Places:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def paths(self, keys: Sequence[int]) -> dict[int, Path]:
+        rows = self._db.rows(f"SELECT key, path FROM sightings WHERE key IN {LISTED}", as_list(keys))
+        return {key: json.loads(path) for key, path in rows}
+
+    def others(self, seen: Sighting, start: float, end: float) -> list[Path]:
+        """Everybody else who was detected in a stretch of a sighting's source.
+
+        That takes in those who have expired or been erased, and the camera's fixtures, which may be people at rest.
+        """
+        db, source = self._db, seen.source
+        with db.transaction(write=False):
+            statement = """SELECT path FROM sightings LEFT JOIN appearances USING (key)
+                           WHERE source = ? AND start <= ? AND end >= ? AND key != ? AND person IS NOT ?"""
+            moving = db.column(statement, source.id, end, start, seen.key, seen.person)
+            statement = "SELECT path FROM tombstones WHERE digest = ? AND until >= ? AND path IS NOT NULL"
+            moving += db.column(statement, source.digest, start)
+            statement = """SELECT view FROM fixtures JOIN sightings USING (key) JOIN appearances USING (key)
+                           WHERE camera = ? AND person != ?"""
+            at_rest = [json.loads(view)[1:] for view in db.column(statement, source.camera, seen.person)]
+        return [*map(json.loads, moving), *([[start, *box], [end, *box]] for box in at_rest)]
+
+    def zones(self) -> list[NamedZone]:
+        return self._db.get("zones", [])
+
+    def name_zone(self, name: str, zone: NamedZone | None) -> None:
+        """None takes the name away."""
+        with self._db.changing():
+            kept = [each for each in self.zones() if each["name"] != name]
+            self._db.set("zones", [*kept, zone] if zone else kept)
