@@ -2,11 +2,13 @@
 
 import re
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from dico_edge.base.errors import UsageError
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(value: object) -> str:
-    """Spell out control characters and the bytes of names that are not UTF-8."""
+    """Spell out control characters, line breaks among them, and the bytes of names that are not UTF-8."""
     text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", str(value))
     text = text.encode("utf-8", "backslashreplace").decode()
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
@@ -23,6 +25,17 @@ def span(seconds: float) -> str:
     if seconds >= 86400 and seconds % 86400 == 0:
         return counted(int(seconds // 86400), "day")
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
+
+
+def size_in_words(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def parse_size(text: str) -> int:
+    """Bytes in '20GB' or '1.5 TiB'."""
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?)\s*([kmgt])(i?)b?", text.strip().lower())):
+        raise UsageError(f"Cannot read {text!r} as a size. Write it like 500MB or 20GB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "kmgt".index(match[2])))
 
 
 def hundredths(share: float) -> str:

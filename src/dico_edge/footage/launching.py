@@ -24,6 +24,19 @@ class Launcher:
     def __init__(self, model: Model, batches: dict[str, int] = BATCHES) -> None:
         self.model, self._batches = model, batches
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="launcher")
+        self._has_failed = False
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether a graph has raised, which no file is to blame for."""
+        return self._has_failed
+
+    def _launch(self, graph: Callable[[np.ndarray], T], batch: np.ndarray) -> T:
+        try:
+            return graph(batch)
+        except BaseException:
+            self._has_failed = True
+            raise
 
     def _run(self, role: str, graph: Callable[[np.ndarray], T], pictures: Iterable[np.ndarray]) -> Iterator[T]:
         """Each batch's answer. The last may answer for more pictures than there were."""
@@ -33,7 +46,7 @@ class Launcher:
         while batch := list(islice(pictures, size)):
             if loaded.backend.name != "cpu":
                 batch += batch[-1:] * (size - len(batch))
-            running.append(self._thread.submit(graph, np.stack(batch)))
+            running.append(self._thread.submit(self._launch, graph, np.stack(batch)))
             if len(running) > IN_FLIGHT:
                 yield running.popleft().result()
         yield from (each.result() for each in running)

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import av
@@ -20,6 +21,7 @@ SCHEMES = ("rtsp", "rtsps", "http", "https")
 TIMEOUT_SECONDS = 5.0
 BACK_OFF_SECONDS = (1.0, 30.0)
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
+STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
 _MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
 _PROTOCOLS = "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"
 
@@ -41,14 +43,17 @@ def redacted(address: str) -> str:
     return f"{scheme}://{host.partition('?')[0]}/{path}" + (f"?{channel[1]}" if channel else "")
 
 
+class Stalled(Exception):
+    """The connection is alive, so FFmpeg's own time limit never comes."""
+
+
 class Stream:
-    """Frame times are seconds since `began`, a Unix time."""
+    """Frame times are seconds on a clock that nobody can set, as `now` gives them."""
 
     def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
         self.name = redacted(address)
         if urlsplit(self.name).scheme.lower() not in SCHEMES:
             raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
-        self.began = time.time()
         self.connected = False
         self.dropped = 0
         self._address, self._fps, self._stop = address, fps, stop
@@ -90,7 +95,7 @@ class Stream:
             try:
                 self._read()
                 cause = "the stream ended"
-            except Untrusted as error:
+            except (Untrusted, Stalled) as error:
                 cause = str(error).removesuffix(".")
             except Exception as error:  # Whatever one camera sends, the others carry on.
                 # FFmpeg's own text repeats the address, password and all.
@@ -113,6 +118,19 @@ class Stream:
             options |= self._trust.ffmpeg_options()
         return av.open(self._address, "r", container_options=options, timeout=TIMEOUT_SECONDS, **pyav.TOLERANT_TAGS)
 
+    def _packets(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+        """Sound is read too, or it would keep a connection open for ever with no picture."""
+        opened = heard = self.now()
+        for packet in container.demux():
+            if self._stop.is_set():
+                return
+            if packet.stream.index == stream.index:
+                yield packet
+                heard = self.now()
+            usable = max(opened, self.last_time)
+            if self.now() - heard > TIMEOUT_SECONDS or self.now() - usable > max(STALL_SECONDS, 3 / self._fps):
+                raise Stalled("the picture has stopped")
+
     def _read(self) -> None:
         with self._open() as container:
             stream = container.streams.video[0]
@@ -120,9 +138,7 @@ class Stream:
             sampler = Sampler(self._fps, pixel_aspect(stream))
             offset: float | None = None
             broken, cause = True, "outage"
-            for packet in container.demux(stream):
-                if self._stop.is_set():
-                    return
+            for packet in self._packets(container, stream):
                 try:
                     frames = packet.decode()
                 except av.InvalidDataError:

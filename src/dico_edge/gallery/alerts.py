@@ -11,6 +11,10 @@ from dico_edge.gallery.records import Alert, Delivery
 from dico_edge.gallery.sightings import Sightings
 from dico_edge.scoring.reading import check_query
 
+# No call is put off for as long as ten minutes, so one that seems to be was timed before the clock stepped back.
+_DUE = """FROM deliveries CROSS JOIN alerts ON alerts.id = alert
+          WHERE due > -1 AND due NOT BETWEEN ?1 AND ?1 + 600"""
+
 
 def host_of(webhook: str) -> str:
     """All that is ever shown of a webhook, whose path is often its secret."""
@@ -35,7 +39,7 @@ class Alerts:
         check_query(text)
         _check_webhook(webhook)
         with self._db.transaction():
-            self._db.insert("alerts", "IGNORE", text=printable(text), webhook=webhook)
+            self._db.insert("alerts", "IGNORE", text=printable(text.replace("\n", " ")), webhook=webhook)
             self._audit.record("alert", query=text, to=host_of(webhook))
 
     def remove(self, number: int) -> None:
@@ -62,10 +66,14 @@ class Alerts:
                            SELECT echoes FROM first UNION SELECT key FROM appearances JOIN first USING (echoes))"""
         return bool(self._db.value(statement + " LIMIT 1", key, alert.id))
 
-    def due(self, most: int) -> list[Delivery]:
+    def webhooks_due(self) -> list[str]:
+        return self._db.column(f"SELECT DISTINCT webhook {_DUE}", time.time())
+
+    def due(self, most: int, webhook: str | None = None) -> list[Delivery]:
+        """Those that have been tried least come first, so that a call which keeps failing holds up no other."""
         with self._db.transaction(write=False):
-            statement = "SELECT alert, key, score, strength, tries FROM deliveries WHERE due <= ?"
-            rows = self._db.rows(statement, time.time())
+            statement = f"SELECT alert, key, score, strength, tries {_DUE} AND webhook = coalesce(?2, webhook)"
+            rows = self._db.rows(f"{statement} ORDER BY tries, key", time.time(), webhook)
             keys = self._sightings.unexpired([row["key"] for row in rows])
             sightings = self._sightings.with_keys(keys[:most])
             alerts = {alert.id: alert for alert in self.saved()}
@@ -75,7 +83,11 @@ class Alerts:
             if row["key"] in sightings
         ][:most]
 
-    def record_try(self, delivery: Delivery, next_due: float | None) -> None:
+    def record_try(self, delivery: Delivery, next_due: float | None, *, sent: bool) -> None:
         """`next_due` is None once it has been sent or given up."""
         statement = "UPDATE deliveries SET due = ?, tries = tries + 1 WHERE alert = ? AND key = ?"
-        self._db.run(statement, next_due, delivery.alert.id, delivery.sighting.key)
+        with self._db.transaction():
+            self._db.run(statement, next_due, delivery.alert.id, delivery.sighting.key)
+            if sent:
+                to = host_of(delivery.alert.webhook)
+                self._audit.record("export", kind="alert", to=to, sightings=[delivery.sighting.id])

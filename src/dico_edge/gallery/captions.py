@@ -67,6 +67,12 @@ class Captions:
     def detach(self, source: int) -> None:
         self._db.run("UPDATE captions SET sighting = NULL WHERE source = ?", source)
 
+    def any_in(self, source: int) -> bool:
+        return bool(self._db.row("SELECT 1 FROM captions WHERE source = ? LIMIT 1", source))
+
+    def hand_on(self, source: int, heir: int) -> None:
+        self._db.run("UPDATE captions SET sighting = NULL, source = ? WHERE source = ?", heir, source)
+
     def reattach(self, source: int, records: Sequence[Record]) -> None:
         """Give each waiting caption to the new sighting on the path that it described."""
         for row in self._db.rows("SELECT rowid, path FROM captions WHERE sighting IS NULL AND source = ?", source):

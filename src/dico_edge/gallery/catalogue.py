@@ -1,39 +1,131 @@
-"""A gallery's sources, gaps and unread files at one moment, held in memory."""
+"""What a gallery covers and what it has not read. No answer here costs more for there being more files."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
-from dico_edge.gallery.database import Database
-from dico_edge.gallery.files import Files
-from dico_edge.gallery.records import Hole, Source
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.records import OfferedFile, Source
 from dico_edge.gallery.rows import sources_where
+
+STRETCH = np.dtype([(name, float) for name in ("begins", "ends", "seconds", "sources", "warnings", "still")])
+HOLE = np.dtype([("row", int), ("source", int), ("recorded", float), ("start", float), ("end", float)])
+_OVERLAPS = """camera = ? AND zone = ? AND recorded BETWEEN ? AND ? AND recorded + seconds >= ?
+               AND (kind = 'still') = ?"""
+
+
+@dataclass(frozen=True)
+class Reel:
+    """What one camera recorded in one zone. Times are NaN for undated footage."""
+
+    camera: str
+    zone: str
+    stretches: np.ndarray  # Of STRETCH.
+    holes: np.ndarray  # Of HOLE, by source and start: the parts of sources that show nothing.
+
+
+@dataclass(frozen=True)
+class Hole:
+    source: Source
+    start: float
+    end: float
+    cause: str
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The sources of one stretch that touch a period."""
+
+    reel: Reel
+    still: bool
+    earliest: float  # None of them begins before this.
+    begins: float
+    ends: float
 
 
 class Catalogue:
     def __init__(self, db: Database) -> None:
-        self.holes: dict[int, list[Hole]] = defaultdict(list)  # By source, in order.
-        with db.transaction(write=False):
-            self.revision: int = db.get("revision")
-            self.erased: int = db.get("erased", 0)
-            self.sources = sources_where(db, "TRUE")
-            self.unread = Files(db).unread()
-            for row in db.rows("SELECT source, start, end, cause FROM gaps ORDER BY source, start"):
-                self.holes[row["source"]].append(Hole(row["start"], row["end"], row["cause"]))
+        self._db = db
 
-    def table(self, value_of: Callable[[Source], float | bool | None], unknown: float | bool) -> np.ndarray:
-        """A value for each source id. Read it with `take(ids, mode="clip")`: a source that has gone gives `unknown`."""
-        values = np.full(max((source.id for source in self.sources), default=0) + 2, unknown)
-        values[[source.id for source in self.sources]] = np.array(list(map(value_of, self.sources)), values.dtype)
-        return values
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        return self._db.transaction(write=False)
 
-    @cached_property
-    def recorded(self) -> np.ndarray:
-        """NaN for undated sources."""
-        return self.table(lambda source: source.recorded, np.nan)
+    @property
+    def version(self) -> tuple[int, int]:
+        """It differs after any change to what searches see."""
+        revision = self._db.get("revision")
+        return self._db.epoch, revision
 
-    @cached_property
-    def indexed(self) -> np.ndarray:
-        return self.table(lambda source: source.indexed, 0.0)
+    @property
+    def erased(self) -> int:
+        return self._db.get("erased", 0)
+
+    def cameras(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT camera FROM stretches")
+
+    def zones(self) -> list[str]:
+        """Of the dated footage."""
+        return self._db.column("SELECT DISTINCT zone FROM stretches WHERE day IS NOT NULL")
+
+    def count_sources(self, *, undated: bool = False) -> int:
+        return int(self._db.value("SELECT total(sources) FROM stretches WHERE day IS NULL OR NOT ?", undated))
+
+    def reels(self, cameras: Sequence[str]) -> list[Reel]:
+        """Of those cameras, or with none of all."""
+        chosen = f"camera IN {LISTED}" if cameras else "?1 = '[]'"
+        statement = f"SELECT camera, zone, {', '.join(STRETCH.names or ())} FROM stretches WHERE {chosen}"
+        stretches = self._by_reel(f"{statement} ORDER BY camera, zone", cameras, STRETCH)
+        statement = f"""SELECT camera, zone, gaps.rowid, source, recorded, start, min(end, seconds)
+                        FROM gaps CROSS JOIN sources ON sources.id = source WHERE {chosen} AND start <= seconds"""
+        holes = self._by_reel(f"{statement} ORDER BY camera, zone, source, start", cameras, HOLE)
+        return [Reel(*label, rows, holes.get(label, np.empty(0, HOLE))) for label, rows in stretches.items()]
+
+    def _by_reel(self, statement: str, cameras: Sequence[str], kind: np.dtype) -> dict[tuple[str, str], np.ndarray]:
+        rows = groupby(self._db.tuples(statement, as_list(cameras)), lambda row: (row[0], row[1]))
+        return {label: np.array([row[2:] for row in some], kind) for label, some in rows}
+
+    def holes(self, rows: Sequence[int]) -> dict[int, Hole]:
+        found = self._db.rows(f"SELECT rowid, * FROM gaps WHERE rowid IN {LISTED}", as_list(rows))
+        ids = as_list([row["source"] for row in found])
+        sources = {source.id: source for source in sources_where(self._db, f"id IN {LISTED}", ids)}
+        return {
+            row["rowid"]: Hole(source, row["start"], min(row["end"], source.seconds), row["cause"])
+            for row in found
+            if (source := sources.get(row["source"]))
+        }
+
+    def _values(self, part: Slice) -> tuple[object, ...]:
+        return part.reel.camera, part.reel.zone, part.earliest, part.ends, part.begins, part.still
+
+    def count_in(self, part: Slice) -> int:
+        return self._db.value(f"SELECT count(*) FROM sources WHERE {_OVERLAPS}", *self._values(part))
+
+    def count_warnings_in(self, part: Slice) -> int:
+        statement = f"SELECT total(json_array_length(warnings)) FROM sources WHERE warnings != '[]' AND {_OVERLAPS}"
+        return int(self._db.value(statement, *self._values(part)))
+
+    def warnings_in(self, part: Slice, most: int) -> Iterator[tuple[str, str]]:
+        """Each with its source's path."""
+        condition, values = _OVERLAPS, self._values(part)
+        if np.isnan(part.begins):
+            condition = "camera = ? AND zone = ? AND recorded IS NULL AND (kind = 'still') = ?"
+            values = part.reel.camera, part.reel.zone, part.still
+        statement = f"SELECT path, warnings FROM sources WHERE warnings != '[]' AND {condition} LIMIT ?"
+        for path, warnings in self._db.rows(statement, *values, most):
+            yield from ((os.fsdecode(path), warning) for warning in json.loads(warnings))
+
+    def unfinished(self) -> list[Source]:
+        ids = self._db.column("SELECT id FROM sources WHERE NOT complete AND kind = 'video'")
+        return sources_where(self._db, f"id IN {LISTED}", as_list(ids))
+
+    def count_unread(self) -> int:
+        return self._db.value("SELECT count(*) FROM files WHERE problem IS NOT NULL")
+
+    def unread(self, most: int) -> list[OfferedFile]:
+        rows = self._db.rows("SELECT path, problem FROM files WHERE problem IS NOT NULL ORDER BY +path LIMIT ?", most)
+        return [OfferedFile(os.fsdecode(path), None, None, problem) for path, problem in rows]

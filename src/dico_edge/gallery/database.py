@@ -1,10 +1,11 @@
-"""The gallery's SQLite file: opening it, transactions, and its faults in plain words."""
+"""The gallery's SQLite file: transactions, waiting for locks, and its faults in plain words."""
 
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,12 @@ from typing import Any
 from dico_edge.base.errors import DicoError, check_format
 from dico_edge.base.files import new_file
 from dico_edge.gallery import migrations
-from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.connecting import BUSY_SECONDS, NAME, Opened, inode_of, open_database, state_on_disk
+from dico_edge.gallery.errors import Busy, NotWritable, no_room
 
-NAME = "gallery.sqlite"
-BUSY_SECONDS = 60
 LISTED = "(SELECT value FROM json_each(?))"  # For `IN`, with `as_list`: it has no limit on its length.
 REBUILD = "`dico-edge index --rebuild` remakes them."
-# Temporary files are kept in memory so that no picture is left outside the gallery.
-_SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL", "temp_store = MEMORY")
+_RETRY_SECONDS = 0.02
 
 
 def as_list(values: Sequence[object]) -> str:
@@ -41,64 +40,78 @@ def create_database(folder: Path, meta: dict[str, Any]) -> None:
 
 
 class Database:
-    """One connection, which threads take turns on."""
+    """One connection, which threads take turns on. It follows a gallery that is mended, or deleted and made again."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        if not (folder / NAME).is_file():
-            remedy = "Make one with `dico-edge index FOOTAGE --gallery DIR`."
-            raise DicoError(f"There is no gallery at {folder}", remedy)
+        self.epoch = 0  # It rises when the file may have become another, which ends whatever was remembered of it.
         self._lock = threading.RLock()
+        self._opened: Opened | None = None
+        self._left_as: object = None
+        self._users, self._closed = 0, False
+        self._patience = threading.local()
         self._unmigrated: NotWritable | None = None  # Why the file is still in an older format.
-        with self._explained():
-            self._connection = self._open()
+        self._next_migration = 0.0
+        with self._using(write=True, opening=True):
+            pass
+
+    def _open(self, *, migrate: bool) -> Opened:
+        self.epoch += state_on_disk(self.folder) != self._left_as
+        opened = open_database(self.folder)
         try:
-            check_format("gallery", folder, self.format, migrations.current_format())
-            if self.format < migrations.current_format():
-                self._migrate()
+            stored = migrations.stored_format(opened.connection)
+            check_format("gallery", self.folder, stored, migrations.current_format())
+            if stored == migrations.current_format():
+                self._unmigrated = None
+            elif not (migrate and self._migrate(opened.connection)):
+                self._unmigrated = self._unmigrated or no_room(self.folder, "it is in an older format")
+                migrations.stand_in(opened.connection)
+                opened.is_makeshift = True
         except BaseException:
-            self.close()
+            opened.connection.close()
             raise
+        return opened
 
-    def _open(self) -> sqlite3.Connection:
+    def _migrate(self, connection: sqlite3.Connection) -> bool:
+        if (began := time.monotonic()) < self._next_migration:
+            return False
         try:
-            return self._connect("mode=rw")
-        except sqlite3.OperationalError:
-            # Sharing needs a scratch file, for which a full or read-only disk has no room. Reading does not.
-            journal = self.folder / f"{NAME}-wal"
-            if journal.exists() and journal.stat().st_size > 0:
-                return self._connect("mode=rw", alone=True)
-            return self._connect("immutable=1")
+            with self._explained():
+                migrations.migrate(connection)
+            self._unmigrated = None
+        except NotWritable as error:
+            self._unmigrated = error
+            self._next_migration = began + 10 * (time.monotonic() - began)  # Failing slowly must not slow every search.
+        return self._unmigrated is None
 
-    def _connect(self, options: str, *, alone: bool = False) -> sqlite3.Connection:
-        address = f"{(self.folder / NAME).as_uri()}?{options}"
-        connection = sqlite3.connect(
-            address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-        )
-        try:
-            if alone:
-                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-            migrations.stored_format(connection)  # The first read, which is what fails.
-            for setting in _SETTINGS:
-                connection.execute(f"PRAGMA {setting}")
-        except sqlite3.Error:
-            connection.close()
-            raise
-        connection.row_factory = sqlite3.Row
-        return connection
+    def _let_go(self) -> None:
+        if opened := self._opened:
+            self._opened = None
+            opened.connection.close()
+            self._left_as = state_on_disk(self.folder) if opened.is_makeshift else None
+
+    @contextmanager
+    def _using(self, *, write: bool = False, opening: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            if self._closed:
+                raise DicoError(f"The gallery at {self.folder} has been closed.")
+            if self._opened and not self._users and self._opened.inode != inode_of(self.folder):
+                self._let_go()
+            self._users += 1
+            try:
+                with self._explained():
+                    self._opened = self._opened or self._open(migrate=write)
+                    if write and self._unmigrated and not opening:
+                        raise NotWritable(self._unmigrated.cause, self._unmigrated.remedy)
+                    yield self._opened.connection
+            finally:
+                self._users -= 1
+                if self._opened and self._opened.is_makeshift and not self._users:
+                    self._let_go()
 
     @property
     def format(self) -> int:
         return self.value("PRAGMA user_version")
-
-    def _migrate(self) -> None:
-        try:
-            with self._explained():
-                migrations.migrate(self._connection)
-        except NotWritable as error:
-            self._unmigrated = error
-            with self._explained():
-                migrations.stand_in(self._connection)
 
     def damaged(self, cause: str, remedy: str = "Restore it from a copy, or index the footage anew.") -> DicoError:
         return DicoError(f"The gallery at {self.folder} is damaged: {cause}", remedy)
@@ -111,34 +124,78 @@ class Database:
             raise
         except sqlite3.DatabaseError as error:
             if "locked" in str(error):
-                raise DicoError(f"The gallery at {self.folder} is busy with another program. Try again.") from error
+                raise Busy(f"The gallery at {self.folder} is busy with another program. Try again.") from error
+            if "readonly" in str(error) and self._opened:
+                self._opened.is_makeshift = True  # It would stay read-only after the mount is mended.
             if any(word in str(error) for word in ("is full", "I/O", "readonly", "unable to open")):
-                raise NotWritable(
-                    f"Cannot write to the gallery at {self.folder}: {error}. The disk may be full or read-only.",
-                    "All that was committed is safe; make room and run the command again.",
-                ) from error
+                raise no_room(self.folder, error) from error
             raise self.damaged(f"{NAME}: {error}") from error
 
-    def _check_writable(self) -> None:
-        if self._unmigrated:
-            raise NotWritable(self._unmigrated.cause, self._unmigrated.remedy)
+    @contextmanager
+    def waiting_at_most(self, seconds: float) -> Iterator[None]:
+        """How long this thread waits for another program's lock before it raises `Busy`."""
+        before = getattr(self._patience, "seconds", None)
+        self._patience.seconds = seconds if before is None else min(seconds, before)
+        try:
+            yield
+        finally:
+            self._patience.seconds = before
+
+    def _tries(self) -> Iterator[None]:
+        """The waiting is done here, where it holds up no other thread's reading."""
+        seconds = getattr(self._patience, "seconds", None)
+        deadline = time.monotonic() + (BUSY_SECONDS if seconds is None else seconds)
+        while time.monotonic() < deadline:
+            yield
+            time.sleep(_RETRY_SECONDS)
+        yield
+
+    def _at_once(self, statement: str) -> list[sqlite3.Row] | None:
+        """None if another program is in the way."""
+        with self._using(write=True) as connection:
+            connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                with suppress(Busy), self._explained():
+                    return connection.execute(statement).fetchall()
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {int(1000 * BUSY_SECONDS)}")
+        return None
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
         """Writing ones exclude each other across processes. An inner one joins the outer."""
-        if write:
-            self._check_writable()
-        with self._lock, self._explained():
-            if self._connection.in_transaction:
-                yield
+        for _ in self._tries():
+            with self._using(write=write) as connection:
+                if connection.in_transaction:
+                    yield
+                    return
+                if not write:
+                    connection.execute("BEGIN")
+                elif self._at_once("BEGIN IMMEDIATE") is None:
+                    continue
+                try:
+                    yield
+                    connection.commit()
+                except BaseException:
+                    connection.rollback()
+                    raise
                 return
-            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        raise Busy(f"The gallery at {self.folder} is busy with another program. Try again.")
+
+    def empty_journal(self) -> None:
+        for _ in self._tries():
+            if (rows := self._at_once("PRAGMA wal_checkpoint(TRUNCATE)")) and not rows[0][0]:
+                return
+        raise Busy(f"Another program is using {self.folder}, so erased data is still in its journal.")
+
+    def copy_to(self, folder: Path) -> None:
+        """As it was at one moment. It has a connection of its own, so that nobody waits for it."""
+        with closing(Database(self.folder)) as own, own._using() as connection:
             try:
-                yield
-                self._connection.commit()
-            except BaseException:
-                self._connection.rollback()
-                raise
+                with closing(sqlite3.connect(folder / NAME)) as copy:
+                    connection.backup(copy)
+            except sqlite3.OperationalError as error:
+                raise NotWritable(f"Cannot copy the gallery at {self.folder}: {error}", "Is the disk full?") from error
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -148,8 +205,14 @@ class Database:
             self.set("revision", self.get("revision") + 1)
 
     def rows(self, statement: str, *values: object) -> list[sqlite3.Row]:
-        with self._lock, self._explained():
-            return self._connection.execute(statement, values).fetchall()
+        with self._using() as connection:
+            return connection.execute(statement, values).fetchall()
+
+    def tuples(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """For NumPy, which reads plain rows several times faster."""
+        with self._using() as connection, closing(connection.cursor()) as cursor:
+            cursor.row_factory = None
+            return cursor.execute(statement, values).fetchall()
 
     def row(self, statement: str, *values: object) -> sqlite3.Row | None:
         return next(iter(self.rows(statement, *values)), None)
@@ -161,9 +224,12 @@ class Database:
         return next(iter(self.column(statement, *values)), None)
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
-        self._check_writable()
-        with self._lock, self._explained():
-            return self._connection.execute(statement, values)
+        with self._lock:
+            if self._opened and self._opened.connection.in_transaction and not self._unmigrated:
+                with self._explained():
+                    return self._opened.connection.execute(statement, values)
+        with self.transaction(), self._using(write=True) as connection:
+            return connection.execute(statement, values)
 
     def insert(self, table: str, conflict: str = "ABORT", **fields: object) -> int:
         """Add a row by its columns' names, and return its rowid. `conflict` may be IGNORE or REPLACE."""
@@ -187,4 +253,5 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
+            self._closed = True
+            self._let_go()

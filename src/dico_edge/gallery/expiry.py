@@ -1,14 +1,16 @@
 """The one rule for when a sighting is too old: reading, scanning and erasing all ask it."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.records import Source
 
 FOREVER = 1e18  # Seconds into a source: past the end of any.
+# Age goes by recording time. Footage with none is as old as its indexing.
+AGE = "coalesce(recorded, indexed)"
+_TOO_OLD = f"{AGE} <= ?1 AND start <= coalesce(?1 - recorded, {FOREVER})"
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,21 @@ class Expiry:
 
     @staticmethod
     def in_force(db: Database) -> "Expiry | None":
-        """What the gallery's retention period rules out just now."""
-        seconds = db.get("retention")
-        return None if seconds is None else Expiry.at_age(seconds)
+        """What the gallery's retention period and its cap on size rule out just now."""
+        seconds, capped = db.get("retention"), db.get("capped_until")
+        cutoffs = ([] if seconds is None else [time.time() - seconds]) + ([] if capped is None else [capped])
+        return Expiry(max(cutoffs)) if cutoffs else None
 
-    def until(self, recorded: Any, indexed: Any) -> np.ndarray:
-        """For each source, the second up to which a sighting's start makes it too old.
+    def until(self, source: Source) -> float:
+        """The second of a source up to which a sighting's start makes it too old."""
+        if source.recorded is None:
+            return FOREVER if source.indexed <= self.cutoff else -FOREVER
+        return self.cutoff - source.recorded
 
-        Age goes by recording time. Footage with none (None or NaN) is as old as its indexing.
-        """
-        recorded = np.asarray(recorded, float)
-        undated = np.where(np.asarray(indexed) <= self.cutoff, FOREVER, -FOREVER)
-        return np.where(np.isnan(recorded), undated, self.cutoff - recorded)
+    def keys(self, db: Database) -> list[int]:
+        statement = f"SELECT key FROM sources CROSS JOIN sightings ON source = sources.id WHERE {_TOO_OLD}"
+        return db.column(statement, self.cutoff)
+
+    def among(self, db: Database, keys: Sequence[int]) -> list[int]:
+        statement = f"SELECT key FROM sightings CROSS JOIN sources ON sources.id = source WHERE {_TOO_OLD}"
+        return db.column(f"{statement} AND key IN {LISTED}", self.cutoff, as_list(keys))

@@ -1,12 +1,16 @@
 """Every path that was offered: what it held, or why it was not read."""
 
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 
 from dico_edge.base.files import PathLike
 from dico_edge.base.text import printable
 from dico_edge.gallery.database import Database
+from dico_edge.gallery.expiry import FOREVER
 from dico_edge.gallery.records import WAITING, OfferedFile
+
+_PAGE = 2000
 
 
 class Files:
@@ -26,6 +30,19 @@ class Files:
     def unread(self) -> list[OfferedFile]:
         return self._where("problem IS NOT NULL ORDER BY path")
 
+    def under(self, folder: PathLike) -> Iterator[tuple[str, str | None]]:
+        """Each path inside a folder, with its stamp if nothing is left to do for it."""
+        last = os.fsencode(folder).rstrip(b"/") + b"/"
+        end = last[:-1] + b"0"  # The character after the slash.
+        statement = """SELECT path, CASE WHEN problem IS NULL AND (
+                           EXISTS (SELECT 1 FROM sources WHERE digest = files.digest AND complete AND path = files.path)
+                           OR EXISTS (SELECT 1 FROM tombstones WHERE digest = files.digest AND until >= ?)
+                       ) THEN stamp END
+                       FROM files WHERE path > ? AND path < ? ORDER BY path LIMIT ?"""
+        while rows := self._db.rows(statement, FOREVER, last, end, _PAGE):
+            last = rows[-1][0]
+            yield from ((os.fsdecode(path), stamp) for path, stamp in rows)
+
     def announce(self, paths: Iterable[PathLike]) -> None:
         """Note the paths that are new as waiting."""
         with self._db.changing():
@@ -35,12 +52,18 @@ class Files:
     def record(self, path: PathLike, stamp: str, digest: str) -> None:
         with self._db.changing():
             self._db.insert("files", "REPLACE", path=os.fsencode(path), stamp=stamp, digest=digest, problem=None)
+            self._db.run("DELETE FROM gone WHERE source = (SELECT id FROM sources WHERE digest = ?)", digest)
 
     def record_problem(self, path: PathLike, problem: str) -> None:
         statement = "INSERT INTO files (path, problem) VALUES (?, ?) ON CONFLICT (path) DO UPDATE SET problem = ?"
         with self._db.changing():
             self._db.run(statement, os.fsencode(path), printable(problem), printable(problem))
 
-    def drop(self, path: PathLike) -> None:
+    def drop(self, paths: Iterable[PathLike]) -> None:
+        """Forget paths that hold nothing any more. What was seen in them stays."""
+        statement = """INSERT OR IGNORE INTO gone (source, since) SELECT id, ?2 FROM sources
+                       WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM files WHERE digest = ?1)"""
         with self._db.changing():
-            self._db.run("DELETE FROM files WHERE path = ?", os.fsencode(path))
+            for known in filter(None, map(self.at, paths)):
+                self._db.run("DELETE FROM files WHERE path = ?", os.fsencode(known.path))
+                self._db.run(statement, known.digest, time.time())

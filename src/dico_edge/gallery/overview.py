@@ -4,7 +4,9 @@ import fcntl
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
+from dico_edge.gallery.audit import PATIENCE_SECONDS
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import WAITING
@@ -45,9 +47,9 @@ class Overview:
         return self._db.get("revision")
 
     def cameras(self) -> list[CameraSpan]:
-        statement = """SELECT camera, min(recorded), max(recorded + seconds),
-                              coalesce(max(zone) FILTER (WHERE recorded IS NOT NULL), max(zone))
-                       FROM sources GROUP BY camera"""
+        statement = """SELECT camera, min(begins), max(ends),
+                              coalesce(max(zone) FILTER (WHERE day IS NOT NULL), max(zone))
+                       FROM stretches GROUP BY camera"""
         return [CameraSpan(*row) for row in self._db.rows(statement)]
 
     def newest_on(self, camera: str) -> list[int]:
@@ -56,15 +58,18 @@ class Overview:
                        WHERE camera = ? ORDER BY key DESC LIMIT ?"""
         return self._db.column(statement, camera, _FRAMES_OFFERED)
 
+    def _last_source(self) -> int:
+        return self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'sources'") or 0
+
     def begin_run(self) -> None:
         """Note what earlier runs finished, so that this one's progress can be told from theirs."""
         db = self._db
         run = {
-            "last_source": db.value("SELECT coalesce(max(id), 0) FROM sources"),
+            "last_source": self._last_source(),
             "unfinished": db.column("SELECT id FROM sources WHERE NOT complete"),
         }
         if run != db.get("run"):
-            with suppress(NotWritable):  # The run's first commit will say so.
+            with suppress(NotWritable), db.waiting_at_most(PATIENCE_SECONDS):  # The run's first commit will say so.
                 db.set("run", run)
 
     def is_being_indexed(self) -> bool:
@@ -76,16 +81,26 @@ class Overview:
             return isinstance(error, BlockingIOError)
         return False
 
+    def _done_in(self, run: dict[str, Any]) -> int:
+        """Sources are numbered in turn, so a run of months is counted without reading its rows."""
+        db, last = self._db, run["last_source"]
+        statement = f"SELECT count(*) FROM sources WHERE id IN {LISTED} AND complete AND kind != 'stream'"
+        finished = db.value(statement, as_list(run["unfinished"]))
+        begun = self._last_source() - last
+        unfinished = db.value("SELECT count(*) FROM sources WHERE NOT complete AND kind != 'stream' AND +id > ?", last)
+        streams = db.value("SELECT count(*) FROM sources WHERE kind = 'stream' AND +id > ?", last)
+        return finished + begun - unfinished - streams
+
     def file_counts(self) -> FileCounts:
         db = self._db
         with db.transaction(write=False):
             run = db.get("run", {"last_source": 0, "unfinished": []})
-            state = self.revision, run
+            state = db.epoch, self.revision, run
             if self._counted is None or self._counted[0] != state:
-                statement = f"""SELECT count(*), total(complete), total(complete AND (id > ? OR id IN {LISTED}))
-                                FROM sources WHERE kind != 'stream'"""
-                files, done, in_run = map(int, db.rows(statement, run["last_source"], as_list(run["unfinished"]))[0])
+                files = int(db.value("SELECT total(sources - streams) FROM stretches"))
+                done = files - db.value("SELECT count(*) FROM sources WHERE NOT complete AND kind != 'stream'")
+                in_run = self._done_in(run)
                 unopened = db.value("SELECT count(*) FROM files WHERE problem = ?", WAITING)
                 ends = db.column("SELECT recorded + seconds FROM sources WHERE kind = 'stream' AND NOT complete")
-                self._counted = state, FileCounts(done, in_run, files - done + unopened, list(filter(None, ends)))
+                self._counted = state, FileCounts(done, min(done, in_run), files - done + unopened, list(filter(None, ends)))
             return self._counted[1]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
+from dico_edge.base.marks import Marks
 from dico_edge.scoring.score import Embeddings
 
 if TYPE_CHECKING:
@@ -33,6 +34,17 @@ class Origin:
     path: str
     size: int
     settings: dict[str, Any]
+    marks: Marks = field(default_factory=Marks)
+
+
+@dataclass(frozen=True)
+class Forebear:
+    """Content that the gallery has known, and that a file may have grown from."""
+
+    digest: str
+    path: str
+    size: int
+    probe: str | None
 
 
 @dataclass(frozen=True)
@@ -96,15 +108,6 @@ class OfferedFile:
     stamp: str | None
     digest: str | None
     problem: str | None
-
-
-@dataclass(frozen=True)
-class Hole:
-    """A stretch of a source that shows nothing."""
-
-    start: float
-    end: float
-    cause: str
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ appended. Removing any writes a new generation of the files, so that readers are
 import os
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from typing_extensions import TypedDict
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import sync
 from dico_edge.gallery.database import LISTED, REBUILD, Database, as_list
+from dico_edge.gallery.errors import no_room
 from dico_edge.gallery.vectors import read_vectors
 from dico_edge.scoring.score import to_int8
 
@@ -77,7 +79,8 @@ class ScanIndex:
                 self._checked = found = self._map(state, width, known)
                 return found
             except DicoError:
-                if self.state["generation"] == state["generation"]:  # Otherwise an erasure got there first.
+                self._checked = None  # It may be of a gallery that has since been replaced.
+                if not known and self.state["generation"] == state["generation"]:  # Or an erasure came first.
                     raise
 
     def is_current(self, snapshot: Snapshot) -> bool:
@@ -130,6 +133,15 @@ class ScanIndex:
         self._db.set("sweep", True)
 
     def _write(self, state: State, chunks: Iterable[Chunk]) -> State:
+        try:
+            return self._extend(state, chunks)
+        except OSError as error:
+            if not state["rows"]:
+                with suppress(OSError):
+                    _wipe(self._paths(state["generation"]))  # Or it would keep the disk full.
+            raise no_room(self._db.folder, error.strerror) from error
+
+    def _extend(self, state: State, chunks: Iterable[Chunk]) -> State:
         count, checksums = state["rows"], list(state["checksums"])
         vectors_path, rows_path = self._paths(state["generation"])
         with vectors_path.open("ab") as vectors_file, rows_path.open("ab") as rows_file:
@@ -159,20 +171,26 @@ class ScanIndex:
         with db.transaction():
             self._wipe_other_generations()
             revision = db.get("revision")
-        if db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise DicoError(f"Another program is reading {db.folder}, so erased data is still in its journal.")
+        db.empty_journal()
         with db.transaction():
             if db.get("revision") == revision:  # Otherwise another removal may be waiting for its own sweep.
                 db.set("sweep", False)
 
     def _wipe_other_generations(self) -> None:
         current = self._paths(self.state["generation"])
-        for path in (*self._db.folder.glob("vectors-*.i8"), *self._db.folder.glob("rows-*.bin")):
-            if path not in current and path.stem.partition("-")[2].isdigit():
-                size = path.stat().st_size
-                with path.open("r+b") as file:
-                    while file.tell() < size:
-                        file.write(bytes(min(1 << 20, size - file.tell())))
-                    file.flush()
-                    os.fsync(file.fileno())
-                path.unlink()
+        found = (*self._db.folder.glob("vectors-*.i8"), *self._db.folder.glob("rows-*.bin"))
+        try:
+            _wipe(path for path in found if path not in current and path.stem.partition("-")[2].isdigit())
+        except OSError as error:
+            raise no_room(self._db.folder, error.strerror) from error
+
+
+def _wipe(paths: Iterable[Path]) -> None:
+    for path in filter(Path.exists, paths):
+        size = path.stat().st_size
+        with path.open("r+b") as file:
+            while file.tell() < size:
+                file.write(bytes(min(1 << 20, size - file.tell())))
+            file.flush()
+            os.fsync(file.fileno())
+        path.unlink()

@@ -1,16 +1,17 @@
-"""Reading sightings. An erased one has no row, and every method here passes over one that has expired."""
+"""Reading sightings. Every method here passes over one that has expired, or is erased and not yet wiped."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.expiry import Expiry
 from dico_edge.gallery.pictures import read_pictures
+from dico_edge.gallery.placements import Placed, Placements
 from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
 from dico_edge.gallery.rows import sources_where
 from dico_edge.gallery.scan_index import ScanIndex, Snapshot
@@ -25,38 +26,35 @@ class Scan:
     """Every sighting's scan row at one moment."""
 
     snapshot: Snapshot
-    catalogue: Catalogue
     visible: np.ndarray | None  # Which rows have not expired; None for all.
+    placed: Callable[[], Placed]  # Each row's camera and time, which only a filter needs.
 
 
 class Sightings:
     def __init__(self, db: Database, index: ScanIndex) -> None:
-        self._db, self._index = db, index
+        self._db, self._index, self._placements = db, index, Placements(db)
 
-    def _expired(self, condition: str, *values: object) -> set[int]:
-        if (expiry := Expiry.in_force(self._db)) is None:
-            return set()
-        rows = self._db.rows(
-            f"""SELECT key, start, recorded, indexed FROM sources JOIN sightings ON sources.id = source
-                WHERE coalesce(recorded, indexed) <= ? AND {condition}""",
-            expiry.cutoff,
-            *values,
-        )
-        until = expiry.until([row["recorded"] for row in rows], [row["indexed"] for row in rows])
-        return {row["key"] for row, last in zip(rows, until, strict=True) if row["start"] <= last}
+    def _hidden(self) -> list[int]:
+        """The cost follows their number, which erasure keeps small."""
+        with self._db.transaction(write=False):
+            doomed, expiry = self._db.column("SELECT key FROM doomed"), Expiry.in_force(self._db)
+            return list({*doomed, *expiry.keys(self._db)}) if expiry else doomed
 
     def unexpired(self, keys: Sequence[int]) -> list[int]:
-        expired = self._expired(f"key IN {LISTED}", as_list(keys))
-        return [key for key in keys if key not in expired]
+        with self._db.transaction(write=False):
+            hidden = set(self._db.column(f"SELECT key FROM doomed WHERE key IN {LISTED}", as_list(keys)))
+            if expiry := Expiry.in_force(self._db):
+                hidden.update(expiry.among(self._db, keys))
+        return [key for key in keys if key not in hidden]
 
     def count(self) -> int:
         with self._db.transaction(write=False):
-            return self._index.state["rows"] - len(self._expired("TRUE"))
+            return self._index.state["rows"] - len(self._hidden())
 
     def count_in(self, digest: str) -> int:
         with self._db.transaction(write=False):
-            statement = "SELECT count(*) FROM sightings JOIN sources ON sources.id = source WHERE digest = ?"
-            return self._db.value(statement, digest) - len(self._expired("digest = ?", digest))
+            statement = "SELECT key FROM sightings JOIN sources ON sources.id = source WHERE digest = ?"
+            return len(self.unexpired(self._db.column(statement, digest)))
 
     def with_keys(self, keys: Sequence[int]) -> dict[int, Sighting]:
         with self._db.transaction(write=False):
@@ -100,7 +98,7 @@ class Sightings:
         with self._db.transaction(write=False):
             statement = f"""SELECT count(DISTINCT coalesce(person, key))
                             FROM sightings LEFT JOIN appearances USING (key) WHERE key NOT IN {LISTED}"""
-            return self._db.value(statement, as_list(list(self._expired("TRUE"))))
+            return self._db.value(statement, as_list(self._hidden()))
 
     def __iter__(self) -> Iterator[Sighting]:
         """In the order in which they were stored."""
@@ -129,8 +127,7 @@ class Sightings:
     def vectors(self, keys: Sequence[int]) -> StoredVectors:
         return read_vectors(self._db, self.unexpired(keys))
 
-    def scan(self, snapshot: Snapshot, catalogue: Catalogue) -> Scan:
-        if (expiry := Expiry.in_force(self._db)) is None:
-            return Scan(snapshot, catalogue, None)
-        until = expiry.until(catalogue.recorded, catalogue.indexed)
-        return Scan(snapshot, catalogue, snapshot.rows["start"] > until.take(snapshot.rows["source"], mode="clip"))
+    def scan(self) -> Scan:
+        snapshot, hidden = self._index.snapshot(), self._hidden()
+        visible = ~np.isin(snapshot.rows["key"], hidden) if hidden else None
+        return Scan(snapshot, visible, partial(self._placements.of, snapshot))

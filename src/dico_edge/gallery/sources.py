@@ -12,13 +12,16 @@ from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.expiry import FOREVER
 from dico_edge.gallery.linker import Linker
-from dico_edge.gallery.records import Batch, Origin, Source
+from dico_edge.gallery.records import Batch, Forebear, Origin, Source
 from dico_edge.gallery.rows import source_numbered, sources_where
 from dico_edge.gallery.scan_index import ScanIndex
+from dico_edge.gallery.stretches import Stretches
 from dico_edge.gallery.tombstones import Tombstones
 
 if TYPE_CHECKING:
     from dico_edge.footage.labels import Labels
+
+_MOST_FOREBEARS = 16  # Of each kind. Each may cost a reading of the file, and blank recordings all begin alike.
 
 
 def keys_of(db: Database, source: Source, until: float = FOREVER) -> list[int]:
@@ -30,6 +33,14 @@ def remove_sightings(db: Database, index: ScanIndex, keys: Sequence[int]) -> Non
     if keys:
         index.remove(keys)
         db.run(f"DELETE FROM sightings WHERE key IN {LISTED}", as_list(keys))
+
+
+def delete_sources(db: Database, sources: Sequence[Source]) -> None:
+    """Inside a transaction, once they have no sightings."""
+    for source in sources:
+        Tombstones(db).note_departure(source)
+        db.run("DELETE FROM sources WHERE id = ?", source.id)
+    Stretches(db).remove(sources)
 
 
 def _label_fields(labels: "Labels") -> dict[str, object]:
@@ -45,13 +56,23 @@ def _label_fields(labels: "Labels") -> dict[str, object]:
 class Sources:
     def __init__(self, db: Database, index: ScanIndex, captions: Captions, cases: Cases, linker: Linker) -> None:
         self._db, self._index, self._captions, self._linker = db, index, captions, linker
-        self._cases, self._tombstones = cases, Tombstones(db)
+        self._cases, self._tombstones, self._stretches = cases, Tombstones(db), Stretches(db)
 
     def with_digest(self, digest: str) -> Source | None:
         return next(iter(sources_where(self._db, "digest = ?", digest)), None)
 
     def at(self, path: PathLike) -> list[Source]:
         return sources_where(self._db, "path = ?", os.fsencode(path))
+
+    def forebears(self, path: PathLike, heads: Sequence[str]) -> list[Forebear]:
+        """What was at a path before, and whatever else began with the same bytes, the latest first."""
+        found = {}
+        for table in ("departed", "sources"):
+            for condition, value in ((f"head IN {LISTED}", as_list(heads)), ("path = ?", os.fsencode(path))):
+                statement = f"SELECT digest, path, size, probe FROM {table} WHERE {condition} ORDER BY rowid DESC"
+                for digest, where, size, probe in self._db.rows(f"{statement} LIMIT ?", value, _MOST_FOREBEARS):
+                    found[digest] = Forebear(digest, os.fsdecode(where), size, probe)
+        return list(found.values())
 
     def is_erased(self, digest: str) -> bool:
         return self._tombstones.cover_all_of(digest)
@@ -67,7 +88,9 @@ class Sources:
         self._db.update("sources", old.id, **fields)
         new = source_numbered(self._db, old.id)
         if (new.camera, new.recorded, new.zone) != (old.camera, old.recorded, old.zone):
+            self._db.set("relabelled", self._db.get("relabelled", 0) + 1)
             self._linker.relabelled(new)
+        self._stretches.change(old, new)
         return new
 
     def move(self, source: Source, path: PathLike) -> None:
@@ -76,18 +99,23 @@ class Sources:
 
     def end_streams(self) -> None:
         with self._db.changing():
-            self._db.run("UPDATE sources SET complete = 1 WHERE kind = 'stream'")
+            self._db.run("UPDATE sources SET complete = 1 WHERE kind = 'stream' AND NOT complete")
 
-    def commit(self, origin: Origin, labels: "Labels", batch: Batch) -> list[int]:
+    def commit(self, origin: Origin, labels: "Labels", batch: Batch, grown_from: Sequence[Source] = ()) -> list[int]:
         """Store and link a batch, and return the new sightings' keys. Twice is harmless.
 
-        What has been erased is left out, and so is what only repeats a fixture.
+        What has been erased is left out, and so is what only repeats a fixture. The source takes the place of
+        those that it has `grown_from`, with all that operators made of them.
         """
         db = self._db
         with db.changing():
             if self.is_erased(origin.digest):
                 return []
             source = self._store_source(origin, labels, batch)
+            for old in grown_from:
+                self._succeed(old, source)
+            if (erased := self._tombstones.erased_until(origin.digest)) > 0:
+                db.insert("gaps", "REPLACE", source=source.id, start=0, end=erased, cause="erased")
             for gap in batch.gaps:
                 db.insert("gaps", "REPLACE", source=source.id, start=gap.start, end=gap.end, cause=gap.cause)
             ids = as_list([record.id for record in batch.records])
@@ -112,7 +140,10 @@ class Sources:
         if source := self.with_digest(origin.digest):
             return self._update(source, changing)
         fixed = {"digest": origin.digest, "path": os.fsencode(origin.path), "kind": batch.kind, "size": origin.size}
-        return source_numbered(self._db, self._db.insert("sources", "ABORT", indexed=time.time(), **fixed, **changing))
+        fixed |= {"head": origin.marks.head, "probe": origin.marks.probe, "indexed": time.time()}
+        source = source_numbered(self._db, self._db.insert("sources", "ABORT", **fixed, **changing))
+        self._stretches.add(source)
+        return source
 
     def _remove_sightings(self, source: Source) -> None:
         keys = keys_of(self._db, source)
@@ -129,13 +160,28 @@ class Sources:
             self._captions.detach(source.id)
             self._db.run("DELETE FROM gaps WHERE source = ? AND cause != 'erased'", source.id)
 
-    def retire(self, source: Source, *, grown_into: str | None) -> None:
-        """Let go of content that no file holds now. What was erased stays erased in the recording that it grew into."""
+    def inherit_erasures(self, forebear: Forebear, heir: str) -> None:
         with self._db.changing():
-            if grown_into:
-                self._tombstones.hand_on(source.digest, grown_into)
-                self._linker.splits.hand_on(source.digest, grown_into)
-            self._linker.splits.drop(source.digest)
-            self._cases.hand_on(source.digest, grown_into)
-            self._remove_sightings(source)
-            self._db.run("DELETE FROM sources WHERE id = ?", source.id)
+            self._tombstones.hand_on(forebear.digest, heir)
+
+    def _succeed(self, old: Source, heir: Source) -> None:
+        self._linker.splits.hand_on(old.digest, heir.digest)
+        self._captions.hand_on(old.id, heir.id)
+        # Undated footage is as old as its first indexing, however often it grows.
+        self._db.run("UPDATE sources SET indexed = min(indexed, ?) WHERE id = ?", old.indexed, heir.id)
+        self._remove(old, heir.digest)
+
+    def retire(self, source: Source) -> None:
+        """Let go of content whose file now holds something else.
+
+        With captions it stays, as if its file had been deleted, since it may turn up under another name.
+        """
+        with self._db.changing():
+            if not self._captions.any_in(source.id):
+                self._remove(source, None)
+
+    def _remove(self, source: Source, heir: str | None) -> None:
+        self._linker.splits.drop(source.digest)
+        self._cases.hand_on(source.digest, heir)
+        self._remove_sightings(source)
+        delete_sources(self._db, [source])

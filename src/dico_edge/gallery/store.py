@@ -1,21 +1,21 @@
 """A gallery: SQLite holds everything, and flat files beside it make the scan fast."""
 
 import logging
-import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
-from dico_edge.base.files import PathLike
+from dico_edge.base.files import PathLike, new_folder
 from dico_edge.base.text import counted
 from dico_edge.gallery.alerts import Alerts
-from dico_edge.gallery.audit import AuditLog
+from dico_edge.gallery.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.captions import Captions
 from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.database import NAME, Database, create_database
+from dico_edge.gallery.connecting import NAME
+from dico_edge.gallery.database import Database, create_database
 from dico_edge.gallery.erasure import Eraser
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.files import Files
@@ -23,10 +23,13 @@ from dico_edge.gallery.linker import Linker
 from dico_edge.gallery.overview import INDEXER_LOCK, Overview
 from dico_edge.gallery.places import Places
 from dico_edge.gallery.records import ModelFacts
+from dico_edge.gallery.room import size_of
 from dico_edge.gallery.scan_index import ScanIndex, empty_state
 from dico_edge.gallery.sightings import Scan, Sightings
 from dico_edge.gallery.sources import Sources
 from dico_edge.gallery.staging import Staging
+from dico_edge.gallery.stretches import Stretches
+from dico_edge.gallery.upkeep import Upkeep
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.scoring.space import scan_width
 
@@ -76,8 +79,7 @@ class Gallery:
         self.path = Path(path).resolve()
         self._db = db = Database(self.path)
         self._index = index = ScanIndex(db)
-        self._catalogue: Catalogue | None = None
-        self._catalogue_lock = threading.Lock()
+        self.catalogue = Catalogue(db)
         self.audit = AuditLog(db)
         self.files = Files(db)
         self.sightings = Sightings(db, index)
@@ -89,11 +91,8 @@ class Gallery:
         self.sources = Sources(db, index, self.captions, self.cases, linker)
         self.alerts = Alerts(db, self.sightings, self.audit)
         self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
-        if db.get("sweep"):
-            try:
-                self.sweep()
-            except DicoError as error:
-                log.warning("An erasure is unfinished: %s", error)
+        self.upkeep = Upkeep(db, self.eraser)
+        self.sweep()
 
     @staticmethod
     @contextmanager
@@ -127,7 +126,7 @@ class Gallery:
 
     def size(self) -> int:
         """In bytes."""
-        return sum(path.stat().st_size for path in self.path.glob("*") if path.suffix in (".sqlite", ".i8", ".bin"))
+        return size_of(self.path)
 
     def check_model(self, bundle: Bundle) -> None:
         ours, theirs = self.model, bundle.manifest.fingerprint
@@ -164,7 +163,7 @@ class Gallery:
             )
         elif waiting:
             self._linker.learn_model(bundle)
-            with suppress(NotWritable):  # Each stays a person by itself.
+            with suppress(NotWritable), self.waiting_at_most(PATIENCE_SECONDS):  # Each stays a person by itself.
                 self._linker.catch_up()
 
     def staging_for(self, bundle: Bundle) -> Staging:
@@ -175,19 +174,20 @@ class Gallery:
         """Make several changes one transaction. Call `sweep` after any that may have removed sightings."""
         return self._db.changing()
 
-    def sweep(self) -> None:
-        self._index.sweep()
+    def waiting_at_most(self, seconds: float) -> AbstractContextManager[None]:
+        """Inside it, this thread waits no longer than this for another program's lock."""
+        return self._db.waiting_at_most(seconds)
 
-    def catalogue(self) -> Catalogue:
-        """Read again only after a change."""
-        with self._catalogue_lock:
-            if self._catalogue is None or self._catalogue.revision != self._db.get("revision"):
-                self._catalogue = Catalogue(self._db)
-            return self._catalogue
+    def sweep(self) -> None:
+        """Wipe what has been removed. What cannot be just now stays hidden, and waits for the next call or opening."""
+        try:
+            with self.waiting_at_most(PATIENCE_SECONDS):
+                self.eraser.finish()
+        except DicoError as error:
+            log.warning("An erasure is unfinished: %s", error)
 
     def scan(self) -> Scan:
-        snapshot = self._index.snapshot()  # First, so that the catalogue knows the source of each row.
-        return self.sightings.scan(snapshot, self.catalogue())
+        return self.sightings.scan()
 
     def is_current(self, scan: Scan) -> bool:
         """False once an erasure may have wiped the files behind a scan."""
@@ -196,7 +196,19 @@ class Gallery:
     def repair(self) -> None:
         with self._db.changing():
             self._index.remake()
-        self.sweep()
+            Stretches(self._db).remake()
+        self.eraser.finish()
+
+    def back_up(self, out: Path) -> None:
+        """Write a whole gallery, as this one was at one moment, whatever other programs are doing to it."""
+        with new_folder(out) as scratch:
+            self._db.copy_to(scratch)
+            with closing(Database(scratch)) as copied, copied.changing():
+                ScanIndex(copied).remake()
+            with Gallery(scratch) as copy:
+                copy.eraser.erase_expired()
+                copy.verify()
+        self.audit.record_reading("export", kind="backup", to=str(out))
 
     def verify(self) -> None:
         """Read everything, and name the first fault."""

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.expiry import FOREVER
-from dico_edge.gallery.records import Record
+from dico_edge.gallery.records import Record, Source
 from dico_edge.imaging.boxes import same_person
 
 _SLACK_SECONDS = 1.0  # At another rate, the same person can be first seen this much later.
+_A_STEP = 1000
 
 
 class Tombstones:
@@ -41,11 +42,44 @@ class Tombstones:
         )
 
     def bury_stretch(self, digest: str, until: float) -> None:
+        until = max(until, self.erased_until(digest))
         self._db.run("DELETE FROM tombstones WHERE digest = ? AND until <= ?", digest, until)
         self._db.insert("tombstones", digest=digest, until=until, path=None)
 
+    def erased_until(self, digest: str) -> float:
+        """The second up to which everybody in a source has been erased."""
+        until = self._db.value("SELECT max(until) FROM tombstones WHERE digest = ? AND path IS NULL", digest)
+        return -FOREVER if until is None else until
+
+    def note_departure(self, source: Source) -> None:
+        """Before a source's row goes: keep what its tombstones need, if it has any."""
+        statement = """INSERT OR REPLACE INTO departed (digest, path, size, head, probe, seconds, ends)
+                       SELECT digest, path, size, head, probe, CASE WHEN complete THEN seconds ELSE ? END,
+                              recorded + seconds
+                       FROM sources WHERE id = ? AND EXISTS (SELECT 1 FROM tombstones WHERE digest = sources.digest)"""
+        self._db.run(statement, FOREVER, source.id)
+
     def hand_on(self, digest: str, heir: str) -> None:
-        statement = (
-            "INSERT INTO tombstones (digest, until, path) SELECT ?, until, path FROM tombstones WHERE digest = ?"
-        )
-        self._db.run(statement, heir, digest)
+        """To the recording that a source grew into. What has been added to it since was never erased."""
+        db = self._db
+        statement = """INSERT INTO tombstones (digest, until, path)
+                       SELECT ?2, until, path FROM tombstones WHERE digest = ?1 AND path IS NOT NULL
+                       EXCEPT SELECT digest, until, path FROM tombstones WHERE digest = ?2"""
+        db.run(statement, digest, heir)
+        if (until := self.erased_until(digest)) >= FOREVER:
+            until = db.value("SELECT min(seconds) FROM departed WHERE digest = ?", digest) or until
+        if until > -FOREVER:
+            self.bury_stretch(heir, until)
+
+    def drop_needless(self, cutoff: float) -> None:
+        """Those of footage that is too old to be stored anyway, once no file is known to hold it.
+
+        While one does, they save reading it again at each run, and hold even if retention is turned off.
+        """
+        needless = """SELECT digest FROM departed WHERE ends < ?
+                      AND NOT EXISTS (SELECT 1 FROM files WHERE digest = departed.digest)
+                      AND NOT EXISTS (SELECT 1 FROM sources WHERE digest = departed.digest) LIMIT ?"""
+        while digests := self._db.column(needless, cutoff, _A_STEP):
+            with self._db.transaction():
+                for table in ("tombstones", "departed"):
+                    self._db.run(f"DELETE FROM {table} WHERE digest IN {LISTED}", as_list(digests))

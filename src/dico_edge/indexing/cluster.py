@@ -14,8 +14,9 @@ from dico_edge.footage.launching import Launcher
 from dico_edge.footage.survey import Surveys
 from dico_edge.gallery.records import Batch
 from dico_edge.indexing.encoding import Harvest, make_batches
+from dico_edge.indexing.faults import is_models_fault, store_or_skip
 from dico_edge.indexing.file_scan import FileScan, Job
-from dico_edge.indexing.intake import Intake, Task
+from dico_edge.indexing.intake import Intake, Task, unexpected
 from dico_edge.indexing.lanes import Meter
 from dico_edge.runtime.model import GraphUse, Model
 
@@ -61,8 +62,13 @@ class Worker:
             scan = FileScan(launcher, job, self._surveys)
             self._reading = scan, scan.harvests()
         scan, harvests = self._reading
-        harvest = next(harvests, None)
-        batch = make_batches(launcher, [harvest])[0] if harvest else None
+        try:
+            harvest = next(harvests, None)
+            batch = make_batches(launcher, [harvest])[0] if harvest else None
+        except Exception as error:
+            if is_models_fault(launcher, error):
+                raise
+            batch, scan.failure = None, unexpected(error)
         if batch and not batch.complete:
             return Step(batch, None, scan.share_done, launcher.model.used())
         harvests.close()
@@ -148,12 +154,13 @@ def index_on_cluster(model: Model, intake: Intake, files: list[Found], address: 
                     send(None, next(tasks, None))
                 continue
             used |= step.used
+            goes_on = False
             if step.batch is None:
                 intake.skip(item, str(step.failure))
-            else:
-                intake.store(done.task, step.batch)
+            elif store_or_skip(intake, done.task, step.batch):
                 meter.reached(item, step.share_done, step.batch.seconds)
-            if step.batch and not step.batch.complete:
+                goes_on = not step.batch.complete
+            if goes_on:
                 send(done.worker, done.task, carry_on=True)
             else:
                 send(done.worker, next(tasks, None))

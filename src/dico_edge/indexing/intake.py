@@ -2,7 +2,9 @@
 
 import logging
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from dico_edge.base.files import sha256
@@ -10,59 +12,88 @@ from dico_edge.footage.discovery import Found, holds
 from dico_edge.footage.labels import STATED, Labeller, Labels
 from dico_edge.gallery.records import Batch, OfferedFile, Origin, Source
 from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.pictures import Unreadable
 from dico_edge.indexing.file_scan import Job
+from dico_edge.indexing.lineage import Lineage, trace
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.results import FileResult
 from dico_edge.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
+UNREADABLE = "unreadable: "  # How a cause begins when it may pass.
+_MOST_RENAMED = 8  # Files of one size that are read to find a source. Some recorders give every file the same size.
 
 
 @dataclass
 class Task:
     item: Found
     job: Job
+    lineage: Lineage
     begun: bool = False  # Whether this run has committed any of it.
 
 
+def unexpected(error: Exception) -> str:
+    """The cause to record for whatever a file raised."""
+    if isinstance(error, Unreadable):
+        return str(error)
+    return f"{UNREADABLE}{getattr(error, 'strerror', None) or f'{type(error).__name__}: {error}'}"
+
+
 class Intake:
-    def __init__(self, gallery: Gallery, manifest: Manifest, options: IndexOptions, labeller: Labeller) -> None:
+    """With `relabels` off, what the gallery already holds keeps its camera and time."""
+
+    def __init__(
+        self, gallery: Gallery, manifest: Manifest, options: IndexOptions, labeller: Labeller, *, relabels: bool = True
+    ) -> None:
         self.gallery, self.options, self.labeller = gallery, options, labeller
         self.stored_settings = options.as_stored(manifest)
         self.results: dict[Path, FileResult] = {}
-        self._files, self._sources = gallery.files, gallery.sources
+        self.on_stored: Callable[[list[int]], None] = lambda _: None  # Given new keys, inside their transaction.
+        self._files, self._sources, self._relabels = gallery.files, gallery.sources, relabels
         self._reading: dict[str, Path] = {}
+        self._coming: dict[int, set[Path]] = {}  # The announced files that have not been admitted, by size.
 
-    def announce(self, files: list[Found]) -> None:
+    def announce(self, files: Sequence[Found]) -> None:
         """List the files first, so that a search can say which an unfinished run has not reached."""
-        roots = tuple({f"{item.root}/" for item in files})
-        with self.gallery.changing():
-            self._files.announce(item.path for item in files)
-            for unread in self._files.unread():
-                if not unread.path.startswith(roots):
-                    continue
-                if os.path.isdir(unread.path) or not os.path.lexists(unread.path):  # noqa: PTH112
-                    self._files.drop(unread.path)
+        self._files.announce(item.path for item in files)
+        for item in files:
+            self._coming.setdefault(item.size, set()).add(item.path)
+
+    def drop_missing(self, files: Sequence[Found]) -> None:
+        """Forget what has gone from the folders that these are in. A share that is away has no files, and is kept."""
+        present = {str(item.path) for item in files}
+        for root in {item.root for item in files}:
+            known = (path for path, _ in self._files.under(root) if path not in present)
+            if gone := [path for path in known if os.path.isdir(path) or not os.path.lexists(path)]:  # noqa: PTH112
+                self._files.drop(gone)
 
     def admit(self, item: Found) -> Task | None:
         """The work that a file needs, or None with its result recorded."""
-        decided = self._decide(item)
+        self._coming.get(item.size, set()).discard(item.path)
+        if not self._coming.get(item.size):
+            self._coming.pop(item.size, None)
+        try:
+            decided = self._decide(item)
+        except (OSError, Unreadable) as error:
+            decided = self.skip(item, unexpected(error))
         if isinstance(decided, Task):
             return decided
         self.results[item.path] = decided
         return None
 
+    def put_back(self) -> None:
+        """No file is being read any more. Each resumes from its last commit when it is admitted again."""
+        self._reading.clear()
+
     def _digest(self, item: Found) -> str:
         known = self._files.at(item.path)
-        return known.digest if known and known.digest and known.stamp == item.stamp else sha256(item.path)
+        is_known = known and known.stamp == item.stamp
+        return known.digest if known and known.digest and is_known else sha256(item.path, item.size)
 
     def _decide(self, item: Found) -> Task | FileResult:
         if item.problem:
             return self.skip(item, item.problem)
-        try:
-            digest = self._digest(item)
-        except OSError as error:
-            return self.skip(item, f"unreadable: {error.strerror}")
+        digest = self._digest(item)
         source = self._sources.with_digest(digest)
         if self._sources.is_erased(digest):
             return self._settle(item, digest, "unchanged", ["erased from this gallery, so not indexed again"])
@@ -74,12 +105,15 @@ class Intake:
             self._sources.move(source, item.path)
         if source and source.complete and (self.options.only_new or self._same_settings(source)):
             labels = self._labels(item, source, source.metadata, source.kind)
-            if (labels.camera, labels.recorded, labels.zone) != (source.camera, source.recorded, source.zone):
+            differs = (labels.camera, labels.recorded, labels.zone) != (source.camera, source.recorded, source.zone)
+            if differs and self._relabels:
                 self._sources.relabel(source, labels)
             return self._settle(item, digest, "unchanged", source.warnings)
+        lineage = trace(self._sources, item, digest)
         self._reading[digest] = item.path
         resume = self._sources.resume_point(source) if source and self._same_settings(source) else None
-        return Task(item, Job(item.path, digest, self.options.scan_settings(), resume, self.options.hardware_decode))
+        job = Job(item.path, digest, self.options.scan_settings(), resume, self.options.hardware_decode)
+        return Task(item, job, lineage)
 
     def _same_settings(self, source: Source) -> bool:
         ours, theirs = self.stored_settings, source.settings
@@ -93,30 +127,31 @@ class Intake:
 
     def _labels(self, item: Found, source: Source | None, metadata: str | None, kind: str) -> Labels:
         """What was stated now, else what the gallery holds, else what the file gives away."""
-        labels = self.labeller.labels(item, metadata, kind == "video")
+        try:
+            labels = self.labeller.labels(item, metadata, kind == "video")
+        except Exception as error:  # Metadata can hold anything.
+            raise Unreadable(unexpected(error)) from error
         if source is None:
             return labels
         if labels.camera_from not in STATED:
             labels = replace(labels, camera=source.camera, camera_from=source.camera_from)
         if source.time_from and labels.time_from not in STATED:
-            rezoned = self.labeller.zone_stated and labels.time_from and source.time_from not in STATED
+            rezoned = self._relabels and self.labeller.zone_stated and labels.time_from and source.time_from not in STATED
             if not rezoned:
                 labels = replace(labels, recorded=source.recorded, time_from=source.time_from, zone=source.zone)
         return labels
 
-    def store(self, task: Task, batch: Batch) -> list[int]:
-        """Commit a batch, and return the new sightings' keys."""
+    def store(self, task: Task, batch: Batch) -> None:
+        """Commit a batch. `Unreadable` is the file's fault, and any other error the gallery's."""
         item, digest = task.item, task.job.digest
-        if batch.complete and item.has_changed():
+        if batch.complete and os.path.lexists(item.path) and item.has_changed():
             batch = replace(batch, warnings=[*batch.warnings, "it changed while it was read: index it again"])
         with self.gallery.changing():
             source = self._sources.with_digest(digest)
-            labels = self._labels(item, source, batch.metadata, batch.kind)
-            if not task.begun:
-                if source and not self._same_settings(source):
-                    self._sources.clear(source)
-                self._remember(item, digest)
-            keys = self._sources.commit(Origin(digest, str(item.path), item.size, self.stored_settings), labels, batch)
+            grown_from = [] if task.begun else self._begin(task, source)
+            labels = self._labels(item, source or next(iter(grown_from), None), batch.metadata, batch.kind)
+            origin = Origin(digest, str(item.path), item.size, self.stored_settings, task.lineage.marks)
+            self.on_stored(self._sources.commit(origin, labels, batch, grown_from))
         task.begun = True
         task.job = replace(task.job, resume=batch.resume)
         self.gallery.sweep()
@@ -126,26 +161,50 @@ class Intake:
                 source=str(item.path),
                 status="indexed",
                 sightings=self.gallery.sightings.count_in(digest),
-                warnings=batch.warnings + labels.warnings,
+                warnings=batch.warnings + labels.warnings + self._late_warnings(item, labels, batch),
                 seconds=batch.seconds,
                 sampled_frames=batch.sampled,
                 detected_frames=batch.detected,
             )
             self._report(result)
-        return keys
 
-    def _remember(self, item: Found, digest: str) -> None:
+    def _late_warnings(self, item: Found, labels: Labels, batch: Batch) -> list[str]:
+        warnings = [] if os.path.lexists(item.path) else ["it was deleted while it was read, so it has no clips"]
+        if labels.recorded is not None and self.gallery.eraser.is_past_keeping(labels.recorded + batch.seconds):
+            warnings.append("it is older than the gallery keeps, so its sightings are erased")
+        return warnings
+
+    def _begin(self, task: Task, source: Source | None) -> list[Source]:
+        """Inside a file's first transaction. Returns the sources whose place it takes."""
+        item, digest = task.item, task.job.digest
+        if source and not self._same_settings(source):
+            self._sources.clear(source)
+        grown_from = []
+        for forebear in task.lineage.forebears:
+            self._sources.inherit_erasures(forebear, digest)
+            old = self._sources.with_digest(forebear.digest)
+            if old and not self._sources.is_erased(old.digest) and not self._find_again(old, item):
+                grown_from.append(old)
+        self._remember(item, digest, grown_from)
+        return grown_from
+
+    def _find_again(self, old: Source, item: Found) -> bool:
+        """Whether some other file holds a source, which then moves to it."""
+        paths = [old.path, *(copy.path for copy in self._files.holding(old.digest))]
+        paths += map(str, islice(self._coming.get(old.size, ()), _MOST_RENAMED))
+        for path in dict.fromkeys(paths):
+            if path != str(item.path) and self._holds(path, old.digest):
+                self._sources.move(old, path)
+                return True
+        return False
+
+    def _remember(self, item: Found, digest: str, grown_from: Sequence[Source] = ()) -> None:
         """Record what a path now holds, and let go of what it held before."""
         self._files.record(item.path, item.stamp, digest)
+        kept = {digest, *(old.digest for old in grown_from)}
         for old in self._sources.at(item.path):
-            if old.digest == digest:
-                continue
-            copies = (copy.path for copy in self._files.holding(old.digest) if self._holds(copy.path, old.digest))
-            if copy := next(copies, None):
-                self._sources.move(old, copy)
-                continue
-            only_grew = old.size < item.size and sha256(item.path, old.size) == old.digest
-            self._sources.retire(old, grown_into=digest if only_grew else None)
+            if old.digest not in kept and not self._find_again(old, item):
+                self._sources.retire(old)
 
     def _settle(self, item: Found, digest: str, status: str, warnings: list[str]) -> FileResult:
         if self._files.at(item.path) != OfferedFile(str(item.path), item.stamp, digest, problem=None):
@@ -156,8 +215,8 @@ class Intake:
         return FileResult(str(item.path), status, count, warnings)
 
     def skip(self, item: Found, cause: str) -> FileResult:
-        self._files.record_problem(item.path, cause)
         self._reading = {digest: path for digest, path in self._reading.items() if path != item.path}
+        self._files.record_problem(item.path, cause)
         return self._report(FileResult(str(item.path), "skipped", warnings=[cause]))
 
     def _report(self, result: FileResult) -> FileResult:

@@ -11,9 +11,11 @@ from dico_edge.footage.discovery import Found
 from dico_edge.footage.frames import Prefetched
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.survey import Surveys
+from dico_edge.gallery.records import Batch
 from dico_edge.indexing.encoding import Harvest, make_batches
+from dico_edge.indexing.faults import is_models_fault, store_or_skip
 from dico_edge.indexing.file_scan import FileScan
-from dico_edge.indexing.intake import Intake, Task
+from dico_edge.indexing.intake import Intake, Task, unexpected
 from dico_edge.runtime.model import Model
 
 GPU_JOBS = 4  # Files read at once. Decoding one cannot keep a GPU busy.
@@ -87,27 +89,50 @@ class Lanes:
         scan = FileScan(self._launcher, task.job, self._surveys)
         self.active.append(_Lane(task, scan, Prefetched(scan.harvests(), HARVESTS_AHEAD, self._offered)))
 
-    def step(self, wait: float, meter: Meter | None = None) -> list[int]:
-        """Commit what the files have ready within `wait` seconds, and return the keys of any new sightings."""
+    def step(self, wait: float, meter: Meter | None = None) -> None:
+        """Commit what the files have ready within `wait` seconds. A file's own fault only skips that file."""
         self._offered.clear()
         if not any(lane.harvests.is_ready for lane in self.active):
             self._offered.wait(wait)
-        ready = {lane: next(lane.harvests, None) for lane in self.active if lane.harvests.is_ready}
-        batches = iter(make_batches(self._launcher, [harvest for harvest in ready.values() if harvest]))
-        keys: list[int] = []
-        for lane, harvest in ready.items():
-            if harvest:
-                keys += self._intake.store(lane.task, next(batches))
-            else:
-                self._intake.skip(lane.task.item, str(lane.scan.failure))
-        ended = [lane for lane, harvest in ready.items() if not harvest or harvest.batch.complete]
+        ready = [lane for lane in self.active if lane.harvests.is_ready]
+        harvests = {lane: harvest for lane in ready if (harvest := self._harvest(lane))}
+        going_on = [lane for lane, batch in self._batches(harvests).items() if self._store(lane, batch)]
+        ended = [lane for lane in ready if lane not in going_on]
         if meter:
             for lane in self.active:
                 meter.reached(lane.task.item, 1.0 if lane in ended else lane.scan.share_done, lane.scan.seconds)
         for lane in ended:
             lane.close()
             self.active.remove(lane)
-        return keys
+
+    def _blame(self, lane: _Lane, error: Exception) -> None:
+        if is_models_fault(self._launcher, error):
+            raise error
+        self._intake.skip(lane.task.item, unexpected(error))
+
+    def _harvest(self, lane: _Lane) -> Harvest | None:
+        try:
+            harvest = next(lane.harvests, None)
+        except Exception as error:
+            self._blame(lane, error)
+            return None
+        if harvest is None:
+            self._intake.skip(lane.task.item, str(lane.scan.failure))
+        return harvest
+
+    def _batches(self, harvests: dict[_Lane, Harvest]) -> dict[_Lane, Batch]:
+        try:
+            return dict(zip(harvests, make_batches(self._launcher, list(harvests.values())), strict=True))
+        except Exception as error:
+            if len(harvests) == 1:
+                self._blame(next(iter(harvests)), error)
+                return {}
+        singly = (self._batches({lane: harvest}) for lane, harvest in harvests.items())  # To find whose fault it was.
+        return {lane: batch for found in singly for lane, batch in found.items()}
+
+    def _store(self, lane: _Lane, batch: Batch) -> bool:
+        """Returns whether there is more to come."""
+        return store_or_skip(self._intake, lane.task, batch) and not batch.complete
 
     def close(self) -> None:
         while self.active:

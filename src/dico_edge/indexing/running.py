@@ -32,14 +32,15 @@ def index_footage(
     if not options.crops:
         model.detector  # noqa: B018  Fails now if there is none.
     with Gallery.for_indexing(gallery, model.bundle) as opened:
-        intake = Intake(opened, model.manifest, options, labeller)
+        intake = Intake(opened, model.manifest, options, labeller, relabels=not options.only_new)
         intake.announce(files)
         if options.ray:
             used = index_on_cluster(model, intake, files, options.ray)
         else:
             index_here(model, intake, files)
             used = model.used()
-        opened.eraser.erase_expired()
+        intake.drop_missing(files)
+        opened.upkeep.run()
         report = IndexReport([intake.results[item.path] for item in files], opened.sightings.count(), used)
     if all(result.status == "skipped" for result in report.files):
         raise NothingRead(report)

@@ -11,6 +11,7 @@ from typing import Any
 
 from dico_edge.base.errors import DicoError
 from dico_edge.gallery.alerts import host_of
+from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import Delivery
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
@@ -21,7 +22,7 @@ from dico_edge.searching.results import unscored_hit
 
 log = logging.getLogger(__name__)
 TRIES, TIMEOUT_SECONDS = 8, 5.0
-CALLS_A_ROUND = 4  # More would keep a run that has been told to stop waiting on a dead webhook.
+ROUND_SECONDS = 0.5
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -30,18 +31,24 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class Alerter:
-    """Matches are queued in the gallery and sent from a thread, so a slow webhook holds up no camera."""
+    """Matches are queued with their sightings. Each webhook is called from its own thread, and holds up no other."""
 
     def __init__(self, model: Model, gallery: Gallery) -> None:
         self._model, self._gallery = model, gallery
         self._queries: dict[str, Query] = {}
+        self._senders: dict[str, threading.Thread] = {}
+        self._closing, self._closed = threading.Event(), False
+
+    def prepare(self) -> None:
+        """Encode the saved descriptions now, so that no transaction has to wait for that."""
+        self._queries = {alert.text: self._query(alert.text) for alert in self._gallery.alerts.saved()}
 
     def consider(self, keys: list[int]) -> None:
-        """Queue the matches among some new sightings."""
+        """Queue the matches among some new sightings. Call it inside the transaction that stores them."""
         alerts = self._gallery.alerts.saved() if keys else []
         if not alerts:
             return
-        self._queries = {alert.text: self._query(alert.text) for alert in alerts}
+        self.prepare()
         stored = self._gallery.sightings.vectors(keys)
         for alert in alerts if stored.keys else ():
             found = self._query(alert.text).scores(self._model.scorer, stored.embeddings)
@@ -53,24 +60,53 @@ class Alerter:
         return self._queries.get(text) or Query(read_words(self._model, text))
 
     def deliver_until(self, stop: threading.Event) -> None:
-        while not stop.wait(0.5):
-            try:
-                self.deliver()
-            except DicoError as error:
-                log.warning("Alerts are held up: %s", error)
+        while not stop.wait(ROUND_SECONDS):
+            self._start_senders()
 
     def deliver(self) -> None:
-        for delivery in self._gallery.alerts.due(CALLS_A_ROUND):
-            host, next_due = host_of(delivery.alert.webhook), None
+        """A last round. A call that has not ended in time is left, and is made again by the next run."""
+        self._closing.set()
+        deadline = time.monotonic() + TIMEOUT_SECONDS + 1
+        for _ in range(2):  # Those that were busy may have missed what was queued last.
+            self._start_senders()
+            for sender in self._senders.values():
+                sender.join(max(0.0, deadline - time.monotonic()))
+        self._closed = True
+
+    def _start_senders(self) -> None:
+        self._senders = {webhook: sender for webhook, sender in self._senders.items() if sender.is_alive()}
+        for webhook in self._gallery.alerts.webhooks_due():
+            if webhook not in self._senders:
+                self._senders[webhook] = threading.Thread(target=self._send_due, args=(webhook,), daemon=True)
+                self._senders[webhook].start()
+
+    def _send_due(self, webhook: str) -> None:
+        try:
+            # One at a time, since the next may be erased while this one is sent.
+            while not self._closed and (due := self._gallery.alerts.due(1, webhook)):
+                if not self._send(due[0]):
+                    return
+        except DicoError as error:
+            if not self._closed:
+                log.warning("Alerts are held up: %s", error)
+
+    def _send(self, delivery: Delivery) -> bool:
+        host, next_due, sent = host_of(delivery.alert.webhook), None, True
+        try:
+            self._post(delivery)
+        except (OSError, HTTPException, ValueError) as error:
+            sent = False
+            if delivery.tries + 1 < TRIES:
+                next_due = time.time() + 2**delivery.tries
+            outcome = "It will be tried again" if next_due else "It is given up"
+            log.warning("An alert to %s failed (%s). %s.", host, type(error).__name__, outcome)
+        while True:  # Until it is noted, or the webhook would be called again for as long as the disk is full.
             try:
-                self._post(delivery)
-                self._gallery.audit.record("export", kind="alert", to=host, sightings=[delivery.sighting.id])
-            except (OSError, HTTPException, ValueError) as error:
-                if delivery.tries + 1 < TRIES:
-                    next_due = time.time() + 2**delivery.tries
-                outcome = "It will be tried again" if next_due else "It is given up"
-                log.warning("An alert to %s failed (%s). %s.", host, type(error).__name__, outcome)
-            self._gallery.alerts.record_try(delivery, next_due)
+                self._gallery.alerts.record_try(delivery, next_due, sent=sent)
+                return sent
+            except NotWritable:
+                if self._closing.wait(1):
+                    raise
 
     def _post(self, delivery: Delivery) -> None:
         alert = delivery.alert

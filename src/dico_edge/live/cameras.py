@@ -1,15 +1,16 @@
-"""A stream as a source of the gallery."""
+"""A stream as a source of the gallery. All that `watch` knows of one camera is here."""
 
 import logging
 import threading
 import time
+from dataclasses import replace
 from datetime import datetime
 from urllib.parse import urlsplit
 
 from dico_edge.base.files import key_of
-from dico_edge.base.text import counted
+from dico_edge.base.text import counted, span
 from dico_edge.base.times import zone_name
-from dico_edge.footage.frames import Gap
+from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
@@ -18,11 +19,13 @@ from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest
 from dico_edge.indexing.intake import Intake
+from dico_edge.live.outbox import Outbox, Parcel
 
 log = logging.getLogger(__name__)
 LONGEST_LIVE_TRACK = 30.0  # A sighting is searchable, and can alert, only once it ends or is cut.
 COMMIT_SECONDS = 5.0  # Even with nobody in view, so that coverage keeps up.
 SHORT_DROP_SECONDS = 1.5
+CLOCK_STEP_SECONDS = 1.0  # Times are shown to the second, so a smaller step is not worth cutting every track for.
 _DROP_NOTICE_SECONDS = 30.0
 
 
@@ -33,23 +36,65 @@ def split_name(target: str) -> tuple[str | None, str]:
 
 
 class LiveCamera:
-    """One stream for one run of `watch`: a single source, whose outages are its gaps."""
+    """One source, whose outages are its gaps, for as long as the machine's clock is left alone."""
 
     def __init__(self, launcher: Launcher, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
-        name, address = split_name(target)
-        options, labeller = intake.options, intake.labeller
-        self.stream = stream = Stream(address, options.fps, stop, trust)
-        self.scanner = Scanner(launcher, options.scan_settings(), longest=LONGEST_LIVE_TRACK, look_ahead=0)
-        digest = key_of(stream.name, name, stream.began)
-        self.origin = Origin(digest, stream.name, size=0, settings=intake.stored_settings)
-        stated = name or options.camera
-        parts = urlsplit(stream.name)
-        camera = stated or (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
-        zone = zone_name(datetime.now(labeller.zone))
-        self.labels = Labels(camera, "flag" if stated else "name", stream.began, "clock", zone)
+        given, address = split_name(target)
+        self._launcher, self._intake = launcher, intake
+        self.stream = Stream(address, intake.options.fps, stop, trust)
+        self.outbox = Outbox()
+        self._stated = given or intake.options.camera
+        parts = urlsplit(self.stream.name)
+        self.name = self._stated or (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
         self._committed = self._noticed = time.monotonic()
         self._dropped = 0
+        self._begin_source(0.0)
+
+    def _begin_source(self, zero: float) -> None:
+        """`zero` is the stream's time from which the source counts."""
+        intake, self._zero = self._intake, zero
+        began = time.time() - (self.stream.now() - zero)
+        settings = intake.options.scan_settings()
+        self.scanner = Scanner(self._launcher, settings, longest=LONGEST_LIVE_TRACK, look_ahead=0)
+        digest = key_of(self.stream.name, self._stated, began, zero)
+        self.origin = Origin(digest, self.stream.name, size=0, settings=intake.stored_settings)
+        zone = zone_name(datetime.now(intake.labeller.zone))
+        self.labels = Labels(self.name, "flag" if self._stated else "name", began, "clock", zone)
+        self._began, self._seconds, self._dropped_before = began, 0.0, self.stream.dropped
         self._last_drop: Gap | None = None
+        self._notes: list[str] = []
+
+    def begin_next_source(self) -> None:
+        self._begin_source(self._zero + self._seconds)
+
+    def _clock_step(self) -> float:
+        return time.time() - (self._began + self.stream.now() - self._zero)
+
+    def notices_clock_step(self) -> bool:
+        """Then this source must end, and the next begin."""
+        step = min(self._clock_step(), self._clock_step(), key=abs)  # The thread may be held up inside one reading.
+        if abs(step) <= CLOCK_STEP_SECONDS:
+            return False
+        moved = f"the machine's clock was set {span(abs(step))} {'forward' if step > 0 else 'back'}"
+        log.warning("%s: %s. Times follow it from here.", self.name, moved)
+        self._notes.append(f"{moved} as this ended, so its times may be out by as much")
+        return True
+
+    def look(self) -> bool:
+        """Scan the next frame, and return whether there was one."""
+        frame = self.stream.take()
+        if frame and frame.time >= self._zero:
+            self.scanner.add(self._in_source(frame))
+        elif not frame and not self.stream.connected:
+            self.scanner.finish()
+        return frame is not None
+
+    def _in_source(self, frame: Frame) -> Frame:
+        gaps = [Gap(self._own(gap.start), self._own(gap.end), gap.cause) for gap in frame.gaps]
+        return replace(frame, time=self._own(frame.time), gaps=gaps)
+
+    def _own(self, stream_time: float) -> float:
+        return round(max(0.0, stream_time - self._zero), 3)
 
     @property
     def is_due(self) -> bool:
@@ -71,19 +116,28 @@ class LiveCamera:
     def _warn_of_drops(self, final: bool) -> None:
         dropped, now = self.stream.dropped, time.monotonic()
         if dropped > self._dropped and (final or not self._dropped or now - self._noticed > _DROP_NOTICE_SECONDS):
-            log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.labels.camera, dropped)
+            log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.name, dropped)
             self._dropped, self._noticed = dropped, now
 
     def harvest(self, final: bool) -> Harvest:
+        if final:
+            self.scanner.finish()
         tally, stream = self.scanner.tally, self.stream
         self._committed = time.monotonic()
         gaps, tally.gaps = self._worth_storing(tally.gaps), []
-        seconds = max(0.0, tally.time)
-        if not stream.connected and stream.now() - stream.last_time > 2:
+        seconds = self.scanner.finished_until  # Any later, and a crash would lose somebody from a time that is covered.
+        last = self._own(stream.last_time)
+        if not stream.connected and stream.now() - stream.last_time > 2 and seconds >= last:
             # Recorded while it lasts. The frame that ends it gives the same start, and so replaces this.
-            seconds = stream.now()
-            gaps.append(Gap(stream.last_time, round(seconds, 3), "outage"))
+            seconds = self._own(stream.now())
+            gaps.append(Gap(last, seconds, "outage"))
+        self._seconds = max(self._seconds, round(seconds, 3))
         self._warn_of_drops(final)
-        warnings = [f"{counted(stream.dropped, 'frame')} dropped, since indexing fell behind"] if stream.dropped else []
-        batch = Batch("stream", [], round(seconds, 3), final, gaps, warnings + tally.colour_warnings())
+        dropped = stream.dropped - self._dropped_before
+        warnings = [f"{counted(dropped, 'frame')} dropped, since indexing fell behind"] if dropped else []
+        batch = Batch("stream", [], self._seconds, final, gaps, warnings + tally.colour_warnings() + self._notes)
         return Harvest(self.origin.digest, self.scanner.take_finished(), batch)
+
+    def post(self, batch: Batch) -> None:
+        """The batch that was made of the last harvest."""
+        self.outbox.put(Parcel(self.origin, self.labels, batch))

@@ -1,53 +1,105 @@
 """What a search looked at, and what it could not."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from dico_edge.base.text import clock, counted, span
 from dico_edge.base.times import iso
-from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.records import Hole, Source
+from dico_edge.gallery.catalogue import Catalogue, Hole, Reel, Slice
+from dico_edge.gallery.merging import SEAM_SECONDS
+from dico_edge.gallery.records import Source
 from dico_edge.searching.filters import Filter
+from dico_edge.searching.periods import Periods
 from dico_edge.searching.results import CameraCoverage, Coverage, CoverageGap, SkippedSource, SourceWarning
 
 NO_STRONG_MATCH = "No strong match. The nearest sightings are shown."
 MOST_LISTED = 200  # Of each list; the counts are always whole.
-SEAM_SECONDS = 2.0  # Names give times to the second, so files that follow each other can seem this far apart.
 
 
-class Stretch(NamedTuple):
-    start: float
-    end: float
+@dataclass(frozen=True)
+class _Gaps:
+    """Some gaps' lengths. Only the longest are ever spelled out."""
+
+    seconds: np.ndarray
+    spelled: Callable[[np.ndarray], list[CoverageGap]]  # Given places in `seconds`.
 
 
-def _allowed(chosen: Filter, source: Source, start: float, end: float) -> float | None:
-    """How many seconds of a stretch of a source the filter takes in; None if it misses it."""
-    if not chosen.is_timed:
-        return end - start
-    if source.recorded is None:
-        return None
-    first, last = source.recorded + start, source.recorded + end
-    windows = chosen.windows(source.zone, first, last)
-    shared = np.minimum(windows[:, 1], last) - np.maximum(windows[:, 0], first)
-    return float(shared[shared >= 0].sum()) if (shared >= 0).any() else None
+class _Reading:
+    """One reel, as far as a filter takes it in."""
+
+    def __init__(self, catalogue: Catalogue, reel: Reel, periods: Periods | None) -> None:
+        self.catalogue, self.reel, self.periods = catalogue, reel, periods
+        rows, holes = reel.stretches, reel.holes
+        self.whole = np.ones(len(rows), bool)
+        if periods:
+            rows = rows[periods.touch(rows["begins"], rows["ends"]) & ~np.isnan(rows["begins"])]
+            self.whole = periods.hold(rows["begins"], rows["ends"])
+            holes = holes[~np.isnan(holes["recorded"])]
+            holes = holes[periods.touch(holes["recorded"] + holes["start"], holes["recorded"] + holes["end"])]
+        self.rows, self.holes = rows, holes
+
+    def seconds(self) -> float:
+        rows, holes = self.rows, self.holes
+        starts, ends = _without_overlaps(holes["source"], holes["start"], holes["end"])
+        if not self.periods:
+            return max(0.0, float(rows["seconds"].sum() - (ends - starts).sum()))
+        # Where a period cuts a stretch, the seams and overlaps of its files are taken to be spread evenly.
+        shares = self.periods.shared(rows["begins"], rows["ends"]) / np.maximum(rows["ends"] - rows["begins"], 1e-9)
+        unread = self.periods.shared(holes["recorded"] + starts, holes["recorded"] + ends)
+        return max(0.0, float(rows["seconds"] @ shares - unread.sum()))
+
+    def _slices(self, rows: np.ndarray) -> Iterator[Slice]:
+        for begins, ends, still in rows[["begins", "ends", "still"]].tolist():
+            if not self.periods:
+                yield Slice(self.reel, bool(still), begins, begins, ends)
+                continue
+            earliest = begins
+            for place in range(*map(int, self.periods.touching(np.array(begins), np.array(ends)))):
+                opens, closes = float(self.periods.opens[place]), float(self.periods.closes[place])
+                earliest = max(earliest, opens) if still else earliest
+                yield Slice(self.reel, bool(still), earliest, opens, min(closes, ends))
+                earliest = float(np.nextafter(closes, np.inf))  # A source that spans two periods counts in the first.
+
+    def stills(self) -> int:
+        still = self.rows["still"] > 0
+        cut = self._slices(self.rows[still & ~self.whole])
+        return int(self.rows["sources"][still & self.whole].sum()) + sum(map(self.catalogue.count_in, cut))
+
+    def count_warnings(self) -> int:
+        cut = self._slices(self.rows[(self.rows["warnings"] > 0) & ~self.whole])
+        return int(self.rows["warnings"][self.whole].sum()) + sum(map(self.catalogue.count_warnings_in, cut))
+
+    def warnings(self) -> Iterator[SourceWarning]:
+        for part in self._slices(self.rows[self.rows["warnings"] > 0]):
+            for path, warning in self.catalogue.warnings_in(part, MOST_LISTED):
+                yield SourceWarning(source=path, warning=warning)
+
+    def gaps(self) -> _Gaps:
+        def spelled(places: np.ndarray) -> list[CoverageGap]:
+            rows = self.holes["row"][places].tolist()
+            found = self.catalogue.holes(rows)
+            return [_gap_inside(found[row]) for row in rows]
+
+        return _Gaps(self.holes["end"] - self.holes["start"], spelled)
 
 
-def _merged(stretches: Iterable[Stretch], seam: float = 0.0) -> list[Stretch]:
-    merged: list[Stretch] = []
-    for stretch in sorted(stretches):
-        if merged and stretch.start <= merged[-1].end + seam:
-            merged[-1] = Stretch(merged[-1].start, max(stretch.end, merged[-1].end))
-        else:
-            merged.append(stretch)
-    return merged
+def _without_overlaps(sources: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each source's holes, which are in order, cut so that no second is in two."""
+    starts, ends = starts.copy(), ends.copy()
+    for row in np.flatnonzero(sources[1:] == sources[:-1]) + 1:
+        starts[row] = max(starts[row], ends[row - 1])
+        ends[row] = max(ends[row], starts[row])
+    return starts, ends
 
 
-def _gap_inside(source: Source, hole: Hole) -> CoverageGap:
+def _gap_inside(hole: Hole) -> CoverageGap:
+    source = hole.source
+
     def clock_time(seconds: float) -> str | None:
         return None if source.recorded is None else iso(source.recorded + seconds, source.zone)
 
@@ -63,77 +115,118 @@ def _gap_inside(source: Source, hole: Hole) -> CoverageGap:
     )
 
 
-def _gaps_between(chosen: Filter, sources: list[Source]) -> Iterator[CoverageGap]:
+def _gap_between(reel: Reel, since: float, until: float) -> CoverageGap:
+    return CoverageGap(
+        camera=reel.camera,
+        source=None,
+        start=None,
+        end=None,
+        since=iso(since, reel.zone),
+        until=iso(until, reel.zone),
+        seconds=round(until - since, 3),
+        cause="no footage",
+    )
+
+
+def _gaps_between(chosen: Filter, readings: list[_Reading]) -> Iterator[_Gaps]:
     """Times with no footage from one camera: between its recordings, and out to the ends of the period asked for."""
-    recordings = [
-        Stretch(source.recorded, source.recorded + source.seconds)
-        for source in sources
-        if source.recorded is not None and source.kind != "still"
-    ]
-    if not recordings:
+    every = [each.reel.stretches for each in readings]
+    rows = every[0] if len(every) == 1 else np.concatenate(every)
+    rows = rows[(rows["still"] == 0) & ~np.isnan(rows["begins"])]
+    if not len(rows):
         return
-    recordings += [Stretch(moment, moment) for moment in (chosen.since, chosen.until) if moment is not None]
-    camera, zone = sources[0].camera, sources[0].zone
-    for before, after in pairwise(_merged(recordings, SEAM_SECONDS)):
-        windows = chosen.windows(zone, before.end, after.start)
-        if (np.minimum(windows[:, 1], after.start) > np.maximum(windows[:, 0], before.end)).any():
-            yield CoverageGap(
-                camera=camera,
-                source=None,
-                start=None,
-                end=None,
-                since=iso(before.end, zone),
-                until=iso(after.start, zone),
-                seconds=round(after.start - before.end, 3),
-                cause="no footage",
-            )
+    bounds = [moment for moment in (chosen.since, chosen.until) if moment is not None]
+    begins, ends = np.append(rows["begins"], bounds), np.append(rows["ends"], bounds)
+    order = np.argsort(begins)
+    since, until = np.maximum.accumulate(ends[order])[:-1], begins[order][1:]
+    apart = until > since + SEAM_SECONDS
+    if not apart.any():
+        return
+    since, until = since[apart], until[apart]
+    reel = next(each.reel for each in readings if not np.isnan(each.reel.stretches["begins"]).all())
+    if chosen.is_timed:
+        wanted = Periods(chosen.windows(reel.zone, since.min(), until.max())).shared(since, until) > 0
+        since, until = since[wanted], until[wanted]
+    yield _Gaps(until - since, lambda places: [_gap_between(reel, float(since[at]), float(until[at])) for at in places])
+
+
+def _longest(found: Sequence[_Gaps]) -> list[CoverageGap]:
+    if not (found := [each for each in found if len(each.seconds)]):
+        return []
+    chosen = np.sort(np.argsort(-np.concatenate([each.seconds for each in found]), kind="stable")[:MOST_LISTED])
+    gaps, first = [], 0
+    for each in found:
+        if len(places := chosen[(chosen >= first) & (chosen < first + len(each.seconds))] - first):
+            gaps += each.spelled(places)
+        first += len(each.seconds)
+    return sorted(gaps, key=lambda gap: -gap["seconds"])
+
+
+def _readings(catalogues: Sequence[Catalogue], chosen: Filter) -> list[_Reading]:
+    reels = [(catalogue, reel) for catalogue in catalogues for reel in catalogue.reels(sorted(chosen.cameras))]
+    periods: dict[str, Periods] = {}
+    for zone in {reel.zone for _, reel in reels} if chosen.is_timed else ():
+        rows = [reel.stretches for _, reel in reels if reel.zone == zone]
+        times = np.concatenate([each[edge] for each in rows for edge in ("begins", "ends")])
+        times = times[~np.isnan(times)]
+        periods[zone] = Periods(chosen.windows(zone, times.min(), times.max()) if len(times) else np.empty((0, 2)))
+    return [_Reading(catalogue, reel, periods.get(reel.zone)) for catalogue, reel in reels]
+
+
+def _takes(chosen: Filter, source: Source) -> bool:
+    if not chosen.takes_camera(source.camera) or (chosen.is_timed and source.recorded is None):
+        return False
+    # How far it goes on is not known, so any later period may be in it.
+    return chosen.until is None or (source.recorded or 0) <= chosen.until
+
+
+def _skipped(catalogue: Catalogue, chosen: Filter) -> tuple[list[SkippedSource], int]:
+    unread = [SkippedSource(source=file.path, cause=str(file.problem)) for file in catalogue.unread(MOST_LISTED)]
+    unfinished = [
+        SkippedSource(source=source.path, cause=f"indexed only as far as {clock(source.seconds)}")
+        for source in catalogue.unfinished()
+        if _takes(chosen, source)
+    ]
+    return unread + unfinished, catalogue.count_unread() + len(unfinished)
 
 
 def coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
-    by_camera: dict[str, list[Source]] = defaultdict(list)
-    totals: dict[str, CameraCoverage] = {}
-    gaps: list[CoverageGap] = []
-    skipped: list[SkippedSource] = []
-    warnings: list[SourceWarning] = []
-    for catalogue in catalogues:
-        skipped += [SkippedSource(source=file.path, cause=str(file.problem)) for file in catalogue.unread]
-        for source in filter(chosen.takes_camera, catalogue.sources):
-            by_camera[source.camera].append(source)
-            total = totals.setdefault(source.camera, CameraCoverage(camera=source.camera, seconds=0.0, stills=0))
-            seconds = _allowed(chosen, source, 0, source.seconds)
-            if seconds is None:
-                continue
-            holes = [replace(hole, end=min(hole.end, source.seconds)) for hole in catalogue.holes.get(source.id, ())]
-            for unread in _merged(Stretch(hole.start, hole.end) for hole in holes):
-                seconds -= _allowed(chosen, source, unread.start, unread.end) or 0
-            total["seconds"] = round(total["seconds"] + max(0.0, seconds), 3)
-            total["stills"] += source.kind == "still"
-            for hole in holes:
-                if _allowed(chosen, source, hole.start, hole.end) is not None:
-                    gaps.append(_gap_inside(source, hole))
-            warnings += [SourceWarning(source=source.path, warning=warning) for warning in source.warnings]
-            if not source.complete and source.kind == "video":
-                cause = f"indexed only as far as {clock(source.seconds)}"
-                skipped.append(SkippedSource(source=source.path, cause=cause))
-    for sources in by_camera.values():
-        gaps += _gaps_between(chosen, sources)
-    gaps.sort(key=lambda gap: -gap["seconds"])
-    covered = sum(total["seconds"] for total in totals.values())
-    found = Coverage(
+    with ExitStack() as stack:
+        for catalogue in catalogues:
+            stack.enter_context(catalogue.at_one_moment())
+        return with_undated(_coverage(catalogues, chosen), 0)
+
+
+def _coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
+    readings, by_camera = _readings(catalogues, chosen), defaultdict(list)
+    for reading in readings:
+        by_camera[reading.reel.camera].append(reading)
+    cameras = [
+        CameraCoverage(
+            camera=camera,
+            seconds=round(sum(each.seconds() for each in some), 3),
+            stills=sum(each.stills() for each in some),
+        )
+        for camera, some in sorted(by_camera.items())
+    ]
+    gaps = [each.gaps() for each in readings]
+    gaps += [found for some in by_camera.values() for found in _gaps_between(chosen, some)]
+    skipped = [_skipped(catalogue, chosen) for catalogue in catalogues]
+    covered = sum(camera["seconds"] for camera in cameras)
+    return Coverage(
         hours=round(covered / 3600, 4),
         seconds=round(covered, 3),
-        cameras=[totals[name] for name in sorted(totals)],
+        cameras=cameras,
         erased=sum(catalogue.erased for catalogue in catalogues),
-        gaps=gaps[:MOST_LISTED],
-        gaps_count=len(gaps),
-        skipped=skipped[:MOST_LISTED],
-        skipped_count=len(skipped),
-        warnings=warnings[:MOST_LISTED],
-        warnings_count=len(warnings),
+        gaps=_longest(gaps),
+        gaps_count=sum(len(each.seconds) for each in gaps),
+        skipped=[entry for entries, _ in skipped for entry in entries][:MOST_LISTED],
+        skipped_count=sum(count for _, count in skipped),
+        warnings=list(islice((warning for each in readings for warning in each.warnings()), MOST_LISTED)),
+        warnings_count=sum(each.count_warnings() for each in readings),
         undated_left_out=0,
         summary=[],
     )
-    return with_undated(found, 0)
 
 
 def with_undated(found: Coverage, left_out: int) -> Coverage:

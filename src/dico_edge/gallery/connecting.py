@@ -1,0 +1,71 @@
+"""Opening the gallery's SQLite file, whatever state its disk is in."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+from dico_edge.base.errors import DicoError
+
+NAME = "gallery.sqlite"
+BUSY_SECONDS = 60
+# Temporary files are kept in memory so that no picture is left outside the gallery.
+_SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL", "temp_store = MEMORY")
+
+
+@dataclass
+class Opened:
+    connection: sqlite3.Connection
+    inode: int
+    # A makeshift connection would shut other programs out or miss their changes, so it lasts for one use.
+    is_makeshift: bool = False
+
+
+def inode_of(folder: Path) -> int:
+    try:
+        return (folder / NAME).stat().st_ino
+    except (FileNotFoundError, NotADirectoryError) as error:
+        remedy = "Make one with `dico-edge index FOOTAGE --gallery DIR`."
+        raise DicoError(f"There is no gallery at {folder}", remedy) from error
+
+
+def state_on_disk(folder: Path) -> list[tuple[int, int, int]]:
+    """It differs after any commit."""
+    found = []
+    for name in (NAME, f"{NAME}-wal"):
+        try:
+            facts = (folder / name).stat()
+        except OSError:
+            continue
+        if facts.st_size:
+            found.append((facts.st_ino, facts.st_size, facts.st_mtime_ns))
+    return found
+
+
+def connect(folder: Path, options: str, *, alone: bool = False) -> sqlite3.Connection:
+    address = f"{(folder / NAME).as_uri()}?{options}"
+    connection = sqlite3.connect(address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    try:
+        if alone:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        connection.execute("PRAGMA user_version")  # The first read, which is what fails.
+        for setting in _SETTINGS:
+            connection.execute(f"PRAGMA {setting}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def open_database(folder: Path) -> Opened:
+    inode = inode_of(folder)
+    try:
+        return Opened(connect(folder, "mode=rw"), inode)
+    except sqlite3.OperationalError as error:
+        if "locked" in str(error):
+            raise
+    # Sharing needs a scratch file, for which a full or read-only disk has no room. Reading does not.
+    journal = folder / f"{NAME}-wal"
+    if journal.exists() and journal.stat().st_size > 0:
+        return Opened(connect(folder, "mode=rw", alone=True), inode, is_makeshift=True)
+    return Opened(connect(folder, "immutable=1"), inode, is_makeshift=True)

@@ -1,0 +1,66 @@
+"""The camera and time of each scan row, so that a filter costs as much as the sightings and not as the files."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.scan_index import Snapshot
+
+_KNOWN = np.dtype([("source", "<i8"), ("label", "<i4"), ("recorded", "<f8")])
+
+
+class Label(NamedTuple):
+    camera: str
+    zone: str
+
+
+@dataclass(frozen=True)
+class Placed:
+    labels: list[Label]
+    label: np.ndarray  # For each row, a place in `labels`, or -1 if its source has gone.
+    recorded: np.ndarray  # For each row, its source's Unix time, or NaN.
+
+
+class Placements:
+    """It reads only the sources of rows that it has not seen, until any source is given another camera or time."""
+
+    def __init__(self, db: Database) -> None:
+        self._db, self._lock = db, threading.Lock()
+        self._version: object = None
+        self._labels: dict[Label, int] = {}
+        self._keys, self._known = np.empty(0, np.int64), np.empty(0, _KNOWN)
+        self._generation = -1
+
+    def of(self, snapshot: Snapshot) -> Placed:
+        rows, generation = snapshot.rows, snapshot.state["generation"]
+        with self._lock, self._db.transaction(write=False):
+            if (version := (self._db.epoch, self._db.get("relabelled"))) != self._version:
+                self._version, self._labels = version, {}
+                self._keys, self._known = self._keys[:0], self._known[:0]
+            if generation != self._generation:
+                kept = np.isin(self._keys, rows["key"])
+                self._keys, self._known, self._generation = self._keys[kept], self._known[kept], generation
+                if not np.array_equal(self._keys, rows["key"][: len(self._keys)]):  # An older snapshot, or a wiped one.
+                    self._keys, self._known = self._keys[:0], self._known[:0]
+            if len(fresh := rows[len(self._keys) :]):
+                self._known = np.concatenate([self._known, self._read(fresh["source"])])
+                self._keys = np.concatenate([self._keys, fresh["key"]])
+            known = self._known[: len(rows)]
+            return Placed(list(self._labels), known["label"], known["recorded"])
+
+    def _read(self, sources: np.ndarray) -> np.ndarray:
+        ids, places = np.unique(sources, return_inverse=True)
+        statement = f"SELECT id, camera, zone, recorded FROM sources WHERE id IN {LISTED}"
+        found = np.array(
+            [
+                (source, self._labels.setdefault(Label(camera, zone), len(self._labels)), recorded)
+                for source, camera, zone, recorded in self._db.tuples(statement, as_list(ids.tolist()))
+            ],
+            _KNOWN,
+        )
+        every = np.full(len(ids), np.array((0, -1, np.nan), _KNOWN))
+        every[np.searchsorted(ids, found["source"])] = found
+        return every[places]

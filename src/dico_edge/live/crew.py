@@ -1,0 +1,61 @@
+"""The threads that work beside the cameras, and how they sit out a passing fault."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from dico_edge.gallery.store import Gallery
+
+log = logging.getLogger(__name__)
+BACK_OFF_SECONDS = (0.5, 8.0)
+PATIENCE_SECONDS = 5.0  # For a lock, before it is worth a warning. A thread that waits cannot be stopped.
+_NOTICE_SECONDS = 300.0
+
+
+class Crew:
+    """A fault that ends one of its threads stops them all, and is raised by `join`."""
+
+    def __init__(self, stop: threading.Event) -> None:
+        self._stop = stop
+        self._threads: list[threading.Thread] = []
+        self._faults: list[BaseException] = []
+
+    def start(self, work: Callable[[threading.Event], None]) -> None:
+        def run() -> None:
+            try:
+                work(self._stop)
+            except BaseException as error:
+                self._faults.append(error)
+                self._stop.set()
+
+        self._threads.append(threading.Thread(target=run, daemon=True))
+        self._threads[-1].start()
+
+    def join(self) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+        if self._faults:
+            raise self._faults[0]
+
+
+class Setback:
+    """One worker's spell of being unable to write: warned of now and then, and retried ever more slowly."""
+
+    def __init__(self, consequence: str) -> None:
+        self._consequence, self._wait, self._noticed = consequence, 0.0, 0.0
+
+    def patience(self, gallery: Gallery) -> AbstractContextManager[None]:
+        return gallery.waiting_at_most(PATIENCE_SECONDS)
+
+    def wait_after(self, error: Exception) -> float:
+        if not self._wait or time.monotonic() - self._noticed > _NOTICE_SECONDS:
+            log.warning("%s. %s", self._consequence, getattr(error, "cause", error))
+            self._noticed = time.monotonic()
+        self._wait = min(max(2 * self._wait, BACK_OFF_SECONDS[0]), BACK_OFF_SECONDS[1])
+        return self._wait
+
+    def end(self) -> None:
+        self._wait = 0.0
