@@ -114,8 +114,6 @@ class Video:
     def _open(self, hardware: str | None) -> Any:
         head = self._file.read(12)
         self._file.seek(0)
-        if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
-            raise Unreadable("HEIC and AVIF pictures are not supported: convert them to JPEG")
         device = HWAccel(hardware, allow_software_fallback=True) if hardware else None
         try:
             options = {"format_whitelist": CONTAINERS}

@@ -1,19 +1,39 @@
 """Stills and JPEG thumbnails as upright RGB arrays."""
 
 import io
+import struct
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import Image, ImageSequence, TiffImagePlugin, UnidentifiedImageError
 
 from dico_edge.base.errors import DicoError
 
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 4  # The public data sets hold crops only a dozen pixels wide.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_EXIF_FOLDER, _TAKEN, _TAKEN_OFFSET = 0x8769, 0x9003, 0x9011
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
+RAW_PHOTO = "a raw photo: export it as JPEG"
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"BM", b"P5", b"P6")
+_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"mif1", b"avif")
+_ORIENTATION, _EXIF_FOLDER, _TAKEN, _TAKEN_OFFSET = 0x112, 0x8769, 0x9003, 0x9011
+_SUBFILE_TYPE, _SUB_PICTURES, _DNG_VERSION = 254, 330, 50706
+_UPRIGHT: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# What Pillow and its plug-ins raise for content that they cannot parse.
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, IndexError, KeyError, struct.error)
+
+pillow_heif.register_heif_opener()
 
 
 class Unreadable(DicoError):
@@ -34,29 +54,66 @@ def check_size(width: int, height: int) -> None:
         raise Unreadable(f"too large: {width}x{height} pixels, and the limit is {MAX_PIXELS // 10**6} megapixels")
 
 
+def is_still(head: bytes) -> bool:
+    """Whether a file's first 12 bytes are those of a picture."""
+    return head.startswith(_SIGNATURES) or head[8:12] == b"WEBP" or (head[4:8] == b"ftyp" and head[8:12] in _BRANDS)
+
+
+def decode_still(data: bytes) -> Still:
+    """A picture file's content, in any of `FORMATS`. Raises `Unreadable`."""
+    return _decode(io.BytesIO(data))
+
+
 def read_still(path: Path) -> Still:
     try:
-        with path.open("rb") as file, warnings.catch_warnings():
+        with path.open("rb") as file:
+            return _decode(file)
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from error
+
+
+def _decode(file: BinaryIO) -> Still:
+    try:
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             image = Image.open(file, formats=FORMATS)
+            notes = _choose_picture(image)
             check_size(*image.size)
-            notes = []
             try:
                 image.load()
-            except OSError:
-                if image.format not in ("JPEG", "MPO"):
+            except OSError as error:
+                if error.errno or image.format not in ("JPEG", "MPO"):
                     raise
                 # With an end marker the decoder keeps the rows that it has and leaves the rest grey.
-                image = Image.open(io.BytesIO(path.read_bytes() + b"\xff\xd9"))
+                file.seek(0)
+                image = Image.open(io.BytesIO(file.read() + b"\xff\xd9"))
                 image.load()
                 notes.append("file ends early: the bottom of the picture is missing")
-            return Still(_upright_rgb(image), _taken(image), notes)
+            orientation, taken = _read_exif(image)
+            return Still(
+                _rgb(image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image), taken, notes
+            )
     except UnidentifiedImageError as error:
         raise Unreadable("not a video or image") from error
     except Image.DecompressionBombError as error:
         raise Unreadable(f"too large: the limit is {MAX_PIXELS // 10**6} megapixels") from error
-    except (OSError, ValueError, SyntaxError) as error:
-        raise Unreadable(getattr(error, "strerror", None) or f"damaged image: {error}") from error
+    except _DAMAGE as error:
+        raise Unreadable(getattr(error, "strerror", None) or f"damaged image: {str(error).strip()}") from error
+
+
+def _choose_picture(image: Image.Image) -> list[str]:
+    """Go to a file's main picture, and say what else it holds."""
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        if _DNG_VERSION in image.tag_v2 or _SUB_PICTURES in image.tag_v2:
+            raise Unreadable(RAW_PHOTO)
+        # A page that is marked as reduced is a thumbnail of another.
+        pages = [page.tell() for page in ImageSequence.Iterator(image) if not image.tag_v2.get(_SUBFILE_TYPE, 0) & 1]
+        image.seek(pages[0] if pages else 0)
+        count = len(pages)
+    else:
+        # What follows a phone's JPEG is a preview, or a map of its depth or brightness.
+        count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    return [f"it holds {count} pictures, and only the first was searched: save the others apart"] if count > 1 else []
 
 
 def read_picture(path: Path) -> np.ndarray:
@@ -66,8 +123,7 @@ def read_picture(path: Path) -> np.ndarray:
         raise DicoError(f"Cannot read {path}: {error}") from error
 
 
-def _upright_rgb(image: Image.Image) -> np.ndarray:
-    image = ImageOps.exif_transpose(image)
+def _rgb(image: Image.Image) -> np.ndarray:
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
@@ -75,10 +131,16 @@ def _upright_rgb(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert("RGB"))
 
 
-def _taken(image: Image.Image) -> str | None:
-    tags = image.getexif().get_ifd(_EXIF_FOLDER)
+def _read_exif(image: Image.Image) -> tuple[object, str | None]:
+    """The orientation and the time. `ImageOps.exif_transpose` writes every tag anew, and fails on any odd one."""
+    orientation = None
+    try:
+        exif = image.getexif()
+        orientation, tags = exif.get(_ORIENTATION), exif.get_ifd(_EXIF_FOLDER)
+    except _DAMAGE:
+        return orientation, None
     taken, offset = (str(tags.get(tag, "")).strip("\0 ") for tag in (_TAKEN, _TAKEN_OFFSET))
-    return taken.replace(":", "-", 2) + (offset if offset.strip(": ") else "") if taken else None
+    return orientation, taken.replace(":", "-", 2) + (offset if offset.strip(": ") else "") if taken else None
 
 
 def is_crop(pixels: np.ndarray) -> bool:
