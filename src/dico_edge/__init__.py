@@ -10,6 +10,8 @@ from dico_edge.api import (
     audit,
     bench,
     caption,
+    case,
+    cases,
     dataset,
     doctor,
     evaluate,
@@ -25,6 +27,7 @@ from dico_edge.api import (
     split,
     train,
     watch,
+    zone,
 )
 from dico_edge.api import export as export_bundle
 from dico_edge.base.errors import DicoError, UsageError
@@ -45,6 +48,8 @@ __all__ = [
     "audit",
     "bench",
     "caption",
+    "case",
+    "cases",
     "dataset",
     "doctor",
     "evaluate",
@@ -61,4 +66,5 @@ __all__ = [
     "split",
     "train",
     "watch",
+    "zone",
 ]

@@ -14,12 +14,15 @@ from dico_edge.api.machine import Finding
 from dico_edge.base.text import clock, counted, hundredths, printable, span
 from dico_edge.datasets.evaluation import Evaluation
 from dico_edge.dico_train.results import Inspection, TrainingResult
+from dico_edge.gallery.places import NamedZone
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.indexing.results import IndexReport
+from dico_edge.reports.casebook import CaseFacts
 from dico_edge.reports.summary import GalleryFacts
 from dico_edge.runtime.bench import Speed
 from dico_edge.scoring.metrics import Metrics
 from dico_edge.scoring.score import LEVELS
+from dico_edge.searching.areas import box_text
 from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
 from dico_edge.searching.people import when
 from dico_edge.searching.results import Hit, Person, SearchResult, as_asked
@@ -107,11 +110,15 @@ def hits(result: SearchResult, explain: bool) -> None:
     if people and any(len(person.sightings) > 1 for person in people):
         header = (*header, "sightings", "route")
         rows = [(*row, len(person.sightings), _route(person)) for row, person in zip(rows, people, strict=True)]
+    if not result.query:  # Browsing has no scores.
+        header, rows = (header[0], *header[3:]), [(row[0], *row[3:]) for row in rows]
     if rows:
         table(header, rows)
-    for place, hit in enumerate(shown if explain else (), start=1):
+    for place, hit in enumerate(shown if explain and result.query else (), start=1):
         _explanation(place, hit)
-    verdict = [] if result.strong_match else [NO_STRONG_MATCH if result.hits else "No sightings to show."]
+    verdict = [] if result.hits else ["No sightings to show."]
+    if result.hits and result.query and not result.strong_match:
+        verdict = [NO_STRONG_MATCH]
     read_as = result.understood["summary"] if result.understood else []
     say("", *read_as, *verdict, *sentences(result.coverage))
 
@@ -133,6 +140,31 @@ def _explanation(place: int, hit: Hit) -> None:
         )
     if rows:
         table(("slot", "score", "head to feet", "words"), rows)
+
+
+def case(found: CaseFacts) -> None:
+    reference = f" ({found['reference']})" if found["reference"] else ""
+    say(f"Case {found['name']}{reference}: {counted(len(found['sightings']), 'sighting')}.")
+    say(*found["notes"].splitlines())
+    rows = [
+        (each["camera"], each["time"], each["id"], each["found_by"] or None, each["note"] or None)
+        for each in found["sightings"]
+    ]
+    if rows:
+        table(("camera", "time", "id", "found by", "note"), rows)
+    say(*(lost["summary"] for lost in found["lost"]))
+
+
+def cases(found: list[CaseFacts]) -> None:
+    rows = (
+        (each["name"], each["reference"] or None, each["created"], len(each["sightings"]), len(each["lost"]))
+        for each in found
+    )
+    table(("case", "reference", "made", "sightings", "lost"), rows)
+
+
+def zones(named: list[NamedZone]) -> None:
+    table(("zone", "camera", "box"), ((zone["name"], zone["camera"], box_text(zone["box"])) for zone in named))
 
 
 def indexed(report: IndexReport) -> None:

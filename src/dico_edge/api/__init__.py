@@ -1,5 +1,6 @@
 """One function for each command, in a file for each kind of work."""
 
+from dico_edge.api.casework import case, cases, zone
 from dico_edge.api.exporting import export
 from dico_edge.api.galleries import alert, audit, caption, dataset, forget, info, link, repair, retention, split
 from dico_edge.api.indexing import index, watch
@@ -15,6 +16,8 @@ __all__ = [
     "audit",
     "bench",
     "caption",
+    "case",
+    "cases",
     "dataset",
     "doctor",
     "evaluate",
@@ -31,4 +34,5 @@ __all__ = [
     "split",
     "train",
     "watch",
+    "zone",
 ]

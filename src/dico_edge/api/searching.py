@@ -11,6 +11,7 @@ from dico_edge.base.errors import UsageError, require
 from dico_edge.base.files import PathLike, Paths, as_paths, write_file
 from dico_edge.base.text import counted
 from dico_edge.indexing.options import IndexOptions
+from dico_edge.reports.spreadsheet import hits_csv
 from dico_edge.runtime.model import Model
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import SearchResult
@@ -34,7 +35,12 @@ def search(
     timezone: str | None = None,
     explain: bool = SearchRequest.explain,
     people: bool | None = None,
+    sort: str = SearchRequest.sort,
+    zone: str | None = None,
+    direction: str | None = None,
+    box: str | None = None,
     html: PathLike | None = None,
+    csv: PathLike | None = None,
     clips: PathLike | None = None,
     model: PathLike | Model | None = None,
     backend: str = defaults.BACKEND,
@@ -51,12 +57,18 @@ def search(
         top: How many hits to give, or with `people` how many people.
         camera: Only this camera, or these.
         since: The period's start, such as "2026-12-25 14:00", "yesterday 22:00" or "3h ago".
-        until: The period's end. A date alone takes in that whole day.
+        until: The period's end. It takes in its whole day, minute or second. A time alone is the next after `since`.
         between: Hours of any day, such as "22:00-06:00".
         timezone: The zone of times that give none. By default the recordings' own, else this machine's.
         explain: Fill in each hit's `slots`, or with `people` those of each person's best.
         people: Also give `people`, each with their route. The contact sheet groups by person unless this is False.
+        sort: "score", "time" (the earliest first) or "latest". The last two order the best hits, or with no
+            description or likeness browse every sighting. Undated ones come last.
+        zone: Only those who pass through an area: a zone's name, or "left,top,right,bottom" in fractions of the frame.
+        direction: Only those who go "left", "right", "up" or "down" the frame, within `zone` if there is one.
+        box: Where the person is in the one picture of `like`, written as a zone is.
         html: Where to write a contact sheet.
+        csv: Where to write the hits for a spreadsheet.
         clips: A folder to cut each hit into.
         model: A bundle, or a `Model` to keep warm between searches. By default the gallery's own.
         backend: "auto", "tensorrt", "cuda" or "cpu".
@@ -74,9 +86,15 @@ def search(
         timezone=timezone,
         explain=explain,
         people=bool(people),
+        sort=sort,
+        zone=zone,
+        direction=direction,
+        box=box,
     )
     if html and Path(html).exists() and Path(html).suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html would overwrite {html}. Give a name that ends in .html.")
+    if csv and Path(csv).exists() and Path(csv).suffix.lower() != ".csv":
+        raise UsageError(f"--csv would overwrite {csv}. Give a name that ends in .csv.")
     with ExitStack() as stack:
         if paths := as_paths(footage):
             from dico_edge.indexing.running import index_footage
@@ -95,6 +113,10 @@ def search(
         result = searcher.search(request)
         if html:
             _write_sheet(searcher, result, Path(html), grouped=people is not False)
+        if csv:
+            searcher.audit_export("csv", result.hits, to=str(Path(csv).resolve()))
+            write_file(Path(csv), hits_csv(result.hits))
+            log.info("Wrote %s.", csv)
         if clips:
             _write_clips(searcher, result, Path(clips))
         return result

@@ -1,32 +1,82 @@
 """Times, time zones and durations as people write them."""
 
+import os
 import re
 import warnings
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
+from functools import cache, lru_cache
+from itertools import product
+from pathlib import Path
+from zoneinfo import TZPATH, ZoneInfo, available_timezones
 
 from dico_edge.base.errors import UsageError
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800, "year": 31557600}
 _SHORT_UNITS = {"s": "second", "sec": "second", "m": "minute", "min": "minute", "h": "hour", "hr": "hour"}
 _SHORT_UNITS |= {"d": "day", "w": "week", "y": "year"}
+_DAY = _UNITS["day"]
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _EXAMPLES = "Write it like 2026-12-25 14:30, 25 Dec 2026 2:30pm, yesterday 22:00 or 3h ago."
+
+
+@lru_cache(1024)
+def _is_iana(name: str) -> bool:
+    """Some systems list "localtime", which is another zone on each machine."""
+    try:
+        return name != "localtime" and bool(ZoneInfo(name))
+    except (KeyError, ValueError, OSError):
+        return False
+
+
+def _zone_file() -> Path | None:
+    setting = os.environ.get("TZ", "").removeprefix(":") or "/etc/localtime"
+    return Path(setting) if setting.startswith("/") and Path(setting).is_file() else None
+
+
+@cache
+def _zone_in(file: Path) -> tzinfo | None:
+    """The IANA zone of which a file is a copy, since only such a name means the same on another machine."""
+    rules, names = file.read_bytes(), sorted(filter(_is_iana, available_timezones()))
+    same = [
+        name
+        for folder in TZPATH
+        for name in names
+        if (path := Path(folder, name)).is_file() and path.stat().st_size == len(rules) and path.read_bytes() == rules
+    ]
+    same.sort(key=lambda name: any(Path(folder, name).is_symlink() for folder in TZPATH))
+    return ZoneInfo(same[0]) if same else None
+
+
+def _local_zone() -> tzinfo:
+    """With no IANA name it has no `key`, and times are stored with their offset."""
+    import tzlocal
+    from dateutil import tz
+
+    try:
+        zone = tzlocal.get_localzone()
+    except (KeyError, ValueError):  # TZ holds rules, such as CET-1CEST, or names no zone's file.
+        return tz.tzlocal()
+    if not (file := _zone_file()):
+        return zone
+    if "/" in str(zone) and _is_iana(str(zone)):
+        return zone
+    return _zone_in(file) or tz.tzfile(str(file))
 
 
 def zone_named(name: str | None) -> tzinfo:
     """An IANA zone or a fixed offset such as +01:00; None is this machine's zone."""
     if name is None:
-        import tzlocal
-
-        return tzlocal.get_localzone()
+        return _local_zone()
     if match := re.fullmatch(r"(?:UTC)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", name):
         offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
         return timezone(offset if match[1] == "+" else -offset)
-    try:
-        return ZoneInfo("UTC" if name.upper() in ("UTC", "Z") else name)
-    except (KeyError, ValueError, OSError) as error:
-        raise UsageError(f"Unknown time zone {name!r}. Use a name like Europe/Paris, or +01:00.") from error
+    if name.upper() in ("UTC", "Z"):
+        return ZoneInfo("UTC")
+    if _is_iana(name):
+        return ZoneInfo(name)
+    if name in ("local", "localtime") or ((file := _zone_file()) and name == file.name):
+        return _local_zone()  # Format 1 stored these for a zone that came from a file.
+    raise UsageError(f"Unknown time zone {name!r}. Use a name like Europe/Paris, or +01:00.")
 
 
 def zone_name(moment: datetime) -> str:
@@ -78,8 +128,17 @@ def parse_hours(text: str) -> tuple[int, int]:
     ends = re.split(r"\s*(?:[-\u2013]|\bto\b|\band\b)\s*", text.strip())
     if len(ends) != 2:
         raise UsageError(f"Cannot read {text!r} as hours of the day. Write it like 22:00-06:00.")
-    start, end = (at.hour * 3600 + at.minute * 60 + at.second for at in map(parse_clock, ends))
-    return start, end
+    has_half = bool(re.search("[ap]m", text.lower()))
+
+    def readings(words: str) -> list[int]:
+        at = parse_clock(words)
+        seconds = at.hour * 3600 + at.minute * 60 + at.second
+        could_be_either = has_half and 1 <= at.hour <= 12 and not re.search("^0|[ap]m", words.lower())
+        return [seconds, (seconds + _DAY // 2) % _DAY] if could_be_either else [seconds]
+
+    # In "1-3pm" and "11-1pm" the end with no am or pm takes the one that makes the stretch shorter.
+    start, end = min(product(*map(readings, ends)), key=lambda pair: (pair[1] - pair[0]) % _DAY or _DAY)
+    return start, _DAY if end == _DAY - 60 else end  # 23:59 is how people write the end of the day.
 
 
 def parse_written(text: str, today: date | None = None) -> tuple[datetime, set[str]]:
@@ -125,9 +184,13 @@ def parse_bound(text: str, zone: tzinfo, *, end: bool, now: datetime | None = No
     if words == "now":
         return now.timestamp()
     try:
-        return now.timestamp() - parse_duration(words.removesuffix(" ago"))
+        seconds = parse_duration(words.removesuffix(" ago"))
     except UsageError:
         pass
+    else:
+        if seconds > now.timestamp():
+            raise UsageError(f"{text!r} is before 1970, which is as far back as a search goes.")
+        return now.timestamp() - seconds
     first, _, rest = words.removeprefix("last ").replace(" at ", " ").partition(" ")
     days_back = {"today": 0, "yesterday": 1}
     days_back |= {
@@ -135,15 +198,54 @@ def parse_bound(text: str, zone: tzinfo, *, end: bool, now: datetime | None = No
     }
     if first in days_back and len(rest) <= len("10:30:00 pm") and not re.search("[b-ln-oq-z/-]", rest):
         day = now.date() - timedelta(days=days_back[first])
-        moment, whole_day = datetime.combine(day, parse_clock(rest) if rest else time()), not rest
+        moment = datetime.combine(day, parse_clock(rest) if rest else time())
+        length = _clock_length(rest) if rest else _DAY
     else:
         moment, missing = parse_written(text, now.date())
-        whole_day = "hour" in missing
+        length = _DAY if "hour" in missing else 60 if "second" in missing else 1
         if "year" in missing and moment.date() > now.date():
             moment = moment.replace(year=moment.year - 1, day=min(moment.day, 28 if moment.month == 2 else 31))
-    if whole_day and end:
-        moment += timedelta(days=1, milliseconds=-1)
+    return _bound(moment, length, zone, end=end)
+
+
+def _clock_length(text: str) -> int:
+    """How many seconds a written time of day stands for."""
+    return 1 if re.search(r"\d[:.h]\d\d:\d\d", text) else 60
+
+
+def _bound(moment: datetime, length: int, zone: tzinfo, *, end: bool) -> float:
+    if end:
+        moment = moment.replace(microsecond=0) + timedelta(seconds=length, milliseconds=-1)
     if moment.tzinfo:
         return moment.timestamp()
     stamps = [moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
     return max(stamps) if end else min(stamps)
+
+
+def _clock_alone(text: str) -> time | None:
+    try:
+        return None if text.strip().isdigit() or not re.search("[:.ap]", text.lower()) else parse_clock(text)
+    except UsageError:
+        return None
+
+
+def parse_period(
+    since: str | None, until: str | None, zone: tzinfo, now: datetime | None = None
+) -> tuple[float | None, float | None]:
+    """Both ends as Unix times. A time of day alone is the next after the start, or the last before the end or now."""
+    now = now or datetime.now(timezone.utc)
+
+    def nearest(text: str, at: time, anchor: float, *, end: bool) -> float:
+        day = datetime.combine(datetime.fromtimestamp(anchor, zone).date(), at)
+        stamps = [_bound(day + timedelta(days), _clock_length(text), zone, end=end) for days in (-1, 0, 1)]
+        return min(each for each in stamps if each > anchor) if end else max(each for each in stamps if each <= anchor)
+
+    opens, closes = (_clock_alone(text or "") for text in (since, until))
+    last = parse_bound(until, zone, end=True, now=now) if until and (closes is None or not since) else None
+    if not since:
+        return None, last
+    if opens is None:
+        first = parse_bound(since, zone, end=False, now=now)
+    else:
+        first = nearest(since, opens, now.timestamp() if last is None else last, end=False)
+    return first, nearest(until, closes, first, end=True) if until and closes is not None else last

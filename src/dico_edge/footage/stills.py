@@ -12,7 +12,7 @@ from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.sheets import Sheets
 from dico_edge.footage.survey import LARGEST_ZOOM
 from dico_edge.footage.tracks import Track
-from dico_edge.footage.views import View, context_jpeg, crop_jpeg, cut_out
+from dico_edge.footage.views import View, context_jpeg, crop_jpeg
 from dico_edge.imaging import boxes as geometry
 from dico_edge.runtime.model import Model
 
@@ -37,9 +37,3 @@ def people_in(model: Model, pixels: np.ndarray) -> np.ndarray:
                 break
     boxes = boxes_of(people) / geometry.twice(moment.frame.size)
     return boxes[np.argsort(-geometry.area(boxes), kind="stable")]
-
-
-def largest_person(model: Model, pixels: np.ndarray) -> tuple[np.ndarray, int]:
-    """A crop of the largest person in a picture, or the whole of it if there is none, and how many there are."""
-    boxes = people_in(model, pixels)
-    return (cut_out(pixels, boxes[0]) if len(boxes) else pixels), len(boxes)

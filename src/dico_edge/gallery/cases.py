@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -46,6 +47,10 @@ class Loss:
 class Cases:
     def __init__(self, db: Database, sightings: Sightings, audit: AuditLog) -> None:
         self._db, self._sightings, self._audit = db, sightings, audit
+
+    def together(self) -> AbstractContextManager[None]:
+        """Make several changes one transaction."""
+        return self._db.transaction()
 
     def covers(self) -> list[Cover]:
         return [Cover(**row) for row in self._db.rows("SELECT id, name, reference, notes, created, changed FROM cases")]

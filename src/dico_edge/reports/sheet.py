@@ -75,9 +75,16 @@ def contact_sheet(searcher: Searcher, result: SearchResult, to: str, *, grouped:
     searcher.audit_export("contact sheet", list(shown.values()), to=to)
     notes = list(result.warnings)
     understood = result.understood["summary"] if result.understood else []
-    if not result.strong_match:
+    if not result.strong_match and (result.query or not result.hits):
         notes.insert(0, NO_STRONG_MATCH if result.hits else "No sightings match the filters.")
-    return _sheet(cards, result.coverage, title=result.query, notes=notes, understood=understood, scored=True)
+    return _sheet(
+        cards,
+        result.coverage,
+        title=result.query or "Sightings",
+        notes=notes,
+        understood=understood,
+        scored=bool(result.query),
+    )
 
 
 def case_report(searcher: Searcher, title: str, hits: Sequence[Hit], notes: Sequence[str]) -> str:

@@ -1,17 +1,19 @@
-"""Which cameras and times a search covers."""
+"""Which cameras, times and areas a search covers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta, tzinfo
 
 import numpy as np
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
-from dico_edge.base.times import iso, parse_bound, parse_hours, zone_name, zone_named
+from dico_edge.base.times import iso, parse_hours, parse_period, zone_name, zone_named
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.records import Source
 from dico_edge.gallery.sightings import Scan
+from dico_edge.gallery.store import Gallery
+from dico_edge.searching.areas import WHOLE, Area, box_text, parse_box, zone_called
 from dico_edge.searching.request import SearchRequest
 
 _FAR = 1e11  # Seconds; past any recording.
@@ -47,6 +49,7 @@ class Filter:
     hours: tuple[int, int] | None = None  # Seconds after midnight.
     zone: str | None = None  # Of `hours`; None is each recording's own.
     read_in: str | None = None  # The zone that the period was read in, where there is just one.
+    area: Area | None = None  # It needs each path, so `apply` leaves it to `ranking`.
 
     @staticmethod
     def of(request: SearchRequest, catalogues: Sequence[Catalogue]) -> "Filter":
@@ -57,14 +60,27 @@ class Filter:
             return Filter(cameras)
         zones = {source.zone for source in sources if source.recorded is not None}
         zone = zone_named(request.timezone or (min(zones) if len(zones) == 1 else None))
-        since = parse_bound(request.since, zone, end=False) if request.since else None
-        until = parse_bound(request.until, zone, end=True) if request.until else None
+        since, until = parse_period(request.since, request.until, zone)
         if since is not None and until is not None and since > until:
             raise UsageError(f"The period's start, {request.since}, is later than its end, {request.until}.")
         hours = parse_hours(request.between) if request.between else None
         has_one_zone = request.timezone or len(zones) == 1 or since is not None or until is not None
         read_in = zone_name(datetime.now(zone)) if has_one_zone else None
         return Filter(cameras, since, until, hours, request.timezone, read_in)
+
+    def within(self, request: SearchRequest, galleries: Sequence[Gallery]) -> "Filter":
+        """With the request's zone and direction. A named zone brings its camera."""
+        if not request.zone:
+            return replace(self, area=Area(WHOLE, request.direction)) if request.direction else self
+        if "," in request.zone:
+            return replace(self, area=Area(parse_box(request.zone), request.direction))
+        named = zone_called(request.zone, galleries)
+        if self.cameras and named["camera"] not in self.cameras:
+            raise UsageError(f"The zone {request.zone!r} is on {named['camera']}, which this search leaves out.")
+        left, top, right, bottom = named["box"]
+        return replace(
+            self, cameras=frozenset([named["camera"]]), area=Area((left, top, right, bottom), request.direction)
+        )
 
     @property
     def is_timed(self) -> bool:
@@ -79,6 +95,8 @@ class Filter:
             "since": iso(self.since, None),
             "until": iso(self.until, None),
             "hours": self.hours,
+            "zone": self.area and box_text(self.area.box),
+            "direction": self.area and self.area.direction,
         }
         return {name: value for name, value in given.items() if value}
 

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from dico_edge.base.errors import UsageError
 from dico_edge.gallery.store import Gallery
-from dico_edge.imaging.pictures import is_crop, read_picture
+from dico_edge.imaging.pictures import Unreadable, decode_still, is_crop, read_picture
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.reading import Reading, check_query, read
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, Scorer, Scores, refined
+from dico_edge.searching.areas import box_text, parse_box
 
 log = logging.getLogger(__name__)
+_BOXES_OFFERED = 8
 
 
 @dataclass(frozen=True)
@@ -103,14 +106,30 @@ def look_of_sighting(gallery: Gallery, sighting: str) -> Look:
     return Look(sighting, replace(stored.embeddings, scan=None))
 
 
-def look_of_picture(model: Model, path: Path) -> Look:
-    """A picture of a scene stands for the largest person in it."""
-    from dico_edge.footage.stills import largest_person  # OpenCV would slow a text search's start.
+def read_upload(data: bytes) -> np.ndarray:
+    try:
+        return decode_still(data).pixels
+    except Unreadable as error:
+        raise UsageError(f"Cannot read the photo: {error}.") from error
 
-    pixels, warnings = read_picture(path), []
-    if not is_crop(pixels) and model.manifest.detector:
-        pixels, people = largest_person(model, pixels)
-        if people != 1:
-            used = "the largest was used. Crop it to choose another" if people else "the whole of it was used"
-            warnings.append(f"The picture shows {people} people, so {used}.")
-    return Look(str(path), model.encode_crops([pixels]).pooled(), _warned(warnings))
+
+def look_of_picture(model: Model, picture: Path | bytes, box: str | None = None) -> Look:
+    """With no box, a picture of a scene stands for the largest person in it."""
+    from dico_edge.footage.stills import people_in  # OpenCV would slow a text search's start.
+    from dico_edge.footage.views import cut_out
+
+    pixels, warnings = read_picture(picture) if isinstance(picture, Path) else read_upload(picture), []
+    if box is not None:
+        pixels = cut_out(pixels, np.array(parse_box(box)))
+    elif not is_crop(pixels) and model.manifest.detector:
+        boxes = people_in(model, pixels).clip(0, 1)
+        if len(boxes):
+            pixels = cut_out(pixels, boxes[0])
+        if len(boxes) != 1:
+            others = " or ".join(map(box_text, boxes[1:_BOXES_OFFERED].tolist()))
+            used = (
+                f"the largest was used. For another, give its box: {others}" if others else "the whole of it was used"
+            )
+            warnings.append(f"The picture shows {len(boxes)} people, so {used}.")
+    name = str(picture) if isinstance(picture, Path) else "a photo"
+    return Look(name, model.encode_crops([pixels]).pooled(), _warned(warnings))

@@ -1,7 +1,7 @@
 """Ranking sightings: filter, shortlist by a scan, then rescore exactly."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,9 +9,11 @@ from itertools import pairwise
 import numpy as np
 import simsimd
 
+from dico_edge.gallery.sightings import Scan
 from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.score import SHORTLIST, to_int8
 from dico_edge.scoring.scorers import Scorer, Scores
+from dico_edge.searching.areas import Area
 from dico_edge.searching.explanations import part_fits
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.queries import Query
@@ -19,6 +21,7 @@ from dico_edge.searching.results import Hit, scored_hit
 
 WIDER = 5  # Times the shortlist, for a query that turns people away.
 _RESCORE_ROWS = 1024
+_PATH_ROWS = 1024
 _SCAN_ROWS = 32768  # For each task. Fewer are not worth a thread.
 _SCAN_THREADS = min(os.cpu_count() or 1, 8)  # Memory bandwidth runs out before more cores do.
 
@@ -30,7 +33,7 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class _Shortlist:
+class Shortlist:
     gallery: Gallery
     keys: np.ndarray
     distances: np.ndarray
@@ -72,15 +75,33 @@ def nearest_rows(distances: np.ndarray, count: int) -> np.ndarray:
     return rows[np.argsort(distances[rows], kind="stable")[:count]]
 
 
-def _shortlist(gallery: Gallery, probe: np.ndarray, metric: str, chosen: Filter, size: int) -> _Shortlist:
+def _distances_to(scorer: Scorer, query: Query) -> Callable[[Scan], np.ndarray]:
+    probe = to_int8(query.probe(scorer))
+    return lambda scan: scan_distances(probe, scan.snapshot.vectors, scorer.scan_metric)
+
+
+def _nearest_in(area: Area, gallery: Gallery, keys: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
+    """Paths are read nearest first, and only until there are enough."""
+    ordered = nearest_rows(distances, len(distances))
+    rows = ordered[:0]
+    for start in range(0, len(ordered), _PATH_ROWS):
+        some = ordered[start : start + _PATH_ROWS]
+        rows = np.append(rows, some[np.isin(keys[some], area.among(gallery, keys[some].tolist()))])
+        if len(rows) >= count:
+            break
+    return rows[:count]
+
+
+def shortlist(gallery: Gallery, distances_of: Callable[[Scan], np.ndarray], chosen: Filter, size: int) -> Shortlist:
     while True:
         scan = gallery.scan()
         passed = chosen.apply(scan)
-        distances = scan_distances(probe, scan.snapshot.vectors, metric)
+        keys, distances = scan.snapshot.rows["key"], distances_of(scan)
         if passed.rows is not None:
             distances[~passed.rows] = np.inf
-        best = nearest_rows(distances, size)
-        found = _Shortlist(gallery, scan.snapshot.rows["key"][best], distances[best], passed.undated)
+        area = chosen.area
+        best = _nearest_in(area, gallery, keys, distances, size) if area else nearest_rows(distances, size)
+        found = Shortlist(gallery, keys[best], distances[best], passed.undated)
         if gallery.is_current(scan):  # An erasure may have wiped the files during the scan.
             return found
 
@@ -116,7 +137,7 @@ def _shortlist_size(query: Query, top: int) -> int:
     return max(SHORTLIST * (WIDER if query.turns_people_away else 1), 2 * top)
 
 
-def _nearest(shortlists: Sequence[_Shortlist], size: int) -> dict[Gallery, list[int]]:
+def _nearest(shortlists: Sequence[Shortlist], size: int) -> dict[Gallery, list[int]]:
     """The keys that would be on the shortlist of one gallery that held them all."""
     limit = np.sort(np.concatenate([each.distances for each in shortlists]))[:size].max(initial=-np.inf)
     return {each.gallery: each.keys[each.distances <= limit].tolist() for each in shortlists}
@@ -129,14 +150,16 @@ def _best_first(scorer: Scorer, query: Query, keys: dict[Gallery, list[int]]) ->
 
 def rank(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
     """Several galleries rank as one that holds them all."""
-    size, probe = _shortlist_size(query, top), to_int8(query.probe(scorer))
-    shortlists = [_shortlist(gallery, probe, scorer.scan_metric, chosen, size) for gallery in galleries]
+    size, distances = _shortlist_size(query, top), _distances_to(scorer, query)
+    shortlists = [shortlist(gallery, distances, chosen, size) for gallery in galleries]
     candidates = _best_first(scorer, query, _nearest(shortlists, size))
     hits = _hits(galleries, query, candidates[: top * len(galleries)])[:top]
     return Ranking(hits, sum(each.undated for each in shortlists))
 
 
-def _passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
+def passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
+    if chosen.area:
+        keys = chosen.area.among(gallery, keys)
     while chosen.cameras or chosen.is_timed:
         scan = gallery.scan()
         passed = scan.snapshot.rows["key"][chosen.apply(scan).rows]
@@ -147,9 +170,9 @@ def _passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
 
 def rank_people(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
     """Every sighting that the filter lets through, of the `top` people with the best single sightings."""
-    size, probe = _shortlist_size(query, top), to_int8(query.probe(scorer))
+    size, distances = _shortlist_size(query, top), _distances_to(scorer, query)
     while True:  # Somebody who stays all day can fill a shortlist alone.
-        shortlists = [_shortlist(gallery, probe, scorer.scan_metric, chosen, size) for gallery in galleries]
+        shortlists = [shortlist(gallery, distances, chosen, size) for gallery in galleries]
         listed = _nearest(shortlists, size)
         person_of = {gallery: gallery.sightings.people_of(keys) for gallery, keys in listed.items()}
         enough = len({person for people in person_of.values() for person in people.values()}) >= 2 * top
@@ -162,6 +185,6 @@ def rank_people(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chos
         if (person := person_of[candidate.gallery].get(candidate.key)) and (person in people or len(people) < top):
             people.add(person)
             keys[candidate.gallery].append(candidate.key)
-    whole = {gallery: _passing(gallery, gallery.sightings.keys_with(some), chosen) for gallery, some in keys.items()}
+    whole = {gallery: passing(gallery, gallery.sightings.keys_with(some), chosen) for gallery, some in keys.items()}
     hits = _hits(galleries, query, _best_first(scorer, query, whole))
     return Ranking(hits, sum(each.undated for each in shortlists))

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from dico_edge.base.errors import UsageError
 from dico_edge.scoring.reading import check_query
+from dico_edge.searching.areas import DIRECTIONS, parse_box
 
 MOST_LOOKS = 100
+SORTS = ("score", "time", "latest")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +17,8 @@ class SearchRequest:
     """`dico_edge.search` explains each field."""
 
     text: str | None = None
-    # In these two, text is always a sighting's id, so a request from the network can name no file.
-    like: Sequence[str | Path] = ()
+    # In these two, text is always a sighting's id, so a request from the network can name no file. Bytes are a picture.
+    like: Sequence[str | Path | bytes] = ()
     unlike: Sequence[str | Path] = ()
     top: int = 10
     camera: Sequence[str] = ()
@@ -26,10 +28,28 @@ class SearchRequest:
     timezone: str | None = None
     explain: bool = False
     people: bool = False
+    sort: str = "score"
+    zone: str | None = None
+    direction: str | None = None
+    box: str | None = None
+
+    @property
+    def browses(self) -> bool:
+        """Whether there is nothing to score against."""
+        return self.text is None and not self.like
 
     def __post_init__(self) -> None:
-        if self.text is None and not self.like:
-            raise UsageError('Give either a description, such as "a woman in a red jacket", or somebody to look like.')
+        if self.sort not in SORTS:
+            raise UsageError(f"Cannot sort by {self.sort!r}. The orders are: {', '.join(SORTS)}.")
+        if self.browses and (self.sort == "score" or self.unlike):
+            cause = 'Give either a description, such as "a woman in a red jacket", or somebody to look like.'
+            raise UsageError(cause, "" if self.unlike else "To browse with neither, give --sort time.")
+        if self.direction not in (None, *DIRECTIONS):
+            raise UsageError(f"{self.direction!r} is no direction in a frame. They are: {', '.join(DIRECTIONS)}.")
+        if self.box is not None:
+            parse_box(self.box)
+            if sum(not isinstance(each, str) for each in self.like) != 1:
+                raise UsageError("A box chooses the person in a picture, so give exactly one picture to look like.")
         if self.text is not None:
             check_query(self.text)
         if len(self.like) + len(self.unlike) > MOST_LOOKS:

@@ -39,6 +39,11 @@ class Period(TypedDict):
     zone: str | None  # None with no period, or when hours are read in each recording's own zone.
 
 
+class ReadArea(TypedDict):
+    box: list[float]
+    direction: str | None
+
+
 class Understood(TypedDict):
     """How a request was read."""
 
@@ -50,6 +55,7 @@ class Understood(TypedDict):
     like: list[str]
     unlike: list[str]
     period: Period
+    area: ReadArea | None
     summary: list[str]
 
 
@@ -115,7 +121,7 @@ class Hit:
     Attributes:
         id: The sighting's id, which stays the same when its file is indexed again at the same settings.
         score: Orders the hits of one search.
-        strength: From 0 to 1, comparable between searches. It never rises down the hits of one.
+        strength: From 0 to 1, comparable between searches. It never rises as `score` falls.
         strong: Whether `strength` is 0.5 or more.
         source: The file's path, or the stream's address with no credentials.
         kind: "video", "still" or "stream".
@@ -244,7 +250,7 @@ class SearchResult:
 
     Attributes:
         query: The description, or what the hits are like.
-        hits: The best first.
+        hits: The best first, unless they were asked for in order of time.
         strong_match: Whether any hit is strong.
         coverage: The time searched on each camera, the gaps, and the files that were not read.
         warnings: Doubts about the query, such as words that were cut off.

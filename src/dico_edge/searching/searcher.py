@@ -7,6 +7,7 @@ from pathlib import Path
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
+from dico_edge.searching.browsing import browse, time_order
 from dico_edge.searching.coverage import coverage, with_undated
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter
@@ -37,16 +38,23 @@ class Searcher:
     ) -> SearchResult:
         """`user` is for the audit log, which otherwise names this machine's."""
         catalogues = self.catalogues()
-        chosen = Filter.of(request, catalogues)
+        chosen = Filter.of(request, catalogues).within(request, self.galleries)
         query = self.query(request)
-        ranked = rank_people if request.people else rank
-        ranking = ranked(self.model.scorer, self.galleries, query, chosen, request.top)
+        latest = request.sort == "latest"
+        if request.browses:
+            ranking = browse(self.galleries, chosen, request.top, latest=latest, people=request.people)
+        else:
+            ranked = rank_people if request.people else rank
+            ranking = ranked(self.model.scorer, self.galleries, query, chosen, request.top)
         people = people_in(self.galleries, ranking.hits) if request.people else None
+        if request.sort != "score":
+            ranking.hits.sort(key=lambda hit: time_order(hit, latest=latest))
+            people = people and sorted(people, key=lambda person: time_order(person.best, latest=latest))
         for gallery in self.galleries:
             gallery.audit.record_reading(
                 "search", user, query=query.label, hits=len(ranking.hits), **chosen.for_audit()
             )
-        if request.explain:
+        if request.explain and not request.browses:
             shown = ranking.hits if people is None else [person.best for person in people]
             self.explain(query, shown[:most_explained])
         return SearchResult(
@@ -63,13 +71,13 @@ class Searcher:
     def query(self, request: SearchRequest) -> Query:
         return Query(
             words=None if request.text is None else read_words(self.model, request.text),
-            like=[self._look(each) for each in dict.fromkeys(request.like)],
+            like=[self._look(each, request.box) for each in dict.fromkeys(request.like)],
             unlike=[self._look(each) for each in dict.fromkeys(request.unlike)],
         )
 
-    def _look(self, given: str | Path) -> Look:
-        if isinstance(given, Path):
-            return look_of_picture(self.model, given)
+    def _look(self, given: str | Path | bytes, box: str | None = None) -> Look:
+        if not isinstance(given, str):
+            return look_of_picture(self.model, given, box)
         return look_of_sighting(self.gallery_of(given), given)
 
     def explain(self, query: Query, hits: list[Hit]) -> None:

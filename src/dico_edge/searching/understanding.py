@@ -1,9 +1,10 @@
 """How a request was read, as data and in words."""
 
 from dico_edge.base.times import iso
+from dico_edge.searching.areas import box_text
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.queries import Query
-from dico_edge.searching.results import Period, ReadPhrase, Understood, as_asked
+from dico_edge.searching.results import Period, ReadArea, ReadPhrase, Understood, as_asked
 
 _OWN_ZONE = "each recording's own zone"
 
@@ -30,6 +31,7 @@ def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood
         like=[look.name for look in query.like],
         unlike=[look.name for look in query.unlike],
         period=_period(chosen),
+        area=chosen.area and ReadArea(box=list(chosen.area.box), direction=chosen.area.direction),
         summary=[],
     )
     if query.words:
@@ -51,6 +53,9 @@ def _sentences(found: Understood) -> list[str]:
     period = found["period"]
     bounds = {"from": period["since"], "until": period["until"], "each day": period["between"]}
     when = [f"{word} {bound}" for word, bound in bounds.items() if bound]
+    where = []
+    if area := found["area"]:
+        where = [box_text(area["box"]), *([f"going {area['direction']}"] if area["direction"] else [])]
     lists = {
         "Looking for": [as_asked(phrase["text"], phrase["wanted"]) for phrase in found["phrases"]],
         "Mended": [f"{typed} to {meant}" for typed, meant in found["mended"].items()],
@@ -59,5 +64,6 @@ def _sentences(found: Understood) -> list[str]:
         "Like": found["like"],
         "Unlike": found["unlike"],
         "Period": when and [*when, f"in {period['zone'] or _OWN_ZONE}"],
+        "Area": where,
     }
     return [f"{heading}: {', '.join(items)}." for heading, items in lists.items() if items]

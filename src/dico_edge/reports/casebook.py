@@ -1,0 +1,186 @@
+"""The cases of one gallery or several. Each entry is kept in the gallery of its sighting, where erasure finds it."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from typing_extensions import TypedDict
+
+from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.text import printable
+from dico_edge.base.times import iso
+from dico_edge.gallery.cases import Cover, Entry, Loss
+from dico_edge.gallery.store import Gallery
+from dico_edge.searching.browsing import time_order
+from dico_edge.searching.results import Hit, SightingFacts, facts_of, unscored_hit
+
+MOST_IN_A_CASE = 200
+LONGEST = {"name": 200, "reference": 200, "notes": 10_000, "note": 2000, "found_by": 4000, "search": 32_000}
+_LOSSES = {
+    "erased": "was erased, on request or by the retention period, and its note and search went with it",
+    "expired": "is past the retention period",
+    "replaced": "went when its footage was replaced by other content",
+    "waiting": "has not been found again since its file was indexed anew",
+}
+
+
+class NoSuchCase(DicoError):
+    """The name or id is wrong, or the case has been deleted."""
+
+
+class KeptSighting(SightingFacts):
+    note: str
+    found_by: str  # The search that found it, in words.
+    search: str  # The same, as the query of the page's address.
+    added: str
+
+
+class LostSighting(TypedDict):
+    id: str
+    cause: str  # erased, expired, replaced or waiting
+    time: str | None
+    summary: str
+
+
+class CaseHeading(TypedDict):
+    id: str
+    name: str
+    reference: str
+    notes: str
+    created: str
+    changed: str
+
+
+class CaseFacts(CaseHeading):
+    sightings: list[KeptSighting]  # In time order.
+    lost: list[LostSighting]
+
+
+@dataclass(frozen=True)
+class Kept:
+    gallery: Gallery
+    entry: Entry
+
+    @property
+    def hit(self) -> Hit:
+        return unscored_hit(self.entry.sighting, self.gallery.path)
+
+
+def _checked(field: str, text: str) -> str:
+    if len(text) > LONGEST[field]:
+        raise UsageError(f"A case's {field} takes {LONGEST[field]:,} characters, and this has {len(text):,}.")
+    return printable(text.replace("\r\n", "\n").strip() if field.startswith("note") else " ".join(text.split()))
+
+
+def heading_of(cover: Cover) -> CaseHeading:
+    created, changed = str(iso(cover.created, None)), str(iso(cover.changed, None))
+    return CaseHeading(
+        id=cover.id, name=cover.name, reference=cover.reference, notes=cover.notes, created=created, changed=changed
+    )
+
+
+def lost_sighting(loss: Loss) -> LostSighting:
+    summary = f"Sighting {loss.sighting} {_LOSSES[loss.cause]}."
+    return LostSighting(id=loss.sighting, cause=loss.cause, time=iso(loss.time, None), summary=summary)
+
+
+def in_time_order(kept: Sequence[Kept]) -> list[Kept]:
+    return sorted(kept, key=lambda each: time_order(each.hit))
+
+
+class Casebook:
+    """`user` is for the audit log."""
+
+    def __init__(self, galleries: Sequence[Gallery], user: str | None = None) -> None:
+        self._galleries, self._user = galleries, user
+
+    def covers(self) -> list[Cover]:
+        """The newest first."""
+        found = sorted((cover for each in self._galleries for cover in each.cases.covers()), key=lambda c: c.changed)
+        return sorted({cover.id: cover for cover in found}.values(), key=lambda cover: -cover.created)
+
+    def named(self, name: str) -> Cover | None:
+        return next((cover for cover in self.covers() if cover.name == _checked("name", name)), None)
+
+    def get(self, case: str) -> Cover:
+        if (found := next((cover for cover in self.covers() if cover.id == case), None)) is None:
+            raise NoSuchCase("There is no such case. It may have been deleted.")
+        return found
+
+    def create(self, name: str, reference: str = "", notes: str = "") -> Cover:
+        blank = Cover(secrets.token_hex(8), "", "", "", time.time(), time.time())
+        return self.change(blank, name=name, reference=reference, notes=notes)
+
+    def change(self, cover: Cover, **texts: str | None) -> Cover:
+        """Its name, reference or notes. None leaves one as it is."""
+        given = {field: _checked(field, text) for field, text in texts.items() if text is not None}
+        cover = replace(cover, changed=time.time(), **given)  # type: ignore[arg-type]
+        if not cover.name:
+            raise UsageError("A case needs a name.")
+        holders = [each for each in self._galleries if any(other.id == cover.id for other in each.cases.covers())]
+        for gallery in holders or self._galleries[:1]:
+            with gallery.cases.together():
+                if any(other.name == cover.name and other.id != cover.id for other in gallery.cases.covers()):
+                    raise UsageError(f"There is already a case named {cover.name!r}.")
+                gallery.cases.put(cover, self._user)
+        return cover
+
+    def delete(self, cover: Cover) -> None:
+        for gallery in self._galleries:
+            gallery.cases.delete(cover.id, self._user)
+
+    def home_of(self, sighting: str) -> Gallery:
+        if (found := next((each for each in self._galleries if each.sightings.find(sighting)), None)) is None:
+            raise self._galleries[0].sightings.missing(sighting)
+        return found
+
+    def add(
+        self, cover: Cover, ids: Sequence[str], *, note: str | None = None, found_by: str = "", search: str = ""
+    ) -> None:
+        """All of them or none."""
+        count = len({*ids, *(each.entry.sighting.id for each in self.contents(cover)[0])})
+        if count > MOST_IN_A_CASE:
+            raise UsageError(f"A case holds up to {MOST_IN_A_CASE} sightings, and this would make {count:,}.")
+        note = None if note is None else _checked("note", note)
+        found_by, search = _checked("found_by", found_by), _checked("search", search)
+        homes = {sighting: self.home_of(sighting) for sighting in ids}
+        with ExitStack() as stack:
+            for gallery in self._galleries:
+                if gallery in homes.values():
+                    stack.enter_context(gallery.cases.together())
+                    if any(other.name == cover.name and other.id != cover.id for other in gallery.cases.covers()):
+                        raise UsageError(f"{gallery.path} has another case named {cover.name!r}. Rename one of them.")
+            for sighting, gallery in homes.items():
+                gallery.cases.add(cover, sighting, note=note, found_by=found_by, search=search, user=self._user)
+
+    def remove(self, cover: Cover, ids: Sequence[str]) -> None:
+        """The id of a lost sighting takes away the notice of it."""
+        kept, losses = self.contents(cover)
+        held = {each.entry.sighting.id for each in kept} | {loss.sighting for loss in losses}
+        if strangers := [sighting for sighting in ids if sighting not in held]:
+            raise UsageError(f"The case does not hold {', '.join(strangers)}.")
+        for gallery in self._galleries:
+            for sighting in ids:
+                gallery.cases.remove(cover.id, sighting, self._user)
+
+    def contents(self, cover: Cover) -> tuple[list[Kept], list[Loss]]:
+        kept: dict[str, Kept] = {}
+        losses = []
+        for gallery in self._galleries:
+            entries, lost = gallery.cases.contents(cover.id)
+            kept = {entry.sighting.id: Kept(gallery, entry) for entry in entries} | kept
+            losses += lost
+        return in_time_order(list(kept.values())), losses
+
+    def facts(self, cover: Cover) -> CaseFacts:
+        kept, losses = self.contents(cover)
+        return CaseFacts(**heading_of(cover), sightings=list(map(kept_facts, kept)), lost=[*map(lost_sighting, losses)])
+
+
+def kept_facts(kept: Kept) -> KeptSighting:
+    entry, added = kept.entry, str(iso(kept.entry.added, None))
+    return KeptSighting(
+        **facts_of(kept.hit), note=entry.note, found_by=entry.found_by, search=entry.search, added=added
+    )
