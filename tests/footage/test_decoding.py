@@ -29,7 +29,7 @@ def test_tags_that_are_not_utf_8_stop_nothing(tmp_path, index):
     )
     path.write_bytes(path.read_bytes().replace(b"MARK", "大门".encode("gbk")))
     with closing(Video(drawn.backdate(path))) as video:
-        assert video.created == "大门".encode("gbk").decode(errors="replace")
+        assert video.embedded.time is None
     assert index(path).sightings == 1
 
 

@@ -7,19 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from dico_edge import DicoError, UsageError
-from dico_edge.base.times import iso
-from dico_edge.footage.discovery import Found
 from dico_edge.footage.labels import Labeller
 from dico_edge.footage.names import read_name
 from tests.support import drawn
+from tests.support.labelling import label
 
 AT = "2026-12-25T14:03:07+01:00"
-
-
-def label(name, metadata=None, modified=0, **options):
-    item = Found(Path("/site", name), Path("/site"), 1, int(modified * 1e9))
-    labels = Labeller(**{"timezone": "Europe/Paris"} | options).labels(item, metadata, True)
-    return labels.camera, iso(labels.recorded, labels.zone), labels.time_from, labels.warnings
 
 
 @pytest.mark.parametrize(

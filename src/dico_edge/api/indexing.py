@@ -11,7 +11,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery, sole_indexer
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.indexing.results import IndexReport
+from dico_edge.indexing.results import FilePreview, IndexReport
 from dico_edge.runtime.model import Model
 
 
@@ -23,6 +23,7 @@ def index(
     fps: float = IndexOptions.fps,
     detect_size: int = IndexOptions.detect_size,
     crops: bool = IndexOptions.crops,
+    rotate: int = IndexOptions.rotate,
     camera: str | None = None,
     start: str | None = None,
     timezone: str | None = None,
@@ -44,6 +45,7 @@ def index(
         fps: Frames sampled each second. More follows fast people better, and takes longer.
         detect_size: The frame's longer side for the detector. Raise it for distant people.
         crops: Take each still as one person, with no detector.
+        rotate: Turn the footage 90, 180 or 270 degrees clockwise, for a camera that is not mounted upright.
         camera: The camera's name. By default it is read from each file's name or folder.
         start: When the one file given began.
         timezone: The zone of times that give none, such as "Europe/Paris". By default this machine's.
@@ -69,6 +71,7 @@ def index(
         fps=fps,
         detect_size=detect_size,
         crops=crops,
+        rotate=rotate,
         camera=camera,
         start=start,
         timezone=timezone,
@@ -98,6 +101,33 @@ def index(
             return stack.enter_context(opened_model())
 
         return index_footage(paths, gallery, load, options, labeller)
+
+
+def preview(
+    footage: Paths,
+    *,
+    camera: str | None = None,
+    start: str | None = None,
+    timezone: str | None = None,
+    sidecar: PathLike | None = None,
+    name_pattern: str | None = None,
+) -> list[FilePreview]:
+    """Each file's camera and time as a new gallery would have them. It loads no model, and writes nothing.
+
+    Args:
+        footage: A file or folder, or several.
+        camera: The camera's name. By default it is read from each file's name or folder.
+        start: When the one file given began.
+        timezone: The zone of times that give none. By default this machine's.
+        sidecar: A CSV file with the columns file, time and camera.
+        name_pattern: How names hold the camera and time, as for `index`.
+    """
+    from dico_edge.indexing.previews import previews
+
+    if not (paths := as_paths(footage)):
+        raise UsageError("Give some footage to look at: files or folders.")
+    options = IndexOptions(camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern)
+    return previews(paths, options.labeller())
 
 
 def watch(

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
@@ -44,29 +45,43 @@ def read_table(
     A row that has more cells than the header gets the surplus under the key "surplus".
     """
     text = read_text(path)
+    delimiter, header_line, names = _find_header(path, text, columns, required)
+    lines = io.StringIO(text, newline=None).readlines()
+    if len(lines) - header_line > MAX_ROWS:  # Counted first: using each row would take minutes to get here.
+        filled = (cells for _, cells in _rows(path, lines, header_line, delimiter) if any(cells))
+        if next(islice(filled, MAX_ROWS, None), None):
+            raise DicoError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it.")
+    for line, cells in _rows(path, lines, header_line, delimiter):
+        cells = [cell.strip() for cell in cells]
+        if not any(cells) or [column_of(cell, columns) for cell in cells] == names:
+            continue
+        row = dict.fromkeys(columns, "") | {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        if any(cells[len(names) :]):
+            row["surplus"] = delimiter.join(cells[len(names) :])
+        yield line, row
+
+
+def _rows(path: Path, lines: list[str], header_line: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header, with the number of the line on which it begins."""
+    reader = csv.reader(islice(lines, header_line, None), delimiter=delimiter, skipinitialspace=True)
+    done = header_line
     try:
-        delimiter, header_line, names = _find_header(path, text, columns, required)
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        last = 0
         for cells in reader:
-            line, last = last + 1, reader.line_num
-            cells = [cell.strip() for cell in cells]
-            if line <= header_line or not any(cells) or [column_of(cell, columns) for cell in cells] == names:
-                continue
-            if line - header_line > MAX_ROWS:
-                raise DicoError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it.")
-            row = dict.fromkeys(columns, "") | {name: cell for name, cell in zip(names, cells, strict=False) if name}
-            if any(cells[len(names) :]):
-                row["surplus"] = delimiter.join(cells[len(names) :])
-            yield line, row
+            end = header_line + reader.line_num
+            if end - done > 1 or (end == len(lines) and lines[done].count('"') % 2):
+                # Only a strict reading tells a cell of several lines from a quote that has swallowed later rows.
+                list(csv.reader(lines[done:end], delimiter=delimiter, skipinitialspace=True, strict=True))
+            yield done + 1, cells
+            done = end
     except csv.Error as error:
-        raise DicoError(f"{path} is not readable as CSV: {error}. Look for an unclosed quote.") from error
+        raise DicoError(f"{path}, line {done + 1}: a quote is not closed, or a cell is too long ({error}).") from error
 
 
 def _find_header(
     path: Path, text: str, columns: Mapping[str, Collection[str]], required: Collection[str]
 ) -> tuple[str, int, list[str | None]]:
     for number, line in zip(range(1, TITLE_ROWS), io.StringIO(text, newline=None), strict=False):
+        line = line[: csv.field_size_limit()]
         readings = [
             (delimiter, [column_of(cell, columns) for cell in next(csv.reader([line], delimiter=delimiter), [])])
             for delimiter in ",;\t|"

@@ -11,6 +11,8 @@ import numpy as np
 from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
+TINT_SPREAD = 6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
+OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, and how much of the frame it may colour.
 
 
 def small_side(longest: float) -> int:
@@ -40,9 +42,20 @@ class Frame:
         )
 
     def is_grey(self) -> bool:
-        """Whether there is no colour, beyond an even tint, as under infrared light."""
+        """Whether there is no colour, beyond an even tint and what the camera writes on it, as under infrared."""
         small = shrink_to(self.small, 80).astype(np.int16)
-        return all(np.ptp(small[..., channel] - small[..., 1]) < 10 for channel in (0, 2))
+        tints = small[..., ::2] - small[..., 1:2]
+        coloured = (np.abs(tints - np.median(tints[::4, ::4], axis=(0, 1))) > TINT_SPREAD).any(axis=2)
+        return bool(coloured.mean() <= OVERLAY_SHARE) and (
+            _is_overlay(coloured) or _is_overlay(coloured.T, lines=False)
+        )
+
+
+def _is_overlay(coloured: np.ndarray, *, lines: bool = True) -> bool:
+    """Whether colour lies only near the top and bottom, or with `lines` in a line or two of text anywhere."""
+    rows, margin = coloured.any(axis=1), round(OVERLAY_MARGIN * len(coloured))
+    is_text = lines and rows.mean() <= OVERLAY_MARGIN and coloured.any(axis=0).sum() >= 3 * rows.sum()
+    return bool(is_text or not rows[margin : len(rows) - margin].any())
 
 
 class Prefetched(Iterator[T]):

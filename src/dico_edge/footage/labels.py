@@ -1,25 +1,24 @@
 """Which camera recorded a file, and when. A time is never invented."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
-from dico_edge.base.tables import read_table
-from dico_edge.base.text import printable
-from dico_edge.base.times import instants, parse_written, zone_name, zone_named
+from dico_edge.base.text import printable, span
+from dico_edge.base.times import instants, zone_name, zone_named
+from dico_edge.footage.cameras import camera_of_place
 from dico_edge.footage.discovery import Found
-from dico_edge.footage.names import Named, is_camera_name, read_name, user_pattern
+from dico_edge.footage.embedded import EARLIEST_YEAR, Embedded
+from dico_edge.footage.names import Named, read_name
+from dico_edge.footage.patterns import NamePattern
+from dico_edge.footage.sidecars import full_time, read_sidecar
 
-_COLUMNS = {
-    "file": ("filename", "path", "filepath", "source", "video", "clip"),
-    "time": ("start", "starttime", "recorded", "recordedat", "datetime", "timestamp"),
-    "date": ("day", "startdate"),
-    "camera": ("cameraname", "cam", "channel"),
-}
 STATED = ("flag", "sidecar", "pattern")  # Origins that the user gave, which replace what a gallery holds.
-_EARLIEST_YEAR = 2001  # Devices whose clock was never set say 1904, 1970 or 2000.
+AGREED_SECONDS = 60.0  # Some names give only the minute, and a file is closed a little after its last frame.
+SPAN_SECONDS, SPAN_SHARE = 3.0, 0.1  # Recorders cut at keyframes, so a file is rarely just as long as its name says.
+_ZONE_STEP, _WIDEST_ZONES = 900, 26 * 3600
 
 
 @dataclass(frozen=True)
@@ -30,33 +29,6 @@ class Labels:
     time_from: str | None  # flag, sidecar, pattern, name or metadata
     zone: str
     warnings: list[str] = field(default_factory=list)
-
-
-def _full_time(text: str) -> datetime:
-    moment, missing = parse_written(text)
-    if "hour" in missing:
-        raise UsageError(f"{text!r} has no time of day. Write it like 2026-12-25 14:30:00.")
-    return moment
-
-
-def read_sidecar(path: Path) -> dict[tuple[str, ...], Named]:
-    """Rows by the parts of the path that they name, in lower case."""
-    rows: dict[tuple[str, ...], Named] = {}
-    faults = []
-    for line, row in read_table(path, _COLUMNS, ["file"]):
-        parts = tuple(part for part in row["file"].replace("\\", "/").casefold().split("/") if part not in ("", "."))
-        written = f"{row['date']} {row['time']}".strip()
-        try:
-            if not parts or "surplus" in row:
-                raise UsageError("It has more cells than the header." if parts else "It names no file.")
-            named = Named(row["camera"] or None, _full_time(written) if written else None)
-            if rows.setdefault(parts, named) != named:
-                raise UsageError(f"{row['file']} is listed twice, differently.")
-        except UsageError as error:
-            faults.append(f"{path}, line {line}: {error}")
-    if faults or not rows:
-        raise DicoError("\n".join(faults) or f"{path} has no rows.")
-    return rows
 
 
 class Labeller:
@@ -71,9 +43,9 @@ class Labeller:
         if camera is not None and not camera.strip():
             raise UsageError("--camera is empty.")
         self.camera = camera
-        self._flags = Named(camera, _full_time(start) if start else None)
+        self._flags = Named(camera, full_time(start) if start else None)
         self.zone, self.zone_stated = zone_named(timezone), timezone is not None
-        self._pattern = user_pattern(name_pattern) if name_pattern else None
+        self._pattern = NamePattern(name_pattern) if name_pattern else None
         self._sidecar = read_sidecar(Path(sidecar)) if sidecar else {}
 
     def _row_key(self, path: Path) -> tuple[str, ...] | None:
@@ -93,29 +65,83 @@ class Labeller:
         return [f"The sidecar's row for {'/'.join(key)} matches no file." for key in self._sidecar if key not in used]
 
     def labels(self, item: Found, metadata: str | None, is_video: bool) -> Labels:
-        """`metadata` is the time that the container or EXIF holds, if any."""
-        warnings = []
-        stated = read_name(item.path, self._pattern) if self._pattern else None
+        """`metadata` is what the container or EXIF holds, as the text of an `Embedded`."""
+        warnings: list[str] = []
+        embedded, in_name = Embedded.from_text(metadata), read_name(item.path, self.zone)
+        stated = self._pattern.read(item.path, self.zone) if self._pattern else None
         if self._pattern and not stated:
             warnings.append("the name does not fit the name pattern")
         evidence = {
             "flag": self._flags,
-            "sidecar": self._sidecar.get(self._row_key(item.path) or ()),
-            "pattern": stated,
-            "name": read_name(item.path),
-            "metadata": Named(None, _metadata_time(metadata)),
+            "sidecar": self._sidecar.get(self._row_key(item.path) or ()) or Named(),
+            "pattern": stated or Named(),
+            "name": in_name or Named(),
         }
-        cameras = [(named.camera, origin) for origin, named in evidence.items() if named and named.camera]
-        times = [(named.time, origin) for origin, named in evidence.items() if named and named.time]
-        camera, camera_from = cameras[0] if cameras else _camera_from_place(item, is_video and not evidence["name"])
-        if not times:
+        time_from = next((origin for origin, named in evidence.items() if named.time), "name")
+        moment = evidence[time_from].time
+        if time_from in ("pattern", "name"):
+            moment, time_from = self._weighed(evidence[time_from], time_from, embedded, item, warnings)
+        warnings += _span_warnings(evidence["name"].span, embedded.seconds)
+        stem_is_a_name = is_video and (in_name is None or in_name.is_of_folder)
+        cameras = [(named.camera, origin) for origin, named in evidence.items() if named.camera]
+        camera, camera_from = cameras[0] if cameras else camera_of_place(item, evidence["name"].time, stem_is_a_name)
+        if moment is None:
             return Labels(printable(camera), camera_from, None, None, zone_name(datetime.now(self.zone)), warnings)
-        moment, time_from = times[0]
         if moment.tzinfo is None:
-            moment = self._localised(moment, item, _metadata_time(metadata), warnings)
+            moment = self._localised(moment, item, embedded.moment(), warnings)
         elif self.zone_stated or not moment.utcoffset():
             moment = moment.astimezone(self.zone)  # UTC says when it was, but not what the site's clocks read.
         return Labels(printable(camera), camera_from, moment.timestamp(), time_from, zone_name(moment), warnings)
+
+    def _weighed(
+        self, named: Named, origin: str, embedded: Embedded, item: Found, warnings: list[str]
+    ) -> tuple[datetime | None, str]:
+        """The time and its origin, from what the path and the content say. Neither is always right."""
+        inside = embedded.moment()
+        if named.choices:
+            named = self._chosen(named, self._stamps(inside) if inside else [], item, warnings)
+        if named.time and named.time.year < EARLIEST_YEAR:
+            warnings.append(f"the name's time, {named.time}, is from a clock that was never set, and was not used")
+            named = Named()
+        if named.time is None or (inside and named.is_of_folder):
+            warnings += [embedded.doubt] if inside and embedded.doubt else []
+            return inside, "metadata"
+        warnings += [named.doubt] if named.doubt else []
+        if named.is_of_folder:
+            warnings.append(f"only its folder gives a time, {named.time}, which may not be when this file began")
+        if inside is None:
+            return named.time, origin
+        # What the content holds may be the start or the end.
+        latest = max(embedded.seconds or 0, named.span or 0) + AGREED_SECONDS
+        leads = [theirs - ours for ours in self._stamps(named.time) for theirs in self._stamps(inside)]
+        if any(-AGREED_SECONDS <= lead <= latest for lead in leads):
+            return named.time, origin
+        off_zone = abs((leads[0] + _ZONE_STEP / 2) % _ZONE_STEP - _ZONE_STEP / 2)
+        by_a_zone = off_zone <= AGREED_SECONDS and _ZONE_STEP < abs(leads[0]) <= _WIDEST_ZONES
+        content_wins = origin == "name" and by_a_zone and embedded.zone_is_sure and not named.time.tzinfo
+        taken = "the name seems to be in another zone, so the metadata's" if content_wins else "the name's"
+        warnings.append(
+            f"the name says {self._shown(named.time)} and the metadata {self._shown(inside)}: {taken} was taken. "
+            "A sidecar or --start settles it"
+        )
+        return (inside, "metadata") if content_wins else (named.time, origin)
+
+    def _chosen(self, named: Named, hints: list[float], item: Found, warnings: list[str]) -> Named:
+        """Of the dates that a name could mean, the one on which the file was written."""
+        for hint in (*hints, item.modified / 1e9):
+            for choice in named.choices:
+                if abs(hint - self._stamps(choice)[0]) < 86400:
+                    return replace(named, time=choice)
+        days = " or ".join(f"{choice:%Y-%m-%d}" for choice in named.choices)
+        outcome = "the first was taken" if named.time else "it was not used"
+        warnings.append(f"the name's date could be {days}, and {outcome}: --name-pattern gives the order")
+        return named
+
+    def _stamps(self, moment: datetime) -> list[float]:
+        return [moment.replace(tzinfo=moment.tzinfo or self.zone, fold=fold).timestamp() for fold in (0, 1)]
+
+    def _shown(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.zone) if moment.tzinfo else moment:%Y-%m-%d %H:%M:%S}"
 
     def _localised(self, naive: datetime, item: Found, metadata: datetime | None, warnings: list[str]) -> datetime:
         moments = instants(naive, self.zone)
@@ -133,19 +159,8 @@ class Labeller:
         return moments[0]
 
 
-def _metadata_time(text: str | None) -> datetime | None:
-    try:
-        moment = _full_time(text) if text else None
-    except UsageError:
-        return None
-    return moment if moment and moment.year >= _EARLIEST_YEAR else None
-
-
-def _camera_from_place(item: Found, stem_is_a_name: bool) -> tuple[str, str]:
-    """The nearest folder with a real name below the one given, else a video's own name, else the folder given."""
-    below = item.path.relative_to(item.root).parts[:-1] if item.path != item.root else ()
-    if folders := [name for name in below if is_camera_name(name)]:
-        return folders[-1], "folder"
-    if stem_is_a_name and is_camera_name(item.path.stem):
-        return item.path.stem, "name"
-    return next((name for name in reversed(item.path.parent.parts) if is_camera_name(name)), "camera"), "folder"
+def _span_warnings(named: float | None, seconds: float | None) -> list[str]:
+    if not (named and seconds) or abs(named - seconds) <= max(SPAN_SECONDS, SPAN_SHARE * named):
+        return []
+    cause = "a time-lapse, or parts are missing" if named > seconds else "slowed down, or its frame rate is wrong"
+    return [f"the name spans {span(named)} and the file {span(seconds)}: if it is {cause}, times within it are off"]

@@ -1,93 +1,190 @@
 """The camera and time that recorders put in a file's path."""
 
 import re
-from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timezone, tzinfo
 from pathlib import Path
 
-from dico_edge.base.errors import UsageError
 from dico_edge.base.times import zone_named
+from dico_edge.footage.cameras import camera_beside
+from dico_edge.footage.spellings import Clock, Day, clock_at, days_in
 
-_FIELDS = {"Y": r"(?:19|20)\d\d", "y": r"\d\d", "m": r"\d\d", "d": r"\d\d", "H": r"\d\d", "M": r"\d\d", "S": r"\d\d"}
-_FIELDS |= {"z": r"Z|[+-]\d\d:?\d\d", "s": r"\d{10}"}
-
-
-def _compiled(expression: str) -> re.Pattern[str]:
-    return re.compile(re.sub("%(.)", lambda code: f"(?P<{code[1]}>{_FIELDS[code[1]]})", expression))
-
-
-_FRIGATE = _compiled(r"/%Y-%m-%d/%H/(?P<camera>[^/]+)/%M\.%S\.mp4$")  # Always in UTC.
-_KNOWN = (
-    _FRIGATE,
-    # Dahua cards and FTP: CAMERA/2026-12-25/001/dav/14/14.03.07-14.05.00[M][0@0][0].dav
-    _compiled(r"/(?P<camera>[^/]+)/%Y-%m-%d/(?:[^/]+/){0,3}%H\.%M\.%S-\d\d\.\d\d\.\d\d\[[^/]*$"),
-    # Dahua recorders: NVR_ch1_main_20261225140307_20261225150000.dav
-    _compiled(r"/(?P<camera>[^/]*_ch\d+)_(?:main|extra\d*|sub\d*)_%Y%m%d%H%M%S[^/]*$"),
-    # Reolink cards: RecM01_20261225_140307_140500_6D28808_1A468F9.mp4
-    _compiled(r"/Rec[MS]\w\w_(?:DST)?%Y%m%d_%H%M%S_[^/]*$"),
-    # ISO 8601 and its file-safe spellings, which take in Hikvision's 192.168.1.64_01_20261225140307123_EVENT.jpg
-    # and Reolink's Gate_00_20261225140307.mp4. A UTC offset counts only after a T: "-1500" may be an end time.
-    _compiled(
-        r"/(?P<camera>[^/]*?)(?<!\d)%Y[-_.]?%m[-_.]?%d(?:(?P<iso>T)|[-_ ]|[ _]at[ _])?%H[-_.:h]?%M[-_.:m]?%S"
-        r"(?:\.?\d{3})?(?(iso)%z?)(?!\d)[^/]*$"
-    ),
-)
-_NOT_A_CAMERA = re.compile(r"(?i)[\d\W_]*|img|vid|pxl|mov|dav|jpg|video|rec|mp4record|dcim|(img|vid|mov|dsc)[-_]?\d+")
+DATED_FOLDERS = 7  # How far above a file its date may begin.
+LONGEST_SPAN = 3600  # Seconds. Digits that would end a recording later than this are more likely something else.
+_BETWEEN = re.compile(r"(?i)[-_.,@\s]*(?:(?:at|um|à|a las|t)[-_\s]*)?")
+_UNTIL = re.compile(r"(?i)[-_~\u2013\s]+(?:to[-_\s]+)?")
+_UNIX = re.compile(r"(?<![^\W_])(1[3-9]\d{8})(?:\d{3}|\.\d{1,9})?(?![^\W_])")  # From 2011 to 2033.
+_IN_UTC = re.compile(r"PXL_|(?:.*[-_ ])?(?:GMT|UTC)[-_ ]?")  # Before the date: Pixel phones, and Zoom.
+_FRIGATE = re.compile(r"/\d{4}-\d\d-\d\d/\d\d/[^/]+/\d\d\.\d\d\.mp4$")  # Always in UTC.
+# Alarm and planned recordings of cameras that work with the CamHi app: A231126_181503_181517.265
+_CAMHI = re.compile(r"[AP](\d{6})_?(\d{6}(?:_\d{6}|\d\d))")
+# What is left of a time of day when folders hold its beginning. These are matched after the date.
+_SPLIT_CLOCKS = [
+    re.compile(rf"(?i)(?:/[^/]+){{0,2}}?(?:/|^[-_ T]?)(?P<hour>[01]\d|2[0-3])h?/{form}")
+    for form in (
+        r"(?P<minute>[0-5]\d)/(?P<second>[0-5]\d)(?:/[^/]*|(?![\da-z])(?P<after>[^/]*))$",
+        r"(?:(?P<camera>[^/]*[a-z][^/]*)/)?(?P<minute>[0-5]\d)[-_.m]?(?P<second>[0-5]\d)(?:s\d*|(?!\d))(?P<after>[^/]*)$",
+        r"(?P<minute>[0-5]\d)$",
+    )
+]
 
 
 @dataclass(frozen=True)
 class Named:
     camera: str | None = None
     time: datetime | None = None  # Naive unless the name gives its zone.
+    span: float | None = None  # Seconds to the end that it gives.
+    choices: tuple[datetime, ...] = ()  # What the time could be, where the order of day, month and year is open.
+    doubt: str | None = None
+    is_of_folder: bool = False  # The time is a folder's, which may hold later files too, or be that of an export.
 
 
-def user_pattern(pattern: str) -> re.Pattern[str]:
-    """Compile "{camera}_%d%m%Y-%H%M%S", which may stand anywhere in a path; * matches anything within a name."""
-    pieces = {"{camera}": "(?P<camera>[^/]+?)", "*": "[^/]*?"}
-    tokens = re.findall(r"\{camera\}|%.|.", pattern.replace("\\", "/"))
-    codes = [token[1] for token in tokens if len(token) == 2]
-    if unknown := set(codes) - set(_FIELDS):
-        raise UsageError(f"--name-pattern has no code %{min(unknown)}. Use {' '.join('%' + code for code in _FIELDS)}.")
-    whole = "s" in codes or {"Y", "m", "d", "H", "M"} <= {code.replace("y", "Y") for code in codes}
-    if not whole and (codes or "{camera}" not in tokens):
-        raise UsageError("--name-pattern needs {camera}, a whole time (%Y %m %d %H %M, or %s), or both.")
-    if len(set(codes)) < len(codes) or tokens.count("{camera}") > 1:
-        raise UsageError("--name-pattern uses a field twice. Write * for the second.")
-    body = "".join(token if len(token) == 2 else pieces.get(token) or re.escape(token) for token in tokens)
-    return _compiled(body + (r"(?=\.\w+$|/)" if tokens[-1] == "{camera}" else "") + "(?=[^/]*$|/)")
+def read_name(path: Path, site: tzinfo = timezone.utc) -> Named | None:
+    """What a path says, or None if it holds no time at all. `site` settles what a zone's abbreviation means."""
+    stem = path.stem if re.fullmatch(r"\.[A-Za-z\d]{2,5}", path.suffix) else path.name
+    folders = "/".join(path.parent.parts[1:][-DATED_FOLDERS:])
+    if camhi := _CAMHI.fullmatch(stem):
+        stem = f"20{camhi[1]}_{camhi[2]}"
+    # 22.03.07-22.03.09 and 22-03-07_2026-07-14 begin like dates with short years, so those are tried last.
+    above = {reading for day in days_in(folders) if not day.is_short for reading in day.readings}
+    days = [_narrowed(day, above) for day in days_in(stem)]
+    sure = [day for day in days if not day.is_short or day.readings[0] in above]
+    named = _whole(stem, sure, site) or _unix(stem) or _split(folders, stem, site)
+    if named and named.time and _FRIGATE.search(path.as_posix()):
+        return replace(named, camera=path.parent.name, time=named.time.replace(tzinfo=zone_named("UTC")))
+    if named:
+        return named
+    undated = _clock_alone(stem, site)
+    if not (undated and undated.span and undated.span <= LONGEST_SPAN) and (named := _whole(stem, days, site)):
+        return named
+    folder = path.parent.name
+    of_folder = _whole(folder, [day for day in days_in(folder) if not day.is_short], site)
+    return Named(time=of_folder.time, is_of_folder=True) if of_folder and of_folder.time else undated
 
 
-def is_camera_name(name: str) -> bool:
-    """False for dates, serial numbers and the words that every device uses. An IP address is a name."""
-    return bool(re.match(r"\d+\.\d+\.\d+\.\d+", name)) or not _NOT_A_CAMERA.fullmatch(name)
+def _narrowed(day: Day, known: set[date]) -> Day:
+    return replace(day, readings=tuple(reading for reading in day.readings if reading in known) or day.readings)
 
 
-def read_name(path: Path, pattern: re.Pattern[str] | None = None) -> Named | None:
-    """What the user's pattern, or else the first known one, reads from a path."""
-    for candidate in (pattern,) if pattern else _KNOWN:
-        if match := candidate.search(path.as_posix()):
-            fields = match.groupdict()
-            try:
-                zone = (
-                    zone_named("UTC" if candidate is _FRIGATE else fields["z"]) if _zoned(candidate, fields) else None
-                )
-                time = _time(fields, zone)
-            except (ValueError, UsageError):
-                continue
-            camera = (fields.get("camera") or "").strip(" _-.")
-            return Named(camera if camera and (pattern or is_camera_name(camera)) else None, time)
+def _clock_after(day: Day, text: str, site: tzinfo) -> Clock | None:
+    between = _BETWEEN.match(text, day.end)
+    clock = clock_at(text, between.end(), site) if between else None
+    if clock is None or clock.has_seconds:
+        return clock
+    # Four digits after a date are as often a counter, which starts at 0001.
+    is_counter = not clock.is_marked and clock.time.hour == 0 and text[day.end] != "T"
+    return None if day.is_short or is_counter else clock
+
+
+def _whole(text: str, days: list[Day], site: tzinfo) -> Named | None:
+    """A date and a time of day in one name."""
+    timed = [(day, clock) for day in days if (clock := _clock_after(day, text, site))]
+    for day, clock in sorted(timed, key=lambda each: (each[0].is_short, not each[1].has_seconds, each[0].start)):
+        if _IN_UTC.fullmatch(text[: day.start]) and not clock.time.tzinfo:
+            clock = replace(clock, time=clock.time.replace(tzinfo=zone_named("UTC")))
+        is_year_first = text[day.start : day.end] == f"{day.readings[0]:%y%m%d}"
+        return _named(day.readings, clock, text[: day.start], text, site, guess=is_year_first)
+    for day in days:  # The time of day may come first.
+        for place in _number_starts(text[: day.start]):
+            first = clock_at(text[: day.start], place, site)
+            if first and first.has_seconds and not day.is_short and _BETWEEN.fullmatch(text, first.end, day.start):
+                return _named(day.readings, replace(first, end=day.end), text[:place], text, site)
     return None
 
 
-def _zoned(pattern: re.Pattern[str], fields: dict[str, str]) -> bool:
-    return pattern is _FRIGATE or bool(fields.get("z"))
+def _named(days: tuple[date, ...], clock: Clock, before: str, text: str, site: tzinfo, *, guess: bool = False) -> Named:
+    choices = tuple(datetime.combine(day, clock.time) for day in days)
+    span, end = _span(choices[0], clock, text, site)
+    camera = camera_beside(before, text[end:])
+    if len(choices) == 1:
+        return Named(camera, choices[0], span, doubt=clock.doubt)
+    return Named(camera, choices[0] if guess else None, span, choices, clock.doubt)
 
 
-def _time(fields: dict[str, str], zone: tzinfo | None) -> datetime | None:
-    if fields.get("s"):
-        return datetime.fromtimestamp(int(fields["s"]), zone_named("UTC"))
-    if "H" not in fields:
+def _span(start: datetime, clock: Clock, text: str, site: tzinfo) -> tuple[float | None, int]:
+    """The seconds to an end that follows a time, and where the two stop."""
+    if not (until := _UNTIL.match(text, clock.end)):
+        return None, clock.end
+    start = start.replace(tzinfo=None)
+    for day in days_in(text):
+        if day.start == until.end() and (last := _clock_after(day, text, site)):
+            ends = (datetime.combine(reading, last.time.replace(tzinfo=None)) for reading in day.readings)
+            spans = [(end - start).total_seconds() for end in ends]
+            return min((span for span in spans if span >= 0), default=None), last.end
+    last = clock_at(text, until.end(), site)
+    if last and last.has_seconds and (last.is_marked or last.end - until.end() == 6):
+        span = (datetime.combine(start, last.time.replace(tzinfo=None)) - start).total_seconds() % 86400
+        # Six digits that are not soon after the start are a counter. 000000 is Reolink's for an unfinished file.
+        if last.is_marked or (span <= LONGEST_SPAN and (last.time.hour or span <= 600)):
+            return span, last.end
+    return None, clock.end
+
+
+def _unix(stem: str) -> Named | None:
+    if not (first := _UNIX.search(stem)):
         return None
-    year = int(fields.get("Y") or "20" + fields["y"])
-    month, day, hour, minute, second = (int(fields.get(code, 0)) for code in "mdHMS")
-    return datetime(year, month, day, hour, minute, second, tzinfo=zone)
+    until = _UNTIL.match(stem, first.end())
+    last = _UNIX.match(stem, until.end()) if until else None
+    span = int(last[1]) - int(first[1]) if last and last[1] >= first[1] else None
+    before = re.sub(r"^\d\dM\d\dS", "", stem[: first.start()])  # Xiaomi repeats the minute and second.
+    camera = camera_beside(before, stem[(last or first).end() :])
+    return Named(camera, datetime.fromtimestamp(int(first[1]), zone_named("UTC")), span)
+
+
+def _number_starts(text: str) -> list[int]:
+    return [match.start() for match in re.finditer(r"(?<!\d)\d", text)]
+
+
+def _split(folders: str, stem: str, site: tzinfo) -> Named | None:
+    """A date in the folders, and a time of day in the name or spread over both."""
+    path = f"{folders}/{stem}"
+    days = [day for day in days_in(path) if day.end <= len(folders) or _is_whole_in_name(day, path)]
+    days = [day for day in days if not day.is_short or _fills_folders(day, path)]
+    for day in sorted(days, key=lambda day: (day.is_short, day.start if day.is_short else -day.start)):
+        readings = day.readings
+        if day.is_short and path[: day.start].endswith(f"{readings[0]:%y-%m}/"):
+            readings = readings[:1]  # The folder above it is its month.
+        if day.end > len(folders):
+            clock = _clock_after(day, path, site)
+            if clock:
+                return _named(readings, clock, "", path, site)
+            continue
+        hours = re.findall(r"(?<!\d)\d\d(?!\d)", path[day.end : len(folders)])
+        for place in _number_starts(stem):
+            clock = clock_at(stem, place, site)
+            if clock and clock.has_seconds and (clock.is_marked or _is_no_counter(clock, stem, place, hours)):
+                return _named(readings, clock, stem[:place], stem, site)
+        for form in _SPLIT_CLOCKS:
+            if match := form.fullmatch(path[day.end :]):
+                fields = match.groupdict()
+                at = time(*(int(fields.get(name) or 0) for name in ("hour", "minute", "second")))
+                named = _named(readings, Clock(at, 0), "", fields.get("after") or "", site)
+                return replace(named, camera=fields.get("camera") or named.camera)
+        if (clock := clock_at(stem, 0, site)) and clock.is_marked and not stem[clock.end :].strip("-_ ")[:1].isdigit():
+            return _named(readings, clock, "", stem, site)
+    return None
+
+
+def _is_whole_in_name(day: Day, path: str) -> bool:
+    """Whether a date that begins in the folders ends in the name, as in 2026/07/14_220307.mp4."""
+    return "/" in path[day.start : day.end] and not day.is_short
+
+
+def _fills_folders(day: Day, path: str) -> bool:
+    return path[day.start - 1 : day.start] in ("", "/") and path[day.end : day.end + 1] == "/"
+
+
+def _is_no_counter(clock: Clock, stem: str, place: int, hours: list[str]) -> bool:
+    """Six bare digits that begin with 00 need an hour's folder or an end to show that they are a time."""
+    digits = re.match(r"\d{6}(?!\d)([-_]\d{6}(?!\d))?", stem[place:])
+    if not digits or stem[:place][-1:].isalpha():
+        return False
+    return bool(clock.time.hour or digits[1] or "00" in hours)
+
+
+def _clock_alone(stem: str, site: tzinfo) -> Named | None:
+    clock = clock_at(stem, 0, site)
+    if not (clock and clock.is_marked and clock.has_seconds):
+        return None
+    named = _named((date.min,), clock, "", stem, site)
+    return Named(named.camera, span=named.span)

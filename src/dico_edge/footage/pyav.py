@@ -11,7 +11,7 @@ TOLERANT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if _MAJOR < 19 el
 HARDWARE_FRAMES_ARE_WHOLE = _MAJOR >= 18
 
 
-def tag(container: Any, name: str) -> str | None:
-    """A tag as text that can be stored. From 19, bytes that are not UTF-8 come as lone surrogates."""
-    value = container.metadata.get(name)
+def tag(holder: Any, name: str) -> str | None:
+    """A container's or stream's tag as text. From 19, bytes that are not UTF-8 come as lone surrogates."""
+    value = holder.metadata.get(name)
     return value and value.encode(errors="surrogateescape").decode(errors="replace")

@@ -11,6 +11,7 @@ class ScanSettings:
     fps: float = 3.0
     detect_size: int = 640
     crops: bool = False  # Each picture is one person already.
+    rotate: int = 0  # Degrees clockwise, for a camera that is mounted on its side or upside down.
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.fps <= 120:
@@ -18,3 +19,5 @@ class ScanSettings:
         least, most = 2 * DETECTOR_SIDES[0], DETECTOR_SIDES[1]
         if not least <= self.detect_size <= most:
             raise UsageError(f"--detect-size must be between {least} and {most}.")
+        if self.rotate not in (0, 90, 180, 270):
+            raise UsageError(f"--rotate must be 90, 180 or 270, in degrees clockwise, not {self.rotate}.")

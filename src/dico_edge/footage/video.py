@@ -13,8 +13,10 @@ from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.video.reformatter import VideoReformatter
 
 from dico_edge.footage import pyav
+from dico_edge.footage.embedded import in_video
 from dico_edge.footage.frames import Frame, Gap, small_side
 from dico_edge.footage.timeline import Timeline
+from dico_edge.imaging.hdr import to_standard_range
 from dico_edge.imaging.pictures import Unreadable, check_size
 from dico_edge.imaging.resizing import resize
 
@@ -26,11 +28,34 @@ _GUESSED_RATE = 25.0
 IN_SOFTWARE = "decoded in software"  # How the warning begins when hardware decoding was asked for.
 
 
-class Converter:
-    """Decoded frames as upright RGB with square pixels. One for each thread and size."""
+class _Reader:
+    """A file for FFmpeg, which takes a failed read for the end of the file, or for damage."""
 
-    def __init__(self, pixel_aspect: float, longest: int | None = None) -> None:
-        self._aspect, self._longest = pixel_aspect, longest
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._fault: OSError | None = None
+        self.name, self.seek, self.tell = file.name, file.seek, file.tell
+
+    def read(self, size: int) -> bytes:
+        try:
+            return b"" if self._fault else self._file.read(size)
+        except OSError as error:
+            self._fault = error
+            return b""
+
+    def raise_any_fault(self) -> None:
+        if self._fault:
+            raise self._fault
+
+
+class Converter:
+    """Decoded frames as upright RGB with square pixels. One for each thread and size.
+
+    `rotate` turns them that many degrees clockwise, beyond what the file asks for.
+    """
+
+    def __init__(self, pixel_aspect: float, longest: int | None = None, rotate: int = 0) -> None:
+        self._aspect, self._longest, self._rotate = pixel_aspect, longest, rotate
         self._reformatter = VideoReformatter()
 
     def _sides(self, frame: av.VideoFrame, longest: int | None) -> tuple[tuple[int, int], float]:
@@ -38,25 +63,28 @@ class Converter:
         scale = min(1.0, longest / max(width, height)) if longest else 1.0
         return (max(2, round(width * scale)), max(2, round(height * scale))), scale
 
+    def _left_turns(self, frame: av.VideoFrame) -> int:
+        return round((frame.rotation - self._rotate) / 90)
+
     def size(self, frame: av.VideoFrame) -> tuple[int, int]:
         """The width and height that it would be given."""
         (width, height), _ = self._sides(frame, self._longest)
-        return (height, width) if round(frame.rotation / 90) % 2 else (width, height)
+        return (height, width) if self._left_turns(frame) % 2 else (width, height)
 
     def __call__(self, frame: av.VideoFrame, longest: int | None = None) -> np.ndarray:
         size, scale = self._sides(frame, longest or self._longest)
         pixels = self._reformatter.reformat(frame, *size, "rgb24", interpolation="AREA").to_ndarray()
         if frame.interlaced_frame and scale > 0.5:
             pixels = resize(pixels[::2], *pixels.shape[:2])  # One field: the other is from another moment.
-        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+        return np.ascontiguousarray(np.rot90(to_standard_range(pixels, frame.color_trc), self._left_turns(frame)))
 
 
 class Sampler:
     """Keeps the first frame of each 1/fps of a second."""
 
-    def __init__(self, fps: float, pixel_aspect: float) -> None:
+    def __init__(self, fps: float, pixel_aspect: float, rotate: int = 0) -> None:
         self._fps, self._slot = fps, -1
-        self._small, self._full = Converter(pixel_aspect), Converter(pixel_aspect)
+        self._small, self._full = Converter(pixel_aspect, rotate=rotate), Converter(pixel_aspect, rotate=rotate)
 
     def wants(self, time: float) -> bool:
         slot, last = int((time + 0.002) * self._fps), self._slot  # Containers round times to the millisecond.
@@ -87,10 +115,21 @@ def _last_box_is_cut(file: BinaryIO) -> bool:
     return fragmented  # It stops inside a box's header.
 
 
-class Video:
-    """One pass over a video file. `warnings` and `final_gaps` are complete when the pass is."""
+def _unread_track(stream: Any) -> str:
+    return (
+        f"it has another video track, stream {stream.index}, which was not searched: "
+        f"copy it out with `ffmpeg -i FILE -map 0:{stream.index} -c copy NEW.mkv`"
+    )
 
-    def __init__(self, path: Path, *, hardware: str | None = None) -> None:
+
+class Video:
+    """One pass over a video file. `warnings` and `final_gaps` are complete when the pass is.
+
+    A read that fails raises its `OSError`, since the file may be whole. Damage in the file is a gap.
+    """
+
+    def __init__(self, path: Path, *, hardware: str | None = None, rotate: int = 0) -> None:
+        self._rotate = rotate
         self.warnings: list[str] = []
         if hardware and hardware not in hwdevices_available():
             known = ", ".join(hwdevices_available()) or "none"
@@ -100,12 +139,14 @@ class Video:
             hardware = None
         self._hardware = hardware
         self._file = path.open("rb")  # FFmpeg would read "cam1:00.mp4" as a protocol.
+        self._reader = _Reader(self._file)
         try:
             self._container = self._open(hardware)
         except BaseException:
             self._file.close()
             raise
         try:
+            self._reader.raise_any_fault()
             self._describe()
         except BaseException:
             self.close()
@@ -117,8 +158,9 @@ class Video:
         device = HWAccel(hardware, allow_software_fallback=True) if hardware else None
         try:
             options = {"format_whitelist": CONTAINERS}
-            return av.open(self._file, "r", container_options=options, hwaccel=device, **pyav.TOLERANT_TAGS)
+            return av.open(self._reader, "r", container_options=options, hwaccel=device, **pyav.TOLERANT_TAGS)
         except (av.FFmpegError, OSError, ValueError) as error:
+            self._reader.raise_any_fault()
             if hardware:
                 self._file.seek(0)
                 self._open(None).close()
@@ -133,6 +175,7 @@ class Video:
         if not streams:
             raise Unreadable("no video stream")
         self._stream = stream = streams[0]
+        self.warnings += [_unread_track(other) for other in streams[1:] if other.frames != 1]
         codec = stream.codec_context
         if codec is None:
             raise Unreadable("the video's codec is not supported, or the file is encrypted")
@@ -142,7 +185,6 @@ class Video:
         codec.thread_type = "AUTO"
         self._format = self._container.format.name.split(",")[0]
         self.pixel_aspect = pixel_aspect(stream)
-        self.created = pyav.tag(self._container, "creation_time")
         self.final_gaps: list[Gap] = []
         self._broken = self._cut_short = False
         self._shown = 0.0  # How long the last frame is shown for.
@@ -162,6 +204,7 @@ class Video:
         elif self._container.duration and len(self._container.streams) == 1:
             start = (self._container.start_time or 0) if self._format == "matroska" else 0
             self.declared_seconds = (self._container.duration - start) / av.time_base
+        self.embedded = in_video(self._container, stream, self.declared_seconds)
 
     @property
     def seekable(self) -> bool:
@@ -173,7 +216,7 @@ class Video:
 
     def samples(self, fps: float, after: float = -1.0, *, may_skip: bool = False) -> Generator[Frame, None, None]:
         """The frames later than `after`, the same whether or not the earlier ones were read."""
-        sampler = Sampler(fps, self.pixel_aspect)
+        sampler = Sampler(fps, self.pixel_aspect, self._rotate)
         for time, decoded in self.decode(after - 2 if may_skip else 0):
             if sampler.wants(time):
                 gaps = self.timeline.take_gaps()
@@ -240,6 +283,7 @@ class Video:
         first = True
         try:
             for packet in self._container.demux(self._stream):
+                self._reader.raise_any_fault()
                 if packet.size:
                     if first and not packet.is_keyframe:
                         self.warnings.append("the first frames are undecodable: times count from the first whole one")
@@ -247,6 +291,7 @@ class Video:
                     yield packet
         except (av.FFmpegError, OSError, IndexError):
             self._cut_short = True
+        self._reader.raise_any_fault()
 
     def _conclude(self) -> None:
         timeline = self.timeline

@@ -12,6 +12,7 @@ import pillow_heif
 from PIL import Image, ImageSequence, TiffImagePlugin, UnidentifiedImageError
 
 from dico_edge.base.errors import DicoError
+from dico_edge.imaging.hdr import to_standard_range
 
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 4  # The public data sets hold crops only a dozen pixels wide.
@@ -101,13 +102,16 @@ def _decode(file: BinaryIO) -> Still:
         raise Unreadable(getattr(error, "strerror", None) or f"damaged image: {str(error).strip()}") from error
 
 
+def _is_thumbnail(page: TiffImagePlugin.TiffImageFile) -> bool:
+    return bool(page.tag_v2.get(_SUBFILE_TYPE, 0) & 1)
+
+
 def _choose_picture(image: Image.Image) -> list[str]:
     """Go to a file's main picture, and say what else it holds."""
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        if _DNG_VERSION in image.tag_v2 or _SUB_PICTURES in image.tag_v2:
+        if _DNG_VERSION in image.tag_v2 or (_SUB_PICTURES in image.tag_v2 and _is_thumbnail(image)):
             raise Unreadable(RAW_PHOTO)
-        # A page that is marked as reduced is a thumbnail of another.
-        pages = [page.tell() for page in ImageSequence.Iterator(image) if not image.tag_v2.get(_SUBFILE_TYPE, 0) & 1]
+        pages = [page.tell() for page in ImageSequence.Iterator(image) if not _is_thumbnail(image)]
         image.seek(pages[0] if pages else 0)
         count = len(pages)
     else:
@@ -124,11 +128,12 @@ def read_picture(path: Path) -> np.ndarray:
 
 
 def _rgb(image: Image.Image) -> np.ndarray:
+    transfer = image.info.get("nclx_profile", {}).get("transfer_characteristics")
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image.convert("RGB"))
+    return to_standard_range(np.asarray(image.convert("RGB")), transfer)
 
 
 def _read_exif(image: Image.Image) -> tuple[object, str | None]:

@@ -26,7 +26,7 @@ from dico_edge.indexing.encoding import Harvest
 # makes the same sheets. More loses more work to a crash; less syncs the disk more often.
 COMMIT_SECONDS, COMMIT_TRACKS = 30.0, 16
 DECODED_AHEAD = 48  # Sampled frames, or fewer of a large size.
-_FAULTS = (Unreadable, av.FFmpegError, OSError, ValueError, MemoryError)
+FAULTS = (Unreadable, av.FFmpegError, OSError, ValueError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Job:
     settings: ScanSettings
     resume: str | None = None
     hardware: str | None = None
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, Unreadable) else f"unreadable: {error}"
 
 
 class FileScan:
@@ -49,12 +53,12 @@ class FileScan:
         self._launcher, self._surveys = launcher, surveys
 
     def _fail(self, error: Exception) -> None:
-        self.failure = str(error) if isinstance(error, Unreadable) else f"unreadable: {error}"
+        self.failure = cause_of(error)
 
     def harvests(self) -> Generator[Harvest, None, None]:
         try:
-            media = open_media(self.job.path, self.job.hardware)
-        except _FAULTS as error:
+            media = open_media(self.job.path, self.job.hardware, self.job.settings.rotate)
+        except FAULTS as error:
             self._fail(error)
             return
         if not isinstance(media, Video):
@@ -91,7 +95,7 @@ class FileScan:
             while not self.stopped:
                 try:
                     frame = next(frames, None)
-                except _FAULTS as error:
+                except FAULTS as error:
                     self._fail(error)
                     return
                 if frame is None:
@@ -103,14 +107,16 @@ class FileScan:
                 is_due = frame.time - committed >= COMMIT_SECONDS or len(scanner.finished) >= COMMIT_TRACKS
                 if is_due and scanner.is_settled:
                     committed, tracks = frame.time, scanner.take_finished()
-                    batch = Batch("video", [], frame.time, False, list(tally.gaps), video.warnings, video.created)
+                    metadata = video.embedded.as_text()
+                    batch = Batch("video", [], frame.time, False, list(tally.gaps), video.warnings, metadata)
                     yield self._harvest(tracks, tally, replace(batch, seekable=tally.seekable, resume=scanner.save()))
 
     def _last(self, scanner: Scanner, video: Video) -> Harvest:
         scanner.finish()
         gaps = scanner.tally.gaps + video.final_gaps
         seconds = round(max([video.timeline.end, *(gap.end for gap in gaps)]), 3)
-        batch = Batch("video", [], seconds, True, gaps, video.warnings, video.created, video.seekable)
+        metadata = replace(video.embedded, seconds=seconds).as_text()
+        batch = Batch("video", [], seconds, True, gaps, video.warnings, metadata, video.seekable)
         return self._harvest(scanner.take_finished(), scanner.tally, batch)
 
     def _harvest(self, tracks: list[Track], tally: Tally, batch: Batch) -> Harvest:

@@ -17,6 +17,7 @@ class IndexOptions:
     fps: float = ScanSettings.fps
     detect_size: int = ScanSettings.detect_size
     crops: bool = ScanSettings.crops
+    rotate: int = ScanSettings.rotate
     camera: str | None = None
     start: str | None = None
     timezone: str | None = None
@@ -33,7 +34,7 @@ class IndexOptions:
         self.scan_settings()  # It checks its own fields.
 
     def scan_settings(self) -> ScanSettings:
-        return ScanSettings(fps=self.fps, detect_size=self.detect_size, crops=self.crops)
+        return ScanSettings(fps=self.fps, detect_size=self.detect_size, crops=self.crops, rotate=self.rotate)
 
     def labeller(self) -> Labeller:
         """Reads the sidecar, so call it once."""
@@ -51,4 +52,5 @@ class IndexOptions:
         Store a later setting only when it differs from how earlier releases behaved, or every file is read again.
         """
         detector = None if self.crops or not manifest.detector else manifest.detector.name
-        return {"detector": detector, "fps": float(self.fps), "detect_size": self.detect_size, "crops": self.crops}
+        stored = {"detector": detector, "fps": float(self.fps), "detect_size": self.detect_size, "crops": self.crops}
+        return stored | ({"rotate": self.rotate} if self.rotate else {})

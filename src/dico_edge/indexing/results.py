@@ -45,6 +45,31 @@ class IndexReport:
     runtime: dict[str, GraphUse]
 
 
+@dataclass(frozen=True)
+class FilePreview:
+    """What `index` would make of one file.
+
+    Attributes:
+        source: Its path.
+        kind: "video", "still" or "skipped".
+        camera: The camera's name.
+        camera_from: "flag", "sidecar", "pattern", "name" or "folder".
+        time: When its first frame was recorded, as ISO text, if anything says.
+        time_from: "flag", "sidecar", "pattern", "name" or "metadata".
+        seconds: A video's length, if it declares one.
+        warnings: What is odd about it before any frame is decoded, or why it would be skipped.
+    """
+
+    source: str
+    kind: str
+    camera: str | None = None
+    camera_from: str | None = None
+    time: str | None = None
+    time_from: str | None = None
+    seconds: float | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
 class NothingRead(DicoError):
     """Every file was skipped.
 
