@@ -2,7 +2,20 @@
 
 from dico_edge.api.casework import case, cases, zone
 from dico_edge.api.exporting import export
-from dico_edge.api.galleries import alert, audit, caption, dataset, forget, info, link, repair, retention, split
+from dico_edge.api.galleries import (
+    alert,
+    audit,
+    backup,
+    caption,
+    dataset,
+    forget,
+    info,
+    link,
+    repair,
+    retention,
+    size_cap,
+    split,
+)
 from dico_edge.api.indexing import index, watch
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search, serve
@@ -14,6 +27,7 @@ __all__ = [
     "NothingRead",
     "alert",
     "audit",
+    "backup",
     "bench",
     "caption",
     "case",
@@ -31,6 +45,7 @@ __all__ = [
     "retention",
     "search",
     "serve",
+    "size_cap",
     "split",
     "train",
     "watch",

@@ -76,13 +76,31 @@ def _walk(folder: Path, root: Path, seen: set[Path], system: bool) -> Iterator[F
         return
     for entry in entries:
         if os.path.isdir(entry):  # noqa: PTH112  Path.is_dir raises where permission is denied.
-            hidden = entry.name.casefold() in SYSTEM_FOLDERS or entry.name.startswith(".")
-            yield from _walk(entry, root, seen, system or hidden)
-        elif system:
-            if entry.suffix.lower() in _USUAL_FOOTAGE:
-                yield Found(entry, root, problem="in a hidden or system folder")
-        elif entry.suffix.lower() not in _NOT_FOOTAGE and entry.name != ".DS_Store":
-            yield _look_at(entry, root)
+            yield from _walk(entry, root, seen, system or _is_hidden(entry.name))
+        elif item := _as_footage(entry, root, system):
+            yield item
+
+
+def _is_hidden(folder: str) -> bool:
+    return folder.casefold() in SYSTEM_FOLDERS or folder.startswith(".")
+
+
+def _as_footage(entry: Path, root: Path, system: bool) -> Found | None:
+    if system:
+        is_usual = entry.suffix.lower() in _USUAL_FOOTAGE
+        return Found(entry, root, problem="in a hidden or system folder") if is_usual else None
+    return None if entry.suffix.lower() in _NOT_FOOTAGE or entry.name == ".DS_Store" else _look_at(entry, root)
+
+
+def found_under(path: Path, root: Path) -> Found | None:
+    """What `discover([root])` gives for one file, if anything."""
+    if path == root:
+        return _look_at(path, path.parent)
+    return _as_footage(path, root, any(map(_is_hidden, path.parts[len(root.parts) : -1])))
+
+
+def stamp_of(facts: os.stat_result) -> str:
+    return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
 
 
 def _look_at(path: Path, root: Path) -> Found:
@@ -97,5 +115,4 @@ def _look_at(path: Path, root: Path) -> Found:
         problem = "macOS metadata file"
     elif facts.st_size == 0:
         problem = "empty file"
-    stamp = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
-    return Found(path, root, facts.st_size, facts.st_mtime_ns, problem, stamp)
+    return Found(path, root, facts.st_size, facts.st_mtime_ns, problem, stamp_of(facts))

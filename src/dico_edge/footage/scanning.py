@@ -59,6 +59,11 @@ class Scanner:
         """Whether no frame is waiting, so that `save` holds everything."""
         return not self._waiting
 
+    @property
+    def finished_until(self) -> float:
+        """The time before which nobody is still being followed."""
+        return min([self._searched, *(track.start for track in self._tracker.tracks)])
+
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         ends = any(
             gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps

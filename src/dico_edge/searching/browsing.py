@@ -26,15 +26,13 @@ def time_order(hit: Hit, *, latest: bool = False) -> tuple[bool, float, str, flo
 
 def _moments(scan: Scan, *, latest: bool) -> np.ndarray:
     """For each row, a number that rises as `time_order` does."""
-    catalogue, rows = scan.catalogue, scan.snapshot.rows
-    moments = catalogue.recorded.take(rows["source"], mode="clip") + rows["start"]
+    placed, rows = scan.placed(), scan.snapshot.rows
+    moments = placed.recorded + rows["start"]
     if latest:
         moments = -moments
     if (undated := np.isnan(moments)).any():
-        paths = sorted(source.path for source in catalogue.sources if source.recorded is None)
-        places = {path: float(place) for place, path in enumerate(paths)}
-        files = catalogue.table(lambda source: places.get(source.path, 0.0), 0.0).take(rows["source"], mode="clip")
-        moments[undated] = (_UNDATED + files * _FILE_SECONDS + rows["start"])[undated]
+        files = scan.path_order(rows["source"][undated])
+        moments[undated] = _UNDATED + files * _FILE_SECONDS + rows["start"][undated]
     return moments
 
 

@@ -108,7 +108,7 @@ def status(visit: Visiting) -> Response:
     found = Status(
         sightings=searcher.count(),
         coverage=searcher.coverage(),
-        indexing=indexing_progress(searcher.catalogues()),
+        indexing=indexing_progress(searcher.galleries),
         model=ModelSummary(name=manifest.name, slots=manifest.grid is not None),
         runtime=searcher.model.used(),
     )
