@@ -16,8 +16,8 @@ from typer import Argument, Option
 
 from dico_edge import __version__, api, console
 from dico_edge.api import defaults
-from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.base.text import counted, printable, span
+from dico_edge.base.errors import DicoError, Faults, UsageError
+from dico_edge.base.text import counted, one_line, parse_size, size_in_words, span
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.searching.request import SearchRequest
 
@@ -317,11 +317,23 @@ def forget(
 def retention(
     period: Annotated[Text, Argument(help="Such as 30d, or off.")] = None,
     gallery: Gallery = GALLERY,
+    max_size: Annotated[Text, Option(help="Erase the oldest to stay under this, such as 20GB, or off.")] = None,
     yes: Yes = False,
 ) -> None:
-    """Show or set how long a gallery keeps sightings."""
+    """Show or set how long a gallery keeps sightings, and how large it may grow."""
+    if max_size not in (None, "off"):
+        parse_size(str(max_size))  # Before the period erases anything.
     seconds = api.retention(gallery, period, confirm=None if yes else _ask)
+    cap = api.size_cap(gallery, max_size, confirm=None if yes else _ask)
     console.say(f"Sightings are kept for {span(seconds)}." if seconds else "Sightings are kept until they are erased.")
+    if cap:
+        console.say(f"The oldest are erased to keep the gallery under {size_in_words(cap)}.")
+
+
+@app.command()
+def backup(out: Annotated[Path, Option(help="A new folder.")], gallery: Gallery = GALLERY) -> None:
+    """Copy a gallery, even while it is being written to."""
+    console.say(f"Wrote {out}: a gallery of {counted(api.backup(gallery, out), 'sighting')}, checked for damage.")
 
 
 @app.command()
@@ -488,8 +500,9 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(error, OSError) and error.strerror:
             cause = f"{error.strerror}: {os.fsdecode(error.filename)}" if error.filename else error.strerror
         else:
-            unexpected = f"Unexpected {type(error).__name__}: {error}\nDICO_EDGE_DEBUG=1 shows where."
+            unexpected = f"Unexpected {type(error).__name__}: {error}. DICO_EDGE_DEBUG=1 shows where."
             cause = str(error) if isinstance(error, DicoError) else unexpected
         console.reporter.clear()
-        print(f"Error: {printable(cause)}", file=sys.stderr)
+        lines = error.lines if isinstance(error, Faults) else [cause]
+        print("Error: " + "\n  ".join(map(one_line, lines)), file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -11,7 +11,7 @@ from typing import Any
 from dico_edge.api.exporting import BundleFacts
 from dico_edge.api.galleries import SavedAlert
 from dico_edge.api.machine import Finding
-from dico_edge.base.text import clock, counted, hundredths, printable, span
+from dico_edge.base.text import clock, counted, hundredths, one_line, size_in_words, span
 from dico_edge.datasets.evaluation import Evaluation
 from dico_edge.dico_train.results import Inspection, TrainingResult
 from dico_edge.gallery.places import NamedZone
@@ -46,7 +46,7 @@ class Reporter(logging.Handler):
             self._drawn = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = printable(record.getMessage())
+        line = one_line(record.getMessage())
         self.clear()
         if not getattr(record, "progress", False):
             print(f"Warning: {line}" if record.levelno >= logging.WARNING else line, file=sys.stderr, flush=True)
@@ -64,7 +64,7 @@ reporter = Reporter()
 def say(*lines: object) -> None:
     reporter.clear()
     for line in lines:
-        print(printable(line).replace("\n", "\\n"))
+        print(one_line(line))
 
 
 def as_json(value: object) -> None:
@@ -76,7 +76,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain aligned columns that are never cut short, so that ids and paths can be copied."""
     from rich.cells import cell_len
 
-    cells = [list(header), *(["-" if cell is None else printable(cell) for cell in row] for row in rows)]
+    cells = [list(header), *(["-" if cell is None else one_line(cell) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -200,6 +200,7 @@ def facts(found: GalleryFacts | BundleFacts) -> None:
         f"The sightings are of {people_counted(found['people'])}.",
         f"Model: {model['name']} ({model['fingerprint']}) at {model['path']}.",
         f"Sources with no recording time: {found['undated_sources']}. Retention: {span(kept) if kept else 'off'}.",
+        *([f"Its size is capped at {size_in_words(cap)}."] if (cap := found["max_bytes"]) else []),
         "No damage found." if found["verified"] else "Add --verify to check for damage.",
         *sentences(found["coverage"], 200),
     )

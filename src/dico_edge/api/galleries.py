@@ -10,10 +10,12 @@ from dico_edge.api.exporting import BundleFacts, bundle_facts
 from dico_edge.api.loading import bundle_named, own_bundle
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
+from dico_edge.base.text import parse_size, size_in_words
 from dico_edge.base.times import parse_duration
 from dico_edge.gallery.alerts import host_of
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
+from dico_edge.gallery.upkeep import SMALLEST_CAP
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
 from dico_edge.runtime.bundle import Bundle
@@ -100,8 +102,48 @@ def retention(
             if expired and confirm and not confirm(expired):
                 raise DicoError("Nothing was changed.")
             eraser.set_retention(seconds, period)
-        eraser.erase_expired()
+        opened.upkeep.run()
         return eraser.retention
+
+
+def size_cap(
+    gallery: PathLike = defaults.GALLERY, size: str | None = None, *, confirm: Callable[[int], bool] | None = None
+) -> int | None:
+    """Erase the oldest sightings of a gallery that is over its cap, and return that in bytes, or None for no cap.
+
+    Args:
+        gallery: The gallery's folder.
+        size: A new cap to set, such as "20GB", or "off".
+        confirm: Is given about how many sightings a new cap would erase, if any, and may refuse by returning False.
+    """
+    with Gallery(gallery) as opened:
+        upkeep = opened.upkeep
+        if size is not None:
+            cap = None if size == "off" else parse_size(size)
+            if cap is not None and cap < SMALLEST_CAP:
+                raise UsageError(f'A cap must be at least {size_in_words(SMALLEST_CAP)}. For none, write "off".')
+            surplus = upkeep.count_over(cap) if cap else 0
+            if surplus and confirm and not confirm(surplus):
+                raise DicoError("Nothing was changed.")
+            upkeep.set_cap(cap, size)
+        upkeep.run()
+        return upkeep.cap
+
+
+def backup(gallery: PathLike, out: PathLike) -> int:
+    """Copy a gallery as it is at one moment, even during `watch`, check the copy, and return its number of sightings.
+
+    Args:
+        gallery: The gallery's folder.
+        out: A new or empty folder, which becomes a gallery.
+    """
+    target = Path(out).resolve()
+    with Gallery(gallery) as opened:
+        if target.is_relative_to(opened.path):
+            raise UsageError(f"{out} is inside the gallery", "Give a folder elsewhere, best on another disk.")
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise UsageError(f"{out} is not empty", "A backup never overwrites: give a new folder.")
+        return opened.back_up(target)
 
 
 def audit(gallery: PathLike = defaults.GALLERY, *, last: int | None = None) -> list[AuditEntry]:

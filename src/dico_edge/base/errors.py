@@ -25,6 +25,14 @@ class UsageError(DicoError):
     """
 
 
+class Faults(DicoError):
+    """Several causes. They are printed a line each, where a line break in any other message is spelled out."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n  ".join(lines))
+        self.lines = lines
+
+
 def require(extra: str, *modules: str) -> None:
     """Name the extra to install when one of its modules is missing."""
     for module in modules:

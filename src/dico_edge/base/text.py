@@ -4,14 +4,19 @@ import re
 
 from dico_edge.base.errors import UsageError
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(value: object) -> str:
-    """Spell out control characters, line breaks among them, and the bytes of names that are not UTF-8."""
+    """Spell out control characters and the bytes of names that are not UTF-8."""
     text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", str(value))
     text = text.encode("utf-8", "backslashreplace").decode()
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def one_line(value: object) -> str:
+    """For a terminal or a log, where a line break in a name could pass for a message of ours."""
+    return re.sub("[\n\u2028\u2029]", lambda line_break: ascii(line_break[0])[1:-1], printable(value))
 
 
 def clock(seconds: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dico_edge.base.errors import DicoError
+from dico_edge.base.errors import DicoError, Faults
 from dico_edge.base.files import PathLike
 from dico_edge.base.progress import in_batches
 from dico_edge.base.tables import MAX_ROWS, column_of, read_table, read_text
@@ -82,7 +82,7 @@ def check_images(examples: Sequence[Example]) -> None:
 
 def _refuse(subject: object, faults: list[str]) -> None:
     if faults:
-        raise DicoError("\n  ".join([f"{subject} has {counted(len(faults), 'bad row')}:", *faults]))
+        raise Faults(f"{subject} has {counted(len(faults), 'bad row')}:", *faults)
 
 
 def _rows(listing: Path, faults: list[str]) -> Iterator[tuple[str, Any]]:

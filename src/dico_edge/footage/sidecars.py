@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.errors import Faults, UsageError
 from dico_edge.base.tables import read_table
 from dico_edge.base.times import parse_written
 from dico_edge.footage.names import Named
@@ -41,5 +41,5 @@ def read_sidecar(path: Path) -> dict[tuple[str, ...], Named]:
         except UsageError as error:
             faults.append(f"{path}, line {line}: {error}")
     if faults or not rows:
-        raise DicoError("\n".join(faults) or f"{path} has no rows.")
+        raise Faults(*faults or [f"{path} has no rows."])
     return rows

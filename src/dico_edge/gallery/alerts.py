@@ -39,7 +39,7 @@ class Alerts:
         check_query(text)
         _check_webhook(webhook)
         with self._db.transaction():
-            self._db.insert("alerts", "IGNORE", text=printable(text.replace("\n", " ")), webhook=webhook)
+            self._db.insert("alerts", "IGNORE", text=printable(text), webhook=webhook)
             self._audit.record("alert", query=text, to=host_of(webhook))
 
     def remove(self, number: int) -> None:

@@ -102,5 +102,8 @@ class Overview:
                 in_run = self._done_in(run)
                 unopened = db.value("SELECT count(*) FROM files WHERE problem = ?", WAITING)
                 ends = db.column("SELECT recorded + seconds FROM sources WHERE kind = 'stream' AND NOT complete")
-                self._counted = state, FileCounts(done, min(done, in_run), files - done + unopened, list(filter(None, ends)))
+                self._counted = (
+                    state,
+                    FileCounts(done, min(done, in_run), files - done + unopened, list(filter(None, ends))),
+                )
             return self._counted[1]

@@ -1,5 +1,6 @@
 """The camera and time of each scan row, so that a filter costs as much as the sightings and not as the files."""
 
+import os
 import threading
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -50,6 +51,13 @@ class Placements:
                 self._keys = np.concatenate([self._keys, fresh["key"]])
             known = self._known[: len(rows)]
             return Placed(list(self._labels), known["label"], known["recorded"])
+
+    def path_order(self, sources: np.ndarray) -> np.ndarray:
+        ids, places = np.unique(sources, return_inverse=True)
+        rows = self._db.tuples(f"SELECT id, path FROM sources WHERE id IN {LISTED}", as_list(ids.tolist()))
+        paths = {source: os.fsdecode(path) for source, path in rows}
+        ranks = {path: rank for rank, path in enumerate(sorted(paths.values()))}
+        return np.array([ranks.get(paths.get(source, ""), 0) for source in ids.tolist()], float)[places]
 
     def _read(self, sources: np.ndarray) -> np.ndarray:
         ids, places = np.unique(sources, return_inverse=True)

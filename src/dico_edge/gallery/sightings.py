@@ -28,6 +28,7 @@ class Scan:
     snapshot: Snapshot
     visible: np.ndarray | None  # Which rows have not expired; None for all.
     placed: Callable[[], Placed]  # Each row's camera and time, which only a filter needs.
+    path_order: Callable[[np.ndarray], np.ndarray]  # For some sources, numbers that rise as their paths do.
 
 
 class Sightings:
@@ -130,4 +131,4 @@ class Sightings:
     def scan(self) -> Scan:
         snapshot, hidden = self._index.snapshot(), self._hidden()
         visible = ~np.isin(snapshot.rows["key"], hidden) if hidden else None
-        return Scan(snapshot, visible, partial(self._placements.of, snapshot))
+        return Scan(snapshot, visible, partial(self._placements.of, snapshot), self._placements.path_order)

@@ -79,7 +79,7 @@ class Gallery:
         self.path = Path(path).resolve()
         self._db = db = Database(self.path)
         self._index = index = ScanIndex(db)
-        self.catalogue = Catalogue(db)
+        self._catalogue = Catalogue(db)
         self.audit = AuditLog(db)
         self.files = Files(db)
         self.sightings = Sightings(db, index)
@@ -186,6 +186,9 @@ class Gallery:
         except DicoError as error:
             log.warning("An erasure is unfinished: %s", error)
 
+    def catalogue(self) -> Catalogue:
+        return self._catalogue
+
     def scan(self) -> Scan:
         return self.sightings.scan()
 
@@ -199,8 +202,8 @@ class Gallery:
             Stretches(self._db).remake()
         self.eraser.finish()
 
-    def back_up(self, out: Path) -> None:
-        """Write a whole gallery, as this one was at one moment, whatever other programs are doing to it."""
+    def back_up(self, out: Path) -> int:
+        """Write a whole gallery, as this one was at one moment, whatever is writing to it. Returns its sightings."""
         with new_folder(out) as scratch:
             self._db.copy_to(scratch)
             with closing(Database(scratch)) as copied, copied.changing():
@@ -208,7 +211,9 @@ class Gallery:
             with Gallery(scratch) as copy:
                 copy.eraser.erase_expired()
                 copy.verify()
+                count = copy.sightings.count()
         self.audit.record_reading("export", kind="backup", to=str(out))
+        return count
 
     def verify(self) -> None:
         """Read everything, and name the first fault."""

@@ -65,7 +65,7 @@ class Stretches:
         else:
             reach = begins - SEAM_SECONDS, ends + SEAM_SECONDS
             near = db.rows(f"{statement} AND ends >= ?5 AND begins <= ?6", *day, still, *reach)
-        if begins is not None:
+        if begins is not None and ends is not None:
             begins, ends = min([begins, *(row["begins"] for row in near)]), max([ends, *(row["ends"] for row in near)])
         sums += [_Sums(*(row[name] for name in _Sums._fields)) for row in near]
         total = _Sums._make(map(sum, zip(*sums, strict=True)))

@@ -18,6 +18,7 @@ from dico_edge.gallery.stretches import Stretches
 
 log = logging.getLogger(__name__)
 LONG_GONE_SECONDS = 7 * DAY  # Sooner, and a share that was away for the weekend would be read again.
+SMALLEST_CAP = 1_000_000  # An empty gallery takes a quarter of it.
 FILLED_TO = 0.95  # Of the cap. Nearer to it, the scan files would be written anew every few minutes.
 _FOLDED = "folded"  # How the digest of a row that stands for many files begins.
 _A_STEP = 1000
@@ -71,7 +72,10 @@ class Upkeep:
         moments = [
             db.value(f"{statement} ORDER BY 1 LIMIT 1 OFFSET ?", int(share * count))
             for statement, count in (
-                ("SELECT coalesce(recorded + start, indexed) FROM sightings JOIN sources ON sources.id = source", sightings),
+                (
+                    "SELECT coalesce(recorded + start, indexed) FROM sightings JOIN sources ON sources.id = source",
+                    sightings,
+                ),
                 (f"SELECT {AGE} + seconds * (recorded IS NOT NULL) FROM sources", sources),
             )
         ]
@@ -97,7 +101,9 @@ class Upkeep:
     def _fold_gone(self) -> None:
         """Deleted files in which nobody was seen become one row for each run of them. What was covered stays so."""
         db = self._db
-        while ids := db.column("SELECT source FROM gone WHERE since < ? LIMIT ?", time.time() - LONG_GONE_SECONDS, _A_STEP):
+        while ids := db.column(
+            "SELECT source FROM gone WHERE since < ? LIMIT ?", time.time() - LONG_GONE_SECONDS, _A_STEP
+        ):
             with db.changing():
                 empty = f"""id IN {LISTED} AND complete AND kind = 'video' AND recorded IS NOT NULL
                             AND NOT EXISTS (SELECT 1 FROM tombstones WHERE digest = sources.digest)"""
@@ -114,7 +120,10 @@ class Upkeep:
         statement = "SELECT id FROM sources WHERE camera = ? AND recorded < ? ORDER BY recorded DESC LIMIT 1"
         for before in sources_where(db, f"id = ({statement})", source.camera, begins):
             since = before.recorded or 0.0
-            is_alike = before.digest.startswith(_FOLDED) and (before.zone, before.warnings) == (source.zone, source.warnings)
+            is_alike = before.digest.startswith(_FOLDED) and (before.zone, before.warnings) == (
+                source.zone,
+                source.warnings,
+            )
             if is_alike and abs(begins - since - before.seconds) <= SEAM_SECONDS and since // DAY == begins // DAY:
                 db.update("sources", before.id, seconds=max(before.seconds, begins + source.seconds - since))
                 db.run("DELETE FROM sources WHERE id = ?", source.id)

@@ -136,7 +136,9 @@ class Intake:
         if labels.camera_from not in STATED:
             labels = replace(labels, camera=source.camera, camera_from=source.camera_from)
         if source.time_from and labels.time_from not in STATED:
-            rezoned = self._relabels and self.labeller.zone_stated and labels.time_from and source.time_from not in STATED
+            rezoned = (
+                self._relabels and self.labeller.zone_stated and labels.time_from and source.time_from not in STATED
+            )
             if not rezoned:
                 labels = replace(labels, recorded=source.recorded, time_from=source.time_from, zone=source.zone)
         return labels

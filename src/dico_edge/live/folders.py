@@ -150,7 +150,9 @@ class Folder:
                     yield
             if present < len(known):
                 thinned.add(folder)
-        self._news.ready += [Found(Path(each), self.root, problem=_NO_LISTING) for each in unreadable - self._unreadable]
+        self._news.ready += [
+            Found(Path(each), self.root, problem=_NO_LISTING) for each in unreadable - self._unreadable
+        ]
         self._news.gone += self._unreadable - unreadable
         self._unreadable = unreadable
         for folder in unlisted | thinned if count else ():  # A share that is away looks like an empty folder.

@@ -1,6 +1,6 @@
 """Which cameras, times and areas a search covers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta, tzinfo
 
@@ -10,10 +10,11 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
 from dico_edge.base.times import iso, parse_hours, parse_period, zone_name, zone_named
 from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.records import Source
+from dico_edge.gallery.placements import Label
 from dico_edge.gallery.sightings import Scan
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.areas import WHOLE, Area, box_text, parse_box, zone_called
+from dico_edge.searching.periods import Periods
 from dico_edge.searching.request import SearchRequest
 
 _FAR = 1e11  # Seconds; past any recording.
@@ -25,8 +26,8 @@ class Passed:
     undated: int = 0  # How many failed only for having no date.
 
 
-def _cameras_named(names: Sequence[str], sources: Sequence[Source]) -> frozenset[str]:
-    known = {source.camera for source in sources} if names else set()
+def _cameras_named(names: Sequence[str], catalogues: Sequence[Catalogue]) -> frozenset[str]:
+    known = {camera for catalogue in catalogues for camera in catalogue.cameras()} if names else set()
     wanted: set[str] = set()
     for name in map(printable, names):
         matches = {name} & known or {camera for camera in known if camera.casefold() == name.casefold()}
@@ -54,11 +55,10 @@ class Filter:
     @staticmethod
     def of(request: SearchRequest, catalogues: Sequence[Catalogue]) -> "Filter":
         """Times with no zone are read in the request's, else in the recordings' own if they share one, else locally."""
-        sources = [source for catalogue in catalogues for source in catalogue.sources]
-        cameras = _cameras_named(request.camera, sources)
+        cameras = _cameras_named(request.camera, catalogues)
         if not (request.since or request.until or request.between):
             return Filter(cameras)
-        zones = {source.zone for source in sources if source.recorded is not None}
+        zones = {zone for catalogue in catalogues for zone in catalogue.zones()}
         zone = zone_named(request.timezone or (min(zones) if len(zones) == 1 else None))
         since, until = parse_period(request.since, request.until, zone)
         if since is not None and until is not None and since > until:
@@ -86,8 +86,8 @@ class Filter:
     def is_timed(self) -> bool:
         return self.since is not None or self.until is not None or self.hours is not None
 
-    def takes_camera(self, source: Source) -> bool:
-        return not self.cameras or source.camera in self.cameras
+    def takes_camera(self, camera: str) -> bool:
+        return not self.cameras or camera in self.cameras
 
     def for_audit(self) -> dict[str, object]:
         given = {
@@ -122,24 +122,20 @@ class Filter:
     def apply(self, scan: Scan) -> Passed:
         if not (self.cameras or self.is_timed):
             return Passed(scan.visible)
-        catalogue, rows = scan.catalogue, scan.snapshot.rows
-        passed = catalogue.table(self.takes_camera, False).take(rows["source"], mode="clip")
+        placed, rows = scan.placed(), scan.snapshot.rows
+
+        def where(fits: Callable[[Label], bool]) -> np.ndarray:
+            return np.array([*map(fits, placed.labels), False])[placed.label]
+
+        passed = where(lambda label: self.takes_camera(label.camera))
         if scan.visible is not None:
             passed &= scan.visible
         if not self.is_timed:
             return Passed(passed)
-        recorded = catalogue.recorded.take(rows["source"], mode="clip")
-        sources_by_zone: dict[str, list[int]] = {}
-        for source in catalogue.sources:
-            if source.recorded is not None:
-                sources_by_zone.setdefault(source.zone, []).append(source.id)
-        in_time = np.zeros(len(rows), bool)
-        for zone, ids in sources_by_zone.items():
-            here = np.flatnonzero(passed & np.isin(rows["source"], ids))
+        undated, in_time = np.isnan(placed.recorded), np.zeros(len(rows), bool)
+        for zone in {label.zone for label in placed.labels}:
+            here = np.flatnonzero(passed & ~undated & where(lambda label: label.zone == zone))  # noqa: B023
             if len(here):
-                begins = recorded[here] + rows["start"][here]
-                ends = recorded[here] + rows["end"][here]
-                windows = self.windows(zone, begins.min(), ends.max())
-                following = np.searchsorted(windows[:, 1], begins)  # The first window not over when it begins.
-                in_time[here] = np.append(windows[:, 0], np.inf)[following] <= ends
-        return Passed(in_time, undated=int((passed & np.isnan(recorded)).sum()))
+                begins, ends = (placed.recorded[here] + rows[edge][here] for edge in ("start", "end"))
+                in_time[here] = Periods(self.windows(zone, begins.min(), ends.max())).touch(begins, ends)
+        return Passed(in_time, undated=int((passed & undated).sum()))

@@ -21,7 +21,7 @@ from dico_edge.searching.understanding import understood
 
 @dataclass(frozen=True)
 class _KnownCoverage:
-    revisions: list[int]
+    revisions: list[tuple[int, int]]
     chosen: Filter
     coverage: Coverage
 
@@ -92,7 +92,7 @@ class Searcher:
         return self._coverage(self.catalogues(), Filter())
 
     def _coverage(self, catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
-        revisions = [catalogue.revision for catalogue in catalogues]
+        revisions = [catalogue.version for catalogue in catalogues]
         known = self._last_coverage
         if known is None or known.revisions != revisions or known.chosen != chosen:
             known = self._last_coverage = _KnownCoverage(revisions, chosen, coverage(catalogues, chosen))

@@ -88,5 +88,5 @@ def downloading(name: str) -> Iterator[None]:
     except (OSError, ValueError, RuntimeError) as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise DicoError(
-            f"Cannot load {name}: {cause}\nCheck the name and the network, or give a local folder."
+            f"Cannot load {name}: {cause}", "Check the name and the network, or give a local folder."
         ) from error
