@@ -59,6 +59,26 @@ def test_everybody_in_a_large_still_is_found_once(shapes, tmp_path):
     assert len(found) == len(boxes) and (iou(np.array(boxes), found * ([3840, 2160] * 2)).max(axis=1) > 0.8).all()
 
 
+def test_a_small_person_is_found_while_the_camera_shakes(shapes):
+    ground = cv2.resize(np.random.default_rng(0).integers(160, 256, (130, 170, 3), np.uint8), None, fx=4, fy=4)
+
+    def draw(time):
+        canvas = ground[round(3 * time) % 2 * 9 :, :][:480, :640].copy()
+        if time >= 2:
+            drawn.draw_person(canvas, figure(100 + 30 * time, 200, 60), RED_BLUE)
+        return canvas
+
+    assert [(track.start, round(track.end)) for track in follow(shapes, draw, 6)[0]] == [(2, 6)]
+
+
+def test_somebody_who_stands_is_one_sighting_though_a_van_hides_them_for_seconds(shapes):
+    def draw(time):
+        canvas = painted((480, 640), (figure(200, 100, 120), RED_BLUE))
+        return cv2.rectangle(canvas, (150, 60), (330, 260), (250, 160, 160), -1) if 5 <= time < 9 else canvas
+
+    assert [(track.start, round(track.end)) for track in follow(shapes, draw, 14)[0]] == [(0, 14)]
+
+
 def test_each_crop_shows_a_person_from_head_to_foot(shapes):
     tracks, _ = follow(shapes, lambda time: painted((1080, 1920), (figure(300 + 60 * time, 400, 80), RED_BLUE)), 6)
     (views,) = (track.views for track in tracks)

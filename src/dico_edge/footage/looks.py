@@ -12,6 +12,7 @@ PERSON_PIXELS = 88  # On a sheet. At 72 the detector finds as many with looser b
 SMALLEST_PERSON = 40  # In the frame. Nobody is enlarged more than they would be.
 MARGIN = np.array([0.22, 0.16])  # Beside and above, in people's heights.
 NARROWEST = 0.8  # In people's heights.
+SHAKEN = 0.6  # When this much of the frame moves, the camera did, and that says nothing of how tall people are.
 SQUEEZE = 0.75  # A region is shown this much smaller if that saves cutting it into tiles.
 OVERLAP = np.array([64, 128])  # Between tiles, in a sheet's pixels: a person must lie whole on one of them.
 MOST_SHEETS = 6  # For one frame's motion. With more, everything is shown smaller.
@@ -48,7 +49,10 @@ class Viewer:
         extent = np.maximum(box[2:] - box[:2], [0, tall])
         extent = extent + 2 * MARGIN * min(extent[1], 1.5 * tall)
         region = self._region(geometry.centre(box), np.maximum(extent, NARROWEST * tall))
-        return self.covering(region, self.person_pixels / tall, box)
+        zoom = self.person_pixels / tall
+        if geometry.area(box) > SHAKEN * geometry.area(self.whole):
+            zoom = max(zoom, min(float((self._sheets.size / (region[2:] - region[:2])).min()), 1.0))
+        return self.covering(region, zoom, box)
 
     def covering(self, region: np.ndarray, zoom: float, focus: np.ndarray, most: int = MOST_SHEETS) -> list[Look]:
         """One look, or else at most about `most` tiles and one of it all, for whoever is too large for a tile."""

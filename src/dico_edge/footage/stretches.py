@@ -19,7 +19,7 @@ from dico_edge.imaging import boxes as geometry
 
 REMEMBERED_PEOPLE = 200
 TOO_SMALL = 0.68  # Of the height at which people are meant to be shown. Under this, look again.
-FAR = 0.6  # A look that was shrunk more than this, and found nobody, may have missed a group of small people.
+FAR = 0.9  # A look that was shrunk more than this, and found nobody, may have missed a group of small people.
 STRIDE = 1.3  # In their own heights, the farthest that somebody is carried.
 STANDING = 0.15  # And the farthest for somebody whom the frame cuts off, whose box does not move as they do.
 ALONE = np.array([0.3, 0.12])  # Around a carried box, in its heights. All that moved must lie within this.

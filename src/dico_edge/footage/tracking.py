@@ -14,6 +14,7 @@ from dico_edge.footage.views import CAREFUL_ENOUGH, view_quality
 from dico_edge.imaging import boxes as geometry
 
 LOST_SECONDS = 1.5  # How long a hidden person is waited for. Longer joins strangers who follow each other.
+STANDING_SECONDS = 6.0  # And somebody who was standing still.
 MAX_COST = 1.9  # Higher joins different people; lower splits one person into several sightings.
 DOUBT_COST = 0.35  # Added for a box that the detector is not sure of.
 CUT_OFF = 0.35  # How whole a box on the border is taken to be.
@@ -129,7 +130,7 @@ class Tracker:
         else:
             for track in self.in_view():
                 self._hold(track, moment)
-        lost = [track for track in self.tracks if time - track.end > self._patience]
+        lost = [track for track in self.tracks if time - track.end > self._patience_for(track)]
         long = [
             each for each in self.tracks if each.end == time and moment.is_key and time - each.start >= self._longest
         ]
@@ -139,6 +140,10 @@ class Tracker:
         for track in long:
             self._carry_on(track, moment)
         return [track for track in lost if not self._is_glimpse(track)] + long
+
+    def _patience_for(self, track: Track) -> float:
+        was_standing = track.velocity is None and track.end - track.start >= 2
+        return max(self._patience, STANDING_SECONDS * was_standing)
 
     def _assign(self, moment: Moment, seen: _Seen) -> None:
         time, size = moment.frame.time, moment.frame.size
@@ -150,6 +155,9 @@ class Tracker:
         free = ~(geometry.intersection(seen.boxes, held) > 0.75 * geometry.area(seen.boxes)[:, None]).any(axis=1)
         waiting = [track for track in self.tracks if track.end < time]
         costs = np.where(free, _costs(waiting, time, seen, size[0] / size[1]), np.inf)
+        for row, track in enumerate(waiting):
+            if time - track.end > self._patience + 1 / self._fps:  # They were standing, so they are there or gone.
+                costs[row, geometry.iou(track.box[None], seen.boxes)[0] < 0.6] = np.inf
         owners = {column: waiting[row] for column, row in _pairs(costs).items()}
         for column, track in owners.items():
             self._notice_stirring(track, moment, seen.touched[column])
@@ -168,8 +176,10 @@ class Tracker:
             if column not in owners and free[column] and seen.sure[column] and arrived:
                 owners[column] = self._begin(time, box, seen.colours[column].tolist())
                 owners[column].motionless = moment.is_survey
+        unseen = np.reshape([_expected(track, time) for track in waiting if track.end < time], (-1, 4))
+        merged = (geometry.intersection(seen.boxes, unseen) / geometry.area(unseen)).max(axis=1, initial=0)
         for column, track in owners.items():
-            self._offer(track, seen, column, size)
+            self._offer(track, seen, column, size, merged[column])
 
     def _is_carried(self, track: Track, moment: Moment) -> bool:
         box = track.box * geometry.twice(moment.frame.size)
@@ -195,13 +205,14 @@ class Tracker:
             nearby = [each.box for each in self.tracks if each is not track and not each.motionless]
             track.motionless = bool(geometry.intersection(np.reshape(nearby, (-1, 4)), around[None]).any())
 
-    def _offer(self, track: Track, seen: _Seen, column: int, size: tuple[int, int]) -> None:
+    def _offer(self, track: Track, seen: _Seen, column: int, size: tuple[int, int], merged: float) -> None:
+        """`merged` is how much of somebody who has gone missing should lie in this box."""
         person, box = seen.people[column], seen.boxes[column]
         track.whole = float(seen.whole[column])
         track.most_whole, track.misses = max(track.most_whole, track.whole), 0
         if person.shown:
             track.found, track.last_found = track.found + 1, track.end
-            hidden = max(seen.hidden[column], 0.5 * seen.touched[column])
+            hidden = max(seen.hidden[column], 0.5 * seen.touched[column], 0.8 * merged)
             # A box of an unusual height has taken in a second person, or holds a part of one.
             usual = min(ratio := float(geometry.heights(box)) / track.tall, 1 / ratio)
             quality = view_quality(box, person.score, hidden, size) * min(1.0, usual / 0.96) ** 3
