@@ -2,7 +2,7 @@
 
 from dico_edge.api.exporting import export
 from dico_edge.api.galleries import alert, audit, caption, dataset, forget, info, link, repair, retention, split
-from dico_edge.api.indexing import index, watch
+from dico_edge.api.indexing import index, preview, watch
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search, serve
 from dico_edge.api.training import evaluate, inspect, train
@@ -24,6 +24,7 @@ __all__ = [
     "info",
     "inspect",
     "link",
+    "preview",
     "repair",
     "retention",
     "search",

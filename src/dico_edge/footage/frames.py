@@ -44,8 +44,11 @@ class Frame:
     def is_grey(self) -> bool:
         """Whether there is no colour, beyond an even tint and what the camera writes on it, as under infrared."""
         small = shrink_to(self.small, 80).astype(np.int16)
-        tints = small[..., ::2] - small[..., 1:2]
-        coloured = (np.abs(tints - np.median(tints[::4, ::4], axis=(0, 1))) > TINT_SPREAD).any(axis=2)
+        coloured = np.zeros(small.shape[:2], bool)
+        for channel in (0, 2):
+            tint = small[..., channel] - small[..., 1]
+            some = np.sort(tint[::4, ::4], axis=None)
+            coloured |= np.abs(tint - some[len(some) // 2]) > TINT_SPREAD
         return bool(coloured.mean() <= OVERLAY_SHARE) and (
             _is_overlay(coloured) or _is_overlay(coloured.T, lines=False)
         )

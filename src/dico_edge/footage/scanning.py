@@ -20,6 +20,7 @@ from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
 from dico_edge.footage.tracking import Tracker
 from dico_edge.footage.tracks import Track
+from dico_edge.footage.uprightness import Uprightness
 from dico_edge.imaging import boxes as geometry
 
 BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
@@ -48,6 +49,7 @@ class Scanner:
         self.tally = Tally()
         self.finished: list[Track] = []
         self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
+        self.uprightness = Uprightness(self._sheets)
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._gate, self._scene = MotionGate(), Scene()
         self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
@@ -107,6 +109,7 @@ class Scanner:
     def _follow(self, moments: list[Moment]) -> None:
         for moment in moments:
             self.tally.detected += bool(moment.findings)
+            self.uprightness.notice(moment)
             self.finished += self._tracker.update(moment)
         untaken = defaultdict(list)
         for view in (view for track in self._tracker.tracks + self.finished for view in track.views if not view.jpeg):

@@ -74,7 +74,7 @@ class FileScan:
         return Scanner(self._launcher, self.job.settings, surveys=self._surveys)
 
     def _of_still(self, still: Still) -> Harvest:
-        frame = Frame.of(still.pixels)
+        frame, warnings = Frame.of(still.pixels), list(still.warnings)
         if self.job.settings.crops:
             tally, tracks = Tally(), [whole_picture(still.pixels, self._launcher.model.manifest.crop_size)]
             tally.count(frame)
@@ -83,7 +83,8 @@ class FileScan:
             scanner.add(frame, is_still=True)
             scanner.finish()
             tally, tracks = scanner.tally, [replace(track, motionless=False) for track in scanner.take_finished()]
-        return self._harvest(tracks, tally, Batch("still", [], 0.0, True, [], still.warnings, still.taken))
+            warnings += scanner.uprightness.warnings(self.job.settings.rotate)
+        return self._harvest(tracks, tally, Batch("still", [], 0.0, True, [], warnings, still.taken))
 
     def _of_video(self, video: Video) -> Generator[Harvest, None, None]:
         scanner = self._scanner()
@@ -116,7 +117,8 @@ class FileScan:
         gaps = scanner.tally.gaps + video.final_gaps
         seconds = round(max([video.timeline.end, *(gap.end for gap in gaps)]), 3)
         metadata = replace(video.embedded, seconds=seconds).as_text()
-        batch = Batch("video", [], seconds, True, gaps, video.warnings, metadata, video.seekable)
+        warnings = video.warnings + scanner.uprightness.warnings(self.job.settings.rotate)
+        batch = Batch("video", [], seconds, True, gaps, warnings, metadata, video.seekable)
         return self._harvest(scanner.take_finished(), scanner.tally, batch)
 
     def _harvest(self, tracks: list[Track], tally: Tally, batch: Batch) -> Harvest:
