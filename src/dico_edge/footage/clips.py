@@ -1,21 +1,31 @@
 """Cutting a stretch of footage into an MP4 that any browser plays."""
 
+from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
 
 import av
+import numpy as np
 
 from dico_edge.footage.video import Converter, Video
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.imaging.resizing import resize
 
 _TICK = Fraction(1, 1000)
+Alter = Callable[[float, np.ndarray], np.ndarray]  # Given each frame's second in the source, and its pixels.
 
 
 def write_clip(
-    source: Path, start: float, end: float, target: IO[bytes], *, seekable: bool, longest: int | None = None
+    source: Path,
+    start: float,
+    end: float,
+    target: IO[bytes],
+    *,
+    seekable: bool,
+    longest: int | None = None,
+    alter: Alter | None = None,
 ) -> None:
     """The clip's time zero is `start`. It is re-encoded, upright and without sound."""
     with closing(Video(source)) as video, av.open(target, "w", format="mp4") as output:
@@ -28,7 +38,7 @@ def write_clip(
             tick = round((time - start) / _TICK) if stream else 0
             if time < start - 1e-3 or tick <= last:
                 continue
-            pixels = convert(decoded)
+            pixels = alter(time, convert(decoded)) if alter else convert(decoded)
             if stream is None:
                 stream = _add_stream(output, pixels.shape, video.rate)
             pixels = resize(pixels, stream.codec_context.height, stream.codec_context.width)

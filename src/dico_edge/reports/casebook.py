@@ -22,6 +22,7 @@ _LOSSES = {
     "erased": "was erased, on request or by the retention period, and its note and search went with it",
     "expired": "is past the retention period",
     "replaced": "went when its footage was replaced by other content",
+    "unknown": "is not in the gallery, and may have been erased",
     "waiting": "has not been found again since its file was indexed anew",
 }
 

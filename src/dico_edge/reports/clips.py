@@ -4,7 +4,6 @@ import io
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -12,9 +11,10 @@ import av
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import write_file
-from dico_edge.footage.clips import write_clip
+from dico_edge.footage.clips import Alter, write_clip
 from dico_edge.footage.discovery import holds
 from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.pictures import Unreadable
 from dico_edge.searching.results import Hit
 from dico_edge.searching.searcher import Searcher
 
@@ -26,43 +26,46 @@ class NoFootage(DicoError):
     """A sighting has no video to replay."""
 
 
-@dataclass(frozen=True)
-class Excerpt:
-    """A hit's whole clip, or else its stored frame."""
-
-    name: str
-    data: bytes
-    why_no_clip: str | None = None
+def whole_of(hit: Hit) -> tuple[float, float]:
+    """The seconds of its source at which a sighting's whole clip starts and ends."""
+    return max(0.0, hit.start - MARGIN_SECONDS), hit.end + MARGIN_SECONDS
 
 
-def cut(gallery: Gallery, hit: Hit, target: IO[bytes], start: float, end: float, longest: int | None = None) -> None:
+def file_stem(hit: Hit, place: int) -> str:
+    return f"{place:02}-{re.sub(r'[^A-Za-z0-9]+', '_', hit.camera)[:40]}-{hit.id}"
+
+
+def cut(
+    gallery: Gallery,
+    hit: Hit,
+    target: IO[bytes],
+    start: float,
+    end: float,
+    longest: int | None = None,
+    alter: Alter | None = None,
+) -> None:
     """Only from a file that still holds exactly what was indexed."""
-    source = gallery.sightings.get(hit.id).source
+    source, name = gallery.sightings.get(hit.id).source, Path(hit.source).name
     if source.kind != "video":
         raise NoFootage("it is not from a video file")
     for file in gallery.files.holding(source.digest):
-        if holds(Path(file.path), file.stamp, source.digest):
+        if holds(path := Path(file.path), file.stamp, source.digest):
             try:
-                return write_clip(Path(file.path), start, end, target, seekable=source.seekable, longest=longest)
-            except av.FFmpegError as error:
-                raise NoFootage(f"{file.path} could not be cut: {error}") from error
-    raise NoFootage(f"{hit.source} has been moved, changed or deleted since it was indexed")
-
-
-def excerpt(gallery: Gallery, hit: Hit, place: int) -> Excerpt:
-    stem = f"{place:02}-{re.sub(r'[^A-Za-z0-9]+', '_', hit.camera)[:40]}-{hit.id}"
-    clip = io.BytesIO()
-    try:
-        cut(gallery, hit, clip, max(0.0, hit.start - MARGIN_SECONDS), hit.end + MARGIN_SECONDS)
-    except NoFootage as error:
-        frame = gallery.sightings.pictures(hit.id).frame
-        return Excerpt(f"{stem}.jpg", frame, f"No clip of {hit.id}, only its frame: {error}.")
-    return Excerpt(f"{stem}.mp4", clip.getvalue())
+                return write_clip(path, start, end, target, seekable=source.seekable, longest=longest, alter=alter)
+            except (av.FFmpegError, Unreadable) as error:
+                raise NoFootage(f"{name} could not be cut: {error}") from error
+    raise NoFootage(f"{name} has been moved, changed or deleted since it was indexed")
 
 
 def write_clips(searcher: Searcher, hits: Sequence[Hit], folder: Path) -> None:
+    """Each hit's whole clip, or else its stored frame."""
     for place, hit in enumerate(hits, start=1):
-        made = excerpt(searcher.gallery_of(hit.id), hit, place)
-        if made.why_no_clip and hit.kind == "video":
-            log.warning("%s", made.why_no_clip)
-        write_file(folder / made.name, made.data)
+        gallery, stem, clip = searcher.gallery_of(hit.id), file_stem(hit, place), io.BytesIO()
+        try:
+            cut(gallery, hit, clip, *whole_of(hit))
+        except NoFootage as error:
+            if hit.kind == "video":
+                log.warning("No clip of %s, only its frame: %s.", hit.id, error)
+            write_file(folder / f"{stem}.jpg", gallery.sightings.pictures(hit.id).frame)
+        else:
+            write_file(folder / f"{stem}.mp4", clip.getvalue())

@@ -11,7 +11,7 @@ from dico_edge.searching.people import when
 from dico_edge.searching.results import as_asked
 
 
-def _jpeg(data: bytes) -> str:
+def data_address(data: bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"
 
 
@@ -19,6 +19,10 @@ def _box(row: Sequence[float]) -> str:
     """A row of a path, as the style of an outline over its frame."""
     left, top, right, bottom = (100 * side for side in row[1:])
     return f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%"
+
+
+def _moment(time: str) -> str:
+    return f"{time[:10]} {time[11:19]} UTC{time[19:]}"
 
 
 _templates = jinja2.Environment(
@@ -30,7 +34,8 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"as_asked": as_asked, "PLAINLY_NOT": PLAINLY_NOT}
-_templates.filters |= {"jpeg": _jpeg, "box": _box, "clock": clock, "hundredths": hundredths, "span": span, "when": when}
+_templates.filters |= {"jpeg": data_address, "box": _box, "moment": _moment}
+_templates.filters |= {"clock": clock, "hundredths": hundredths, "span": span, "when": when}
 
 
 def render(template: str, **values: object) -> str:

@@ -1,6 +1,5 @@
 """The contact sheet: one HTML file that needs nothing else."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +11,7 @@ from dico_edge.imaging.resizing import lit, resize, shrink_to
 from dico_edge.reports.pages import render
 from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
 from dico_edge.searching.people import people_in
-from dico_edge.searching.results import Coverage, Hit, Person, SearchResult, Stop
+from dico_edge.searching.results import Hit, Person, SearchResult, Stop
 from dico_edge.searching.searcher import Searcher
 
 _COVERAGE_LINES = 50  # Of each kind.
@@ -59,10 +58,6 @@ def _person_card(searcher: Searcher, person: Person) -> Card:
     return replace(_card(searcher, person.best), route=route, sightings=len(ids))
 
 
-def _sheet(cards: Sequence[Card], coverage: Coverage, **values: object) -> str:
-    return render("sheet.html", cards=cards, coverage=sentences(coverage, _COVERAGE_LINES), **values)
-
-
 def contact_sheet(searcher: Searcher, result: SearchResult, to: str, *, grouped: bool) -> str:
     """A card for each person, or for each hit. `to` is for the audit log, which gets every sighting that is shown."""
     if grouped:
@@ -77,16 +72,12 @@ def contact_sheet(searcher: Searcher, result: SearchResult, to: str, *, grouped:
     understood = result.understood["summary"] if result.understood else []
     if not result.strong_match and (result.query or not result.hits):
         notes.insert(0, NO_STRONG_MATCH if result.hits else "No sightings match the filters.")
-    return _sheet(
-        cards,
-        result.coverage,
+    return render(
+        "sheet.html",
+        cards=cards,
+        coverage=sentences(result.coverage, _COVERAGE_LINES),
         title=result.query or "Sightings",
         notes=notes,
         understood=understood,
         scored=bool(result.query),
     )
-
-
-def case_report(searcher: Searcher, title: str, hits: Sequence[Hit], notes: Sequence[str]) -> str:
-    cards = [_card(searcher, hit) for hit in hits]
-    return _sheet(cards, searcher.coverage(), title=title, notes=notes, understood=[], scored=False)

@@ -1,21 +1,18 @@
 """What `info` and the server's status say of a gallery."""
 
-import time
 from collections.abc import Sequence
 from typing import Literal
 
 from typing_extensions import TypedDict
 
 from dico_edge.base.times import iso
-from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.records import WAITING, Fixture, ModelFacts
+from dico_edge.gallery.records import Fixture, ModelFacts
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.coverage import coverage
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.results import Coverage, time_of
 
 ALWAYS_VERIFIED_BYTES = 1 << 30  # Reading a larger gallery right through takes too long to do unasked.
-LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched.
 
 
 class FixtureFacts(TypedDict):
@@ -49,6 +46,8 @@ class IndexingProgress(TypedDict):
     done: int  # Files.
     waiting: int
     live: int  # Streams.
+    running: bool  # Whether `index` or `watch` is at work. If not, files that wait were left by a run that stopped.
+    done_in_run: int  # Those of `done` that this run finished, or the one that stopped.
 
 
 def _fixture_facts(fixture: Fixture) -> FixtureFacts:
@@ -86,11 +85,13 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
     )
 
 
-def indexing_progress(catalogues: Sequence[Catalogue]) -> IndexingProgress:
-    sources = [source for catalogue in catalogues for source in catalogue.sources]
-    files = [source for source in sources if source.kind != "stream"]
-    streams = [source for source in sources if source.kind == "stream" and not source.complete]
-    done = sum(source.complete for source in files)
-    unopened = sum(file.problem == WAITING for catalogue in catalogues for file in catalogue.unread)
-    live = sum((source.recorded or 0) + source.seconds > time.time() - LIVE_SECONDS for source in streams)
-    return IndexingProgress(done=done, waiting=len(files) - done + unopened, live=live)
+def indexing_progress(galleries: Sequence[Gallery]) -> IndexingProgress:
+    counts = {gallery: gallery.overview.file_counts() for gallery in galleries}
+    running = [gallery for gallery in galleries if gallery.overview.is_being_indexed()]
+    return IndexingProgress(
+        done=sum(each.done for each in counts.values()),
+        waiting=sum(each.waiting for each in counts.values()),
+        live=sum(counts[gallery].live for gallery in running),
+        running=bool(running),
+        done_in_run=sum(each.done_in_run for gallery, each in counts.items() if each.waiting or gallery in running),
+    )

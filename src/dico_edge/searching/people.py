@@ -16,16 +16,22 @@ def _order(sighting: Sighting) -> tuple[float, float, str]:
     return offset + sighting.start, offset + sighting.end, sighting.id
 
 
-def _route(sightings: Sequence[Sighting]) -> list[Stop]:
+def _carries_on(before: Sighting, seen: Sighting, left: float) -> bool:
+    same_clock = before.source == seen.source or None not in (before.source.recorded, seen.source.recorded)
+    return same_clock and before.source.camera == seen.source.camera and _order(seen)[0] - left <= STOP_SECONDS
+
+
+def route_of(sightings: Sequence[Sighting]) -> list[Stop]:
+    """Of sightings in time order."""
     stops: list[Stop] = []
     left = 0.0
-    for seen in sightings:
+    for place, seen in enumerate(sightings):
         begins, ends, _ = _order(seen)
-        if not stops or stops[-1]["camera"] != seen.source.camera or begins - left > STOP_SECONDS:
+        if not stops or not _carries_on(sightings[place - 1], seen, left):
             time = time_of(seen)
             stops.append(Stop(camera=seen.source.camera, time=time, start=seen.start, seconds=0.0, sightings=[]))
-            came = begins
-        left = ends
+            came = left = begins
+        left = max(left, ends)
         stops[-1]["seconds"] = round(left - came, 3)
         stops[-1]["sightings"].append(seen.id)
     return stops
@@ -50,5 +56,5 @@ def people_in(galleries: Sequence[Gallery], hits: Sequence[Hit]) -> list[Person]
     for person, hit in best.items():
         sightings = sorted(routes[person].values(), key=_order)
         # Another program may have erased or regrouped them since they were ranked.
-        people.append(Person(person, hit, [seen.id for seen in sightings] or [hit.id], _route(sightings)))
+        people.append(Person(person, hit, [seen.id for seen in sightings] or [hit.id], route_of(sightings)))
     return people

@@ -12,11 +12,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_BODY_BYTES, MAX_QUERY_BYTES = 64 << 10, 32 << 10
-COOKIE = "dico_edge"
+from dico_edge.base.files import key_of
+
+MAX_BODY_BYTES, MAX_QUERY_BYTES, MAX_PHOTO_BYTES = 64 << 10, 32 << 10, 25_000_000
+_TAKE_PHOTOS = ("/api/search", "/api/photo")
 _OPEN = ("/api/health", "/api/session")  # Beside the page's own files, which hold no data.
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; media-src blob:; frame-ancestors 'none'; base-uri 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; media-src blob:; frame-ancestors 'none'; base-uri 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -40,6 +44,11 @@ def cookie_for(token: str) -> str:
     return hashlib.sha256(token.encode("utf-8", "replace")).hexdigest()
 
 
+def cookie_name(request: Request, token: str) -> str:
+    """Browsers share a host's cookies between its ports, so each server names its own."""
+    return f"dico_edge_{key_of(request.headers.get('host'), token)[:8]}"
+
+
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None, observe: Callable[[str, int, float], None]) -> None:
         self._app, self._token, self._observe = app, token, observe
@@ -58,15 +67,19 @@ class Guard:
         if has_data and (origin != host or headers.get("sec-fetch-site") in ("cross-site", "same-site")):
             return 403, "Requests from other sites are refused."
         if self._token is not None and has_data and path not in _OPEN:
-            bearer = headers.get("authorization", "").removeprefix("Bearer ")
-            cookie = request.cookies.get(COOKIE, "")
+            scheme, _, secret = headers.get("authorization", "").partition(" ")
+            bearer = secret.lstrip(" ") if scheme.lower() == "bearer" else headers.get("authorization", "")
+            cookie = request.cookies.get(cookie_name(request, self._token), "")
             if not (same_secret(bearer, self._token) or same_secret(cookie, cookie_for(self._token))):
                 return 401, "This server needs its token, as `Authorization: Bearer TOKEN`."
         if len(request.scope["query_string"]) > MAX_QUERY_BYTES:
             return 414, f"The address is longer than {MAX_QUERY_BYTES} bytes."
         if "transfer-encoding" in headers:
             return 411, "A request's body needs a Content-Length."
-        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        length = int(headers.get("content-length", 0))
+        if path in _TAKE_PHOTOS and length > MAX_PHOTO_BYTES:
+            return 413, f"The photo is larger than the limit of {MAX_PHOTO_BYTES // 10**6} MB."
+        if path not in _TAKE_PHOTOS and length > MAX_BODY_BYTES:
             return 413, f"The request is larger than {MAX_BODY_BYTES} bytes."
         return None
 

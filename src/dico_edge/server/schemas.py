@@ -6,11 +6,11 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from dico_edge.gallery.places import NamedZone
+from dico_edge.reports.casebook import MOST_IN_A_CASE
 from dico_edge.reports.summary import IndexingProgress
 from dico_edge.runtime.model import GraphUse
-from dico_edge.searching.results import Coverage, PartFit, SightingFacts, SlotMatch
-
-MOST_IN_A_CASE = 200
+from dico_edge.searching.results import Coverage, PartFit, SightingFacts, SlotMatch, Stop
 
 
 class Caption(BaseModel):
@@ -20,6 +20,68 @@ class Caption(BaseModel):
 class Case(BaseModel):
     title: str = Field("Case", max_length=2000)
     ids: list[str] = Field(min_length=1, max_length=MOST_IN_A_CASE)
+    redact: bool = False
+
+
+class NewCase(BaseModel):
+    name: str
+    reference: str = ""
+    notes: str = ""
+
+
+class CaseChanges(BaseModel):
+    name: str | None = None
+    reference: str | None = None
+    notes: str | None = None
+
+
+class Additions(BaseModel):
+    ids: list[str] = Field(min_length=1, max_length=MOST_IN_A_CASE)
+    note: str | None = None
+    found_by: str = ""
+    search: str = ""
+
+
+class Export(BaseModel):
+    redact: bool
+
+
+class Zone(BaseModel):
+    name: str
+    camera: str
+    box: str
+
+
+class CameraFacts(TypedDict):
+    camera: str
+    first: str | None  # When its dated footage begins.
+    last: str | None
+    sighting: str | None  # A recent one, whose frame.jpg shows the camera's view.
+
+
+class Site(TypedDict):
+    cameras: list[CameraFacts]
+    zones: list[NamedZone]
+
+
+class Route(TypedDict):
+    sightings: list[SightingFacts]  # In time order.
+    route: list[Stop]
+    left_out: list[str]  # Those of `without` that are linked to somebody on the route.
+
+
+class Ids(BaseModel):
+    ids: list[str]
+
+
+class PhotoPerson(TypedDict):
+    box: list[float]
+    crop: str  # A JPEG, as a data address.
+
+
+class PhotoPeople(TypedDict):
+    picture: str  # A small upright JPEG, as a data address.
+    people: list[PhotoPerson]  # The largest first.
 
 
 class Split(BaseModel):
@@ -45,6 +107,9 @@ class Status(TypedDict):
     indexing: IndexingProgress
     model: ModelSummary
     runtime: dict[str, GraphUse]
+    revision: str  # Changes whenever what a search can find does.
+    needs_token: bool
+    most_photo_bytes: int
 
 
 class SightingDetails(SightingFacts):

@@ -1,107 +1,63 @@
-// Searching, the grid of hits, and the gallery's status.
-import { isMarked, toggleMark } from "./case.js";
-import { $, cropOf, get, make, tell, when } from "./common.js";
-import { showTimeline } from "./timeline.js";
-import { openViewer } from "./viewer.js";
+// The page: ask, judge, follow, keep and hand over. address.js holds where the operator is.
+import { address, go, HOLD_IDS } from "./address.js";
+import { Ask } from "./ask.js";
+import { Case } from "./case.js";
+import { Follow } from "./follow.js";
+import { Judge, useSearch } from "./judge.js";
+import { KeepDialog, useKeeper } from "./keep.js";
+import { locked, request, useAction, useAnswer } from "./server.js";
+import { Banners, erased, notice, status, useErasureOf, useStatus } from "./status.js";
+import { Failure, html, render, submitted, useLayoutEffect, useRef } from "./view.js";
 
-const PAGE = 24;
-const STATUS_MILLISECONDS = 3000;
-const form = $("#search");
-let asked = null; // { q } or { like }, and how many hits.
-
-const open = (hit) => openViewer(hit, asked.q ?? "", (seen) => search({ like: seen.id, top: 4 * PAGE }));
-
-function card(hit) {
-  const strength = make("span", { className: hit.strong ? "strength strong" : "strength" }, `${hit.strong ? "Strong" : "Weak"} ${(Math.floor(100 * hit.strength + 1e-6) / 100).toFixed(2)}`);
-  const button = make(
-    "button",
-    { className: "hit", onclick: () => open(hit) },
-    make("img", { src: cropOf(hit), alt: "", loading: "lazy" }),
-    make("b", {}, hit.camera),
-    make("span", { className: "quiet" }, when(hit)),
-    make("span", {}, strength),
-  );
-  const mark = make("input", { type: "checkbox", value: hit.id, checked: isMarked(hit), title: "Mark for case", onchange: () => toggleMark(hit) });
-  return make("li", {}, button, mark);
+function SignIn() {
+  const action = useAction();
+  const field = useRef();
+  const unlock = (json) => action.run(() => request("session", { json }).then(() => (status.set({}), locked.set(false))));
+  useLayoutEffect(() => field.current.focus(), []);
+  return html`<form class="panel sign-in" onSubmit=${submitted(unlock)}>
+    <h1>dico-edge</h1>
+    <div class="row ends"><label class="grow">This server's token <input ref=${field} name="token" type="password" required /></label><button class="main">Sign in</button></div>
+    <${Failure} error=${action.error} />
+  </form>`;
 }
 
-function verdict(result) {
-  const strong = result.hits.filter((hit) => hit.strong && hit.id !== asked.like).length;
-  if (!result.hits.length) return ["No sightings on those cameras at those times. See below for what was searched.", "warn"];
-  if (!strong) return [`No strong match${asked.like ? " elsewhere" : ""}. The nearest sightings are shown.`, "warn"];
-  return [`${strong} strong ${strong === 1 ? "match" : "matches"} among the best ${result.hits.length}.`, ""];
+const signOut = () => request("session", { method: "DELETE" }).then(
+  () => (sessionStorage.clear(), locked.set(true)),
+  (error) => notice.set(`You are still signed in. ${error.message}`),
+);
+
+function Investigation() {
+  const state = address.use();
+  const { revision, needs_token } = useStatus();
+  const site = useAnswer(revision ?? null, (signal) => request("cameras", { signal }), erased.use());
+  const [answer, keeper] = [useSearch(), useKeeper()];
+  const view = state.view === "case" ? "case" : state.follow.length ? "follow" : "judge";
+  const opened = useRef();
+  useErasureOf(HOLD_IDS.flatMap((name) => state[name]));
+  useLayoutEffect(() => {
+    if (view === "follow") opened.current = state.seen;
+    if (view === "judge") [...document.querySelectorAll(".card")].find((card) => card.dataset.id === opened.current)?.firstElementChild.focus();
+  }, [view]);
+  useLayoutEffect(() => void (document.title = [state.q, "dico-edge"].filter(Boolean).join(" · ")), [state.q]);
+
+  return html`
+    <${Ask} site=${site.value} reloadSite=${site.retry} again=${answer.retry}>
+      <button type="button" id="case" onClick=${() => go({ view: "case" })}>
+        ${keeper.kept ? html`<span>${keeper.kept.name}</span> (${keeper.kept.sightings.length})` : "Cases"}</button>
+    <//>
+    <${Banners} />
+    <${Judge} answer=${answer} site=${site.value} keeper=${keeper} hidden=${view !== "judge"} />
+    ${view === "follow" && html`<${Follow} keeper=${keeper} />`}
+    ${view === "case" && html`<${Case} keeper=${keeper} />`}
+    <${KeepDialog} keeper=${keeper} />
+    <footer class="row wrap">
+      <span class="grow">A match is a lead for a person to check, not an identification.</span>
+      <span class="keys"><kbd>/</kbd> search, arrows move, <kbd>Enter</kbd> follow, <kbd>Y</kbd> them, <kbd>N</kbd> not them, <kbd>K</kbd> keep, <kbd>Esc</kbd> back</span>
+      <a href="docs">API</a>
+      ${needs_token && html`<button class="small" onClick=${signOut}>Sign out</button>`}
+    </footer>`;
 }
 
-const showCoverage = (coverage) => $("#coverage").replaceChildren(...coverage.summary.map((line) => make("p", {}, line)));
-
-async function search(wanted) {
-  const mine = (asked = wanted);
-  const filters = [...new FormData(form)].filter(([name, value]) => name !== "q" && value.trim());
-  $("#hits").ariaBusy = "true";
-  tell($("#message"), "Searching…");
-  let hits = [];
-  try {
-    const result = await get(`search?${new URLSearchParams([...Object.entries(wanted), ...filters])}`);
-    if (asked !== mine) return;
-    const [text, kind] = verdict(result);
-    tell($("#message"), [text, ...result.warnings, ...(wanted.q ? result.understood.summary : [])].join(" "), result.warnings.length ? "warn" : kind);
-    showCoverage(result.coverage);
-    hits = result.hits;
-  } catch (error) {
-    if (asked !== mine) return;
-    tell($("#message"), error.message, "bad");
-  }
-  $("#hits").ariaBusy = "false";
-  $("#hits").replaceChildren(...hits.map(card));
-  $("#more").hidden = hits.length < wanted.top;
-  showTimeline(wanted.like ? hits.filter((hit) => hit.strong) : [], open);
-}
-
-async function refreshStatus() {
-  const line = $("#indexing");
-  try {
-    const { coverage, indexing, sightings } = await get("status");
-    const known = new Set([...form.camera.options].map((option) => option.value));
-    for (const { camera } of coverage.cameras) if (!known.has(camera)) form.camera.add(new Option(camera, camera));
-    const live = indexing.live ? [`Watching ${indexing.live} live.`] : [];
-    const files = indexing.waiting ? [`${indexing.done} of ${indexing.done + indexing.waiting} files indexed.`] : [];
-    line.hidden = !indexing.live && !indexing.waiting;
-    Object.assign(line.firstChild, { hidden: !indexing.waiting, value: indexing.done, max: indexing.done + indexing.waiting || 1 });
-    tell(line.lastChild, [...files, ...live, `${sightings} sightings so far.`].join(" "));
-    if (!asked) {
-      showCoverage(coverage);
-      tell($("#message"), sightings ? `${sightings} sightings. Describe clothes, colours and what the person carries.` : "This gallery has no sightings yet. Add footage with dico-edge index or dico-edge watch.");
-    }
-  } catch (error) {
-    line.hidden = false;
-    line.firstChild.hidden = true;
-    tell(line.lastChild, error.message, "bad");
-  }
-  setTimeout(refreshStatus, STATUS_MILLISECONDS);
-}
-
-form.onsubmit = (event) => {
-  event.preventDefault();
-  const q = form.q.value.trim();
-  // Enter in a filter narrows whatever is shown, a search by likeness too.
-  const filtering = asked?.like && document.activeElement.matches(".filters input");
-  search(filtering ? { ...asked } : { q, top: PAGE });
-};
-form.camera.onchange = () => asked && search({ ...asked });
-$("#more").onclick = () => search({ ...asked, top: asked.top + 2 * PAGE });
-
-document.onkeydown = (event) => {
-  if ($("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const cards = [...document.querySelectorAll(".hit")];
-  const place = cards.indexOf(event.target);
-  const columns = getComputedStyle($("#hits")).gridTemplateColumns.split(" ").length;
-  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-  if (event.key === "/" && !event.target.matches("input:not([type=checkbox])")) form.q.select(), form.q.focus();
-  else if (event.target === form.q && event.key === "ArrowDown") cards[0]?.focus();
-  else if (place >= 0 && step) (place + step < 0 ? form.q : cards[place + step])?.focus();
-  else if (place >= 0 && event.key.toLowerCase() === "m") event.target.nextSibling.click();
-  else return;
-  event.preventDefault();
-};
-
-refreshStatus();
+const Page = () => (locked.use() ? html`<${SignIn} />` : html`<${Investigation} />`);
+document.body.replaceChildren();
+render(html`<${Page} />`, document.body);

@@ -1,0 +1,127 @@
+"""Routes for asking: searches, photos to search by, and the cameras and zones to filter by."""
+
+import threading
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Request, Response
+
+from dico_edge.base.errors import UsageError
+from dico_edge.base.times import iso
+from dico_edge.footage.stills import people_in
+from dico_edge.footage.views import cut_out
+from dico_edge.gallery.places import NamedZone
+from dico_edge.imaging.pictures import to_jpeg
+from dico_edge.imaging.resizing import shrink_to
+from dico_edge.reports.pages import data_address
+from dico_edge.searching import areas
+from dico_edge.searching.queries import read_upload
+from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.results import SearchResult
+from dico_edge.server.schemas import CameraFacts, PhotoPeople, PhotoPerson, Site, Zone
+from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
+
+MOST_HITS, MOST_EXPLAINED = 10_000, 50
+MOST_PHOTO_PEOPLE, PREVIEW_SIDE, CROP_SIDE = 40, 1024, 640
+_PHOTO_BODY: dict[str, Any] = {
+    "requestBody": {"required": True, "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}}}
+}
+_decoding = threading.Lock()  # A small file can hold a picture of hundreds of megabytes.
+router = api_router()
+
+
+@dataclass
+class Asked:
+    """The query of a search, by either method."""
+
+    q: Annotated[str | None, Query(description="A description of the person.")] = None
+    like: Annotated[list[str] | None, Query(description="A sighting's id, with q or without; may be repeated.")] = None
+    unlike: Annotated[list[str] | None, Query(description="The id of somebody ruled out; may be repeated.")] = None
+    top: Annotated[int, Query(ge=1, le=MOST_HITS)] = SearchRequest.top
+    camera: Annotated[list[str] | None, Query(description="May be repeated.")] = None
+    since: Annotated[str | None, Query(description="Such as 2026-12-25 14:00, or 3h ago.")] = None
+    until: str | None = None
+    between: Annotated[str | None, Query(description="Hours of any day, such as 22:00-06:00.")] = None
+    timezone: str | None = None
+    explain: Annotated[bool, Query(description=f"Add slot maps and words to the first {MOST_EXPLAINED} hits.")] = False
+    people: Annotated[bool, Query(description="Add people, each with their route. top then counts people.")] = False
+    sort: Annotated[str, Query(description="score, time or latest. The last two need no q.")] = SearchRequest.sort
+    zone: Annotated[str | None, Query(description="A zone's name, or L,T,R,B in fractions of the frame.")] = None
+    direction: Annotated[str | None, Query(description="left, right, up or down the frame.")] = None
+    box: Annotated[str | None, Query(description="Where the person is in a posted photo, as L,T,R,B.")] = None
+
+    def answer(self, visit: Visit, *photos: bytes) -> Response:
+        lists = {"like": [*(self.like or ()), *photos], "unlike": self.unlike or (), "camera": self.camera or ()}
+        fields = vars(self) | lists
+        request = SearchRequest(text=fields.pop("q"), **fields)
+        return AsciiJson(visit.searcher.search(request, visit.user, most_explained=MOST_EXPLAINED).as_json())
+
+
+async def _photo(request: Request) -> bytes:
+    """It stays in memory, and only for this request."""
+    if not (body := await request.body()):
+        raise UsageError("Send the photo's file as the request's body.")
+    return body
+
+
+Photo = Annotated[bytes, Depends(_photo)]
+
+
+@router.get("/search", response_model=SearchResult)
+def search(visit: Visiting, asked: Annotated[Asked, Depends()]) -> Response:
+    """Rank sightings. The answer is that of `dico-edge search --json`."""
+    return asked.answer(visit)
+
+
+@router.post("/search", response_model=SearchResult, openapi_extra=_PHOTO_BODY)
+def search_by_photo(visit: Visiting, asked: Annotated[Asked, Depends()], photo: Photo) -> Response:
+    """The same, also by likeness to the photo whose file is the body. The photo is not kept."""
+    with _decoding:
+        return asked.answer(visit, photo)
+
+
+@router.post("/photo", openapi_extra=_PHOTO_BODY)
+def people_in_photo(visit: Visiting, photo: Photo) -> PhotoPeople:
+    """The people in the photo whose file is the body, to choose one from. The photo is not kept."""
+    model = visit.searcher.model
+    with _decoding:
+        pixels = read_upload(photo)
+        boxes = people_in(model, pixels)[:MOST_PHOTO_PEOPLE].clip(0, 1) if model.manifest.detector else []
+        people = [
+            PhotoPerson(
+                box=box.round(4).tolist(), crop=data_address(to_jpeg(shrink_to(cut_out(pixels, box), CROP_SIDE)))
+            )
+            for box in boxes
+        ]
+        return PhotoPeople(picture=data_address(to_jpeg(shrink_to(pixels, PREVIEW_SIDE), 85)), people=people)
+
+
+@router.get("/cameras")
+def cameras(visit: Visiting) -> Site:
+    """Each camera, when its footage begins and ends, and the named zones."""
+    galleries = visit.searcher.galleries
+    spans = [(gallery, span) for gallery in galleries for span in gallery.overview.cameras()]
+    found = []
+    for name in sorted({span.camera for _, span in spans}):
+        own = [(gallery, span) for gallery, span in spans if span.camera == name]
+        times = [time for _, span in own for time in (span.first, span.last) if time is not None]
+        shown = (
+            seen.id for each, _ in own for seen in each.sightings.with_keys(each.overview.newest_on(name)).values()
+        )
+        first, last = (iso(pick(times), own[0][1].zone) if times else None for pick in (min, max))
+        found.append(CameraFacts(camera=name, first=first, last=last, sighting=next(shown, None)))
+    return Site(cameras=found, zones=areas.named_zones(galleries))
+
+
+@router.post("/zones")
+def name_zone(visit: Visiting, zone: Zone) -> list[NamedZone]:
+    """Name an area of a camera's frame, as L,T,R,B. Returns all zones."""
+    areas.name_zone(visit.searcher.galleries, zone.name, zone.camera, zone.box)
+    return areas.named_zones(visit.searcher.galleries)
+
+
+@router.delete("/zones")
+def drop_zone(visit: Visiting, name: str) -> list[NamedZone]:
+    """Take a zone's name away. Returns those that remain."""
+    areas.drop_zone(visit.searcher.galleries, name)
+    return areas.named_zones(visit.searcher.galleries)
