@@ -10,6 +10,8 @@ from dico_edge.api import (
     audit,
     bench,
     caption,
+    case,
+    cases,
     dataset,
     doctor,
     evaluate,
@@ -26,6 +28,7 @@ from dico_edge.api import (
     split,
     train,
     watch,
+    zone,
 )
 from dico_edge.api import export as export_bundle
 from dico_edge.base.errors import DicoError, UsageError
@@ -46,6 +49,8 @@ __all__ = [
     "audit",
     "bench",
     "caption",
+    "case",
+    "cases",
     "dataset",
     "doctor",
     "evaluate",
@@ -63,4 +68,5 @@ __all__ = [
     "split",
     "train",
     "watch",
+    "zone",
 ]
