@@ -16,7 +16,9 @@ NOBODY = "a yellow hat"
 def judged(*seen, crossings=([4, 5],), number=0, start=0):
     """What is left of a track whose views, four seconds apart, show these."""
     views = [View(2 + 4 * place, [0, 0, 1, 1], 1 - place / 10, 100, colours=[place] * 18) for place in range(len(seen))]
-    track = Track(number, [[time, 0, 0, 1, 1] for time in range(start, 12)], views=views, crossings=list(crossings))
+    track = Track(
+        number, [[time, 0.5 * (time > 2), 0, 1, 1] for time in range(start, 12)], views=views, crossings=list(crossings)
+    )
     veto = Veto(ideal.people(RED, GREEN).parts[:, -1], ideal.people(NOBODY).parts[:, -1], 0.0)
     encoded = {view: ideal.people(text) for view, text in zip(views, seen, strict=True)}
     return vetted(SimpleNamespace(veto=veto, scorer=ideal.scorer()), track, encoded)
@@ -40,8 +42,8 @@ def test_views_of_nobody_are_dropped_and_two_people_are_parted_at_their_crossing
     assert spans(judged(*seen)) == expected
 
 
-def test_somebody_whom_nobody_came_near_stays_one_person_whatever_they_look_like():
-    assert spans(judged(RED, GREEN, crossings=())) == [(0, 11, [2, 6])]
+def test_with_no_crossing_they_part_where_the_box_leapt():
+    assert spans(judged(RED, GREEN, crossings=())) == [(0, 2, [2]), (3, 11, [6])]
 
 
 def test_two_people_who_were_exchanged_give_four_parts_that_can_be_told_apart():

@@ -156,8 +156,9 @@ class Tracker:
         waiting = [track for track in self.tracks if track.end < time]
         costs = np.where(free, _costs(waiting, time, seen, size[0] / size[1]), np.inf)
         for row, track in enumerate(waiting):
-            if time - track.end > self._patience + 1 / self._fps:  # They were standing, so they are there or gone.
-                costs[row, geometry.iou(track.box[None], seen.boxes)[0] < 0.6] = np.inf
+            is_overdue = time - track.end > self._patience + 1 / self._fps  # Only who stood is waited for so long.
+            if is_overdue or (track.motionless and moment.motion.share(track.box) < STIRRED / 2):
+                costs[row, geometry.iou(track.box[None], seen.boxes)[0] < 0.6] = np.inf  # They are there, or gone.
         owners = {column: waiting[row] for column, row in _pairs(costs).items()}
         for column, track in owners.items():
             self._notice_stirring(track, moment, seen.touched[column])
@@ -251,5 +252,6 @@ class Tracker:
         return bool(geometry.intersection(boxes, near[None]).any())
 
     def take_all(self) -> list[Track]:
-        finished, self.tracks = self.tracks, []
+        finished = [track for track in self.tracks if track.visible or not self._is_glimpse(track)]
+        self.tracks = []
         return finished

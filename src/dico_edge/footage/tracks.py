@@ -1,6 +1,8 @@
 """One person's path, and the few best views of them. Boxes here are in fractions of the frame."""
 
+import math
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -64,13 +66,13 @@ class Track:
         unlike = min(self.unlikeness(view, other) for other in better)
         return view.quality * (1 + OTHER_SIDE * min(unlike, 1))
 
-    def _crossings_between(self, first: View, second: View) -> list[list[float]]:
+    def crossings_between(self, first: View, second: View) -> list[list[float]]:
         earlier, later = sorted((first.time, second.time))
         return [each for each in self.crossings if each[0] < later and each[1] > earlier]
 
     def unlikeness(self, first: View, second: View) -> float:
         """How far apart two views' colours are, if a mix-up could lie between them."""
-        if not (first.colours and second.colours and self._crossings_between(first, second)):
+        if not (first.colours and second.colours and self.crossings_between(first, second)):
             return 0.0
         return float(colour_distance(np.array(first.colours), np.array(second.colours)))
 
@@ -96,9 +98,13 @@ class Track:
         ]
 
     def split(self, earlier: View, later: View) -> list["Track"]:
-        """Two tracks, for views of two people. They part at the longest crossing between the views."""
-        crossings = self._crossings_between(earlier, later)
-        began, ended = max(crossings, key=lambda each: each[1] - each[0], default=(earlier.time, later.time))
+        """Two tracks, for views of two people. They part at the longest crossing between, or else the largest leap."""
+        rows = [row for row in self.path if earlier.time <= row[0] <= later.time]
+        leap = max(pairwise(rows), key=lambda pair: math.dist(pair[0][1:], pair[1][1:]), default=None)
+        otherwise = (leap[0][0], leap[1][0]) if leap else (earlier.time, later.time)
+        began, ended = max(
+            self.crossings_between(earlier, later), key=lambda each: each[1] - each[0], default=otherwise
+        )
         moment = (max(began, earlier.time) + min(ended, later.time)) / 2
         return [
             replace(

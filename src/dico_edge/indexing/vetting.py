@@ -9,8 +9,8 @@ from dico_edge.footage.views import View
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 
-STRANGERS = -3.5  # Log-odds of a match by picture. One in a hundred pairs of one person's views is lower.
-DOUBTFUL = -1.75
+# Log-odds of a match by picture, under which two views are of two people. One person's are seldom under -1.
+STRANGERS, STRANGERS_AT_A_CROSSING, DOUBTFUL = -3.2, -2.5, -1.75
 TELLING = 0.45  # A view that is this much worse than the best can still show a mix-up.
 OTHER_COLOURS = 0.7  # Views whose colours are closer than this are not worth encoding to compare.
 
@@ -29,22 +29,19 @@ def worth_encoding(track: Track) -> Track:
 
 
 def vetted(model: Model, track: Track, encoded: dict[View, Embeddings]) -> list[Track]:
-    """No track, if it shows nobody. Two, if it shows one person before a crossing and another after it."""
+    """No track, if it shows nobody. Two, if it shows one person at first and another later."""
     views = [view for view in track.views if not (model.veto and model.veto.refuses(encoded[view])[0])]
     track = replace(track, views=views)
-    if len(views) < 2 or not track.crossings:
+    if len(views) < 2:
         return [track] if views else []
     in_order = sorted(views, key=lambda view: view.time)
     looks = Embeddings.join([encoded[view] for view in in_order])
     odds = model.scorer.by_picture(looks, looks).odds
-    parted = {
-        place: float(odds[:place, place:].mean())
-        for place in range(1, len(views))
-        if track.unlikeness(in_order[place - 1], in_order[place])
-    }
-    place = min(parted, key=parted.__getitem__, default=0)
-    if place and parted[place] < STRANGERS and np.all(odds[:place, place:] < DOUBTFUL):
-        return track.split(in_order[place - 1], in_order[place])
+    for place in sorted(range(1, len(views)), key=lambda place: odds[:place, place:].mean()):
+        across, (earlier, later) = odds[:place, place:], in_order[place - 1 : place + 1]
+        bar = STRANGERS_AT_A_CROSSING if track.crossings_between(earlier, later) else STRANGERS
+        if across.mean() < bar and across.max() < DOUBTFUL:
+            return track.split(earlier, later)
     np.fill_diagonal(odds, -np.inf)
     nearest = dict(zip(in_order, odds.max(axis=1), strict=True))
     # A view that is like neither of two that agree holds a passer-by too.
