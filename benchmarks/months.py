@@ -55,10 +55,8 @@ def searching(folder: Path, days: str = "30") -> None:
         for name, path in asked.items():
             times = [[after_a_commit(*site, path) for site in sites] for _ in range(42)]
             tenth, whole = np.median(times[1:], axis=0)
-            verdicts = (
-                f"{_verdict(whole < MOST_SECONDS)}; ratio {whole / tenth:.2f}: {_verdict(whole / tenth <= MOST_RATIO)}"
-            )
-            print(f"{name}: {tenth:.4f} s with a tenth of the files, {whole:.4f} s with all: {verdicts}")
+            print(f"{name}: {whole:.4f} s, {_verdict(whole < MOST_SECONDS)}")
+            print(f"{name}: {whole / tenth:.2f} times a tenth's {tenth:.4f} s, {_verdict(whole / tenth <= MOST_RATIO)}")
             print(f"{name}, the first time: {times[0][1]:.3f} s")
 
 

@@ -39,8 +39,8 @@ def fail_reads(patch, is_due, share=0.6):
         return opened(path, mode, *rest, **options)
 
     def decode(self, *arguments, **options):
-        if isinstance(file := getattr(self._file, "file", self._file), FailsOnce):
-            file.is_armed = True
+        if isinstance(self._file, FailsOnce):
+            self._file.is_armed = True
         return begin(self, *arguments, **options)
 
     patch(Path, "open", open_path)

@@ -16,7 +16,7 @@ from dico_edge.api.galleries import (
     size_cap,
     split,
 )
-from dico_edge.api.indexing import index, watch
+from dico_edge.api.indexing import index, preview, watch
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search, serve
 from dico_edge.api.training import evaluate, inspect, train
@@ -41,6 +41,7 @@ __all__ = [
     "info",
     "inspect",
     "link",
+    "preview",
     "repair",
     "retention",
     "search",
