@@ -2,14 +2,12 @@ import json
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 
-import dico_edge
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
@@ -18,7 +16,7 @@ from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from dico_edge.gallery.store import Gallery, is_gallery
 from tests.support import drawn, needs
 from tests.support.galleries import all_bytes, sql
-from tests.support.waiting import until
+from tests.support.waiting import until, watching
 
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -39,20 +37,6 @@ def web(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
-
-
-@contextmanager
-def watching(targets, bundle, path, **options):
-    stop = threading.Event()
-    options |= {"model": bundle, "precision": "fp32", "stop": stop}
-    thread = threading.Thread(target=dico_edge.watch, args=(targets, path), kwargs=options)
-    thread.start()
-    try:
-        until(lambda: is_gallery(path))
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ def all_bytes(path):
     return b"".join(file.read_bytes() for file in path.iterdir())
 
 
-def made_up(gallery, name, count, seed=0, camera="gate", recorded=None, zone="UTC", first=0):
+def made_up(gallery, name, count, seed=0, camera="gate", recorded=None, zone="UTC", first=0, picture_bytes=900):
     """Commit `count` sightings with random vectors, ten seconds apart, and return them."""
     random, model = np.random.default_rng(seed), gallery.model
     records = []
@@ -60,7 +60,8 @@ def made_up(gallery, name, count, seed=0, camera="gate", recorded=None, zone="UT
             unit(random.normal(size=(1, model["width"]))), random.normal(size=(1, *model["slot_shape"]))
         )
         path = [[10.0 * number + step, 0.1, 0.1, 0.3, 0.9] for step in (0, 2)]
-        records.append(Record(f"{name}-{number}", path, path[0], random.bytes(900), [random.bytes(700)], embedding))
+        frame = random.bytes(picture_bytes)
+        records.append(Record(f"{name}-{number}", path, path[0], frame, [random.bytes(700)], embedding))
     labels = Labels(camera, "flag", recorded, recorded and "flag", zone)
     batch = Batch("video", records, 10.0 * (first + count), True)
     gallery.sources.commit(Origin(name, f"/{name}.mp4", 1, {}), labels, batch)

@@ -43,9 +43,9 @@ class Slice:
 
     reel: Reel
     still: bool
-    earliest: float  # None of them begins before this.
-    begins: float
-    ends: float
+    earliest: float  # None of them begins before this,
+    reached: float  # or ends before this,
+    latest: float  # or begins after this.
 
 
 class Catalogue:
@@ -100,7 +100,7 @@ class Catalogue:
         }
 
     def _values(self, part: Slice) -> tuple[object, ...]:
-        return part.reel.camera, part.reel.zone, part.earliest, part.ends, part.begins, part.still
+        return part.reel.camera, part.reel.zone, part.earliest, part.latest, part.reached, part.still
 
     def count_in(self, part: Slice) -> int:
         return self._db.value(f"SELECT count(*) FROM sources WHERE {_OVERLAPS}", *self._values(part))
@@ -112,7 +112,7 @@ class Catalogue:
     def warnings_in(self, part: Slice, most: int) -> Iterator[tuple[str, str]]:
         """Each with its source's path."""
         condition, values = _OVERLAPS, self._values(part)
-        if np.isnan(part.begins):
+        if np.isnan(part.earliest):
             condition = "camera = ? AND zone = ? AND recorded IS NULL AND (kind = 'still') = ?"
             values = part.reel.camera, part.reel.zone, part.still
         statement = f"SELECT path, warnings FROM sources WHERE warnings != '[]' AND {condition} LIMIT ?"

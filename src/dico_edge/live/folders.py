@@ -161,7 +161,8 @@ class Folder:
 
     def _look_for_missing(self, folder: str) -> Iterator[None]:
         for count, name in enumerate(list(self._known.get(folder, ())), start=1):
-            if not os.path.lexists(path := f"{folder}/{name}"):
+            path = f"{folder}/{name}"
+            if not os.path.lexists(path) or (os.path.isdir(path) and path not in self._unreadable):  # noqa: PTH112
                 self.touched(path)
             if count % _SLICE == 0:
                 yield

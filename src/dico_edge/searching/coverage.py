@@ -11,7 +11,7 @@ import numpy as np
 from dico_edge.base.text import clock, counted, span
 from dico_edge.base.times import iso
 from dico_edge.gallery.catalogue import Catalogue, Hole, Reel, Slice
-from dico_edge.gallery.merging import SEAM_SECONDS
+from dico_edge.gallery.merging import DAY, SEAM_SECONDS
 from dico_edge.gallery.records import Source
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.periods import Periods
@@ -55,14 +55,15 @@ class _Reading:
 
     def _slices(self, rows: np.ndarray) -> Iterator[Slice]:
         for begins, ends, still in rows[["begins", "ends", "still"]].tolist():
+            latest = min(ends, (begins // DAY + 1) * DAY - 1e-6)  # What begins at midnight is the next stretch's.
             if not self.periods:
-                yield Slice(self.reel, bool(still), begins, begins, ends)
+                yield Slice(self.reel, bool(still), begins, begins, latest)
                 continue
             earliest = begins
             for place in range(*map(int, self.periods.touching(np.array(begins), np.array(ends)))):
                 opens, closes = float(self.periods.opens[place]), float(self.periods.closes[place])
                 earliest = max(earliest, opens) if still else earliest
-                yield Slice(self.reel, bool(still), earliest, opens, min(closes, ends))
+                yield Slice(self.reel, bool(still), earliest, opens, min(closes, latest))
                 earliest = float(np.nextafter(closes, np.inf))  # A source that spans two periods counts in the first.
 
     def stills(self) -> int:
