@@ -110,6 +110,18 @@ events/12/26/07/14/22/03/07/00001-capture.jpg | 12
 3/20260714_220307.mp4 | 3
 shop/3/20260714_220307.mp4 | shop_3
 gate/07/14/20260714_220307.mp4 | gate
+[gate] [2026-07-14] [22-03-07].mp4 | gate
+gate 14th July 2026 10.03.07pm.mp4 | gate
+1_2026-07-14_22-03-07_123.mkv | 1
+gate/01_20260714_220307.mp4 | gate
+01-20260714220307.mkv | site
+2026-07-14/2/22-03-07.mp4 | 2
+2026-07-14/22/22-03-07.mp4 | site
+recordings/2026-07-15/02/12/03.07.mp4 | 12
+zm/events/7/26/07/14/22/03/07/55-video.mp4 | 7
+gate/2026-07-14/22h/03m07s.mp4 | gate
+gate/20260714/22/220307123.jpg | gate
+gate/20260714/rec220307.mp4 | gate
 gate/clips/20260714_220307.mp4 | gate
 """
 
@@ -146,6 +158,9 @@ def test_midnight_noon_and_names_with_no_seconds(name, time):
         "gate/2026-07-14/000012.jpg",
         "gate/2026-07-14/IMG_1234.jpg",
         "gate/2026-07-14/DSC101234.jpg",
+        "gate/2026-07-14/IMG_101234.jpg",
+        "gate/2026-07-14/101234/101234-video.mp4",
+        "gate/2026-07-14/22-00/03-07.mp4",
         "gate/2026-07-14/1012.mp4",
         "gate/IMG-20260714-WA0001.jpg",
         "gate/20260714_0001.jpg",
@@ -186,6 +201,9 @@ def test_a_day_and_month_that_could_be_swapped_need_other_evidence():
     [
         ("gate_260714_220307.mp4", "2026-07-14 or 2014-07-26, and the first was taken"),
         ("gate 2026-07-14 22.03.07 IST.mp4", "IST in the name means several zones"),
+        ("gate-20260714-220307-1784084587.mp4", "also holds a Unix time, 2026-07-14 23:03:07"),
+        ("gate/260714/220307.mp4", "and the first was taken"),
+        ("gate/2026-07-14/22-03-07/video.mp4", "only its folder gives a time"),
         ("2026-07-14_22-03-07/gate.mp4", "only its folder gives a time"),
     ],
 )

@@ -137,6 +137,7 @@ def watch(
     model: PathLike | None = None,
     fps: float = IndexOptions.fps,
     detect_size: int = IndexOptions.detect_size,
+    rotate: int = IndexOptions.rotate,
     camera: str | None = None,
     timezone: str | None = None,
     name_pattern: str | None = None,
@@ -156,6 +157,7 @@ def watch(
         model: A bundle, or "starter". By default the gallery's own, or for a new one the starter.
         fps: Frames sampled each second.
         detect_size: The frame's longer side for the detector.
+        rotate: Turn every stream and file 90, 180 or 270 degrees clockwise.
         camera: The name of a camera that is given none.
         timezone: The zone of times that give none. By default this machine's.
         name_pattern: How files' names hold the camera and time, as for `index`.
@@ -177,7 +179,13 @@ def watch(
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
     options = IndexOptions(
-        fps=fps, detect_size=detect_size, camera=camera, timezone=timezone, name_pattern=name_pattern, only_new=True
+        fps=fps,
+        detect_size=detect_size,
+        rotate=rotate,
+        camera=camera,
+        timezone=timezone,
+        name_pattern=name_pattern,
+        only_new=True,
     )
     labeller = options.labeller()
     trust = Trust(Path(tls_ca) if tls_ca else None, tls_verify)

@@ -9,14 +9,14 @@ from dico_edge.footage.spellings import MONTH_NAME, days_in
 
 _EDGES = " _-.,@"
 _NOT_A_CAMERA = re.compile(
-    r"(?i)[\d\W_]*|img|vid|pxl|mov|dav|jpg|video|rec|mp4record|dcim|(pic|video|record|images)_?\d{3}"
+    r"(?i)[\d\W_]*|\d\dh|img|vid|pxl|mov|dav|jpg|video|rec|mp4record|dcim|(pic|video|record|images)_?\d{3}"
     r"|(img|vid|mov|dsc[fn]?|dji|mvi|gopr|g[hx])[-_]?\d+|\d+-(video|capture|analyse)"
 )
 # What a file is, or why it was recorded. As a last resort a folder with such a name will still do for a camera.
 _GENERIC = re.compile(
     r"(?i)(event|clip|record(ing)?|export|snap(shot)?|image|picture|photo|video|file|alarm|alert|monitor|capture)s?"
-    r"|cameras|channels|nvr|dvr|rec[ms]\w\w|mdalarm|motion|detect(ion|ed)?|person|human|vehicle|timing|schedule"
-    r"|normal|manual|continuous|main|sub|copy|trim(med)?|edit(ed)?|part\d*|time-?lapse|thumb(nail)?|hdr?|[ap]m"
+    r"|cameras|cams|channels|nvr|dvr|rec[ms]\w\w|mdalarm|motion|detect(ion|ed)?|person|human|vehicle|timing|schedule"
+    r"|normal|manual|continuous|main|sub|copy|final|trim(med)?|edit(ed)?|part\d*|time-?lapse|thumb(nail)?|hdr?|[ap]m"
 )
 _PHONE = re.compile(r"(?i)img|vid|pxl|mvimg|dji|(whatsapp|screen) ?(video|image|shot|recording)|signal")
 _ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+")
@@ -35,7 +35,9 @@ def _is_telling(name: str) -> bool:
 
 def camera_beside(before: str, after: str) -> str | None:
     """The camera in what stands before a name's time, or else after it."""
-    before = re.sub(r"(?:_(?:main|extra\d*|sub\d*)|_DST|(?<![A-Za-z])(?:GMT|UTC))$", "", before.strip(_EDGES + "(["))
+    if number := re.fullmatch(r"(\d\d?)_", before):  # After a dash, Motion's is the number of an event.
+        return number[1]
+    before = re.sub(r"(?:_(?:main|extra\d*|sub\d*)|_DST|(?<![A-Za-z])(?:GMT|UTC))$", "", before.strip(_EDGES + "([]"))
     if _PHONE.fullmatch(before):
         return None
     channel = _CHANNEL.search(after)
@@ -56,14 +58,14 @@ def camera_beside(before: str, after: str) -> str | None:
     )
 
 
-def camera_of_place(item: Found, time: datetime | None, stem_is_a_name: bool) -> tuple[str, str]:
-    """The nearest folder with a real name below the one given, else a video's own name, else a folder above."""
+def camera_of_place(item: Found, time: datetime | None, own_name: str | None) -> tuple[str, str]:
+    """The nearest folder with a real name below the one given, else the file's own name, else a folder above."""
     folders = item.path.parent.parts[1:]
     given = len(item.root.parts) - 1
     if name := _in_folders(folders, given, time):
         return name, "folder"
-    if stem_is_a_name and is_camera_name(item.path.stem):
-        return item.path.stem, "name"
+    if own_name:
+        return own_name, "name"
     return _in_folders(folders, None, time) or "camera", "folder"
 
 
@@ -83,11 +85,17 @@ def _in_folders(folders: Sequence[str], given: int | None, time: datetime | None
     nearest = max((place for place in range(given or 0, len(names)) if is_name(names[place])), default=None)
     name = None if nearest is None else names[nearest]
     number = _number_in(folders, (given or 0) if nearest is None else nearest + 1, time)
-    if name and number and _is_telling(name):
+    if name and number and _is_telling(name) and f"/{name}/{number}/" in "/".join(["", *folders, ""]):
         return f"{name}_{number}"
     if name and (channel := re.search(r"\d{4}-\d\d-\d\d/(?:pic_|video_)?(0\d\d)(?:/|$)", "/".join(folders))):
         return name if channel[1] == "001" else f"{name}_{channel[1]}"  # Dahua's recorders.
-    return number or name
+    return number or name or _number_below_date(folders, time)
+
+
+def _number_below_date(folders: Sequence[str], time: datetime | None) -> str | None:
+    """The 2 of 2026-07-14/2/22-03-07.mp4."""
+    number = re.search(r"\d{4}-?\d\d-?\d\d/(\d\d?)$", "/".join(folders))
+    return number[1] if number and time and int(number[1]) != time.hour else None
 
 
 def _number_in(folders: Sequence[str], first: int, time: datetime | None) -> str | None:

@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,6 +18,11 @@ OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, an
 def small_side(longest: float) -> int:
     """The size at which motion is judged. A 40-pixel person is 10 tall there, in any frame up to 5K."""
     return round(min(max(longest / 4, 320), 1280))
+
+
+def turned(pixels: np.ndarray, degrees: int) -> np.ndarray:
+    """Clockwise, by a multiple of 90."""
+    return np.ascontiguousarray(np.rot90(pixels, -degrees // 90))
 
 
 class Gap(NamedTuple):
@@ -41,6 +46,14 @@ class Frame:
             time, (pixels.shape[1], len(pixels)), shrink_to(pixels, small_side(max(pixels.shape))), lambda: pixels
         )
 
+    def turned(self, degrees: int) -> "Frame":
+        if not degrees:
+            return self
+        size = (self.size[1], self.size[0]) if degrees % 180 else self.size
+        return replace(
+            self, size=size, small=turned(self.small, degrees), convert=lambda: turned(self.convert(), degrees)
+        )
+
     def is_grey(self) -> bool:
         """Whether there is no colour, beyond an even tint and what the camera writes on it, as under infrared."""
         small = shrink_to(self.small, 80).astype(np.int16)
@@ -56,7 +69,7 @@ class Frame:
 
 def _is_overlay(coloured: np.ndarray, *, lines: bool = True) -> bool:
     """Whether colour lies only near the top and bottom, or with `lines` in a line or two of text anywhere."""
-    rows, margin = coloured.any(axis=1), round(OVERLAY_MARGIN * len(coloured))
+    rows, margin = coloured.max(axis=1), round(OVERLAY_MARGIN * len(coloured))
     is_text = lines and rows.mean() <= OVERLAY_MARGIN and coloured.any(axis=0).sum() >= 3 * rows.sum()
     return bool(is_text or not rows[margin : len(rows) - margin].any())
 

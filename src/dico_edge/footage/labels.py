@@ -8,7 +8,7 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.text import printable, span
 from dico_edge.base.times import instants, zone_name, zone_named
-from dico_edge.footage.cameras import camera_of_place
+from dico_edge.footage.cameras import camera_of_place, is_camera_name
 from dico_edge.footage.discovery import Found
 from dico_edge.footage.embedded import EARLIEST_YEAR, Embedded
 from dico_edge.footage.names import Named, read_name
@@ -82,9 +82,7 @@ class Labeller:
         if time_from in ("pattern", "name"):
             moment, time_from = self._weighed(evidence[time_from], time_from, embedded, item, warnings)
         warnings += _span_warnings(evidence["name"].span, embedded.seconds)
-        stem_is_a_name = is_video and (in_name is None or in_name.is_of_folder)
-        cameras = [(named.camera, origin) for origin, named in evidence.items() if named.camera]
-        camera, camera_from = cameras[0] if cameras else camera_of_place(item, evidence["name"].time, stem_is_a_name)
+        camera, camera_from = _camera(evidence, item, is_video and (in_name is None or in_name.is_of_folder))
         if moment is None:
             return Labels(printable(camera), camera_from, None, None, zone_name(datetime.now(self.zone)), warnings)
         if moment.tzinfo is None:
@@ -157,6 +155,15 @@ class Labeller:
                         return moment
             warnings.append(f"{naive} came twice in {self.zone}: the first was taken. A sidecar can give the offset")
         return moments[0]
+
+
+def _camera(evidence: dict[str, Named], item: Found, stem_is_a_name: bool) -> tuple[str, str]:
+    in_name = evidence["name"]
+    for origin, named in evidence.items():
+        if named.camera and not (named is in_name and named.camera.isdigit()):  # A folder's name says more.
+            return named.camera, origin
+    stem = item.path.stem if stem_is_a_name and is_camera_name(item.path.stem) else None
+    return camera_of_place(item, in_name.time, in_name.camera or stem)
 
 
 def _span_warnings(named: float | None, seconds: float | None) -> list[str]:

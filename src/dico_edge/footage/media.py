@@ -1,9 +1,6 @@
 """Telling stills from video by content, since extensions lie."""
 
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from dico_edge.footage.video import Video
 from dico_edge.imaging.pictures import RAW_PHOTO, Still, Unreadable, is_still, read_still
@@ -14,16 +11,14 @@ _RAW_PHOTOS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILM")
 _RAW_IN_TIFF = (".dng", ".nef", ".nrw", ".arw", ".cr2", ".pef", ".srw")  # Their first picture is a preview.
 
 
-def open_media(path: Path, hardware: str | None = None, rotate: int = 0) -> Still | Video:
-    """`rotate` turns its pictures that many degrees clockwise."""
+def open_media(path: Path, hardware: str | None = None) -> Still | Video:
     try:
         with path.open("rb") as file:
             head = file.read(262)
         _refuse_what_needs_converting(head, path.suffix.lower())
         if is_still(head) and path.suffix.lower() not in (".mjpeg", ".mjpg"):
-            still = read_still(path)
-            return replace(still, pixels=np.ascontiguousarray(np.rot90(still.pixels, -rotate // 90)))
-        return Video(path, hardware=hardware, rotate=rotate)
+            return read_still(path)
+        return Video(path, hardware=hardware)
     except OSError as error:
         raise Unreadable(f"unreadable: {error.strerror}") from error
 

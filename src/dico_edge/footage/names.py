@@ -11,11 +11,12 @@ from dico_edge.footage.spellings import Clock, Day, clock_at, days_in
 
 DATED_FOLDERS = 7  # How far above a file its date may begin.
 LONGEST_SPAN = 3600  # Seconds. Digits that would end a recording later than this are more likely something else.
-_BETWEEN = re.compile(r"(?i)[-_.,@\s]*(?:(?:at|um|à|a las|t)[-_\s]*)?")
+_BETWEEN = re.compile(r"(?i)[-_.,@\s\[\]()]*(?:(?:at|um|à|a las|t)[-_\s]*)?")
 _UNTIL = re.compile(r"(?i)[-_~\u2013\s]+(?:to[-_\s]+)?")
 _UNIX = re.compile(r"(?<![^\W_])(1[3-9]\d{8})(?:\d{3}|\.\d{1,9})?(?![^\W_])")  # From 2011 to 2033.
 _IN_UTC = re.compile(r"PXL_|(?:.*[-_ ])?(?:GMT|UTC)[-_ ]?")  # Before the date: Pixel phones, and Zoom.
-_FRIGATE = re.compile(r"/\d{4}-\d\d-\d\d/\d\d/[^/]+/\d\d\.\d\d\.mp4$")  # Always in UTC.
+_COUNTED = re.compile(r"(?i)(?:(?<![a-z])(?!rec$)[a-z]{2,}|(?:img|image|dsc|frame|event)[-_ ])$")
+_FRIGATE = re.compile(r"/(\d{4}-\d\d-\d\d)/(\d\d)/[^/]+/(\d\d\.\d\d)\.mp4$")  # Always in UTC.
 # Alarm and planned recordings of cameras that work with the CamHi app: A231126_181503_181517.265
 _CAMHI = re.compile(r"[AP](\d{6})_?(\d{6}(?:_\d{6}|\d\d))")
 # What is left of a time of day when folders hold its beginning. These are matched after the date.
@@ -45,21 +46,38 @@ def read_name(path: Path, site: tzinfo = timezone.utc) -> Named | None:
     folders = "/".join(path.parent.parts[1:][-DATED_FOLDERS:])
     if camhi := _CAMHI.fullmatch(stem):
         stem = f"20{camhi[1]}_{camhi[2]}"
+    elif frigate := _FRIGATE.search(path.as_posix()):
+        stem = f"{frigate[1]} {frigate[2]}.{frigate[3]}Z"
+        return replace(_whole(stem, list(days_in(stem)), site) or Named(), camera=path.parent.name)
     # 22.03.07-22.03.09 and 22-03-07_2026-07-14 begin like dates with short years, so those are tried last.
     above = {reading for day in days_in(folders) if not day.is_short for reading in day.readings}
     days = [_narrowed(day, above) for day in days_in(stem)]
     sure = [day for day in days if not day.is_short or day.readings[0] in above]
-    named = _whole(stem, sure, site) or _unix(stem) or _split(folders, stem, site)
-    if named and named.time and _FRIGATE.search(path.as_posix()):
-        return replace(named, camera=path.parent.name, time=named.time.replace(tzinfo=zone_named("UTC")))
+    named = _either(_whole(stem, sure, site), _unix(stem), site) or _split(folders, stem, site)
     if named:
         return named
     undated = _clock_alone(stem, site)
     if not (undated and undated.span and undated.span <= LONGEST_SPAN) and (named := _whole(stem, days, site)):
         return named
-    folder = path.parent.name
-    of_folder = _whole(folder, [day for day in days_in(folder) if not day.is_short], site)
+    of_folder = _of_folder(path.parent, site)
     return Named(time=of_folder.time, is_of_folder=True) if of_folder and of_folder.time else undated
+
+
+def _of_folder(folder: Path, site: tzinfo) -> Named | None:
+    if _clock_alone(folder.name, site):
+        return _split(folder.parent.name, folder.name, site)
+    return _whole(folder.name, [day for day in days_in(folder.name) if not day.is_short], site) or _unix(folder.name)
+
+
+def _either(written: Named | None, unix: Named | None, site: tzinfo) -> Named | None:
+    """A name may hold both. The Unix time is then that of the start, of the end or of a download."""
+    if not (written and written.time and unix and unix.time):
+        return written or unix
+    lead = (unix.time - written.time.replace(tzinfo=written.time.tzinfo or site)).total_seconds()
+    if -60 <= lead < LONGEST_SPAN - 60:
+        return written
+    other = f"{unix.time.astimezone(site):%Y-%m-%d %H:%M:%S}"
+    return replace(written, doubt=f"the name also holds a Unix time, {other}, which was not taken: check the time zone")
 
 
 def _narrowed(day: Day, known: set[date]) -> Day:
@@ -82,23 +100,22 @@ def _whole(text: str, days: list[Day], site: tzinfo) -> Named | None:
     for day, clock in sorted(timed, key=lambda each: (each[0].is_short, not each[1].has_seconds, each[0].start)):
         if _IN_UTC.fullmatch(text[: day.start]) and not clock.time.tzinfo:
             clock = replace(clock, time=clock.time.replace(tzinfo=zone_named("UTC")))
-        is_year_first = text[day.start : day.end] == f"{day.readings[0]:%y%m%d}"
-        return _named(day.readings, clock, text[: day.start], text, site, guess=is_year_first)
+        return _named(day, clock, text[: day.start], text, site)
     for day in days:  # The time of day may come first.
         for place in _number_starts(text[: day.start]):
             first = clock_at(text[: day.start], place, site)
             if first and first.has_seconds and not day.is_short and _BETWEEN.fullmatch(text, first.end, day.start):
-                return _named(day.readings, replace(first, end=day.end), text[:place], text, site)
+                return _named(day, replace(first, end=day.end), text[:place], text, site)
     return None
 
 
-def _named(days: tuple[date, ...], clock: Clock, before: str, text: str, site: tzinfo, *, guess: bool = False) -> Named:
-    choices = tuple(datetime.combine(day, clock.time) for day in days)
+def _named(day: Day, clock: Clock, before: str, text: str, site: tzinfo) -> Named:
+    choices = tuple(datetime.combine(reading, clock.time) for reading in day.readings)
     span, end = _span(choices[0], clock, text, site)
     camera = camera_beside(before, text[end:])
     if len(choices) == 1:
         return Named(camera, choices[0], span, doubt=clock.doubt)
-    return Named(camera, choices[0] if guess else None, span, choices, clock.doubt)
+    return Named(camera, choices[0] if day.is_likely_year_first else None, span, choices, clock.doubt)
 
 
 def _span(start: datetime, clock: Clock, text: str, site: tzinfo) -> tuple[float | None, int]:
@@ -141,27 +158,33 @@ def _split(folders: str, stem: str, site: tzinfo) -> Named | None:
     days = [day for day in days_in(path) if day.end <= len(folders) or _is_whole_in_name(day, path)]
     days = [day for day in days if not day.is_short or _fills_folders(day, path)]
     for day in sorted(days, key=lambda day: (day.is_short, day.start if day.is_short else -day.start)):
-        readings = day.readings
-        if day.is_short and path[: day.start].endswith(f"{readings[0]:%y-%m}/"):
-            readings = readings[:1]  # The folder above it is its month.
-        if day.end > len(folders):
-            clock = _clock_after(day, path, site)
-            if clock:
-                return _named(readings, clock, "", path, site)
-            continue
-        hours = re.findall(r"(?<!\d)\d\d(?!\d)", path[day.end : len(folders)])
-        for place in _number_starts(stem):
-            clock = clock_at(stem, place, site)
-            if clock and clock.has_seconds and (clock.is_marked or _is_no_counter(clock, stem, place, hours)):
-                return _named(readings, clock, stem[:place], stem, site)
-        for form in _SPLIT_CLOCKS:
-            if match := form.fullmatch(path[day.end :]):
-                fields = match.groupdict()
-                at = time(*(int(fields.get(name) or 0) for name in ("hour", "minute", "second")))
-                named = _named(readings, Clock(at, 0), "", fields.get("after") or "", site)
-                return replace(named, camera=fields.get("camera") or named.camera)
-        if (clock := clock_at(stem, 0, site)) and clock.is_marked and not stem[clock.end :].strip("-_ ")[:1].isdigit():
-            return _named(readings, clock, "", stem, site)
+        if named := _after_folders(day, folders, stem, site):
+            return named
+    return None
+
+
+def _after_folders(day: Day, folders: str, stem: str, site: tzinfo) -> Named | None:
+    path = f"{folders}/{stem}"
+    if day.is_short and path[: day.start].endswith(f"{day.readings[0]:%y-%m}/"):
+        day = replace(day, readings=day.readings[:1])  # The folder above it is its month.
+    if day.end > len(folders):
+        clock = _clock_after(day, path, site)
+        return _named(day, clock, "", path, site) if clock else None
+    below = folders[day.end :]
+    for place in _number_starts(stem):
+        clock = clock_at(stem, place, site)
+        if clock and clock.has_seconds and (clock.is_marked or _is_no_counter(clock, stem, place, below.split("/"))):
+            return _named(day, clock, stem[:place], stem, site)
+    for form in _SPLIT_CLOCKS:
+        if match := form.fullmatch(path[day.end :]):
+            fields = match.groupdict()
+            at = time(int(fields["hour"]), int(fields["minute"]), int(fields.get("second") or 0))
+            named = _named(day, Clock(at, 0), "", fields.get("after") or "", site)
+            return replace(named, camera=fields.get("camera") or named.camera)
+    # Two numbers are an hour and a minute, unless a folder may hold the hour.
+    clock = None if re.search(r"(?<![^/])\d", below) else clock_at(stem, 0, site)
+    if clock and clock.is_marked and not stem[clock.end :].strip("-_ ")[:1].isdigit():
+        return _named(day, clock, "", stem, site)
     return None
 
 
@@ -174,17 +197,20 @@ def _fills_folders(day: Day, path: str) -> bool:
     return path[day.start - 1 : day.start] in ("", "/") and path[day.end : day.end + 1] == "/"
 
 
-def _is_no_counter(clock: Clock, stem: str, place: int, hours: list[str]) -> bool:
-    """Six bare digits that begin with 00 need an hour's folder or an end to show that they are a time."""
-    digits = re.match(r"\d{6}(?!\d)([-_]\d{6}(?!\d))?", stem[place:])
-    if not digits or stem[:place][-1:].isalpha():
+def _is_no_counter(clock: Clock, stem: str, place: int, folders: list[str]) -> bool:
+    """Whether bare digits are a time of day. `folders` are those below the date."""
+    digits = re.match(r"(\d{6,})([-_]\d{6}(?!\d))?", stem[place:])
+    if not digits or digits[1] in folders:  # ZoneMinder names a file and its folder after the event's number.
         return False
-    return bool(clock.time.hour or digits[1] or "00" in hours)
+    if f"{clock.time.hour:02}" in folders:
+        return True
+    is_serial = len(digits[1]) > 6 or _COUNTED.search(stem[:place])
+    return not is_serial and bool(clock.time.hour or digits[2])  # A counter begins with 00.
 
 
 def _clock_alone(stem: str, site: tzinfo) -> Named | None:
     clock = clock_at(stem, 0, site)
     if not (clock and clock.is_marked and clock.has_seconds):
         return None
-    named = _named((date.min,), clock, "", stem, site)
+    named = _named(Day((date.min,), 0, 0), clock, "", stem, site)
     return Named(named.camera, span=named.span)

@@ -49,7 +49,7 @@ class Scanner:
         self.tally = Tally()
         self.finished: list[Track] = []
         self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
-        self.uprightness = Uprightness(self._sheets)
+        self._rotate, self.uprightness = settings.rotate, Uprightness(self._sheets, settings.rotate)
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._gate, self._scene = MotionGate(), Scene()
         self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
@@ -62,6 +62,7 @@ class Scanner:
         return not self._waiting
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
+        frame = frame.turned(self._rotate)
         ends = any(
             gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
         )

@@ -22,8 +22,8 @@ _DATES = [
         rf"{_YEAR}[-_./]?(?P<month>\d\d)[-_./]?(?P<day>\d\d)",
         rf"{_YEAR}[-_./ y年](?P<month>\d\d?)[-_./ m月](?P<day>\d\d?)(?:[d日](?![a-z])|(?!\d))",
         rf"{_YEAR}[-_./ ]?(?P<month>{MONTH_NAME})[-_./ ]?(?P<day>\d\d?)",
-        rf"(?P<day>\d\d?)[-_. ]?(?P<month>{MONTH_NAME})[-_., ]*{_YEAR}",
-        rf"(?<![a-z])(?P<month>{MONTH_NAME})[-_. ]?(?P<day>\d\d?)[-_., ]+{_YEAR}",
+        rf"(?P<day>\d\d?)(?:st|nd|rd|th)?[-_. ]?(?P<month>{MONTH_NAME})[-_., ]*{_YEAR}",
+        rf"(?<![a-z])(?P<month>{MONTH_NAME})[-_. ]?(?P<day>\d\d?)(?:st|nd|rd|th)?[-_., ]+{_YEAR}",
         rf"(?P<first>\d\d?)(?P<mark>[-_.])(?P<second>\d\d?)(?P=mark){_YEAR}",
         rf"(?P<first>\d\d)(?P<second>\d\d){_YEAR}",
         r"(?P<first>\d\d?)(?P<mark>[-_./])(?P<second>\d\d?)(?P=mark)(?P<third>\d\d)(?!\d)",
@@ -63,6 +63,7 @@ class Day:
     start: int
     end: int
     is_short: bool = False  # Its year has two digits.
+    is_likely_year_first: bool = False  # Six digits with nothing between them nearly always are.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def days_in(text: str) -> Iterator[Day]:
         while match := form.search(text, place):
             place = match.start() + 1
             if readings := _readings(match):
-                yield Day(readings, *match.span(), is_short="third" in form.groupindex)
+                is_year_first = match[0] == f"{readings[0]:%y%m%d}"
+                yield Day(readings, match.start(), match.end(), "third" in form.groupindex, is_year_first)
 
 
 def _readings(match: re.Match[str]) -> tuple[date, ...]:

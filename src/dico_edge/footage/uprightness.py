@@ -29,8 +29,10 @@ class _Patch(NamedTuple):
 
 
 class Uprightness:
-    def __init__(self, sheets: Sheets) -> None:
-        self._sheets, self._side = sheets, min(PATCH_SIDE, *sheets.size)
+    """`rotate` is how far the frames have been turned already."""
+
+    def __init__(self, sheets: Sheets, rotate: int) -> None:
+        self._sheets, self._rotate, self._side = sheets, rotate, min(PATCH_SIDE, *sheets.size)
         self._patches: list[_Patch] = []
         self._movers: list[_Patch] = []
         self._seen = self._sure = 0
@@ -55,8 +57,7 @@ class Uprightness:
         pixels = resize(frame.convert()[top : top + side, left : left + side], self._side, self._side)
         return sorted([*kept, _Patch(worth, pixels.copy())], key=lambda patch: -patch.worth)[:most]
 
-    def warnings(self, rotate: int) -> list[str]:
-        """`rotate` is how far the frames have been turned already."""
+    def warnings(self) -> list[str]:
         patches = (self._patches + self._movers)[:PATCHES]
         if not patches or self._sure >= max(1, SURE_SHARE * self._seen):
             return []
@@ -67,13 +68,10 @@ class Uprightness:
         if totals[best] - totals[0] < max(LEAST_LEAD, LEAD * np.count_nonzero(sureness.any(axis=1))):
             return []
         ways = [best, 4 - best] if best % 2 and totals[4 - best] > CLOSE * totals[best] else [best]
-        flags = [f"with --rotate {turn}" if turn else "without --rotate" for turn in _degrees(ways, rotate)]
+        degrees = [(self._rotate + 90 * turns) % 360 for turns in ways]
+        flags = [f"with --rotate {turn}" if turn else "without --rotate" for turn in degrees]
         how = "on its side" if best % 2 else "upside down"
         return [f"the camera seems to be {how}, so people are missed: index it {' or '.join(flags)}"]
-
-
-def _degrees(turns: list[int], rotate: int) -> list[int]:
-    return [(rotate + 90 * each) % 360 for each in turns]
 
 
 def _longest(box: np.ndarray) -> float:

@@ -49,13 +49,10 @@ class _Reader:
 
 
 class Converter:
-    """Decoded frames as upright RGB with square pixels. One for each thread and size.
+    """Decoded frames as upright RGB with square pixels. One for each thread and size."""
 
-    `rotate` turns them that many degrees clockwise, beyond what the file asks for.
-    """
-
-    def __init__(self, pixel_aspect: float, longest: int | None = None, rotate: int = 0) -> None:
-        self._aspect, self._longest, self._rotate = pixel_aspect, longest, rotate
+    def __init__(self, pixel_aspect: float, longest: int | None = None) -> None:
+        self._aspect, self._longest = pixel_aspect, longest
         self._reformatter = VideoReformatter()
 
     def _sides(self, frame: av.VideoFrame, longest: int | None) -> tuple[tuple[int, int], float]:
@@ -63,28 +60,25 @@ class Converter:
         scale = min(1.0, longest / max(width, height)) if longest else 1.0
         return (max(2, round(width * scale)), max(2, round(height * scale))), scale
 
-    def _left_turns(self, frame: av.VideoFrame) -> int:
-        return round((frame.rotation - self._rotate) / 90)
-
     def size(self, frame: av.VideoFrame) -> tuple[int, int]:
         """The width and height that it would be given."""
         (width, height), _ = self._sides(frame, self._longest)
-        return (height, width) if self._left_turns(frame) % 2 else (width, height)
+        return (height, width) if round(frame.rotation / 90) % 2 else (width, height)
 
     def __call__(self, frame: av.VideoFrame, longest: int | None = None) -> np.ndarray:
         size, scale = self._sides(frame, longest or self._longest)
         pixels = self._reformatter.reformat(frame, *size, "rgb24", interpolation="AREA").to_ndarray()
         if frame.interlaced_frame and scale > 0.5:
             pixels = resize(pixels[::2], *pixels.shape[:2])  # One field: the other is from another moment.
-        return np.ascontiguousarray(np.rot90(to_standard_range(pixels, frame.color_trc), self._left_turns(frame)))
+        return np.ascontiguousarray(np.rot90(to_standard_range(pixels, frame.color_trc), round(frame.rotation / 90)))
 
 
 class Sampler:
     """Keeps the first frame of each 1/fps of a second."""
 
-    def __init__(self, fps: float, pixel_aspect: float, rotate: int = 0) -> None:
+    def __init__(self, fps: float, pixel_aspect: float) -> None:
         self._fps, self._slot = fps, -1
-        self._small, self._full = Converter(pixel_aspect, rotate=rotate), Converter(pixel_aspect, rotate=rotate)
+        self._small, self._full = Converter(pixel_aspect), Converter(pixel_aspect)
 
     def wants(self, time: float) -> bool:
         slot, last = int((time + 0.002) * self._fps), self._slot  # Containers round times to the millisecond.
@@ -128,8 +122,7 @@ class Video:
     A read that fails raises its `OSError`, since the file may be whole. Damage in the file is a gap.
     """
 
-    def __init__(self, path: Path, *, hardware: str | None = None, rotate: int = 0) -> None:
-        self._rotate = rotate
+    def __init__(self, path: Path, *, hardware: str | None = None) -> None:
         self.warnings: list[str] = []
         if hardware and hardware not in hwdevices_available():
             known = ", ".join(hwdevices_available()) or "none"
@@ -216,7 +209,7 @@ class Video:
 
     def samples(self, fps: float, after: float = -1.0, *, may_skip: bool = False) -> Generator[Frame, None, None]:
         """The frames later than `after`, the same whether or not the earlier ones were read."""
-        sampler = Sampler(fps, self.pixel_aspect, self._rotate)
+        sampler = Sampler(fps, self.pixel_aspect)
         for time, decoded in self.decode(after - 2 if may_skip else 0):
             if sampler.wants(time):
                 gaps = self.timeline.take_gaps()

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 
 from dico_edge.base.text import clock, counted
-from dico_edge.footage.frames import Frame, Gap, Prefetched
+from dico_edge.footage.frames import Frame, Gap, Prefetched, turned
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.media import open_media
 from dico_edge.footage.scanning import Scanner, frames_held
@@ -57,7 +57,7 @@ class FileScan:
 
     def harvests(self) -> Generator[Harvest, None, None]:
         try:
-            media = open_media(self.job.path, self.job.hardware, self.job.settings.rotate)
+            media = open_media(self.job.path, self.job.hardware)
         except FAULTS as error:
             self._fail(error)
             return
@@ -76,14 +76,15 @@ class FileScan:
     def _of_still(self, still: Still) -> Harvest:
         frame, warnings = Frame.of(still.pixels), list(still.warnings)
         if self.job.settings.crops:
-            tally, tracks = Tally(), [whole_picture(still.pixels, self._launcher.model.manifest.crop_size)]
+            pixels = turned(still.pixels, self.job.settings.rotate)
+            tally, tracks = Tally(), [whole_picture(pixels, self._launcher.model.manifest.crop_size)]
             tally.count(frame)
         else:
             scanner = self._scanner()
             scanner.add(frame, is_still=True)
             scanner.finish()
             tally, tracks = scanner.tally, [replace(track, motionless=False) for track in scanner.take_finished()]
-            warnings += scanner.uprightness.warnings(self.job.settings.rotate)
+            warnings += scanner.uprightness.warnings()
         return self._harvest(tracks, tally, Batch("still", [], 0.0, True, [], warnings, still.taken))
 
     def _of_video(self, video: Video) -> Generator[Harvest, None, None]:
@@ -117,7 +118,7 @@ class FileScan:
         gaps = scanner.tally.gaps + video.final_gaps
         seconds = round(max([video.timeline.end, *(gap.end for gap in gaps)]), 3)
         metadata = replace(video.embedded, seconds=seconds).as_text()
-        warnings = video.warnings + scanner.uprightness.warnings(self.job.settings.rotate)
+        warnings = video.warnings + scanner.uprightness.warnings()
         batch = Batch("video", [], seconds, True, gaps, warnings, metadata, video.seekable)
         return self._harvest(scanner.take_finished(), scanner.tally, batch)
 
