@@ -39,7 +39,7 @@ def test_no_sql_stands_outside_the_gallery_package():
 
 def test_no_cause_that_the_page_can_show_names_a_flag():
     """A flag belongs in an error's second argument, the remedy, which the server leaves out."""
-    shown = [SOURCE / "server" / "app.py"]
+    shown = [path for path in (SOURCE / "server").glob("*.py") if path.name != "running.py"]
     for package in ("reports", "searching", "gallery", "scoring", "imaging", "base"):
         shown += (SOURCE / package).glob("*.py")
     shown += (SOURCE / "runtime" / name for name in ("model.py", "bundle.py", "tokenizer.py"))

@@ -1,12 +1,17 @@
+import os
+import subprocess
+import sys
 from datetime import datetime, timedelta, timezone
-from zoneinfo import ZoneInfo
+from pathlib import Path
+from zoneinfo import TZPATH, ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dico_edge import UsageError
-from dico_edge.base.times import instants, parse_bound, parse_duration, parse_hours, zone_named
+from dico_edge.base.times import instants, parse_bound, parse_duration, parse_hours, parse_period, zone_named
+from tests.support import drawn
 
 PARIS = ZoneInfo("Europe/Paris")
 NOW = datetime(2026, 12, 25, 15, 0, tzinfo=PARIS)  # A Friday.
@@ -48,7 +53,7 @@ def test_a_date_as_an_end_takes_in_the_whole_day():
 
 def test_the_repeated_hour_is_taken_in_whole():
     start, end = (parse_bound("2026-10-25 02:30", PARIS, end=end, now=NOW) for end in (False, True))
-    assert end - start == 3600
+    assert end - start == pytest.approx(3600 + 60, abs=0.01)
 
 
 @pytest.mark.parametrize("text", ["01/02/2026", "3.4.26 10:00", "soon", "12", "2026-13-01", "14:30 XYZ", "5ms"])
@@ -63,8 +68,8 @@ def test_a_moment_lies_within_the_bounds_that_its_own_clock_reading_gives(moment
     local = moment.replace(tzinfo=timezone.utc).astimezone(zone)
     for form in ("%Y-%m-%d %H:%M:%S", "%d %b %Y %I:%M:%S %p", "%Y-%m-%dT%H:%M:%S%z"):
         start, end = (parse_bound(local.strftime(form), zone, end=end) for end in (False, True))
-        assert local.timestamp() in (start, end)
-        assert 0 <= end - start <= 3600
+        assert local.timestamp() in (start, end // 1)
+        assert 0 <= end // 1 - start <= 3600
     assert local.timestamp() in [each.timestamp() for each in instants(local.replace(tzinfo=None), zone)]
 
 
@@ -96,3 +101,63 @@ def test_hours_may_cross_midnight():
 def test_an_unknown_zone_is_named():
     with pytest.raises(UsageError, match="Mars/Olympus"):
         zone_named("Mars/Olympus")
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [
+        ("1-3pm", (13, 15)),
+        ("11-1pm", (11, 13)),
+        ("9am to 5", (9, 17)),
+        ("10-2am", (22, 2)),
+        ("12-2pm", (12, 14)),
+        ("01:00-3pm", (1, 15)),
+        ("9-5", (9, 5)),
+        ("18:00-23:59", (18, 24)),
+    ],
+)
+def test_one_am_or_pm_serves_both_ends(text, hours):
+    assert parse_hours(text) == (3600 * hours[0], 3600 * hours[1])
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "expected"),
+    [
+        (None, "2026-12-23 23:59", (None, "12-23 23:59:59")),
+        (None, "yesterday 6pm", (None, "12-24 18:00:59")),
+        (None, "2026-12-23 10:00:05", (None, "12-23 10:00:05")),
+        ("2026-12-20 22:00", "06:00", ("12-20 22:00:00", "12-21 06:00:59")),
+        ("2026-12-20", "06:00", ("12-20 00:00:00", "12-20 06:00:59")),
+        ("22:00", "6am", ("12-24 22:00:00", "12-25 06:00:59")),
+        ("22:00", "2026-12-21 06:00", ("12-20 22:00:00", "12-21 06:00:59")),
+        ("2026-10-24 22:00", "06:00", ("10-24 22:00:00", "10-25 06:00:59")),  # The clocks go back that night.
+        ("2.5h", None, ("12-25 12:30:00", None)),
+    ],
+)
+def test_a_period_ends_with_its_whole_minute_and_a_time_alone_follows_the_other_end(since, until, expected):
+    first, last = parse_period(since, until, PARIS, NOW)
+    assert tuple(at and f"{datetime.fromtimestamp(at, PARIS):%m-%d %H:%M:%S}" for at in (first, last)) == expected
+    assert last is None or last % 1 > 0.99
+
+
+def test_a_time_too_long_ago_is_named(cli, gallery):
+    assert "'3000y ago' is before 1970" in cli("search", "red", "--since", "3000y ago", status=2).err
+
+
+@pytest.mark.parametrize("setting", ["copy", ":copy", "unlisted", "CET-1CEST,M3.5.0,M10.5.0/3"])
+def test_a_zone_from_a_file_or_from_rules_dates_hits_here_and_on_another_machine(search, bundle, tmp_path, setting):
+    rules = next(path for folder in TZPATH if (path := Path(folder, "Europe/Paris")).exists()).read_bytes()
+    (tmp_path / "copy").write_bytes(rules)
+    (tmp_path / "unlisted").write_bytes(rules.replace(b"LMT", b"XYZ"))
+    zone = setting if "," in setting else setting.replace(name := setting.lstrip(":"), str(tmp_path / name))
+    footage = drawn.write_video(tmp_path / "gate_20260710T120000.mp4", 3, [drawn.Walk(drawn.RED_BLUE, (0, 2))])
+    command = [sys.executable, "-m", "dico_edge", "search", "red", footage, "--model", bundle, "--backend", "cpu"]
+    ran = subprocess.run(
+        [*command, "--precision", "fp32"], env=os.environ | {"TZ": zone}, capture_output=True, text=True
+    )
+    assert "2026-07-10T12:00:00+02:00" in ran.stdout, ran.stderr
+    assert search("red").hits[0].time == "2026-07-10T12:00:00+02:00"
+
+
+def test_the_name_that_format_1_stored_for_a_zone_from_a_file_is_this_machines():
+    assert NOW.astimezone(zone_named("localtime")).utcoffset() == NOW.astimezone(zone_named(None)).utcoffset()

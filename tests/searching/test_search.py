@@ -43,7 +43,7 @@ def test_like_finds_the_same_person_on_another_camera(search, gallery, tmp_path)
     [
         ({"since": "2026-03-11"}, ["yard"], 6),
         ({"until": "2026-03-10"}, ["gate"] * 3, 16),
-        ({"since": "2026-03-10 22:00:08", "until": "2026-03-10 22:00:11"}, ["gate"], 3),
+        ({"since": "2026-03-10 22:00:08", "until": "2026-03-10 22:00:11"}, ["gate"], 3.999),
         ({"since": "2026-03-10 21:00:11", "until": "2026-03-10 23:00", "timezone": "UTC"}, ["gate"], 5),
         ({"between": "22:00-06:00"}, ["gate"] * 3, 16),
         ({"between": "06:00-21:00"}, ["yard"], 6),

@@ -3,6 +3,14 @@ import subprocess
 
 import pytest
 
+from tests.support.serving import client_of
+
+
+@pytest.fixture
+def client(gallery, model):
+    with client_of(gallery, model) as made:
+        yield made
+
 
 @pytest.fixture
 def serve(spawn):

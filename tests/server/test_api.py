@@ -2,36 +2,18 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import psutil
 import pytest
-from fastapi.testclient import TestClient
 
 import dico_edge
-from dico_edge.api.loading import open_search
-from dico_edge.server.app import make_app
 from tests.support import drawn
 from tests.support.galleries import sql
 from tests.support.scenes import NOON, Scene, Seen
+from tests.support.serving import client_of
 
 RED_BLUE, TOKEN = drawn.describe(drawn.RED_BLUE), "a token; of some length"
-
-
-@contextmanager
-def client_of(gallery, model, token=None):
-    with (
-        open_search(gallery, model=model) as searcher,
-        TestClient(make_app(searcher, token), "http://localhost") as client,
-    ):
-        yield client
-
-
-@pytest.fixture
-def client(gallery, model):
-    with client_of(gallery, model) as made:
-        yield made
 
 
 def test_search_answers_as_the_command_does_and_is_audited(client, cli):
@@ -97,6 +79,7 @@ def test_another_address_needs_a_token_which_guards_all_data(cli, gallery, model
             client.get("/api/status", headers={"Authorization": f"Bearer {TOKEN}", "Host": "nvr.example"}).status_code
             == 200
         )
+        assert client.get("/api/status", headers={"Authorization": f"bearer  {TOKEN}"}).status_code == 200
         assert client.post("/api/session", json={"token": "wrong"}).status_code == 401
         client.post("/api/session", json={"token": TOKEN})
         assert client.get("/api/status").status_code == 200
@@ -190,6 +173,7 @@ def test_every_answer_has_a_schema_that_holds_all_its_keys(client):
         return found
 
     sighting, checked = client.get("/api/search?q=red&camera=gate").json()["hits"][0]["id"], 0
+    case = dico_edge.case("theft", add=sighting)["id"]
     for path, methods in described["paths"].items():
         for method, route in methods.items():
             if "204" in route["responses"]:
@@ -197,7 +181,9 @@ def test_every_answer_has_a_schema_that_holds_all_its_keys(client):
             ((kind, content),) = route["responses"]["200"]["content"].items()
             assert content["schema"], path
             if method == "get":
-                answer = client.get(path.format(sighting=sighting), params={"q": RED_BLUE, "explain": True})
+                answer = client.get(
+                    path.format(sighting=sighting, case=case), params={"q": RED_BLUE, "explain": True, "id": sighting}
+                )
                 assert answer.raise_for_status().headers["content-type"].startswith(kind)
                 assert kind != "application/json" or unknown_keys(answer.json(), content["schema"]) == []
                 checked += 1
