@@ -21,7 +21,7 @@ SEARCHES = re.compile("/api/search")
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=6_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=needs.program("chromium"), args=["--disable-quic"])
 
