@@ -3,6 +3,7 @@ import hashlib
 import io
 import json
 import shutil
+import subprocess
 import zipfile
 
 import av
@@ -13,8 +14,9 @@ import dico_edge
 from dico_edge.footage import finding
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.reports import cases
-from tests.support import drawn
+from tests.support import drawn, needs
 from tests.support.galleries import all_bytes, sql
+from tests.support.scenes import NOON, Scene, Seen, at_rest
 
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
 SHARP = 35  # A step between neighbouring pixels: under a quarter of a drawn person's edge, and over H.264's ringing.
@@ -29,7 +31,6 @@ def exported(name="theft", **options):
 def frames_of(files):
     (seen,) = json.loads(files["case.json"])["sightings"]
     with av.open(io.BytesIO(files[seen["file"]])) as clip:
-        assert not clip.streams.audio
         return [(seen["clip_start"] + frame.time, frame.to_ndarray(format="rgb24")) for frame in clip.decode(video=0)]
 
 
@@ -94,6 +95,27 @@ def test_somebody_detected_inside_the_box_is_blurred_even_once_erased(index, sea
             left, _, right, _ = walk.box(time)
             assert steps(pixels)[window(np.array([left, 0.52, right, 0.8]), 0)].max() < SHARP  # The waist and legs.
             assert steps(pixels)[window(np.array([left, 0.38, right, 0.45]), -2)].max() > SHARP  # The neck.
+
+
+def test_sound_is_dropped(index, search, tmp_path):
+    silent = drawn.write_video(tmp_path / "silent.mp4", 3, [drawn.Walk(drawn.RED_BLUE, (0.5, 2.5))])
+    with_sound = [needs.program("ffmpeg"), "-i", silent, "-f", "lavfi", "-i", "sine=d=3", "-c:v", "copy", "gate.mp4"]
+    subprocess.run(with_sound, check=True, capture_output=True)
+    index(drawn.backdate(tmp_path / "gate.mp4"))
+    for redact in (False, True):
+        files = exported(add=search(RED_BLUE).hits[0].id, redact=redact)
+        with av.open(io.BytesIO(next(files[name] for name in files if name.endswith(".mp4")))) as clip:
+            assert [stream.type for stream in clip.streams] == ["video"]
+
+
+def test_a_fixture_counts_as_somebody_else_while_it_is_there(model, tmp_path):
+    scene = Scene(model, tmp_path / "gallery")
+    for number, name in enumerate("abc"):
+        sitting = [at_rest(f"sits-{name}", outfit=drawn.GREEN_PURPLE)] if name != "c" else []
+        scene.commit(name, NOON + 600 * number, Seen(name, (1, 4), (0.2, 0.8)), *sitting)
+    with scene.opened() as gallery:
+        assert gallery.sightings.find("sits-b") is None
+        assert [len(gallery.places.others(gallery.sightings.get(name), 1, 4)) for name in "bc"] == [1, 0]
 
 
 def test_the_export_holds_its_own_sightings_and_names_nothing_else(search, gallery, site):

@@ -182,7 +182,8 @@ def test_every_answer_has_a_schema_that_holds_all_its_keys(client):
             assert content["schema"], path
             if method == "get":
                 answer = client.get(
-                    path.format(sighting=sighting, case=case), params={"q": RED_BLUE, "explain": True, "id": sighting}
+                    path.format(sighting=sighting, case=case),
+                    params={"q": RED_BLUE, "explain": True, "id": sighting, "camera": "gate"},
                 )
                 assert answer.raise_for_status().headers["content-type"].startswith(kind)
                 assert kind != "application/json" or unknown_keys(answer.json(), content["schema"]) == []

@@ -125,7 +125,7 @@ def test_chips_can_be_removed_or_turned_into_not(page, start, index, site):
         expect(chips).to_have_text(["man", "red jacket", "blue jeans", "no hat"])
         for press, then in {
             "Not red jacket": ["man", "blue jeans", "no red jacket", "no hat"],
-            "Not hat": ["man", "blue jeans", "hat", "no red jacket"],
+            "With hat": ["man", "blue jeans", "hat", "no red jacket"],
             "Remove blue jeans": ["man", "hat", "no red jacket"],
         }.items():
             button(page, press).click()

@@ -28,7 +28,8 @@ class Places:
     def others(self, seen: Sighting, start: float, end: float) -> list[Path]:
         """Everybody else who was detected in a stretch of a sighting's source.
 
-        That takes in those who have expired or been erased, and the camera's fixtures, which may be people at rest.
+        That takes in those who have expired or been erased, and the camera's fixtures of that time,
+        which may be people at rest.
         """
         db, source = self._db, seen.source
         with db.transaction(write=False):
@@ -38,8 +39,10 @@ class Places:
             statement = "SELECT path FROM tombstones WHERE digest = ? AND until >= ? AND path IS NOT NULL"
             moving += db.column(statement, source.digest, start)
             statement = """SELECT view FROM fixtures JOIN sightings USING (key) JOIN appearances USING (key)
-                           WHERE camera = ? AND person != ?"""
-            at_rest = [json.loads(view)[1:] for view in db.column(statement, source.camera, seen.person)]
+                           WHERE camera = ?1 AND person != ?2
+                           AND (?3 IS NULL OR last_seen IS NULL OR (last_seen >= ?3 AND begins <= ?3 + ?4))"""
+            views = db.column(statement, source.camera, seen.person, source.recorded, end)
+            at_rest = [json.loads(view)[1:] for view in views]
         return [*map(json.loads, moving), *([[start, *box], [end, *box]] for box in at_rest)]
 
     def zones(self) -> list[NamedZone]:

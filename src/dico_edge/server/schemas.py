@@ -56,7 +56,6 @@ class CameraFacts(TypedDict):
     camera: str
     first: str | None  # When its dated footage begins.
     last: str | None
-    sighting: str | None  # A recent one, whose frame.jpg shows the camera's view.
 
 
 class Site(TypedDict):

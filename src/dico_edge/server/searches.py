@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from fastapi import Depends, Query, Request, Response
 
 from dico_edge.base.errors import UsageError
+from dico_edge.base.text import printable
 from dico_edge.base.times import iso
 from dico_edge.footage.stills import people_in
 from dico_edge.footage.views import cut_out
+from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.places import NamedZone
 from dico_edge.imaging.pictures import to_jpeg
 from dico_edge.imaging.resizing import shrink_to
@@ -18,7 +20,7 @@ from dico_edge.searching import areas
 from dico_edge.searching.queries import read_upload
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import SearchResult
-from dico_edge.server.schemas import CameraFacts, PhotoPeople, PhotoPerson, Site, Zone
+from dico_edge.server.schemas import CameraFacts, PhotoPeople, PhotoPerson, Site, Zone, media
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
 
 MOST_HITS, MOST_EXPLAINED = 10_000, 50
@@ -100,17 +102,23 @@ def people_in_photo(visit: Visiting, photo: Photo) -> PhotoPeople:
 def cameras(visit: Visiting) -> Site:
     """Each camera, when its footage begins and ends, and the named zones."""
     galleries = visit.searcher.galleries
-    spans = [(gallery, span) for gallery in galleries for span in gallery.overview.cameras()]
+    spans = [span for gallery in galleries for span in gallery.overview.cameras()]
     found = []
-    for name in sorted({span.camera for _, span in spans}):
-        own = [(gallery, span) for gallery, span in spans if span.camera == name]
-        times = [time for _, span in own for time in (span.first, span.last) if time is not None]
-        shown = (
-            seen.id for each, _ in own for seen in each.sightings.with_keys(each.overview.newest_on(name)).values()
-        )
-        first, last = (iso(pick(times), own[0][1].zone) if times else None for pick in (min, max))
-        found.append(CameraFacts(camera=name, first=first, last=last, sighting=next(shown, None)))
+    for name in sorted({span.camera for span in spans}):
+        dated = [span for span in spans if span.camera == name and span.first is not None]
+        times = [time for span in dated for time in (span.first, span.last) if time is not None]
+        first, last = (iso(pick(times), dated[0].zone) if times else None for pick in (min, max))
+        found.append(CameraFacts(camera=name, first=first, last=last))
     return Site(cameras=found, zones=areas.named_zones(galleries))
+
+
+@router.get("/cameras/frame.jpg", **media("image/jpeg"))
+def view_of(visit: Visiting, camera: str) -> Response:
+    """The frame of one of a camera's latest sightings, to draw an area on."""
+    for gallery in visit.searcher.galleries:
+        for seen in gallery.sightings.with_keys(gallery.overview.newest_on(printable(camera))).values():
+            return Response(gallery.sightings.pictures(seen.id).frame, media_type="image/jpeg")
+    raise NoSuchSighting(f"Nobody has been seen on {camera!r}, so no frame of it is stored.")
 
 
 @router.post("/zones")

@@ -1,6 +1,6 @@
 // Drawing an area on a camera's frame, with a direction of travel.
 import { address } from "./address.js";
-import { pictureOf, request, useAction } from "./server.js";
+import { request, useAction } from "./server.js";
 import { Dialog, Failure, html, submitted, useRef, useState } from "./view.js";
 import { inset } from "./words.js";
 
@@ -22,7 +22,8 @@ export function AreaDialog({ site, onNamed, onChosen, onClose }) {
   const [name, setName] = useState(named?.name ?? "");
   const corner = useRef(null);
   const action = useAction();
-  const shown = site.cameras.find((each) => each.camera === camera)?.sighting;
+  const [frameless, setFrameless] = useState(null);
+  const shown = frameless !== camera;
 
   function draw(event) {
     if (!corner.current) return;
@@ -30,6 +31,7 @@ export function AreaDialog({ site, onNamed, onChosen, onClose }) {
     if (x !== across && y !== down) setBox([Math.min(x, across), Math.min(y, down), Math.max(x, across), Math.max(y, down)]);
   }
   const begin = (event) => ((corner.current = pointOf(event)), event.currentTarget.setPointerCapture(event.pointerId));
+  const unname = () => action.run(() => request(`zones?${new URLSearchParams({ name })}`, { method: "DELETE" }).then(() => (setName(""), onNamed())));
   const apply = () => action.run(async () => {
     if (box[0] >= box[2] || box[1] >= box[3]) throw new Error("The area is empty. Left must be less than right, and top than bottom.");
     if (name.trim()) await request("zones", { json: { name: name.trim(), camera, box: box.join() } }).then(onNamed);
@@ -49,15 +51,17 @@ export function AreaDialog({ site, onNamed, onChosen, onClose }) {
         ${site.zones.map((zone) => html`
           <button type="button" onClick=${() => (setCamera(zone.camera), setBox(zone.box), setName(zone.name))}>${zone.name}</button>`)}
       </div>
-      <p class="quiet">${shown ? "Drag over the frame. Somebody counts when their feet or their middle pass through." : "Nobody has been seen on this camera, so there is no frame to draw on."}</p>
+      <p class="quiet">${shown ? "Drag over the frame. Somebody counts when their feet or their middle pass through." : "There is no frame of this camera to draw on. One is stored with each sighting."}</p>
       ${shown && html`<div class="canvas drawing" onPointerDown=${begin} onPointerMove=${draw} onLostPointerCapture=${() => (corner.current = null)}>
-        <img key=${shown} src=${pictureOf(shown, "frame")} alt="The camera's view" draggable=${false} />
+        <img key=${camera} src="api/cameras/frame.jpg?${new URLSearchParams({ camera })}" alt="The camera's view" draggable=${false}
+          onError=${() => setFrameless(camera)} />
         <i class="area" style=${inset(box)}>${ARROWS[direction]}</i>
       </div>`}
       <div class="row wrap ends">
         ${SIDES.map((side, place) => html`<label>${side} % <input type="number" min="0" max="100" step="any" required value=${+(100 * box[place]).toFixed(2)}
           onChange=${(event) => setBox(box.with(place, event.target.value / 100))} /></label>`)}
         <label class="grow">Name, to use it again <input value=${name} maxlength="100" onInput=${(event) => setName(event.target.value)} /></label>
+        ${site.zones.some((zone) => zone.name === name) && html`<button type="button" onClick=${unname}>Remove the name</button>`}
         <button class="main" disabled=${action.busy}>Search this area</button>
       </div>
       <${Failure} error=${action.error} />

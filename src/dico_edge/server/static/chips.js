@@ -22,8 +22,8 @@ function Phrases({ understood }) {
   return html`
     ${phrases.map((phrase, place) => html`
       <${Chip} text=${asked(phrase)} kind=${phrase.wanted ? "wanted" : "unwanted"} remove=${reword({ phrases: phrases.toSpliced(place, 1) })}>
-        <button aria-label="Not ${phrase.text}" aria-pressed=${!phrase.wanted}
-          onClick=${reword({ phrases: phrases.with(place, { ...phrase, wanted: !phrase.wanted }) })}>not</button>
+        <button aria-label="${phrase.wanted ? "Not" : "With"} ${phrase.text}"
+          onClick=${reword({ phrases: phrases.with(place, { ...phrase, wanted: !phrase.wanted }) })}>${phrase.wanted ? "not?" : "with?"}</button>
       <//>`)}
     ${other_words.length > 0 && html`<${Chip} text=${other_words.join(" ")} remove=${reword({ other_words: [] })} />`}
     ${ignored.map((words) => html`<${Chip} text="ignored: ${words}" kind="ignored" remove=${reword({ ignored: toggled(ignored, words) })} />`)}

@@ -50,7 +50,7 @@ function Card({ person, found, keeper }) {
       <img src=${pictureOf(best.id)} alt="" loading="lazy" />
       ${!browses(found) && html`<${Strength} hit=${best} />`}
       <b>${best.camera}</b><span>${when(best)}</span>
-      <span class="quiet">${counted(sightings.length, "sighting")}${cameras.length > 1 ? ` on ${cameras.length} cameras` : ""}</span>
+      <span class="quiet">${counted(sightings.length, "sighting")}${cameras.length > 1 ? `, ${cameras.length} cameras` : ""}</span>
     </button>
     <${Parts} parts=${best.parts} />
     <div class="choices">
