@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dico_edge
-from dico_edge.gallery import migrations
+from dico_edge.gallery import connecting, migrations
 from dico_edge.gallery.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.migrations import Migration
@@ -22,7 +22,7 @@ TODAY = migrations.current_format()
 # Dies when SQLite begins the N-th statement of the migration, or with 0 once it has committed.
 DYING = f"""
 import os, signal, sqlite3, sys
-from dico_edge.gallery import migrations
+from dico_edge.gallery import connecting, migrations
 migrations.MIGRATIONS.append(migrations.Migration({CHANGES!r}))
 connection, begun = sqlite3.connect(sys.argv[1], isolation_level=None), []
 def count(statement):
@@ -79,7 +79,8 @@ def test_a_kill_anywhere_in_the_migration_from_format_1_leaves_it_whole(tmp_path
 
 def test_a_read_only_old_gallery_reads_as_the_new_format_and_is_left_alone(next_format, gallery, search, monkeypatch):
     before = (gallery / "gallery.sqlite").read_bytes()
-    monkeypatch.setattr(Database, "_open", lambda database: database._connect("mode=ro"))  # Modes do not stop root.
+    connect = connecting.connect
+    monkeypatch.setattr(connecting, "connect", lambda folder, _: connect(folder, "mode=ro"))  # Modes do not stop root.
     ids = {hit.id for hit in search("red").hits}
     assert len(ids) == 5 and set(Database(gallery).column("SELECT note FROM sightings")) == ids
     with pytest.raises(NotWritable):

@@ -11,8 +11,11 @@ from benchmarks.soak import soak
 from dico_edge.footage import streams
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
+from dico_edge.indexing.options import IndexOptions
 from dico_edge.live import cameras, crew, folders, outbox, recordings
 from dico_edge.live.alerting import Alerter
 from tests.support import drawn, faulty
@@ -65,6 +68,15 @@ def test_times_follow_the_clock_when_it_is_set(bundle, path, search, monkeypatch
     ended = datetime.fromisoformat(after[0].time).timestamp() + after[0].end - after[0].start + 3000 - camera.began
     assert ended % WALK_EVERY == pytest.approx(3.6, abs=1.2) and after[0].start < 2 * WALK_EVERY
     assert "clock was set 50.0 min back" in search("red").coverage["warnings"][0]["warning"]
+
+
+def test_what_was_seen_before_the_clock_was_first_set_gets_its_true_time(model, path, monkeypatch):
+    with Gallery.for_indexing(path, model.bundle) as opened:
+        intake = recordings.Intake(opened, model.manifest, IndexOptions(), IndexOptions().labeller())
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda: 60.0)
+            camera = cameras.LiveCamera(Launcher(model), intake, "rtsp://127.0.0.1/idle", threading.Event(), Trust())
+        assert camera.notices_clock_step() and camera.labels.recorded == pytest.approx(time.time(), abs=5)
 
 
 def test_a_camera_loses_nothing_to_a_lock_or_to_a_file_that_never_ends(bundle, path, search, monkeypatch, caplog):

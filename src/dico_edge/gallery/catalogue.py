@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
@@ -78,16 +77,23 @@ class Catalogue:
     def reels(self, cameras: Sequence[str]) -> list[Reel]:
         """Of those cameras, or with none of all."""
         chosen = f"camera IN {LISTED}" if cameras else "?1 = '[]'"
-        statement = f"SELECT camera, zone, {', '.join(STRETCH.names or ())} FROM stretches WHERE {chosen}"
-        stretches = self._by_reel(f"{statement} ORDER BY camera, zone", cameras, STRETCH)
-        statement = f"""SELECT camera, zone, gaps.rowid, source, recorded, start, min(end, seconds)
-                        FROM gaps CROSS JOIN sources ON sources.id = source WHERE {chosen} AND start <= seconds"""
-        holes = self._by_reel(f"{statement} ORDER BY camera, zone, source, start", cameras, HOLE)
+        with self.at_one_moment():
+            rows = f"stretches WHERE {chosen}"
+            stretches = self._by_reel(", ".join(STRETCH.names or ()), rows, "day, still, ends", cameras, STRETCH)
+            rows = f"gaps CROSS JOIN sources ON sources.id = source WHERE {chosen} AND start <= seconds"
+            columns = "gaps.rowid, source, recorded, start, min(end, seconds)"
+            holes = self._by_reel(columns, rows, "source, start", cameras, HOLE)
         return [Reel(*label, rows, holes.get(label, np.empty(0, HOLE))) for label, rows in stretches.items()]
 
-    def _by_reel(self, statement: str, cameras: Sequence[str], kind: np.dtype) -> dict[tuple[str, str], np.ndarray]:
-        rows = groupby(self._db.tuples(statement, as_list(cameras)), lambda row: (row[0], row[1]))
-        return {label: np.array([row[2:] for row in some], kind) for label, some in rows}
+    def _by_reel(
+        self, columns: str, rows: str, order: str, cameras: Sequence[str], kind: np.dtype
+    ) -> dict[tuple[str, str], np.ndarray]:
+        listed, found = as_list(cameras), {}
+        left = np.array(self._db.tuples(f"SELECT {columns} FROM {rows} ORDER BY camera, zone, {order}", listed), kind)
+        statement = f"SELECT camera, zone, count(*) FROM {rows} GROUP BY camera, zone ORDER BY camera, zone"
+        for camera, zone, count in self._db.tuples(statement, listed):
+            found[camera, zone], left = left[:count], left[count:]
+        return found
 
     def holes(self, rows: Sequence[int]) -> dict[int, Hole]:
         found = self._db.rows(f"SELECT rowid, * FROM gaps WHERE rowid IN {LISTED}", as_list(rows))

@@ -177,6 +177,9 @@ class Eraser:
             self._db.set("retention", seconds)
             self._audit.record("retention", period=as_written)
 
+    def distrusts_clock(self) -> bool:
+        return self._clock.has_leapt()
+
     def is_past_keeping(self, moment: float) -> bool:
         return bool((expiry := Expiry.in_force(self._db)) and moment <= expiry.cutoff)
 
@@ -191,7 +194,7 @@ class Eraser:
         db = self._db
         if (expiry := Expiry.in_force(db)) is None:
             return
-        if self._clock.has_leapt():
+        if self.distrusts_clock():
             log.warning("The clock has leapt ahead, so what has expired is hidden but not erased for an hour.")
             return
         by_cap = expiry.cutoff == db.get("capped_until")
@@ -201,7 +204,6 @@ class Eraser:
                 if count := sum(self.erase(each, reason) for each in self._expired(expiry)):
                     why = "to keep the gallery under its cap" if by_cap else "past the retention period"
                     log.info("Erased %s %s.", counted(count, "sighting"), why)
-                self._tombstones.drop_needless(expiry.cutoff)
         except NotWritable as error:
             log.warning("Expired sightings are hidden but not yet erased. %s", error)
 

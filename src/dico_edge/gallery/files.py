@@ -51,8 +51,15 @@ class Files:
 
     def record(self, path: PathLike, stamp: str, digest: str) -> None:
         with self._db.changing():
+            before = self.at(path)
             self._db.insert("files", "REPLACE", path=os.fsencode(path), stamp=stamp, digest=digest, problem=None)
             self._db.run("DELETE FROM gone WHERE source = (SELECT id FROM sources WHERE digest = ?)", digest)
+            self._note_holders(digest, before.digest if before else None)
+
+    def _note_holders(self, *digests: str | None) -> None:
+        statement = "UPDATE departed SET held = EXISTS (SELECT 1 FROM files WHERE digest = ?1) WHERE digest = ?1"
+        for digest in filter(None, digests):
+            self._db.run(statement, digest)
 
     def record_problem(self, path: PathLike, problem: str) -> None:
         statement = "INSERT INTO files (path, problem) VALUES (?, ?) ON CONFLICT (path) DO UPDATE SET problem = ?"
@@ -67,3 +74,4 @@ class Files:
             for known in filter(None, map(self.at, paths)):
                 self._db.run("DELETE FROM files WHERE path = ?", os.fsencode(known.path))
                 self._db.run(statement, known.digest, time.time())
+                self._note_holders(known.digest)

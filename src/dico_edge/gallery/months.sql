@@ -39,11 +39,12 @@ CREATE TABLE departed (
     head TEXT,
     probe TEXT,
     seconds REAL NOT NULL,        -- Past any end, if it was never read to its own.
-    ends REAL                     -- Unix time. NULL for undated footage.
+    ends REAL,                    -- Unix time. NULL for undated footage.
+    held INTEGER NOT NULL         -- Whether any row of `files` has its digest.
 );
 CREATE INDEX departed_by_path ON departed (path);
 CREATE INDEX departed_by_head ON departed (head) WHERE head IS NOT NULL;
-CREATE INDEX departed_by_end ON departed (ends) WHERE ends IS NOT NULL;
+CREATE INDEX departed_by_end ON departed (held, ends) WHERE ends IS NOT NULL;
 
 -- Sources whose last file has been deleted.
 CREATE TABLE gone (source INTEGER PRIMARY KEY REFERENCES sources ON DELETE CASCADE, since REAL NOT NULL);

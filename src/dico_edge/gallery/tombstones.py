@@ -1,6 +1,7 @@
 """What keeps an erased person from being indexed again."""
 
 import json
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -53,9 +54,9 @@ class Tombstones:
 
     def note_departure(self, source: Source) -> None:
         """Before a source's row goes: keep what its tombstones need, if it has any."""
-        statement = """INSERT OR REPLACE INTO departed (digest, path, size, head, probe, seconds, ends)
+        statement = """INSERT OR REPLACE INTO departed (digest, path, size, head, probe, seconds, ends, held)
                        SELECT digest, path, size, head, probe, CASE WHEN complete THEN seconds ELSE ? END,
-                              recorded + seconds
+                              recorded + seconds, EXISTS (SELECT 1 FROM files WHERE digest = sources.digest)
                        FROM sources WHERE id = ? AND EXISTS (SELECT 1 FROM tombstones WHERE digest = sources.digest)"""
         self._db.run(statement, FOREVER, source.id)
 
@@ -71,13 +72,18 @@ class Tombstones:
         if until > -FOREVER:
             self.bury_stretch(heir, until)
 
+    def oldest_files(self, cutoff: float) -> list[str]:
+        """Some paths that alone keep tombstones from being needless."""
+        statement = """SELECT files.path FROM departed CROSS JOIN files USING (digest)
+                       WHERE held = 1 AND ends < ? ORDER BY ends LIMIT ?"""
+        return list(map(os.fsdecode, self._db.column(statement, cutoff, _A_STEP)))
+
     def drop_needless(self, cutoff: float) -> None:
         """Those of footage that is too old to be stored anyway, once no file is known to hold it.
 
         While one does, they save reading it again at each run, and hold even if retention is turned off.
         """
-        needless = """SELECT digest FROM departed WHERE ends < ?
-                      AND NOT EXISTS (SELECT 1 FROM files WHERE digest = departed.digest)
+        needless = """SELECT digest FROM departed WHERE held = 0 AND ends < ?
                       AND NOT EXISTS (SELECT 1 FROM sources WHERE digest = departed.digest) LIMIT ?"""
         while digests := self._db.column(needless, cutoff, _A_STEP):
             with self._db.transaction():

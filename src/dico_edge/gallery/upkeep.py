@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 
 from dico_edge.base.text import size_in_words
@@ -9,12 +10,14 @@ from dico_edge.gallery.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.erasure import Eraser
 from dico_edge.gallery.errors import NotWritable
-from dico_edge.gallery.expiry import AGE
+from dico_edge.gallery.expiry import AGE, Expiry
+from dico_edge.gallery.files import Files
 from dico_edge.gallery.merging import DAY, SEAM_SECONDS
 from dico_edge.gallery.records import Source
 from dico_edge.gallery.room import keep_reserve, size_of
 from dico_edge.gallery.rows import sources_where
 from dico_edge.gallery.stretches import Stretches
+from dico_edge.gallery.tombstones import Tombstones
 
 log = logging.getLogger(__name__)
 LONG_GONE_SECONDS = 7 * DAY  # Sooner, and a share that was away for the weekend would be read again.
@@ -58,11 +61,20 @@ class Upkeep:
         try:
             with self._db.waiting_at_most(PATIENCE_SECONDS):
                 self._fold_gone()
+                self._drop_tombstones()
                 self._keep_under_cap()
         except NotWritable as error:
             log.warning("The gallery's upkeep is put off. %s", error)
         else:
             keep_reserve(self._db.folder)
+
+    def _drop_tombstones(self) -> None:
+        if (expiry := Expiry.in_force(self._db)) is None or self._eraser.distrusts_clock():
+            return
+        tombstones = Tombstones(self._db)
+        while gone := [path for path in tombstones.oldest_files(expiry.cutoff) if not os.path.lexists(path)]:
+            Files(self._db).drop(gone)
+        tombstones.drop_needless(expiry.cutoff)
 
     def _oldest_share(self, share: float) -> float | None:
         """The moment up to which no more than that share of the sightings, or of the sources, lies."""
@@ -93,6 +105,7 @@ class Upkeep:
             with self._db.changing():
                 self._db.set("capped_until", min(moment, time.time()))
             self._eraser.erase_expired()
+            self._drop_tombstones()
             if moment > time.time():
                 break
         if self.is_over_cap():

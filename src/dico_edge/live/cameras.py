@@ -4,12 +4,13 @@ import logging
 import threading
 import time
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timezone
 from urllib.parse import urlsplit
 
 from dico_edge.base.files import key_of
 from dico_edge.base.text import counted, span
 from dico_edge.base.times import zone_name
+from dico_edge.footage.embedded import EARLIEST_YEAR
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
@@ -77,7 +78,10 @@ class LiveCamera:
             return False
         moved = f"the machine's clock was set {span(abs(step))} {'forward' if step > 0 else 'back'}"
         log.warning("%s: %s. Times follow it from here.", self.name, moved)
-        self._notes.append(f"{moved} as this ended, so its times may be out by as much")
+        if datetime.fromtimestamp(self._began, timezone.utc).year < EARLIEST_YEAR:
+            self.labels = replace(self.labels, recorded=self._began + step)  # It had never been set, so now we know.
+        else:
+            self._notes.append(f"{moved} as this ended, so its times may be out by as much")
         return True
 
     def look(self) -> bool:

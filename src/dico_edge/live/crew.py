@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,7 @@ _NOTICE_SECONDS = 300.0
 
 
 class Crew:
-    """A fault that ends one of its threads stops them all, and is raised by `join`."""
+    """Work is begun again after a passing fault. Any other stops every thread, and is raised by `join`."""
 
     def __init__(self, stop: threading.Event) -> None:
         self._stop = stop
@@ -24,11 +25,15 @@ class Crew:
 
     def start(self, work: Callable[[threading.Event], None]) -> None:
         def run() -> None:
-            try:
-                work(self._stop)
-            except BaseException as error:
-                self._faults.append(error)
-                self._stop.set()
+            setback = Setback("The gallery cannot be read")
+            while not self._stop.is_set():
+                try:
+                    work(self._stop)
+                except NotWritable as error:
+                    self._stop.wait(setback.wait_after(error))
+                except BaseException as error:
+                    self._faults.append(error)
+                    self._stop.set()
 
         self._threads.append(threading.Thread(target=run, daemon=True))
         self._threads[-1].start()

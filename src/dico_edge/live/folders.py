@@ -73,7 +73,8 @@ class Folder:
         if now >= self._next_slice:
             self._sweep_a_slice()
         for _ in range(min(len(self._touched), _SLICE)):
-            if (path := self._touched.popleft()) not in self._settling:
+            path = self._touched.popleft()
+            if path not in self._settling or (path in self._waits and _stamp_at(path) != self._settling[path]):
                 self._look(path)
         for _ in range(_SLICE):
             if not self._due or self._due[0][0] > now:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -116,14 +117,16 @@ def _gap_inside(hole: Hole) -> CoverageGap:
     )
 
 
-def _gap_between(reel: Reel, since: float, until: float) -> CoverageGap:
+@lru_cache(maxsize=4 * MOST_LISTED)
+def _gap_between(camera: str, zone: str, since: float, until: float) -> CoverageGap:
+    """Remembered, since a server spells out the same gaps after every commit."""
     return CoverageGap(
-        camera=reel.camera,
+        camera=camera,
         source=None,
         start=None,
         end=None,
-        since=iso(since, reel.zone),
-        until=iso(until, reel.zone),
+        since=iso(since, zone),
+        until=iso(until, zone),
         seconds=round(until - since, 3),
         cause="no footage",
     )
@@ -133,22 +136,27 @@ def _gaps_between(chosen: Filter, readings: list[_Reading]) -> Iterator[_Gaps]:
     """Times with no footage from one camera: between its recordings, and out to the ends of the period asked for."""
     every = [each.reel.stretches for each in readings]
     rows = every[0] if len(every) == 1 else np.concatenate(every)
-    rows = rows[(rows["still"] == 0) & ~np.isnan(rows["begins"])]
-    if not len(rows):
+    is_recording = (rows["still"] == 0) & ~np.isnan(rows["begins"])
+    if not is_recording.any():
         return
-    bounds = [moment for moment in (chosen.since, chosen.until) if moment is not None]
-    begins, ends = np.append(rows["begins"], bounds), np.append(rows["ends"], bounds)
+    begins, ends = (np.append(rows[edge][is_recording], _bounds(chosen)) for edge in ("begins", "ends"))
     order = np.argsort(begins)
     since, until = np.maximum.accumulate(ends[order])[:-1], begins[order][1:]
+    dated = next(each for each in readings if not np.isnan(each.reel.stretches["begins"]).all())
     apart = until > since + SEAM_SECONDS
-    if not apart.any():
-        return
+    if dated.periods:
+        apart[apart] = dated.periods.shared(since[apart], until[apart]) > 0
     since, until = since[apart], until[apart]
-    reel = next(each.reel for each in readings if not np.isnan(each.reel.stretches["begins"]).all())
-    if chosen.is_timed:
-        wanted = Periods(chosen.windows(reel.zone, since.min(), until.max())).shared(since, until) > 0
-        since, until = since[wanted], until[wanted]
-    yield _Gaps(until - since, lambda places: [_gap_between(reel, float(since[at]), float(until[at])) for at in places])
+
+    def spelled(places: np.ndarray) -> list[CoverageGap]:
+        times = zip(since[places].tolist(), until[places].tolist(), strict=True)
+        return [_gap_between(dated.reel.camera, dated.reel.zone, *each).copy() for each in times]
+
+    yield _Gaps(until - since, spelled)
+
+
+def _bounds(chosen: Filter) -> list[float]:
+    return [moment for moment in (chosen.since, chosen.until) if moment is not None]
 
 
 def _longest(found: Sequence[_Gaps]) -> list[CoverageGap]:
@@ -165,11 +173,11 @@ def _longest(found: Sequence[_Gaps]) -> list[CoverageGap]:
 
 def _readings(catalogues: Sequence[Catalogue], chosen: Filter) -> list[_Reading]:
     reels = [(catalogue, reel) for catalogue in catalogues for reel in catalogue.reels(sorted(chosen.cameras))]
+    edges = [reel.stretches[edge] for _, reel in reels for edge in ("begins", "ends")]
+    times = np.concatenate([_bounds(chosen), *edges])
+    times = times[~np.isnan(times)]
     periods: dict[str, Periods] = {}
     for zone in {reel.zone for _, reel in reels} if chosen.is_timed else ():
-        rows = [reel.stretches for _, reel in reels if reel.zone == zone]
-        times = np.concatenate([each[edge] for each in rows for edge in ("begins", "ends")])
-        times = times[~np.isnan(times)]
         periods[zone] = Periods(chosen.windows(zone, times.min(), times.max()) if len(times) else np.empty((0, 2)))
     return [_Reading(catalogue, reel, periods.get(reel.zone)) for catalogue, reel in reels]
 
@@ -256,18 +264,18 @@ def sentences(found: Coverage, most: int = 5) -> list[str]:
     """Coverage in words, for the terminal, the page and reports."""
 
     def first_of(lines: list[str], count: int, things: str) -> list[str]:
-        rest = count - len(lines[:most])
-        return lines[:most] + ([f"And {rest:,} more {things}."] if rest > 0 else [])
+        rest = count - len(lines)
+        return lines + ([f"And {rest:,} more {things}."] if rest > 0 else [])
 
     cameras = found["cameras"]
     named = ", ".join(f"{camera['camera']} ({_amount(camera)})" for camera in cameras[: 4 * most])
     if len(cameras) > 4 * most:
         named += " and others"
     lines = [f"Covers {span(found['seconds'])} of video on {counted(len(cameras), 'camera')}{named and ': '}{named}."]
-    lines += first_of([_gap_in_words(gap) for gap in found["gaps"]], found["gaps_count"], "gaps")
-    unread = [f"Not searched: {entry['source']}: {entry['cause']}." for entry in found["skipped"]]
+    lines += first_of([_gap_in_words(gap) for gap in found["gaps"][:most]], found["gaps_count"], "gaps")
+    unread = [f"Not searched: {entry['source']}: {entry['cause']}." for entry in found["skipped"][:most]]
     lines += first_of(unread, found["skipped_count"], "files not searched")
-    notes = [f"Note on {entry['source']}: {entry['warning']}." for entry in found["warnings"]]
+    notes = [f"Note on {entry['source']}: {entry['warning']}." for entry in found["warnings"][:most]]
     lines += first_of(notes, found["warnings_count"], "warnings")
     if found["undated_left_out"]:
         lines.append(f"The time filter left out {counted(found['undated_left_out'], 'undated sighting')}.")
