@@ -108,6 +108,9 @@ class Scanner:
         for moment in moments:
             self.tally.detected += bool(moment.findings)
             self.finished += self._tracker.update(moment)
+        width, height = moments[0].frame.size
+        for track in self._tracker.tracks + self.finished:
+            track.choose_views(width / height)
         untaken = defaultdict(list)
         for view in (view for track in self._tracker.tracks + self.finished for view in track.views if not view.jpeg):
             untaken[view.time].append(view)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,8 @@ VIEWS = 3  # Each costs one run of the encoder.
 VIEW_SPACING = 0.9  # Seconds; closer views show the same thing.
 VIEW_FLOOR = 0.7  # A view this much worse than the best only blurs the pooled vector.
 OTHER_SIDE = 1.0  # What a view gains by other colours beyond a crossing: it could show a mix-up.
+STEADY = 0.7  # Seconds before and after a view, over which its box is checked.
+PASSING = 3.0  # And over which its colours are.
 ONE_VIEW_HEIGHT = 64  # Below this many pixels, more views add no detail.
 
 
@@ -26,6 +29,7 @@ class Track:
     whole: float = 1.0  # How much of the person the last box showed, from 0 to 1.
     most_whole: float = 0.0
     views: list[View] = field(default_factory=list)  # Best first.
+    offered: list[View] = field(default_factory=list)
     found: int = 0  # How often the detector has seen them,
     last_found: float = 0.0  # when it last did,
     misses: int = 0  # and how often since then it looked in vain.
@@ -77,18 +81,46 @@ class Track:
         return float(colour_distance(np.array(first.colours), np.array(second.colours)))
 
     def offer(self, quality: float, height: int, colours: list[float], *, careful: bool) -> None:
-        """Keep the view at the end of the path, if it is among the best."""
-        near = [view for view in self.views if self.end - view.time < VIEW_SPACING]
-        if any(quality <= view.quality for view in near):
-            return
-        if not near and len(self.views) == VIEWS and quality * (1 + OTHER_SIDE) <= self.views[-1].quality:
-            return
+        """Put up the view at the end of the path, for `choose_views`."""
         box = self.path[-1][1:]
-        views = [view for view in self.views if view not in near]
-        views.append(View(self.end, box, quality, height, patch=None if careful else box, colours=colours))
-        if len(views) > VIEWS:
-            views.remove(min(reversed(views), key=lambda view: self._worth(view, views)))
-        self.views = sorted(views, key=lambda view: -view.quality)
+        self.offered.append(View(self.end, box, quality, height, patch=None if careful else box, colours=colours))
+
+    def _steadiness(self, aspect: float) -> np.ndarray:
+        """For each offered view, from 1 down. A quick walk blurs, and a box that strays from its neighbours is off."""
+        path, times = np.array(self.path), np.array([view.time for view in self.offered])
+        before, now, after = (
+            np.interp(times + shift, path[:, 0], (path[:, 1] + path[:, 3]) / 2) * aspect
+            for shift in (-STEADY, 0, STEADY)
+        )
+        tall = np.interp(times, path[:, 0], path[:, 4] - path[:, 2])
+        bend, speed = np.abs(now - (before + after) / 2) / tall, np.abs(after - before) / (2 * STEADY * tall)
+        is_inside = (times - STEADY >= self.start) & (times + STEADY <= self.end)
+        steady = np.interp(bend, [0.02, 0.14], [1, 0.65]) * np.interp(speed, [0.6, 1.0], [1, 0.8])
+        return np.where(is_inside, steady, 0.7)
+
+    def _typicality(self) -> np.ndarray:
+        """For each offered view, from 1 down. Colours that come and go are those of something in front."""
+        if not all(view.colours for view in self.offered):
+            return np.ones(len(self.offered))
+        times, colours = (np.array([getattr(view, name) for view in self.offered]) for name in ("time", "colours"))
+        usual = np.array([np.median(colours[np.abs(times - time) <= PASSING], axis=0) for time in times])
+        return np.interp(colour_distance(colours, usual), [0.3, 0.9], [1, 0.4])
+
+    def choose_views(self, aspect: float) -> None:
+        """Keep the best of the offered views, now that the path around them is known. `aspect` is the frame's."""
+        if not self.offered:
+            return
+        for view, factor in zip(self.offered, (self._steadiness(aspect) * self._typicality()).tolist(), strict=True):
+            view.quality *= factor
+            near = [other for other in self.views if view.time - other.time < VIEW_SPACING]
+            is_hopeless = len(self.views) == VIEWS and view.quality * (1 + OTHER_SIDE) <= self.views[-1].quality
+            if is_hopeless or any(view.quality <= other.quality for other in near):
+                continue
+            views = [other for other in self.views if other not in near] + [view]
+            if len(views) > VIEWS:
+                views.remove(min(reversed(views), key=partial(self._worth, views=views)))
+            self.views = sorted(views, key=lambda kept: -kept.quality)
+        self.offered = []
 
     def best_views(self) -> list[View]:
         best, *rest = self.views

@@ -114,7 +114,7 @@ def _checked(view: View, patch: np.ndarray, found: Answer, confident: float, cro
     return replace(
         view,
         box=in_frame.round(4).tolist(),
-        quality=view.quality * min(1.0, overlaps.max() / 0.75) * (1 - 0.6 * crowded),
+        quality=float(view.quality * min(1.0, overlaps.max() / 0.75) * (1 - 0.6 * crowded)),
         jpeg=crop_jpeg(cut_out(patch, box), crop_size),
         patch=None,
     )
