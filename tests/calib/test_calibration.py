@@ -50,7 +50,7 @@ def test_it_gives_the_graphs_that_the_gate_passed_with_no_data(gated, tmp_path):
     assert again.manifest.int8_report == first.manifest.int8_report
     for role in ("image", "text"):
         answers = (each.load(role).runner.run(first.bundle.arrays(f"{role}/in")) for each in (first, again))
-        assert reference.difference(*answers) < 1e-3
+        assert reference.difference(*answers) < 1e-6
 
 
 def test_a_graph_whose_weights_have_changed_stays_float_with_a_warning(gated, tmp_path, caplog):

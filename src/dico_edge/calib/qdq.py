@@ -49,7 +49,7 @@ def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
             integers = to_integers(weight, scales)
             if bias := bias_of(net, consumers, layer):
                 # Rounding the weights shifts the mean output, which the bias can take back.
-                shift = site.total / site.count @ (weight - integers * scales)
+                shift = site.mean @ (weight - integers * scales)
                 net.set_weight(*bias, net.weights[bias[0].input[bias[1]]] + shift)
             layer.input[0] = site.tensor + "/dq"
             nodes.append(_stored(net, layer, 1, integers.astype(np.int8), scales, axis=1))

@@ -56,12 +56,11 @@ class Recipe:
         return [replace(known, tensor=site.tensor, layers=site.layers) for known, site in pairs]
 
     def as_stored(self) -> Arrays:
-        """FP16 holds the factors and means far more finely than INT8 can tell."""
         stored = {
             "widths": np.array([len(site.total) for site in self.sites], int),
             "peaks": np.array([site.peak.max() for site in self.sites], np.float32),
             "factors": np.array([value for site in self.sites for value in site.factors], np.float16),
-            "means": np.array([value for site in self.sites for value in site.total / site.count], np.float16),
+            "means": np.array([value for site in self.sites for value in site.mean], np.float16),
             "ranges": np.array(self.ranges, np.float32),
         }
         shares = self.shares.items()

@@ -24,5 +24,11 @@ def rounded(values: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
     return to_integers(values, scale) * scale
 
 
+def storable(values: np.ndarray) -> np.ndarray:
+    """As a recipe's file holds them, in FP16, so that it gives the very graph that the gate judged."""
+    largest = np.finfo(np.float16).max
+    return values.clip(-largest, largest).astype(np.float16).astype(np.float32)
+
+
 def activation_scale(peak: np.ndarray) -> float:
     return max(float(peak.max()), TINY) / 127

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, in_head
+from dico_edge.calib.rounding import storable
 from dico_edge.runtime.backends.base import Arrays
 
 KEPT_ROWS = 192  # Of each layer's input, however much data there is, for choosing the smoothing strength.
@@ -30,6 +31,10 @@ class Site:
     @property
     def name(self) -> str:
         return self.layers[0].removesuffix("_output_0").removesuffix("/MatMul").lstrip("/")
+
+    @property
+    def mean(self) -> np.ndarray:
+        return storable(self.total / self.count)
 
     def add(self, values: np.ndarray, random: np.random.Generator) -> None:
         values = values.reshape(-1, len(self.peak))

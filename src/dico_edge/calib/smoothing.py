@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, node
-from dico_edge.calib.rounding import TINY, activation_scale, rounded, weight_scales
+from dico_edge.calib.rounding import TINY, activation_scale, rounded, storable, weight_scales
 from dico_edge.calib.sites import Site, bias_of, is_linear
 
 ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -17,7 +17,7 @@ def _factors(site: Site, weight: np.ndarray, alpha: float) -> np.ndarray:
     peak = np.maximum(site.peak, max(0.1 * float(np.median(site.peak)), 0.003 * float(site.peak.max()), TINY))
     reach = np.maximum(np.abs(weight).max(axis=1), TINY)
     factors = peak**alpha / reach ** (1 - alpha)
-    return (factors / np.median(factors)).astype(np.float32)
+    return storable(np.maximum(factors / np.median(factors), TINY))
 
 
 def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
