@@ -21,9 +21,17 @@ from dico_edge.calib.material import CALIBRATION_CROPS, Part
 from dico_edge.calib.net import Net
 from dico_edge.export.int8 import calibrate, material_from
 from dico_edge.imaging.resizing import resize
+from dico_edge.scoring.bank import entries
 
 NOTE = "This gate was run once, on other people's footage, when the starter's calibration was made."
 REGION_SIDES = (320, 384, 448)
+THINGS = [entry for entry in entries() if entry.colour and " with " in entry.text]
+SEQUELS = (
+    "{who} is wearing {0} and {1}.",
+    "{who} has on {0}, {1} and {2}, and is looking down at something in {whose} left hand.",
+    "{who} also has {0} that comes to {whose} knees; {1} is slung over one shoulder.",
+    "{who} is seen from behind, walking away. {who} appears to be middle aged, with {0}, with stripes on the sleeves.",
+)
 
 
 def relit(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -46,10 +54,22 @@ def region(frames: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
     return np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
 
 
+def retold(texts: list[str], random: np.random.Generator) -> list[str]:
+    """Witnesses use several sentences, and say "he" and "she"."""
+    told = []
+    for text in texts:
+        who, whose = (("He", "his"), ("She", "her"))[random.integers(2)]
+        things = [entry.text.partition(" with ")[2] for entry in map(THINGS.__getitem__, random.choice(len(THINGS), 3))]
+        more = random.choice(SEQUELS).format(*things, who=who, whose=whose)
+        told.append(f"{text.capitalize().rstrip('.')}. {more}" if random.random() < 0.5 else text)
+    return told
+
+
 def varied(part: Part, random: np.random.Generator) -> Part:
     crops = [part.crops[place % len(part.crops)] for place in range(CALIBRATION_CROPS)]
     regions = [region(part.frames, random) for _ in range(2 * len(part.frames))]
-    return Part([farther(relit(crop, random), random) for crop in crops], part.frames + regions, part.texts)
+    crops = [farther(relit(crop, random), random) for crop in crops]
+    return Part(crops, part.frames + regions, retold(part.texts, random))
 
 
 def main(bundle: Path, footage: Path, out: Path = STARTER_CALIBRATION) -> None:

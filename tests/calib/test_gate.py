@@ -54,6 +54,22 @@ def test_smoothing_changes_no_answer_folds_its_scales_and_rescues_outliers():
         )
 
 
+def test_a_one_sided_activation_uses_every_integer_and_both_targets_round_it_alike():
+    net = trace(ImageGraph(load_checkpoint(CHECKPOINT)[0].for_inference()), CROPS, ["global", "slots", "attention"])
+    found = sites.find_sites(net)
+    sites.observe(net, found, [CROPS])
+    after_gelu = [site for site in found if site.name.endswith("fc2")]
+    for site in after_gelu:
+        step, middle = site.grid()
+        ends = np.array([site.bounds.min(), site.bounds.max()]) * sites.HEADROOM / step - middle
+        assert middle > 0 and ends == pytest.approx([-127, 127], abs=0.5)
+    cpu, tensorrt = (
+        gate.embed(qdq.quantize_linears(net, after_gelu, each), CROPS, "").vectors for each in gate.TARGETS
+    )
+    rounding = np.abs(cpu - gate.embed(net, CROPS, "").vectors).mean()
+    assert len(after_gelu) == 2 and np.abs(cpu - tensorrt).mean() < rounding / 4
+
+
 def test_the_most_sensitive_layer_is_returned_to_float(figures, tmp_path, monkeypatch):
     monkeypatch.setattr(gate, "smooth", lambda *_: None)
     model, fitted = load_checkpoint(CHECKPOINT)
@@ -64,7 +80,7 @@ def test_the_most_sensitive_layer_is_returned_to_float(figures, tmp_path, monkey
 
 
 def test_the_gate_rejects_a_bad_quantization_and_publishes_nothing(cli, figures, tmp_path, monkeypatch):
-    monkeypatch.setattr(qdq, "activation_scale", lambda peak: 3 * float(peak.max()))
+    monkeypatch.setattr(sites, "activation_scale", lambda reach: 3 * reach)
     assert (
         "failed the accuracy gate"
         in cli("export", CHECKPOINT, "--int8", "--calib", figures, "--detector", "none", status=1).err

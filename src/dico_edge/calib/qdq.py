@@ -1,7 +1,7 @@
 """Writing explicit Q/DQ nodes.
 
 TensorRT takes signed activations. ONNX Runtime's CPU kernels take unsigned ones, so its graph holds the same
-numbers shifted by 128. Scales are FP32 in both: FP16 scales lose the CPU's integer kernel, and an engine built
+numbers, shifted. Scales are FP32 in both: FP16 scales lose the CPU's integer kernel, and an engine built
 with them has returned NaN.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import ORT_DOMAIN, Net, node
-from dico_edge.calib.rounding import TINY, activation_scale, to_integers, weight_scales
+from dico_edge.calib.rounding import TINY, to_integers, weight_scales
 from dico_edge.calib.sites import Site, bias_of
 from dico_edge.runtime.backends.base import Arrays
 
@@ -41,17 +41,22 @@ def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
     nodes: list[NodeProto] = []
     for layer in net.nodes:
         if site := site_of.get(layer.output[0]):
+            step, middle = site.grid()
+            # TensorRT has no zero point, so its input is moved instead, and the bias moves the output back.
+            moved = np.float32(0 if target == "cpu" else middle * step)
+            tensor = site.tensor + "/centred" if moved else site.tensor
             if layer.output[0] == site.layers[0]:
-                zero = np.uint8(128) if target == "cpu" else np.int8(0)
-                nodes += _round_trip(net, site.tensor, activation_scale(site.peak), zero)
+                if moved:
+                    nodes.append(node("Sub", [site.tensor, net.constant(tensor + "_by", moved)], tensor))
+                nodes += _round_trip(net, tensor, step, np.uint8(128 - middle) if target == "cpu" else np.int8(0))
             weight = net.weights[layer.input[1]]
             scales = weight_scales(weight)
             integers = to_integers(weight, scales)
             if bias := bias_of(net, consumers, layer):
                 # Rounding the weights shifts the mean output, which the bias can take back.
-                shift = site.mean @ (weight - integers * scales)
+                shift = site.mean @ (weight - integers * scales) + moved * integers.sum(axis=0) * scales
                 net.set_weight(*bias, net.weights[bias[0].input[bias[1]]] + shift)
-            layer.input[0] = site.tensor + "/dq"
+            layer.input[0] = tensor + "/dq"
             nodes.append(_stored(net, layer, 1, integers.astype(np.int8), scales, axis=1))
         nodes.append(layer)
     net.nodes = nodes

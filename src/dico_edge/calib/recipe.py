@@ -53,12 +53,12 @@ class Recipe:
         if [len(site.total) for site in found] != [len(site.total) for site in self.sites]:
             raise OtherLayers("its linear layers are not those that were calibrated")
         pairs = zip(self.sites, found, strict=True)
-        return [replace(known, tensor=site.tensor, layers=site.layers) for known, site in pairs]
+        return [replace(known, tensor=site.tensor, layers=site.layers, biased=site.biased) for known, site in pairs]
 
     def as_stored(self) -> Arrays:
         stored = {
             "widths": np.array([len(site.total) for site in self.sites], int),
-            "peaks": np.array([site.peak.max() for site in self.sites], np.float32),
+            "bounds": np.array([[site.bounds.min(), site.bounds.max()] for site in self.sites], np.float32),
             "factors": np.array([value for site in self.sites for value in site.factors], np.float16),
             "means": np.array([value for site in self.sites for value in site.mean], np.float16),
             "ranges": np.array(self.ranges, np.float32),
@@ -71,8 +71,8 @@ class Recipe:
         ends = np.cumsum(stored["widths"])
         factors, means = (np.split(stored[name].astype(np.float32), ends)[:-1] for name in ("factors", "means"))
         sites = [
-            Site("", [], peak[None], mean, count=1, factors=own)
-            for peak, mean, own in zip(stored["peaks"], means, factors, strict=True)
+            Site("", [], bounds[:, None], mean, own, count=1)
+            for bounds, mean, own in zip(stored["bounds"], means, factors, strict=True)
         ]
         shares = {
             name.removeprefix("share."): Share(numbers[1:].tolist(), int(numbers[0]))

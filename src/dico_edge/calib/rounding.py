@@ -30,5 +30,5 @@ def storable(values: np.ndarray) -> np.ndarray:
     return values.clip(-largest, largest).astype(np.float16).astype(np.float32)
 
 
-def activation_scale(peak: np.ndarray) -> float:
-    return max(float(peak.max()), TINY) / 127
+def activation_scale(reach: float) -> float:
+    return max(reach, TINY) / 127

@@ -5,7 +5,6 @@ from onnx import TensorProto, helper
 
 from dico_edge.base.progress import Progress
 from dico_edge.calib.net import Net, node
-from dico_edge.calib.rounding import activation_scale
 from dico_edge.calib.sites import Site
 from dico_edge.runtime.backends.base import Arrays
 
@@ -20,7 +19,7 @@ def most_sensitive_first(source: Net, sites: list[Site], batch: Arrays) -> list[
         if (place := place_of.get(layer.output[0])) is not None:
             site, name = sites[place], sites[place].tensor
             if layer.output[0] == site.layers[0]:
-                scale = net.constant(name + "/step", np.float32(activation_scale(site.peak)))
+                scale = net.constant(name + "/step", np.float32(site.grid()[0]))
                 nodes += [
                     node("Div", [name, scale], name + "/steps"),
                     node("Round", [name + "/steps"], name + "/whole"),

@@ -7,10 +7,12 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, in_head
-from dico_edge.calib.rounding import storable
+from dico_edge.calib.rounding import activation_scale, storable
 from dico_edge.runtime.backends.base import Arrays
 
 KEPT_ROWS = 192  # Of each layer's input, however much data there is, for choosing the smoothing strength.
+HEADROOM = 1.15  # Other people go past the extremes of a hundred crops, and clipping costs more than coarser steps.
+ONE_SIDED = 0.7  # An activation is, if it goes less far below zero than this share of how far it goes above.
 
 
 @dataclass
@@ -19,9 +21,10 @@ class Site:
 
     tensor: str
     layers: list[str]  # The outputs of its MatMul nodes.
-    peak: np.ndarray  # The largest magnitude in each channel.
+    bounds: np.ndarray  # [2, channels]: the least and the greatest value of each, with zero between them.
     total: np.ndarray
     factors: np.ndarray  # By which smoothing divides each channel.
+    biased: bool = True  # Each of its layers has a bias, which can take back a shift of its input.
     count: int = 0
     rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     draws: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -33,16 +36,35 @@ class Site:
         return self.layers[0].removesuffix("_output_0").removesuffix("/MatMul").lstrip("/")
 
     @property
+    def peak(self) -> np.ndarray:
+        return np.abs(self.bounds).max(axis=0)
+
+    def grid(self, factors: np.ndarray | float = 1.0) -> tuple[float, int]:
+        """The step of its integers, and how many steps their middle lies above zero, once divided by `factors`.
+
+        After a GELU or a ReLU little is negative, and integers that centre on zero would leave half of them unused.
+        """
+        low, high = (
+            HEADROOM * float((self.bounds[0] / factors).min()),
+            HEADROOM * float((self.bounds[1] / factors).max()),
+        )
+        if not self.biased or -low >= ONE_SIDED * high:
+            return activation_scale(max(-low, high)), 0
+        step = activation_scale((high - low) / 2)
+        return step, round((high + low) / 2 / step)
+
+    @property
     def mean(self) -> np.ndarray:
         return storable(self.total / self.count)
 
     def add(self, values: np.ndarray, random: np.random.Generator) -> None:
-        values = values.reshape(-1, len(self.peak))
-        self.peak = np.maximum(self.peak, np.abs(values).max(axis=0))
+        values = values.reshape(-1, len(self.total))
+        low, high = self.bounds
+        self.bounds = np.stack([np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))])
         self.total, self.count = self.total + values.sum(axis=0), self.count + len(values)
         draws = np.concatenate([self.draws, random.random(len(values))])
         kept = np.argsort(draws)[:KEPT_ROWS]  # The lowest draws so far are a fair sample.
-        self.rows, self.draws = np.concatenate([self.rows.reshape(-1, len(self.peak)), values])[kept], draws[kept]
+        self.rows, self.draws = np.concatenate([self.rows.reshape(-1, len(self.total)), values])[kept], draws[kept]
 
 
 def is_linear(net: Net, node: NodeProto) -> bool:
@@ -53,10 +75,12 @@ def is_linear(net: Net, node: NodeProto) -> bool:
 def find_sites(net: Net) -> list[Site]:
     """The linear layers of the transformer blocks. Heads are small and sensitive, so they stay float."""
     sites: dict[str, Site] = {}
+    consumers = net.consumers()
     for node in net.nodes:
         if is_linear(net, node) and any(scope in node.name for scope in ("/layers.", "/resblocks.", "/blocks.")):
             zeros = np.zeros(len(net.weights[node.input[1]]), np.float32)
-            site = sites.setdefault(node.input[0], Site(node.input[0], [], zeros, zeros, zeros + 1))
+            site = sites.setdefault(node.input[0], Site(node.input[0], [], np.stack([zeros, zeros]), zeros, zeros + 1))
+            site.biased &= bias_of(net, consumers, node) is not None
             site.layers.append(node.output[0])
     return list(sites.values())
 

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, node
-from dico_edge.calib.rounding import TINY, activation_scale, rounded, storable, weight_scales
+from dico_edge.calib.rounding import TINY, rounded, storable, weight_scales
 from dico_edge.calib.sites import Site, bias_of, is_linear
 
 ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -25,7 +25,8 @@ def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np
     exact, results = site.rows @ weight, []
     for alpha in alphas:
         factors = _factors(site, weight, alpha)
-        rows, smooth = rounded(site.rows / factors, activation_scale(site.peak / factors)), weight * factors[:, None]
+        step, middle = site.grid(factors)
+        rows, smooth = rounded(site.rows / factors - middle * step, step) + middle * step, weight * factors[:, None]
         error = rows @ rounded(smooth, weight_scales(smooth)) - exact
         results.append((float(error.var(axis=0).sum()), alpha, factors, rows, smooth))
     error, site.alpha, factors, rows, smooth = min(results, key=lambda result: result[0])
@@ -38,7 +39,7 @@ def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> Non
 
     def choose(site: Site, weights: list[np.ndarray]) -> np.ndarray:
         site.factors = factors = _best_factors(site, np.concatenate(weights, axis=1), alphas)
-        site.peak, site.total, site.rows = site.peak / factors, site.total / factors, site.rows / factors
+        site.bounds, site.total, site.rows = site.bounds / factors, site.total / factors, site.rows / factors
         return factors
 
     _rewrite(net, sites, choose)
