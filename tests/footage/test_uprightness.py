@@ -1,0 +1,59 @@
+"""With a detector that, like DETR, finds a figure any way up, and is surest when its red top is uppermost."""
+
+import numpy as np
+import pytest
+
+from dico_edge.footage.finding import Detection, Finding, Moment
+from dico_edge.footage.frames import Frame
+from dico_edge.footage.looks import Look
+from dico_edge.footage.motion import Motion
+from dico_edge.footage.sheets import Answer
+from dico_edge.footage.uprightness import Uprightness
+from tests.support import drawn
+
+
+def answer(pixels):
+    rows, columns = np.nonzero(pixels[..., 1] < 150)
+    red, blue = (np.nonzero((pixels[..., 1] < 80) & (pixels[..., channel] > 150))[0].mean() for channel in (0, 2))
+    box = [columns.min(), rows.min(), columns.max(), rows.max()]
+    return Answer(np.array([box], float), np.array([0.997 if red < blue - 10 else 0.9]))
+
+
+class Detector:
+    size, shown = np.array([640, 384]), 0
+
+    def people_in(self, pictures):
+        self.shown += len(pictures)
+        return [answer(picture) for picture in pictures]
+
+
+def warnings(left_turns, rotate=0, is_found=True):
+    pixels = np.rot90(drawn.scene([drawn.Walk(drawn.RED_BLUE, (0, 2))], 1), left_turns).copy()
+    found, detector = answer(pixels), Detector()
+    uprightness, box = Uprightness(detector, rotate), found.boxes[0]
+    people = [Detection(box, found.scores[0], np.zeros(18), shown=88)] if is_found else []
+    for _ in range(3):
+        findings = [Finding(Look(box, 1.0, box), people, [])]
+        uprightness.notice(Moment(Frame.of(pixels), Motion(found.boxes, None), is_key=True, findings=findings))
+    return uprightness.warnings(), detector.shown
+
+
+def test_upright_footage_costs_no_further_look():
+    assert warnings(0) == ([], 0)
+    assert warnings(0, is_found=False)[0] == []
+
+
+@pytest.mark.parametrize("is_found", [True, False])
+@pytest.mark.parametrize(
+    ("left_turns", "rotate", "flag"),
+    [
+        (1, 0, "with --rotate 90"),
+        (2, 0, "with --rotate 180"),
+        (3, 0, "with --rotate 270"),
+        (2, 90, "with --rotate 270"),
+        (2, 180, "without --rotate"),
+    ],
+)
+def test_the_flag_that_mends_it_is_named(left_turns, rotate, flag, is_found):
+    (warning,), _ = warnings(left_turns, rotate, is_found)
+    assert warning.endswith(f"index it {flag}") and ("upside down" in warning) == (left_turns == 2)
