@@ -18,6 +18,7 @@ from dico_edge import __version__, api, console
 from dico_edge.api import defaults
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import counted, printable, span
+from dico_edge.dry_run import show as show_preview
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.searching.request import SearchRequest
 
@@ -35,6 +36,7 @@ Precision = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Fps = Annotated[float, Option(help="Frames sampled each second.")]
 DetectSize = Annotated[int, Option(help="The frame's longer side for the detector. Raise it for distant people.")]
+Rotate = Annotated[int, Option(help="Turn the footage 90, 180 or 270 degrees clockwise.")]
 Camera = Annotated[Text, Option(help="The camera's name.  [default: from the file's name or folder]")]
 Zone = Annotated[Text, Option(help="The zone of times that give none, such as Europe/Paris.")]
 Pattern = Annotated[Text, Option(help="How names hold the camera and time, such as '{camera}_%d%m%Y-%H%M%S'.")]
@@ -182,6 +184,7 @@ def index(
     fps: Fps = IndexOptions.fps,
     detect_size: DetectSize = IndexOptions.detect_size,
     crops: Annotated[bool, Option("--crops", help="Each picture is one person already.")] = False,
+    rotate: Rotate = IndexOptions.rotate,
     camera: Camera = None,
     start: Annotated[Text, Option(help="When the one file given began.")] = None,
     timezone: Zone = None,
@@ -191,11 +194,18 @@ def index(
     jobs: Annotated[int | None, Option(help="Files read at once; with --ray, workers.")] = None,
     ray: Annotated[Text, Option(help="A Ray cluster's address, or local.")] = None,
     hardware_decode: Annotated[Text, Option(help="An FFmpeg device to decode on, such as cuda.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print each file's camera and time.")] = False,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
     """Find and encode the people in footage."""
+    if dry_run:
+        files = api.preview(
+            footage or (), camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern
+        )
+        _print({"files": [asdict(file) for file in files]}, as_json, lambda _: show_preview(files))
+        return
     try:
         report = api.index(
             footage or (),
@@ -204,6 +214,7 @@ def index(
             fps=fps,
             detect_size=detect_size,
             crops=crops,
+            rotate=rotate,
             camera=camera,
             start=start,
             timezone=timezone,
@@ -231,6 +242,7 @@ def watch(
     model: Model = None,
     fps: Fps = IndexOptions.fps,
     detect_size: DetectSize = IndexOptions.detect_size,
+    rotate: Rotate = IndexOptions.rotate,
     camera: Camera = None,
     timezone: Zone = None,
     name_pattern: Pattern = None,
@@ -252,6 +264,7 @@ def watch(
         model=model,
         fps=fps,
         detect_size=detect_size,
+        rotate=rotate,
         camera=camera,
         timezone=timezone,
         name_pattern=name_pattern,

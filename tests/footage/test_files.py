@@ -4,6 +4,7 @@ import errno
 import io
 import subprocess
 import tarfile
+import threading
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -19,6 +20,7 @@ from dico_edge.footage.video import Video
 from dico_edge.gallery.store import Gallery
 from tests.support import drawn, needs
 from tests.support.cases import colour_at, stored
+from tests.support.waiting import until
 
 AT, ZONE = "2026-07-14T22:03:07-04:00", "America/New_York"
 WALK = [drawn.Walk(drawn.RED_BLUE, (0, 3), (0.3, 0.6))]
@@ -75,10 +77,26 @@ def test_rotate_turns_boxes_crops_and_clips(index, search, tmp_path, degrees):
     assert np.abs(first.astype(int) - drawn.scene(WALK, 0)).mean() < 4
 
 
-def test_rotate_turns_a_still(index, tmp_path):
+def test_rotate_turns_a_still(cli, bundle, tmp_path):
     cv2.imwrite("door.png", np.rot90(drawn.scene(WALK, 0))[..., ::-1])
-    index(path := drawn.backdate(tmp_path / "door.png"), rotate=90)
+    cli(
+        "index", path := drawn.backdate(tmp_path / "door.png"), "--rotate", 90, "--model", bundle, "--precision", "fp32"
+    )
     assert stored(tmp_path / "gallery", path).boxes[0] == pytest.approx(WALK[0].box(0), abs=0.04)
+
+
+def test_watch_turns_what_it_reads(bundle, search, tmp_path):
+    turned_video(tmp_path / "in" / "gate.mp4", 90)
+    stop, options = threading.Event(), {"model": bundle, "precision": "fp32", "rotate": 90}
+    dico_edge.index(drawn.write_video(tmp_path / "empty.mp4", 1, []), **options)  # So that there is a gallery to ask.
+    watcher = threading.Thread(target=dico_edge.watch, args=[tmp_path / "in"], kwargs=options | {"stop": stop})
+    watcher.start()
+    try:
+        (hit,) = until(lambda: search("red").hits)
+    finally:
+        stop.set()
+        watcher.join()
+    assert hit.path[0][1:] == pytest.approx(WALK[0].box(0), abs=0.04)
 
 
 def test_only_another_rotation_has_a_file_read_again(index, tmp_path):

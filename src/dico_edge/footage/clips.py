@@ -9,6 +9,7 @@ from typing import IO, Any
 import av
 import numpy as np
 
+from dico_edge.footage.frames import turned
 from dico_edge.footage.video import Converter, Video
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.imaging.resizing import resize
@@ -26,6 +27,7 @@ def write_clip(
     seekable: bool,
     longest: int | None = None,
     alter: Alter | None = None,
+    rotate: int = 0,
 ) -> None:
     """The clip's time zero is `start`. It is re-encoded, upright and without sound."""
     with closing(Video(source)) as video, av.open(target, "w", format="mp4") as output:
@@ -38,7 +40,8 @@ def write_clip(
             tick = round((time - start) / _TICK) if stream else 0
             if time < start - 1e-3 or tick <= last:
                 continue
-            pixels = alter(time, convert(decoded)) if alter else convert(decoded)
+            pixels = turned(convert(decoded), rotate)
+            pixels = alter(time, pixels) if alter else pixels
             if stream is None:
                 stream = _add_stream(output, pixels.shape, video.rate)
             pixels = resize(pixels, stream.codec_context.height, stream.codec_context.width)

@@ -48,10 +48,13 @@ def cut(
     source, name = gallery.sightings.get(hit.id).source, Path(hit.source).name
     if source.kind != "video":
         raise NoFootage("it is not from a video file")
+    rotate = source.settings.get("rotate", 0)
     for file in gallery.files.holding(source.digest):
         if holds(path := Path(file.path), file.stamp, source.digest):
             try:
-                return write_clip(path, start, end, target, seekable=source.seekable, longest=longest, alter=alter)
+                return write_clip(
+                    path, start, end, target, seekable=source.seekable, longest=longest, alter=alter, rotate=rotate
+                )
             except (av.FFmpegError, Unreadable) as error:
                 raise NoFootage(f"{name} could not be cut: {error}") from error
     raise NoFootage(f"{name} has been moved, changed or deleted since it was indexed")
