@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dico_edge
-from benchmarks import encoding, feeding, indexing, searching
+from benchmarks import encoding, feeding, indexing, page, searching
 from benchmarks.measuring import Setup
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "gpu": encoding.on_gpu,
     "rank": searching.ranking,
     "warm": searching.warm,
+    "page": page.steps,
     "cold": searching.cold,
 }
 

@@ -42,6 +42,7 @@ export function Ask({ site, reloadSite, again, children }) {
   const [drawing, setDrawing] = useState(false);
   const [unfolded, setUnfolded] = useState(false);
   const [unsent, setUnsent] = useState(false);
+  const away = state.follow.length > 0 || Boolean(state.view); // From the results, to which the filters belong.
   const typed = () => Object.fromEntries(TYPED.map((name) => [name, form.current[name].value.trim()]));
   const ask = (changes) => go({ ...typed(), ...RESULTS, top: "", ...changes });
   const noteTyping = () => setUnsent(Object.entries(typed()).some(([name, text]) => text !== address.get()[name]));
@@ -59,7 +60,7 @@ export function Ask({ site, reloadSite, again, children }) {
     const focus = (event) => event.key === "/" && isShortcut(event) && (event.preventDefault(), form.current.q.focus(), form.current.q.select());
     const handlers = Object.entries({ paste: take, drop: take, dragover: (event) => event.preventDefault(), keydown: focus });
     for (const pair of handlers) addEventListener(...pair);
-    if (!state.follow.length && !state.view) form.current.q.focus();
+    if (!away) form.current.q.focus();
     return () => handlers.forEach((pair) => removeEventListener(...pair));
   }, []);
 
@@ -79,10 +80,10 @@ export function Ask({ site, reloadSite, again, children }) {
           placeholder="Describe the person: a child in a red jacket, no hat" />
         <button class="main">Search</button>
         <button type="button" title="Or paste one" onClick=${() => chooser.current.click()}>Photo…</button>
-        <button type="button" class="narrow" aria-expanded=${unfolded} onClick=${() => setUnfolded(!unfolded)}>Filters</button>
+        <button type="button" class="narrow" hidden=${away} aria-expanded=${unfolded} onClick=${() => setUnfolded(!unfolded)}>Filters</button>
         ${children}
       </div>
-      <div class="row wrap ends filters ${unfolded ? "unfolded" : ""} ${state.follow.length || state.view ? "away" : ""}">
+      <div class="row wrap ends filters ${unfolded ? "unfolded" : ""} ${away ? "away" : ""}">
         <${Cameras} cameras=${site?.cameras ?? []} chosen=${state.camera} ask=${ask} />
         <button type="button" disabled=${!site?.cameras.length} onClick=${() => setDrawing(true)}>Area…</button>
         <${Moment} name="since" label="Since" example="yesterday 18:00" ask=${ask} />

@@ -71,7 +71,7 @@ export function Case({ keeper }) {
   const { kept, answer } = keeper;
   const gone = erased.use();
   const action = useAction();
-  const back = html`<button onClick=${() => go({ view: "" })}>← Back to the search</button>`;
+  const back = html`<button onClick=${() => go({ view: "" })}>← Search</button>`;
   useLayoutEffect(() => void scrollTo(0, 0), []);
   if (!kept) {
     return html`<main class="case">
