@@ -8,12 +8,14 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import dico_edge
 from benchmarks.measuring import Setup, medians, row
 from dico_edge.footage.labels import Labels
+from dico_edge.gallery.linker import Linker
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import to_jpeg
@@ -33,11 +35,11 @@ SHOWN = {
 
 
 def _fill(folder: Path, model: dico_edge.Model, sightings: int) -> None:
-    """Hour-long files of strangers. They are stored as stills, which are quick to link, but have paths of 15 rows."""
+    """Hour-long files of strangers. They are left unlinked, since linking them would take ten minutes."""
     random, jpeg = np.random.default_rng(0), to_jpeg(np.zeros((8, 4, 3), np.uint8))
     parts = unit(random.standard_normal((5000, len(PARTS) + 1, model.manifest.width), np.float32))
     people = model.scorer.for_gallery(Embeddings(parts[:, -1], parts=parts))
-    with Gallery.for_indexing(folder, model.bundle) as gallery:
+    with Gallery.for_indexing(folder, model.bundle) as gallery, patch.object(Linker, "_link", return_value=[]):
         for file in range(sightings // A_FILE):
             records = []
             for number in range(A_FILE):
@@ -48,7 +50,7 @@ def _fill(folder: Path, model: dico_edge.Model, sightings: int) -> None:
                 f"cam{file % CAMERAS}", "flag", 1.78e9 // 86400 * 86400 + 3600 * (1 + file // CAMERAS), "flag", "UTC"
             )
             gallery.sources.commit(
-                Origin(str(file), f"/{file}.mp4", 1, {}), labels, Batch("still", records, 3600, True)
+                Origin(str(file), f"/{file}.mp4", 1, {}), labels, Batch("video", records, 3600, True)
             )
 
 
