@@ -12,17 +12,15 @@ from tests.support import drawn, needs
 from tests.support.galleries import made_up, sql
 from tests.support.serving import Server, photo_of
 
-needs.module("playwright")
-from playwright.sync_api import expect, sync_playwright  # noqa: E402
-
 RED_BLUE, GREEN_PURPLE = drawn.describe(drawn.RED_BLUE), drawn.describe(drawn.GREEN_PURPLE)
 SEARCHES = re.compile("/api/search")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
+    api = needs.module("playwright.sync_api")
+    api.expect.set_options(timeout=30_000)
+    with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=needs.program("chromium"), args=["--disable-quic"])
 
 
@@ -56,6 +54,10 @@ def server(gallery, start, page):
     page.goto((server := start()).address)
     expect(page.locator(".card")).to_have_count(5)
     return server
+
+
+def expect(locator):
+    return needs.module("playwright.sync_api").expect(locator)
 
 
 def button(scope, name):

@@ -98,10 +98,11 @@ def split(visit: Visiting, wrong: Split) -> SplitOff:
 @router.get("/route", response_model=Route)
 def route(
     visit: Visiting,
-    ids: Annotated[list[str], Query(alias="id", default_factory=list, description="A sighting; may be repeated.")],
-    without: Annotated[list[str], Query(default_factory=list, description="One to leave out; may be repeated.")],
+    ids: Annotated[list[str], Query(alias="id", description="A sighting; may be repeated.")],
+    without: Annotated[list[str] | None, Query(description="One to leave out; may be repeated.")] = None,
 ) -> Response:
     """Every sighting of the people in some sightings, on all cameras, as one route in time order."""
+    without = without or []
     found: dict[str, tuple[Hit, Sighting]] = {}
     for gallery in visit.searcher.galleries:
         for seen in gallery.sightings.routes(ids):
