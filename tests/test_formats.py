@@ -8,11 +8,11 @@ import pytest
 
 import dico_edge
 from dico_edge.api import indexing
-from dico_edge.gallery.database import Database
 from dico_edge.indexing import options
 from tests.support import drawn
 from tests.support.galleries import sql
 from tests.support.needs import FORMAT_1, FORMAT_2
+from tests.support.setbacks import mount_read_only
 
 
 @pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2])
@@ -77,7 +77,7 @@ def test_a_format_1_gallery_keeps_its_rows_and_scores_migrated_or_not(search, tm
     tables = ("sightings", "vectors", "captions", "tombstones", "alerts", "audit")
     before = [sql(gallery, f"SELECT * FROM {table}") for table in tables]
     if read_only:
-        monkeypatch.setattr(Database, "_open", lambda database: database._connect("mode=ro"))  # Modes do not stop root.
+        mount_read_only(monkeypatch)
     assert dico_edge.info(gallery)["format"] == (1 if read_only else 2)
     assert [sql(gallery, f"SELECT * FROM {table}") for table in tables] == before
     scores = {hit.id: hit.score for hit in search(drawn.describe(drawn.BLUE_RED)).hits}

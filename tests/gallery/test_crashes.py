@@ -10,20 +10,22 @@ import sys
 import pytest
 
 import dico_edge
-from dico_edge.gallery.store import is_gallery
+from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.indexing import file_scan
 from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn, needs
-from tests.support.galleries import all_bytes, contents, people, sql
+from tests.support.galleries import all_bytes, contents, made_up, people, sql
 
 REACHED = {
     "index": (
         *("intake", "database", "files", "sources", "vectors", "pictures", "scan_index", "store", "tombstones"),
-        *("linker", "appearances", "links", "groups", "fixtures", "repeats"),
+        *("linker", "appearances", "links", "groups", "fixtures", "repeats", "stretches", "overview", "cases"),
     ),
     "split": ("splits", "groups", "audit"),
     "link": ("linker", "links", "groups"),
-    "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit"),
+    "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit", "wiping", "connecting"),
+    "cap": ("upkeep",),
+    "zone": ("places",),
     "rebuild": ("staging", "vectors", "scan_index"),
     "caption": ("captions", "audit"),
     "alert": ("alerts", "audit"),
@@ -171,6 +173,25 @@ def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(gallery, t
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert len(sql(path, f"SELECT * FROM {work}s")) == len(dico_edge.audit(path))
+
+
+def test_a_cap_that_is_killed_is_kept_by_the_next_command(model, tmp_path):
+    with Gallery.for_indexing(tmp_path / "gallery", model.bundle) as opened:
+        made_up(opened, "gate", 10, recorded=1.7e9, picture_bytes=150_000)
+    command = ("retention", "--max-size", "1MB", "--yes", "--gallery")
+    for point in kill_points("cap", 3, *command, shutil.copytree(opened.path, tmp_path / "whole")):
+        path = shutil.copytree(opened.path, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        dico_edge.size_cap(path, "1MB")
+        assert contents(path) == contents(tmp_path / "whole") and "gate-9" in contents(path)
+
+
+def test_naming_a_zone_is_all_or_nothing_wherever_it_is_killed(gallery, tmp_path):
+    command = ("zone", "door", "0,0,0.5,1", "--camera", "gate", "--gallery")
+    for point in kill_points("zone", 2, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        assert dico_edge.zone(gallery=path) in ([], dico_edge.zone(gallery=tmp_path / "whole"))
 
 
 @pytest.mark.parametrize("room", [20_000, 120_000, 300_000, 600_000])

@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dico_edge
-from dico_edge.gallery import connecting, migrations
+from dico_edge.gallery import migrations
 from dico_edge.gallery.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.migrations import Migration
 from tests.support.galleries import contents, sql
 from tests.support.needs import FORMAT_1
+from tests.support.setbacks import mount_read_only
 
 CHANGES = ("ALTER TABLE sightings ADD COLUMN note TEXT", "UPDATE sightings SET note = id", "CREATE TABLE notes (text)")
 STAND_INS = ("CREATE TEMP VIEW sightings AS SELECT *, id AS note FROM main.sightings",)
@@ -79,8 +80,7 @@ def test_a_kill_anywhere_in_the_migration_from_format_1_leaves_it_whole(tmp_path
 
 def test_a_read_only_old_gallery_reads_as_the_new_format_and_is_left_alone(next_format, gallery, search, monkeypatch):
     before = (gallery / "gallery.sqlite").read_bytes()
-    connect = connecting.connect
-    monkeypatch.setattr(connecting, "connect", lambda folder, _: connect(folder, "mode=ro"))  # Modes do not stop root.
+    mount_read_only(monkeypatch)
     ids = {hit.id for hit in search("red").hits}
     assert len(ids) == 5 and set(Database(gallery).column("SELECT note FROM sightings")) == ids
     with pytest.raises(NotWritable):

@@ -2,7 +2,6 @@
 
 import errno
 import shutil
-import sqlite3
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -20,7 +19,7 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.server.app import make_app
 from tests.support import drawn
 from tests.support.galleries import all_bytes, contents, made_up, sql
-from tests.support.setbacks import full_disk, locked
+from tests.support.setbacks import full_disk, locked, mount_read_only
 
 DAY = 86400
 
@@ -37,9 +36,8 @@ def found(client, **query):
 
 @contextmanager
 def read_only(_):
-    with pytest.MonkeyPatch.context() as patch:  # Modes do not stop root.
-        connect = sqlite3.connect
-        patch.setattr(sqlite3, "connect", lambda to, **rest: connect(to.replace("mode=rw", "mode=ro"), **rest))
+    with pytest.MonkeyPatch.context() as patch:
+        mount_read_only(patch)
         yield
 
 

@@ -6,12 +6,12 @@ import pytest
 
 import dico_edge
 from dico_edge.gallery import store
-from dico_edge.gallery.database import Database
 from dico_edge.searching import ranking
 from tests.support import drawn
 from tests.support.galleries import people, sql
 from tests.support.needs import FORMAT_1
 from tests.support.scenes import NOON, Scene, Seen
+from tests.support.setbacks import mount_read_only
 
 RED = drawn.describe(drawn.RED_BLUE)
 
@@ -113,5 +113,5 @@ def test_a_large_one_says_how_to_link_it(released, cli, monkeypatch):
 
 
 def test_a_read_only_one_gives_each_sighting_a_row(released, search, monkeypatch):
-    monkeypatch.setattr(Database, "_open", lambda database: database._connect("mode=ro"))  # Modes do not stop root.
+    mount_read_only(monkeypatch)
     assert len({person.person for person in search(RED, people=True).people}) == dico_edge.info(released)["people"] == 4

@@ -4,6 +4,8 @@ import resource
 import sqlite3
 from contextlib import closing, contextmanager
 
+from dico_edge.gallery import connecting
+
 
 @contextmanager
 def full_disk(room=0):
@@ -21,3 +23,9 @@ def locked(gallery):
     with closing(sqlite3.connect(gallery / "gallery.sqlite", isolation_level=None, timeout=60)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
+
+
+def mount_read_only(monkeypatch):
+    """For every gallery that is opened from now on. Modes do not stop root."""
+    connect = connecting.connect
+    monkeypatch.setattr(connecting, "connect", lambda folder, _: connect(folder, "mode=ro"))
