@@ -79,6 +79,15 @@ def test_somebody_who_stands_is_one_sighting_though_a_van_hides_them_for_seconds
     assert [(track.start, round(track.end)) for track in follow(shapes, draw, 14)[0]] == [(0, 14)]
 
 
+def test_a_head_that_shows_over_a_sign_is_no_new_person(shapes):
+    def draw(time):
+        canvas = painted((480, 640), (figure(200 + 30 * min(time, 4), 100, 150), RED_BLUE))
+        top = 155 if 13 <= time < 14.5 else 90
+        return cv2.rectangle(canvas, (300, top), (400, 260), (250, 160, 160), -1) if time >= 5 else canvas
+
+    assert [track.start for track in follow(shapes, draw, 20)[0]] == [0]
+
+
 def test_each_crop_shows_a_person_from_head_to_foot(shapes):
     tracks, _ = follow(shapes, lambda time: painted((1080, 1920), (figure(300 + 60 * time, 400, 80), RED_BLUE)), 6)
     (views,) = (track.views for track in tracks)

@@ -26,6 +26,7 @@ BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would ma
 LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
 LOOK_AHEAD = 15.0  # Seconds of frames that are searched together. More fills sheets and batches better.
 HELD_PIXELS = 100_000_000  # The most in those frames, at about two bytes each.
+FRAGMENT_SECONDS = 2.5
 DOUBT_SECONDS = 8.0  # Somebody who has been held still for this long is looked at once more.
 
 
@@ -51,6 +52,7 @@ class Scanner:
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._gate, self._scene = MotionGate(), Scene()
         self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
+        self._drops_fragments = settings.fps >= 2  # At a low rate, one frame is all that anybody gets.
         self._waiting: list[Moment] = []
         self._searched = 0.0  # The time of the last frame that has been tracked.
 
@@ -107,7 +109,7 @@ class Scanner:
     def _follow(self, moments: list[Moment]) -> None:
         for moment in moments:
             self.tally.detected += bool(moment.findings)
-            self.finished += self._tracker.update(moment)
+            self.finished += [each for each in self._tracker.update(moment) if not self._is_fragment(each, moment)]
         width, height = moments[0].frame.size
         for track in self._tracker.tracks + self.finished:
             track.choose_views(width / height)
@@ -117,6 +119,15 @@ class Scanner:
         for frame in (moment.frame for moment in moments if moment.frame.time in untaken):
             views.take(untaken[frame.time], frame.convert(), self._crop_size)
         self._searched = moments[-1].frame.time
+
+    def _is_fragment(self, track: Track, moment: Moment) -> bool:
+        """Nobody appears and vanishes on one spot. Where others have been, that is a part of one who is half hidden."""
+        if not self._drops_fragments or track.end - track.start >= FRAGMENT_SECONDS or track.end == moment.frame.time:
+            return False
+        first, last = np.array([track.path[0][1:], track.path[-1][1:]]) * geometry.twice(moment.frame.size)
+        travelled = np.hypot(*(geometry.centre(last) - geometry.centre(first))) / geometry.heights(last)
+        is_inside = not geometry.at_edge(track.box).any()
+        return bool(travelled < 0.5 and is_inside and self._scene.seen_over(last) > track.found)
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""

@@ -57,6 +57,11 @@ class Scene:
         known = self._at(blob) if self.vain else None
         return known is not None and known[4] >= VAIN_LOOKS
 
+    def seen_over(self, box: np.ndarray) -> int:
+        """How many recent boxes cover most of this one."""
+        shared = geometry.intersection(np.reshape(self.people, (-1, 4)), box[None])
+        return int((shared > 0.6 * geometry.area(box)).sum())
+
     def tall_in(self, blob: np.ndarray) -> float:
         """How tall the smallest people in a blob are likely to be."""
         height, earlier = float(geometry.heights(blob)), np.reshape(self.people, (-1, 4))
