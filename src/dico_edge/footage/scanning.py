@@ -127,7 +127,7 @@ class Scanner:
         first, last = np.array([track.path[0][1:], track.path[-1][1:]]) * geometry.twice(moment.frame.size)
         travelled = np.hypot(*(geometry.centre(last) - geometry.centre(first))) / geometry.heights(last)
         is_inside = not geometry.at_edge(track.box).any()
-        return bool(travelled < 0.5 and is_inside and self._scene.seen_over(last) > track.found)
+        return bool(travelled < 0.5 and is_inside and self._scene.has_others_over(last, track.found))
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""

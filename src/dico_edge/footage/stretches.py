@@ -57,10 +57,11 @@ class Scene:
         known = self._at(blob) if self.vain else None
         return known is not None and known[4] >= VAIN_LOOKS
 
-    def seen_over(self, box: np.ndarray) -> int:
-        """How many recent boxes cover most of this one."""
-        shared = geometry.intersection(np.reshape(self.people, (-1, 4)), box[None])
-        return int((shared > 0.6 * geometry.area(box)).sum())
+    def has_others_over(self, box: np.ndarray, own: int) -> bool:
+        """Whether somebody else's box has lately covered most of this one. Up to `own` of the boxes are its owner's."""
+        earlier = np.reshape(self.people, (-1, 4))
+        over = earlier[geometry.intersection(earlier, box[None])[:, 0] > 0.6 * geometry.area(box)]
+        return len(over) > own or bool((geometry.heights(over) > 1.3 * geometry.heights(box)).any())
 
     def tall_in(self, blob: np.ndarray) -> float:
         """How tall the smallest people in a blob are likely to be."""
