@@ -240,6 +240,20 @@ def test_follow_a_route_across_files_and_cameras(page, start, index, tmp_path):
     assert dico_edge.info("gallery")["people"] == 3
 
 
+def test_a_long_sighting_plays_in_pieces_and_stops_when_it_is_erased(page, start, index, tmp_path):
+    index(drawn.write_video(tmp_path / "gate.mp4", 23, [drawn.Walk(drawn.RED_BLUE, (0, 22))], fps=3))
+    (hit,) = dico_edge.search(sort="time").hits
+    page.goto(f"{start().address}#follow={hit.id}")
+    expect(page.locator("video")).to_be_visible()
+    assert page.locator("video").evaluate("video => video.duration") == pytest.approx(20, abs=0.4)
+    page.locator("video").evaluate("video => { video.currentTime = 19.5; }")
+    expect(page.get_by_label("Position")).to_have_value(re.compile(r"^(1\.|2)"))
+    dico_edge.forget("gallery", ids=hit.id)
+    poll(page)
+    expect(page.locator("#notice")).to_contain_text("has been erased")
+    expect(page.locator("video, img")).to_have_count(0)
+
+
 def test_keep_through_reload_back_and_a_restart_and_hand_over(page, server, gallery):
     cards = page.locator(".card")
     ask(page, RED_BLUE)

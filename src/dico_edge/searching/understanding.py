@@ -31,7 +31,7 @@ def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood
         like=[look.name for look in query.like],
         unlike=[look.name for look in query.unlike],
         period=_period(chosen),
-        area=chosen.area and ReadArea(box=list(chosen.area.box), direction=chosen.area.direction),
+        area=ReadArea(box=list(chosen.area.box), direction=chosen.area.direction) if chosen.area else None,
         summary=[],
     )
     if query.words:

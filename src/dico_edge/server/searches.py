@@ -54,7 +54,7 @@ class Asked:
 
     def answer(self, visit: Visit, *photos: bytes) -> Response:
         lists = {"like": [*(self.like or ()), *photos], "unlike": self.unlike or (), "camera": self.camera or ()}
-        fields = vars(self) | lists
+        fields: dict[str, Any] = vars(self) | lists
         request = SearchRequest(text=fields.pop("q"), **fields)
         return AsciiJson(visit.searcher.search(request, visit.user, most_explained=MOST_EXPLAINED).as_json())
 
@@ -88,7 +88,7 @@ def people_in_photo(visit: Visiting, photo: Photo) -> PhotoPeople:
     model = visit.searcher.model
     with _decoding:
         pixels = read_upload(photo)
-        boxes = people_in(model, pixels)[:MOST_PHOTO_PEOPLE].clip(0, 1) if model.manifest.detector else []
+        boxes = list(people_in(model, pixels)[:MOST_PHOTO_PEOPLE].clip(0, 1)) if model.manifest.detector else []
         people = [
             PhotoPerson(
                 box=box.round(4).tolist(), crop=data_address(to_jpeg(shrink_to(cut_out(pixels, box), CROP_SIDE)))
