@@ -83,7 +83,7 @@ class Prefetched(Iterator[T]):
         self._thread = threading.Thread(target=self._fill, args=(items,), daemon=True)
         self._thread.start()
 
-    def _put(self, item: T | Exception) -> None:
+    def _put(self, item: T | BaseException) -> None:
         self._queue.put(item)
         self._offered.set()
 
@@ -91,7 +91,7 @@ class Prefetched(Iterator[T]):
         try:
             while not self._closed.is_set():
                 self._put(next(items))
-        except Exception as error:  # StopIteration too: the reader's thread raises it again.
+        except BaseException as error:  # StopIteration too: the reader's thread raises it again.
             self._put(error)
         finally:
             items.close()
@@ -102,7 +102,7 @@ class Prefetched(Iterator[T]):
 
     def __next__(self) -> T:
         item = self._queue.get()
-        if isinstance(item, Exception):
+        if isinstance(item, BaseException):
             raise item
         return item
 
