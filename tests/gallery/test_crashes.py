@@ -12,6 +12,7 @@ import pytest
 import dico_edge
 from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.indexing import file_scan
+from dico_edge.indexing.intake import Intake
 from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn, needs
 from tests.support.galleries import all_bytes, contents, made_up, people, sql
@@ -80,20 +81,27 @@ def test_indexing_survives_being_killed_anywhere(indexing, index, site, tmp_path
     assert resumed >= 10
 
 
-def test_a_resumed_run_does_not_detect_again_on_what_was_committed(index, site, indexing, monkeypatch):
-    detect, calls = dico_edge.Model.detect, []
+def test_a_resumed_run_does_not_detect_again_on_what_was_committed(index, tmp_path, monkeypatch):
+    clip = drawn.write_video(
+        tmp_path / "gate.mp4", 45, [*drawn.THREE_WALKS, drawn.Walk(drawn.RED_BLUE, (40, 43))], fps=5
+    )
+    detect, store, calls = dico_edge.Model.detect, Intake.store, []
 
-    def failing(model, pictures):
-        calls.append(pictures)
-        if len(calls) == 25:
+    def interrupted(intake, task, batch):
+        if batch.complete:
             raise KeyboardInterrupt
-        return detect(model, pictures)
+        store(intake, task, batch)
 
-    monkeypatch.setattr(dico_edge.Model, "detect", failing)
-    with pytest.raises(KeyboardInterrupt):
-        index(next(site.glob("gate*")))
-    (result,) = index(next(site.glob("gate*"))).files
-    assert len(calls) - result.detected_frames <= 3 * crashing.COMMIT_SECONDS + 1
+    monkeypatch.setattr(dico_edge.Model, "detect", lambda *given: calls.append(1) or detect(*given))
+    index(clip, tmp_path / "whole")
+    whole = len(calls)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Intake, "store", interrupted)
+        index(clip)
+    calls.clear()
+    index(clip)
+    assert 0 < len(calls) < whole / 2  # One walk of the four.
+    assert contents(tmp_path / "gallery") == contents(tmp_path / "whole")
 
 
 def test_erasure_is_all_or_nothing_wherever_it_is_killed(gallery, search, tmp_path):

@@ -56,13 +56,15 @@ def test_whatever_one_file_raises_the_others_are_indexed(index, site, monkeypatc
     assert index(site).sightings == 5
 
 
-@pytest.mark.parametrize("method", ["detect", "encode_crops"])
-def test_a_fault_of_the_model_ends_the_run_and_blames_no_file(index, site, monkeypatch, method):
+@pytest.mark.parametrize(
+    ("method", "kind"), [("detect", RuntimeError), ("encode_crops", RuntimeError), ("detect", KeyboardInterrupt)]
+)
+def test_a_fault_of_the_model_ends_the_run_and_blames_no_file(index, site, monkeypatch, method, kind):
     def broken(*_):
-        raise RuntimeError("the device has fallen off the bus")
+        raise kind("the device has fallen off the bus")
 
     monkeypatch.setattr(dico_edge.Model, method, broken)
-    with pytest.raises(RuntimeError, match="off the bus"):
+    with pytest.raises(kind, match="off the bus"):
         index(site)
     assert {entry["cause"] for entry in dico_edge.info()["coverage"]["skipped"]} == {"not indexed yet"}
 
