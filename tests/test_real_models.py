@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,9 @@ from dico_edge.api.loading import starter
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import STARTER
 from dico_edge.export.bundling import fingerprint
+from dico_edge.footage.stills import people_in
+from dico_edge.footage.video import Video
+from dico_edge.footage.views import cut_out
 from dico_edge.imaging.boxes import box_at
 from dico_edge.runtime.bundle import Bundle
 from tests.support import compiling, needs
@@ -41,8 +45,8 @@ def test_one_command_builds_the_starter_and_finds_the_woman_in_the_red_jacket(cl
 
 def test_the_shared_queries_pass_and_the_kiosk_is_mostly_skipped(tmp_path):
     footage = needs.shared("footage")
-    _, kiosk = dico_edge.index(footage, precision="fp32").files
-    assert 6 <= kiosk.sightings <= 9 and kiosk.detected_frames < kiosk.sampled_frames / 2
+    _, kiosk = dico_edge.index(footage).files
+    assert kiosk.sightings == 6 and kiosk.detected_frames < kiosk.sampled_frames / 2
     command = [
         sys.executable,
         needs.shared("tools/score_queries.py"),
@@ -61,6 +65,16 @@ def test_the_shared_queries_pass_and_the_kiosk_is_mostly_skipped(tmp_path):
         check=False,
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_the_starters_encoder_vetoes_cones_and_tarmac_and_no_person():
+    with closing(Video(needs.ROOT / "examples" / "campus.mp4")) as video:
+        pixels = next(video.samples(3, after=5.9)).convert()
+    with dico_edge.Model(starter()) as model:
+        people = [cut_out(pixels, box) for box in people_in(model, pixels)]
+        things = [pixels[176:204, 160:184], pixels[172:200, 276:304], pixels[380:470, 640:676], pixels[420:520, 60:100]]
+        refused = model.veto.refuses(model.encode_crops(people + things))
+    assert len(people) >= 3 and refused.tolist() == [False] * len(people) + [True] * len(things)
 
 
 def test_the_starter_has_every_graph_in_int8_from_its_first_build():

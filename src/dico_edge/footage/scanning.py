@@ -18,7 +18,7 @@ from dico_edge.footage.stretches import Scene, Stretch
 from dico_edge.footage.survey import Surveys
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
-from dico_edge.footage.tracking import Tracker
+from dico_edge.footage.tracking import GLIMPSE_SECONDS, Tracker
 from dico_edge.footage.tracks import Track
 from dico_edge.imaging import boxes as geometry
 
@@ -127,7 +127,8 @@ class Scanner:
         first, last = np.array([track.path[0][1:], track.path[-1][1:]]) * geometry.twice(moment.frame.size)
         travelled = np.hypot(*(geometry.centre(last) - geometry.centre(first))) / geometry.heights(last)
         is_inside = not geometry.at_edge(track.box).any()
-        return bool(travelled < 0.5 and is_inside and self._scene.has_others_over(last, track.found))
+        is_brief = track.end - track.start < GLIMPSE_SECONDS
+        return bool(travelled < 0.5 and is_inside and (is_brief or self._scene.has_others_over(last, track.found)))
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""
