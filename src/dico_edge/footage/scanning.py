@@ -127,7 +127,7 @@ class Scanner:
         first, last = np.array([track.path[0][1:], track.path[-1][1:]]) * geometry.twice(moment.frame.size)
         travelled = np.hypot(*(geometry.centre(last) - geometry.centre(first))) / geometry.heights(last)
         is_inside = not geometry.at_edge(track.box).any()
-        is_brief = track.end - track.start < GLIMPSE_SECONDS
+        is_brief = track.start > 0 and track.end - track.start < GLIMPSE_SECONDS  # A file may begin as they leave.
         return bool(travelled < 0.5 and is_inside and (is_brief or self._scene.has_others_over(last, track.found)))
 
     def finish(self) -> None:
