@@ -93,11 +93,15 @@ def test_the_same_file_in_two_galleries_is_one_row(indexed, search, tmp_path):
 @pytest.fixture
 def released(indexed):
     """The recorder's gallery, as format 1 stored it."""
-    for table in ("repeats", "fixtures", "motionless", "splits", "links", "appearances"):
-        sql(indexed, f"DROP TABLE {table}")
+    real = shutil.copytree(FORMAT_1 / "gallery", indexed.with_name("real"))
+    shape = "SELECT type, name FROM sqlite_master WHERE sql IS NOT NULL ORDER BY type = 'table', name"
+    columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1, 2"
+    for kind, name in [each for each in sql(indexed, shape) if each not in sql(real, shape)]:
+        sql(indexed, f"DROP {kind} {name}")
+    for table, column in {*sql(indexed, columns)} - {*sql(real, columns)}:
+        sql(indexed, f"ALTER TABLE {table} DROP COLUMN {column}")
     sql(indexed, "PRAGMA user_version = 1")
-    shape = "SELECT name FROM sqlite_master ORDER BY name"
-    assert sql(indexed, shape) == sql(shutil.copytree(FORMAT_1 / "gallery", indexed.with_name("real")), shape)
+    assert sql(indexed, shape) == sql(real, shape)
     return indexed
 
 
