@@ -120,7 +120,9 @@ class Site:
 
     def record_until(self, stop: threading.Event) -> None:
         for began in count(int(time.time()) - FILE_SECONDS, FILE_SECONDS):
-            if stop.wait(max(0.0, began + FILE_SECONDS - time.time())):
+            time.sleep(max(0.0, began + FILE_SECONDS - time.time()))
+            if stop.is_set():
+                self._record(began, None)  # A file that vanished is a gap only once another follows it.
                 return
             self._record(began, self.next_files.popleft() if self.next_files else None)
             for old in self.recordings[-FILES_KEPT - 1 : -FILES_KEPT]:

@@ -74,10 +74,7 @@ class Witness:
         return [walk for walk in walks if since <= walk.begins and walk.ends <= until]
 
     def unexplained(self, since: float, until: float) -> list[Span]:
-        last = self._site.recordings[-1]
-        vanished = last.began if last.fate == "vanishes" else float("inf")  # No later file has made it a gap yet.
-        walks = [walk for walk in self.walks(since, until) if walk.camera != RECORDER or walk.begins < vanished]
-        return [walk for walk in walks if walk not in self.sighted and walk not in self.in_gaps]
+        return [walk for walk in self.walks(since, until) if walk not in self.sighted and walk not in self.in_gaps]
 
     def _overlaps(self, walk: Span, spans: list[Span]) -> bool:
         """By the clock that `watch` had then. A recorder has its own."""

@@ -19,7 +19,8 @@ from tests.support import months
 from tests.support.galleries import made_up, sql
 
 MIDNIGHT = months.BEGAN
-STRETCHES = "SELECT * FROM stretches ORDER BY camera, day, still, begins"
+STRETCHES = """SELECT camera, zone, day, still, begins, ends, seconds, sources, streams, warnings FROM stretches
+               ORDER BY camera, day, still, begins"""
 
 
 def commit(gallery, name, camera, recorded, seconds, kind="video", gaps=(), warnings=()):
@@ -52,6 +53,8 @@ def test_stretches_follow_random_changes(opened, seed):
             opened.sources.retire(source)
         else:
             opened.eraser.erase(opened.eraser.from_source(source.path), {})
+        found = coverage([opened.catalogue()], Filter())
+        assert found["seconds"] == sql(opened.path, "SELECT total(seconds) FROM sources")[0][0]
     kept = sql(opened.path, STRETCHES)
     opened.repair()
     assert kept == sql(opened.path, STRETCHES) and 4 < len(kept) < opened.catalogue().count_sources()

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -50,6 +52,7 @@ class Slice:
 class Catalogue:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._known: dict[tuple[str, str], tuple[object, np.ndarray]] = {}  # Each reel's stretches, as last read.
 
     def at_one_moment(self) -> AbstractContextManager[None]:
         return self._db.transaction(write=False)
@@ -78,22 +81,24 @@ class Catalogue:
         """Of those cameras, or with none of all."""
         chosen = f"camera IN {LISTED}" if cameras else "?1 = '[]'"
         with self.at_one_moment():
-            rows = f"stretches WHERE {chosen}"
-            stretches = self._by_reel(", ".join(STRETCH.names or ()), rows, "day, still, ends", cameras, STRETCH)
-            rows = f"gaps CROSS JOIN sources ON sources.id = source WHERE {chosen} AND start <= seconds"
-            columns = "gaps.rowid, source, recorded, start, min(end, seconds)"
-            holes = self._by_reel(columns, rows, "source, start", cameras, HOLE)
-        return [Reel(*label, rows, holes.get(label, np.empty(0, HOLE))) for label, rows in stretches.items()]
+            statement = f"""SELECT camera, zone, gaps.rowid, source, recorded, start, min(end, seconds)
+                            FROM gaps CROSS JOIN sources ON sources.id = source WHERE {chosen} AND start <= seconds
+                            ORDER BY camera, zone, source, start"""
+            grouped = groupby(self._db.tuples(statement, as_list(cameras)), itemgetter(0, 1))
+            holes = {label: np.array([row[2:] for row in rows], HOLE) for label, rows in grouped}
+            statement = f"SELECT camera, zone, count(*), max(id) FROM stretches WHERE {chosen} GROUP BY camera, zone"
+            return [
+                Reel(camera, zone, self._stretches(camera, zone, state), holes.get((camera, zone), np.empty(0, HOLE)))
+                for camera, zone, *state in self._db.tuples(statement, as_list(cameras))
+            ]
 
-    def _by_reel(
-        self, columns: str, rows: str, order: str, cameras: Sequence[str], kind: np.dtype
-    ) -> dict[tuple[str, str], np.ndarray]:
-        listed, found = as_list(cameras), {}
-        left = np.array(self._db.tuples(f"SELECT {columns} FROM {rows} ORDER BY camera, zone, {order}", listed), kind)
-        statement = f"SELECT camera, zone, count(*) FROM {rows} GROUP BY camera, zone ORDER BY camera, zone"
-        for camera, zone, count in self._db.tuples(statement, listed):
-            found[camera, zone], left = left[:count], left[count:]
-        return found
+    def _stretches(self, camera: str, zone: str, state: object) -> np.ndarray:
+        state, known = (self._db.epoch, state), self._known.get((camera, zone))
+        if known is None or known[0] != state:
+            statement = f"SELECT {', '.join(STRETCH.names or ())} FROM stretches WHERE camera = ? AND zone = ?"
+            rows = self._db.tuples(f"{statement} ORDER BY day, still, ends", camera, zone)
+            known = self._known[camera, zone] = state, np.array(rows, STRETCH)
+        return known[1]
 
     def holes(self, rows: Sequence[int]) -> dict[int, Hole]:
         found = self._db.rows(f"SELECT rowid, * FROM gaps WHERE rowid IN {LISTED}", as_list(rows))

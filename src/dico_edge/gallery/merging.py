@@ -20,6 +20,6 @@ def merged_sources(condition: str = "TRUE") -> str:
             SELECT *, total(opens) OVER (PARTITION BY camera, zone, day, still ORDER BY recorded, id) AS number
             FROM marked
         )
-        SELECT camera, zone, day, still, min(recorded) AS begins, max(recorded + seconds) AS ends,
+        SELECT NULL AS id, camera, zone, day, still, min(recorded) AS begins, max(recorded + seconds) AS ends,
                total(seconds) AS seconds, count(*) AS sources, sum(stream) AS streams, sum(warnings) AS warnings
         FROM numbered GROUP BY camera, zone, day, still, number"""

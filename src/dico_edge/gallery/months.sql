@@ -15,6 +15,7 @@ CREATE INDEX deliveries_due ON deliveries (due) WHERE due IS NOT NULL;
 
 -- Each camera's sources, merged where they follow each other. It follows from `sources`, and `repair` remakes it.
 CREATE TABLE stretches (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- A row is never changed, only replaced, so readers can remember it.
     camera TEXT NOT NULL,
     zone TEXT NOT NULL,
     day INTEGER,                  -- Of Unix time, on which its sources begin. NULL for undated ones, as are its times.

@@ -57,7 +57,7 @@ class Stretches:
 
     def _merge(self, source: Source, sums: list[_Sums]) -> None:
         db, day, still = self._db, _day_of(source), source.kind == "still"
-        statement = f"SELECT rowid, * FROM stretches WHERE {_SAME_DAY} AND still = ?4"
+        statement = f"SELECT * FROM stretches WHERE {_SAME_DAY} AND still = ?4"
         begins = source.recorded
         ends = None if begins is None else begins + source.seconds
         if begins is None or ends is None or still:
@@ -69,7 +69,7 @@ class Stretches:
             begins, ends = min([begins, *(row["begins"] for row in near)]), max([ends, *(row["ends"] for row in near)])
         sums += [_Sums(*(row[name] for name in _Sums._fields)) for row in near]
         total = _Sums._make(map(sum, zip(*sums, strict=True)))
-        db.run(f"DELETE FROM stretches WHERE rowid IN {LISTED}", as_list([row["rowid"] for row in near]))
+        db.run(f"DELETE FROM stretches WHERE id IN {LISTED}", as_list([row["id"] for row in near]))
         if total.sources > 0:
             db.insert("stretches", "ABORT", **day._asdict(), still=still, begins=begins, ends=ends, **total._asdict())
 
