@@ -11,7 +11,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery, sole_indexer
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.indexing.results import IndexReport
+from dico_edge.indexing.results import FilePreview, IndexReport
 from dico_edge.runtime.model import Model
 
 
@@ -23,6 +23,7 @@ def index(
     fps: float = IndexOptions.fps,
     detect_size: int = IndexOptions.detect_size,
     crops: bool = IndexOptions.crops,
+    rotate: int = IndexOptions.rotate,
     camera: str | None = None,
     start: str | None = None,
     timezone: str | None = None,
@@ -44,6 +45,7 @@ def index(
         fps: Frames sampled each second. More follows fast people better, and takes longer.
         detect_size: The frame's longer side for the detector. Raise it for distant people.
         crops: Take each still as one person, with no detector.
+        rotate: Turn the footage 90, 180 or 270 degrees clockwise, for a camera that is not mounted upright.
         camera: The camera's name. By default it is read from each file's name or folder.
         start: When the one file given began.
         timezone: The zone of times that give none, such as "Europe/Paris". By default this machine's.
@@ -69,6 +71,7 @@ def index(
         fps=fps,
         detect_size=detect_size,
         crops=crops,
+        rotate=rotate,
         camera=camera,
         start=start,
         timezone=timezone,
@@ -100,6 +103,33 @@ def index(
         return index_footage(paths, gallery, load, options, labeller)
 
 
+def preview(
+    footage: Paths,
+    *,
+    camera: str | None = None,
+    start: str | None = None,
+    timezone: str | None = None,
+    sidecar: PathLike | None = None,
+    name_pattern: str | None = None,
+) -> list[FilePreview]:
+    """Each file's camera and time as a new gallery would have them. It loads no model, and writes nothing.
+
+    Args:
+        footage: A file or folder, or several.
+        camera: The camera's name. By default it is read from each file's name or folder.
+        start: When the one file given began.
+        timezone: The zone of times that give none. By default this machine's.
+        sidecar: A CSV file with the columns file, time and camera.
+        name_pattern: How names hold the camera and time, as for `index`.
+    """
+    from dico_edge.indexing.previews import previews
+
+    if not (paths := as_paths(footage)):
+        raise UsageError("Give some footage to look at: files or folders.")
+    options = IndexOptions(camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern)
+    return previews(paths, options.labeller())
+
+
 def watch(
     targets: Paths,
     gallery: PathLike = defaults.GALLERY,
@@ -107,6 +137,7 @@ def watch(
     model: PathLike | None = None,
     fps: float = IndexOptions.fps,
     detect_size: int = IndexOptions.detect_size,
+    rotate: int = IndexOptions.rotate,
     camera: str | None = None,
     timezone: str | None = None,
     name_pattern: str | None = None,
@@ -126,6 +157,7 @@ def watch(
         model: A bundle, or "starter". By default the gallery's own, or for a new one the starter.
         fps: Frames sampled each second.
         detect_size: The frame's longer side for the detector.
+        rotate: Turn every stream and file 90, 180 or 270 degrees clockwise.
         camera: The name of a camera that is given none.
         timezone: The zone of times that give none. By default this machine's.
         name_pattern: How files' names hold the camera and time, as for `index`.
@@ -147,7 +179,13 @@ def watch(
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
     options = IndexOptions(
-        fps=fps, detect_size=detect_size, camera=camera, timezone=timezone, name_pattern=name_pattern, only_new=True
+        fps=fps,
+        detect_size=detect_size,
+        rotate=rotate,
+        camera=camera,
+        timezone=timezone,
+        name_pattern=name_pattern,
+        only_new=True,
     )
     labeller = options.labeller()
     trust = Trust(Path(tls_ca) if tls_ca else None, tls_verify)

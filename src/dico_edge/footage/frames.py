@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,11 +11,18 @@ import numpy as np
 from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
+TINT_SPREAD = 6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
+OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, and how much of the frame it may colour.
 
 
 def small_side(longest: float) -> int:
     """The size at which motion is judged. A 40-pixel person is 10 tall there, in any frame up to 5K."""
     return round(min(max(longest / 4, 320), 1280))
+
+
+def turned(pixels: np.ndarray, degrees: int) -> np.ndarray:
+    """Clockwise, by a multiple of 90."""
+    return np.ascontiguousarray(np.rot90(pixels, -degrees // 90))
 
 
 class Gap(NamedTuple):
@@ -39,10 +46,32 @@ class Frame:
             time, (pixels.shape[1], len(pixels)), shrink_to(pixels, small_side(max(pixels.shape))), lambda: pixels
         )
 
+    def turned(self, degrees: int) -> "Frame":
+        if not degrees:
+            return self
+        size = (self.size[1], self.size[0]) if degrees % 180 else self.size
+        return replace(
+            self, size=size, small=turned(self.small, degrees), convert=lambda: turned(self.convert(), degrees)
+        )
+
     def is_grey(self) -> bool:
-        """Whether there is no colour, beyond an even tint, as under infrared light."""
+        """Whether there is no colour, beyond an even tint and what the camera writes on it, as under infrared."""
         small = shrink_to(self.small, 80).astype(np.int16)
-        return all(np.ptp(small[..., channel] - small[..., 1]) < 10 for channel in (0, 2))
+        coloured = np.zeros(small.shape[:2], bool)
+        for channel in (0, 2):
+            tint = small[..., channel] - small[..., 1]
+            some = np.sort(tint[::4, ::4], axis=None)
+            coloured |= np.abs(tint - some[len(some) // 2]) > TINT_SPREAD
+        return bool(coloured.mean() <= OVERLAY_SHARE) and (
+            _is_overlay(coloured) or _is_overlay(coloured.T, lines=False)
+        )
+
+
+def _is_overlay(coloured: np.ndarray, *, lines: bool = True) -> bool:
+    """Whether colour lies only near the top and bottom, or with `lines` in a line or two of text anywhere."""
+    rows, margin = coloured.max(axis=1), round(OVERLAY_MARGIN * len(coloured))
+    is_text = lines and rows.mean() <= OVERLAY_MARGIN and coloured.any(axis=0).sum() >= 3 * rows.sum()
+    return bool(is_text or not rows[margin : len(rows) - margin].any())
 
 
 class Prefetched(Iterator[T]):

@@ -20,6 +20,7 @@ from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
 from dico_edge.footage.tracking import GLIMPSE_SECONDS, Tracker
 from dico_edge.footage.tracks import Track
+from dico_edge.footage.uprightness import Uprightness
 from dico_edge.imaging import boxes as geometry
 
 BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
@@ -49,6 +50,7 @@ class Scanner:
         self.tally = Tally()
         self.finished: list[Track] = []
         self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
+        self._rotate, self.uprightness = settings.rotate, Uprightness(self._sheets, settings.rotate)
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._gate, self._scene = MotionGate(), Scene()
         self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
@@ -62,6 +64,7 @@ class Scanner:
         return not self._waiting
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
+        frame = frame.turned(self._rotate)
         ends = any(
             gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
         )
@@ -109,6 +112,7 @@ class Scanner:
     def _follow(self, moments: list[Moment]) -> None:
         for moment in moments:
             self.tally.detected += bool(moment.findings)
+            self.uprightness.notice(moment)
             self.finished += [each for each in self._tracker.update(moment) if not self._is_fragment(each, moment)]
         width, height = moments[0].frame.size
         for track in self._tracker.tracks + self.finished:
