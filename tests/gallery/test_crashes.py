@@ -10,20 +10,23 @@ import sys
 import pytest
 
 import dico_edge
-from dico_edge.gallery.store import is_gallery
+from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.indexing import file_scan
+from dico_edge.indexing.intake import Intake
 from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn, needs
-from tests.support.galleries import all_bytes, contents, people, sql
+from tests.support.galleries import all_bytes, contents, made_up, people, sql
 
 REACHED = {
     "index": (
         *("intake", "database", "files", "sources", "vectors", "pictures", "scan_index", "store", "tombstones"),
-        *("linker", "appearances", "links", "groups", "fixtures", "repeats"),
+        *("linker", "appearances", "links", "groups", "fixtures", "repeats", "stretches", "overview", "cases"),
     ),
     "split": ("splits", "groups", "audit"),
     "link": ("linker", "links", "groups"),
-    "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit"),
+    "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit", "wiping", "connecting"),
+    "cap": ("upkeep",),
+    "zone": ("places",),
     "rebuild": ("staging", "vectors", "scan_index"),
     "caption": ("captions", "audit"),
     "alert": ("alerts", "audit"),
@@ -78,20 +81,27 @@ def test_indexing_survives_being_killed_anywhere(indexing, index, site, tmp_path
     assert resumed >= 10
 
 
-def test_a_resumed_run_does_not_detect_again_on_what_was_committed(index, site, indexing, monkeypatch):
-    detect, calls = dico_edge.Model.detect, []
+def test_a_resumed_run_does_not_detect_again_on_what_was_committed(index, tmp_path, monkeypatch):
+    clip = drawn.write_video(
+        tmp_path / "gate.mp4", 45, [*drawn.THREE_WALKS, drawn.Walk(drawn.RED_BLUE, (40, 43))], fps=5
+    )
+    detect, store, calls = dico_edge.Model.detect, Intake.store, []
 
-    def failing(model, pictures):
-        calls.append(pictures)
-        if len(calls) == 25:
+    def interrupted(intake, task, batch):
+        if batch.complete:
             raise KeyboardInterrupt
-        return detect(model, pictures)
+        store(intake, task, batch)
 
-    monkeypatch.setattr(dico_edge.Model, "detect", failing)
-    with pytest.raises(KeyboardInterrupt):
-        index(next(site.glob("gate*")))
-    (result,) = index(next(site.glob("gate*"))).files
-    assert len(calls) - result.detected_frames <= 3 * crashing.COMMIT_SECONDS + 1
+    monkeypatch.setattr(dico_edge.Model, "detect", lambda *given: calls.append(1) or detect(*given))
+    index(clip, tmp_path / "whole")
+    whole = len(calls)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Intake, "store", interrupted)
+        index(clip)
+    calls.clear()
+    index(clip)
+    assert 0 < len(calls) < whole / 2  # One walk of the four.
+    assert contents(tmp_path / "gallery") == contents(tmp_path / "whole")
 
 
 def test_erasure_is_all_or_nothing_wherever_it_is_killed(gallery, search, tmp_path):
@@ -171,6 +181,25 @@ def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(gallery, t
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert len(sql(path, f"SELECT * FROM {work}s")) == len(dico_edge.audit(path))
+
+
+def test_a_cap_that_is_killed_is_kept_by_the_next_command(model, tmp_path):
+    with Gallery.for_indexing(tmp_path / "gallery", model.bundle) as opened:
+        made_up(opened, "gate", 10, recorded=1.7e9, picture_bytes=150_000)
+    command = ("retention", "--max-size", "1MB", "--yes", "--gallery")
+    for point in kill_points("cap", 3, *command, shutil.copytree(opened.path, tmp_path / "whole")):
+        path = shutil.copytree(opened.path, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        dico_edge.size_cap(path, "1MB")
+        assert contents(path) == contents(tmp_path / "whole") and "gate-9" in contents(path)
+
+
+def test_naming_a_zone_is_all_or_nothing_wherever_it_is_killed(gallery, tmp_path):
+    command = ("zone", "door", "0,0,0.5,1", "--camera", "gate", "--gallery")
+    for point in kill_points("zone", 2, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        assert dico_edge.zone(gallery=path) in ([], dico_edge.zone(gallery=tmp_path / "whole"))
 
 
 @pytest.mark.parametrize("room", [20_000, 120_000, 300_000, 600_000])

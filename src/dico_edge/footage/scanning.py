@@ -63,6 +63,11 @@ class Scanner:
         """Whether no frame is waiting, so that `save` holds everything."""
         return not self._waiting
 
+    @property
+    def finished_until(self) -> float:
+        """The time before which nobody is still being followed."""
+        return min([self._searched, *(track.start for track in self._tracker.tracks)])
+
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         frame = frame.turned(self._rotate)
         ends = any(

@@ -38,6 +38,7 @@ class GalleryFacts(TypedDict):
     bytes: int
     model: ModelFacts
     retention_seconds: float | None
+    max_bytes: int | None
     verified: bool
     coverage: Coverage
 
@@ -74,12 +75,13 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
         sightings=gallery.sightings.count(),
         people=gallery.sightings.count_people(),
         fixtures=[_fixture_facts(fixture) for fixture in gallery.fixtures.learned()],
-        sources=len(catalogue.sources),
-        undated_sources=sum(source.recorded is None for source in catalogue.sources),
+        sources=catalogue.count_sources(),
+        undated_sources=catalogue.count_sources(undated=True),
         captions=gallery.captions.count(),
         bytes=size,
         model=gallery.model,
         retention_seconds=gallery.eraser.retention,
+        max_bytes=gallery.upkeep.cap,
         verified=verify,
         coverage=coverage([catalogue], Filter()),
     )
