@@ -49,6 +49,15 @@ def test_an_old_gallery_is_migrated_once_even_by_several_at_once(gallery, reques
     assert contents(gallery) == before and {note for (note,) in sql(gallery, "SELECT note FROM sightings")} == {*before}
 
 
+def test_a_format_2_gallery_that_lacks_its_tables_gets_them_and_keeps_its_model(tmp_path):
+    gallery = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "early")
+    sql(gallery, "UPDATE meta SET value = json_set(value, '$.part_shape', json('[6, 32]')) WHERE name = 'model'")
+    sql(gallery, "PRAGMA user_version = 2")
+    Database(gallery).close()
+    assert sql(gallery, "SELECT json_extract(value, '$.part_shape') FROM meta WHERE name = 'model'") == [("[6,32]",)]
+    assert len(sql(gallery, "SELECT * FROM stretches")) == 1
+
+
 def test_a_new_gallery_has_the_shape_of_a_migrated_one(next_format, gallery, index, site, tmp_path):
     index(site / "door", tmp_path / "new")
     dico_edge.info(gallery)

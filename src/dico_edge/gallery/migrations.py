@@ -29,7 +29,7 @@ def _statements(name: str) -> list[str]:
 
 
 _FORMAT_2 = [*_statements("people.sql"), *_statements("cases.sql"), *_statements("months.sql")]
-_MODEL_2 = "json_set(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
+_MODEL_2 = "json_insert(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
 MIGRATIONS = [
     # Format 2: a model may have part slots, which follow the other vectors, and scan rows of its own.
     # Sightings belong to people. Linking needs the model, so each starts as a person by itself, marked as waiting.
@@ -56,7 +56,10 @@ def current_format() -> int:
 
 
 def stored_format(connection: sqlite3.Connection) -> int:
-    return connection.execute("PRAGMA user_version").fetchone()[0]
+    """A format 2 gallery with none of that format's tables still needs its step, which leaves its model as it is."""
+    stored = connection.execute("PRAGMA user_version").fetchone()[0]
+    has_tables = connection.execute("SELECT 1 FROM main.sqlite_master WHERE name = 'stretches'").fetchone()
+    return 1 if stored == 2 and not has_tables else stored
 
 
 def migrate(connection: sqlite3.Connection) -> None:

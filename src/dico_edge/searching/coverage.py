@@ -17,6 +17,7 @@ from dico_edge.gallery.records import Source
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.periods import Periods
 from dico_edge.searching.results import CameraCoverage, Coverage, CoverageGap, SkippedSource, SourceWarning
+from dico_edge.searching.unread import unread_files
 
 NO_STRONG_MATCH = "No strong match. The nearest sightings are shown."
 MOST_LISTED = 200  # Of each list; the counts are always whole.
@@ -190,13 +191,13 @@ def _takes(chosen: Filter, source: Source) -> bool:
 
 
 def _skipped(catalogue: Catalogue, chosen: Filter) -> tuple[list[SkippedSource], int]:
-    unread = [SkippedSource(source=file.path, cause=str(file.problem)) for file in catalogue.unread(MOST_LISTED)]
+    unread, count = unread_files(catalogue, chosen.cameras, MOST_LISTED)
     unfinished = [
         SkippedSource(source=source.path, cause=f"indexed only as far as {clock(source.seconds)}")
         for source in catalogue.unfinished()
         if _takes(chosen, source)
     ]
-    return unread + unfinished, catalogue.count_unread() + len(unfinished)
+    return unread + unfinished, count + len(unfinished)
 
 
 def coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
