@@ -82,9 +82,9 @@ def test_small_batches_replay_a_graph_and_buffers_are_made_once(gpu, bundle):
         first, allocations = model.encode_crops([CROP]).vectors, gpu.allocations
         other = model.encode_crops([255 - CROP]).vectors
         assert (model.encode_crops([CROP]).vectors == first).all() and (first != other).any()
-        for _ in range(3):
-            model.encode_crops([CROP] * 12)
-    assert (gpu.replays, gpu.allocations) == (2, allocations)
+        for count in (20, 20, 20, 16, 16):
+            model.encode_crops([CROP] * count)
+    assert (gpu.replays, gpu.allocations) == (3, allocations)
 
 
 def test_an_old_tensorrt_is_refused_by_name(gpu, bundle, monkeypatch):

@@ -10,7 +10,7 @@ from dico_edge.runtime.backends.base import Arrays, BackendError, Plan, Runner
 from dico_edge.runtime.backends.device import Buffer, Device
 from dico_edge.runtime.backends.trt_build import Toolkit
 
-GRAPH_BATCH = 8  # Up to here, launching kernels costs more than running them.
+GRAPH_BATCH = 16  # Up to here, which takes in indexing's batches, launching kernels can cost more than they do.
 
 
 class TrtRunner(Runner):
