@@ -60,7 +60,8 @@ def _local_zone() -> tzinfo:
         return zone
     if "/" in str(zone) and _is_iana(str(zone)):
         return zone
-    return _zone_in(file) or tz.tzfile(str(file))
+    with file.open("rb") as rules:
+        return _zone_in(file) or ZoneInfo.from_file(rules)
 
 
 def zone_named(name: str | None) -> tzinfo:
