@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dico_edge.api.alerts import SavedAlert
 from dico_edge.api.exporting import BundleFacts
-from dico_edge.api.galleries import SavedAlert
 from dico_edge.api.machine import Finding
 from dico_edge.base.text import clock, counted, hundredths, one_line, size_in_words, span
 from dico_edge.datasets.evaluation import Evaluation

@@ -1,9 +1,9 @@
 """One function for each command, in a file for each kind of work."""
 
+from dico_edge.api.alerts import alert
 from dico_edge.api.casework import case, cases, zone
 from dico_edge.api.exporting import export
 from dico_edge.api.galleries import (
-    alert,
     audit,
     backup,
     caption,
@@ -16,10 +16,11 @@ from dico_edge.api.galleries import (
     size_cap,
     split,
 )
-from dico_edge.api.indexing import index, preview, watch
+from dico_edge.api.indexing import index, preview
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search, serve
 from dico_edge.api.training import evaluate, inspect, train
+from dico_edge.api.watching import watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
 __all__ = [

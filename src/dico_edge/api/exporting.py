@@ -1,6 +1,5 @@
 """The command that makes a bundle. PyTorch is imported only once it is known to be there."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -37,6 +36,7 @@ def export(
     calib: Paths = (),
     detector: str | None = None,
     max_drop: float = defaults.MAX_DROP,
+    backbone: str | None = None,
 ) -> BundleFacts:
     """Write a bundle, which runs without PyTorch, and return what `info` would say of it.
 
@@ -47,6 +47,7 @@ def export(
         calib: Data sets, folders of crops or footage for `int8`. The starter and a checkpoint bring their own.
         detector: A DETR-family model from transformers, or "none".
         max_drop: The points of mAP that INT8 may cost.
+        backbone: In place of a checkpoint, a SigLIP, SigLIP 2 or CLIP from transformers or open_clip, untrained.
     """
     calibration = [Path(path) for path in as_paths(calib)]
     if calibration and not int8:
@@ -56,7 +57,7 @@ def export(
     for path in calibration:
         if not path.exists():
             raise DicoError(f"There is nothing at {path} to calibrate on.")
-    _write(checkpoint, Path(out), int8, calibration, detector, max_drop)
+    _write(checkpoint, Path(out), int8, calibration, detector, max_drop, backbone=backbone)
     return bundle_facts(out, verify=False)
 
 
@@ -73,6 +74,7 @@ def _write(
     detector: str | None,
     max_drop: float,
     *,
+    backbone: str | None = None,
     parts: bool = True,
     cpu_only: bool = False,
 ) -> None:
@@ -80,26 +82,21 @@ def _write(
     require("cpu", "onnxruntime")
     from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
     from dico_edge.calib.gate import TARGETS
-    from dico_edge.dico_train.checkpoint import SAMPLES, Fitted, load_checkpoint
-    from dico_edge.dico_train.model import Dico
-    from dico_edge.dico_train.settings import STARTER
+    from dico_edge.dico_train.checkpoint import SAMPLES
     from dico_edge.export.bundling import check_destination, write_bundle
     from dico_edge.export.detector import STARTER_DETECTOR, load_detector
+    from dico_edge.export.encoders import load_encoder
 
     check_destination(out)
-    if checkpoint:
-        model, fitted = load_checkpoint(checkpoint)
-    else:
-        model = Dico.pretrained(replace(STARTER, parts=parts))
-        fitted = Fitted.untrained(model.settings)
-    if int8 and checkpoint and not any(map(find_list, calibration)):
-        if (samples := Path(checkpoint, SAMPLES)).is_dir():
-            calibration.append(samples)
+    encoder = load_encoder(checkpoint, backbone, parts=parts)
+    if int8 and not encoder.is_starter and not any(map(find_list, calibration)):
+        if encoder.samples:
+            calibration.append(encoder.samples)
         elif not calibration:
-            raise UsageError(f"{checkpoint} has no {SAMPLES} folder, so --int8 needs --calib.")
+            raise UsageError(f"{checkpoint or backbone} has no {SAMPLES} folder, so --int8 needs --calib.")
     finder = None if detector == "none" else load_detector(detector or STARTER_DETECTOR)
-    name = Path(checkpoint).resolve().name if checkpoint else "starter"
     shipped = Calibration.load(STARTER_CALIBRATION) if int8 and not calibration else None
     if shipped and detector not in (None, STARTER_DETECTOR):
         shipped = shipped.without("detector", "only the starter's own needs no --calib" if finder else "there is none")
-    write_bundle(out, name, model, fitted, finder, shipped or calibration, max_drop, ["cpu"] if cpu_only else TARGETS)
+    targets = ["cpu"] if cpu_only else TARGETS
+    write_bundle(out, encoder.name, encoder.model, encoder.fitted, finder, shipped or calibration, max_drop, targets)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from typing_extensions import TypedDict
-
 from dico_edge.api import defaults
 from dico_edge.api.exporting import BundleFacts, bundle_facts
 from dico_edge.api.loading import bundle_named, own_bundle
@@ -12,7 +10,6 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.text import parse_size, size_in_words
 from dico_edge.base.times import parse_duration
-from dico_edge.gallery.alerts import host_of
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
 from dico_edge.gallery.upkeep import SMALLEST_CAP
@@ -20,12 +17,6 @@ from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.manifest import MANIFEST
-
-
-class SavedAlert(TypedDict):
-    id: int
-    text: str
-    host: str  # Of the webhook, whose path is often its secret.
 
 
 def info(path: PathLike = defaults.GALLERY, *, verify: bool = False) -> GalleryFacts | BundleFacts:
@@ -214,28 +205,3 @@ def dataset(gallery: PathLike, out: PathLike) -> DatasetCounts:
     with Gallery(gallery) as opened:
         opened.eraser.erase_expired()
         return write_dataset(opened, Path(out))
-
-
-def alert(
-    text: str | None = None,
-    webhook: str | None = None,
-    *,
-    gallery: PathLike = defaults.GALLERY,
-    remove: int | None = None,
-) -> list[SavedAlert]:
-    """Save or remove a description that `watch` alerts on, and return those that are saved.
-
-    Args:
-        text: A description to save.
-        webhook: The http or https address that its strong matches are posted to.
-        gallery: The gallery's folder.
-        remove: The id of an alert to remove.
-    """
-    if (text is None) != (webhook is None):
-        raise UsageError("An alert needs both a description and --webhook.")
-    with Gallery(gallery) as opened:
-        if text is not None and webhook is not None:
-            opened.alerts.add(text, webhook)
-        if remove is not None:
-            opened.alerts.remove(remove)
-        return [SavedAlert(id=each.id, text=each.text, host=host_of(each.webhook)) for each in opened.alerts.saved()]

@@ -2,15 +2,18 @@
 
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 
+from dico_edge.imaging.boxes import Outline
 from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
+MASK_COLOUR = (128, 128, 128)
 TINT_SPREAD = 6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
 OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, and how much of the frame it may colour.
 
@@ -23,6 +26,14 @@ def small_side(longest: float) -> int:
 def turned(pixels: np.ndarray, degrees: int) -> np.ndarray:
     """Clockwise, by a multiple of 90."""
     return np.ascontiguousarray(np.rot90(pixels, -degrees // 90))
+
+
+def blanked(pixels: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
+    """A copy, with plain grey inside each outline."""
+    pixels = pixels.copy()
+    for outline in masks:  # One by one, since OpenCV leaves out the overlap of those that it fills together.
+        cv2.fillPoly(pixels, [np.round(np.array(outline) * pixels.shape[1::-1]).astype(np.int32)], MASK_COLOUR)
+    return pixels
 
 
 class Gap(NamedTuple):
@@ -53,6 +64,11 @@ class Frame:
         return replace(
             self, size=size, small=turned(self.small, degrees), convert=lambda: turned(self.convert(), degrees)
         )
+
+    def masked(self, masks: Sequence[Outline]) -> "Frame":
+        if not masks:
+            return self
+        return replace(self, small=blanked(self.small, masks), convert=lambda: blanked(self.convert(), masks))
 
     def is_grey(self) -> bool:
         """Whether there is no colour, beyond an even tint and what the camera writes on it, as under infrared."""

@@ -50,7 +50,8 @@ class Scanner:
         self.tally = Tally()
         self.finished: list[Track] = []
         self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
-        self._rotate, self.uprightness = settings.rotate, Uprightness(self._sheets, settings.rotate)
+        self._settings, self.uprightness = settings, Uprightness(self._sheets, settings.rotate)
+        self._height = 0  # Of the last frame.
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._gate, self._scene = MotionGate(), Scene()
         self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
@@ -69,7 +70,8 @@ class Scanner:
         return min([self._searched, *(track.start for track in self._tracker.tracks)])
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
-        frame = frame.turned(self._rotate)
+        frame = frame.turned(self._settings.rotate).masked(self._settings.masks)
+        self._height = frame.size[1]
         ends = any(
             gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
         )
@@ -139,6 +141,9 @@ class Scanner:
         is_brief = track.start > 0 and track.end - track.start < GLIMPSE_SECONDS  # A file may begin as they leave.
         return bool(travelled < 0.5 and is_inside and (is_brief or self._scene.has_others_over(last, track.found)))
 
+    def _is_tall_enough(self, track: Track) -> bool:
+        return max(row[4] - row[2] for row in track.path) * self._height >= self._settings.least_height
+
     def finish(self) -> None:
         """End every track, as at the end of the footage."""
         self._search()
@@ -147,7 +152,7 @@ class Scanner:
 
     def take_finished(self) -> list[Track]:
         """Those of the finished tracks in which a careful look still finds somebody."""
-        tracks, self.finished = self.finished, []
+        tracks, self.finished = [track for track in self.finished if self._is_tall_enough(track)], []
         offered = [view for track in tracks for view in track.views]
         checked = dict(zip(offered, views.look_carefully(self._sheets, offered, self._crop_size), strict=True))
         kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]

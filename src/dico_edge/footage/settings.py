@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dico_edge.base.errors import UsageError
+from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.selection import DETECTOR_SIDES
 
 
@@ -12,6 +13,8 @@ class ScanSettings:
     detect_size: int = 640
     crops: bool = False  # Each picture is one person already.
     rotate: int = 0  # Degrees clockwise, for a camera that is mounted on its side or upside down.
+    masks: tuple[Outline, ...] = ()  # Areas of the upright frame that are blanked before anything looks at it.
+    least_height: int = 0  # In the source's pixels. Somebody who is never as tall as this is not stored.
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.fps <= 120:

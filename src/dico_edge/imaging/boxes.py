@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+Outline = tuple[tuple[float, float], ...]  # A polygon's corners as x and y, in fractions of the frame.
+
 
 def area(boxes: np.ndarray) -> np.ndarray:
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(axis=-1)

@@ -7,6 +7,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.footage.labels import Labeller
 from dico_edge.footage.settings import ScanSettings
+from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.manifest import Manifest
 
 
@@ -18,6 +19,8 @@ class IndexOptions:
     detect_size: int = ScanSettings.detect_size
     crops: bool = ScanSettings.crops
     rotate: int = ScanSettings.rotate
+    masks: tuple[Outline, ...] = ScanSettings.masks
+    least_height: int = ScanSettings.least_height
     camera: str | None = None
     start: str | None = None
     timezone: str | None = None
@@ -34,7 +37,14 @@ class IndexOptions:
         self.scan_settings()  # It checks its own fields.
 
     def scan_settings(self) -> ScanSettings:
-        return ScanSettings(fps=self.fps, detect_size=self.detect_size, crops=self.crops, rotate=self.rotate)
+        return ScanSettings(
+            fps=self.fps,
+            detect_size=self.detect_size,
+            crops=self.crops,
+            rotate=self.rotate,
+            masks=self.masks,
+            least_height=self.least_height,
+        )
 
     def labeller(self) -> Labeller:
         """Reads the sidecar, so call it once."""
@@ -53,4 +63,6 @@ class IndexOptions:
         """
         detector = None if self.crops or not manifest.detector else manifest.detector.name
         stored = {"detector": detector, "fps": float(self.fps), "detect_size": self.detect_size, "crops": self.crops}
-        return stored | ({"rotate": self.rotate} if self.rotate else {})
+        masks = [[list(point) for point in outline] for outline in self.masks]
+        later = {"rotate": self.rotate, "masks": masks, "least_height": self.least_height}
+        return stored | {name: value for name, value in later.items() if value}

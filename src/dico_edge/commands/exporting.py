@@ -1,0 +1,27 @@
+"""The command that makes a bundle."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dico_edge import api, console
+from dico_edge.api import defaults
+from dico_edge.commands.options import File, Json, Text, show
+
+
+def export(
+    checkpoint: Annotated[File, Argument(help="With none, the starter is written.")] = None,
+    out: Annotated[Path, Option(help="The bundle's folder.")] = Path(defaults.BUNDLE),
+    int8: Annotated[bool, Option("--int8", help="Add INT8 graphs, if they pass the accuracy gate.")] = False,
+    calib: Annotated[list[Path] | None, Option(help="A data set, crops or footage; may be repeated.")] = None,
+    detector: Annotated[Text, Option(help="A DETR-family model from transformers, or none.")] = None,
+    max_drop: Annotated[float, Option(help="The points of mAP that INT8 may cost.")] = defaults.MAX_DROP,
+    backbone: Annotated[Text, Option(help="A SigLIP or CLIP to export untrained, by name or folder.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a bundle, which runs without PyTorch."""
+    facts = api.export(
+        checkpoint, out, int8=int8, calib=calib or (), detector=detector, max_drop=max_drop, backbone=backbone
+    )
+    show(facts, as_json, console.facts)

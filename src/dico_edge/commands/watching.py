@@ -1,0 +1,84 @@
+"""The commands that run until they are stopped."""
+
+import signal
+import threading
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dico_edge import api
+from dico_edge.api import defaults
+from dico_edge.commands.options import (
+    GALLERY,
+    Backend,
+    Camera,
+    DetectSize,
+    File,
+    Fps,
+    Galleries,
+    Gallery,
+    Model,
+    Pattern,
+    Precision,
+    Rotate,
+    Text,
+    Zone,
+)
+from dico_edge.indexing.options import IndexOptions
+
+
+def watch(
+    targets: Annotated[
+        list[str] | None, Argument(envvar="DICO_EDGE_WATCH", help="Folders, and streams as NAME=URL.")
+    ] = None,
+    gallery: Gallery = GALLERY,
+    model: Model = None,
+    fps: Fps = IndexOptions.fps,
+    detect_size: DetectSize = IndexOptions.detect_size,
+    rotate: Rotate = IndexOptions.rotate,
+    camera: Camera = None,
+    timezone: Zone = None,
+    name_pattern: Pattern = None,
+    alert: Annotated[list[str] | None, Option(help="Save a description to alert on; may be repeated.")] = None,
+    webhook: Annotated[Text, Option(help="Where --alert posts to.")] = None,
+    tls_ca: Annotated[File, Option(help="A PEM file of the certificates or authorities of TLS cameras.")] = None,
+    tls_no_verify: Annotated[bool, Option("--tls-no-verify", help="Accept any camera's certificate.")] = False,
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
+) -> None:
+    """Index live streams and growing folders until stopped."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread: the one that is interrupted may be holding the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    api.watch(
+        targets or (),
+        gallery,
+        model=model,
+        fps=fps,
+        detect_size=detect_size,
+        rotate=rotate,
+        camera=camera,
+        timezone=timezone,
+        name_pattern=name_pattern,
+        alerts=alert or (),
+        webhook=webhook,
+        tls_ca=tls_ca,
+        tls_verify=not tls_no_verify,
+        stop=stop,
+        backend=backend,
+        precision=precision,
+    )
+
+
+def serve(
+    gallery: Galleries = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = defaults.PORT,
+    host: Annotated[str, Option(help="Any address but loopback needs --token.")] = defaults.HOST,
+    token: Annotated[Text, Option(envvar="DICO_EDGE_TOKEN", help="The secret that clients must give.")] = None,
+    model: Model = None,
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
+) -> None:
+    """Serve the search page and its API."""
+    api.serve(gallery or GALLERY, host=host, port=port, token=token, model=model, backend=backend, precision=precision)
