@@ -16,6 +16,7 @@ from dico_edge.gallery.upkeep import SMALLEST_CAP
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
 from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.fetching import bundle_folder
 from dico_edge.runtime.manifest import MANIFEST
 
 
@@ -23,15 +24,16 @@ def info(path: PathLike = defaults.GALLERY, *, verify: bool = False) -> GalleryF
     """Describe a gallery or a bundle, and check it for damage. The answer's "kind" says which it is.
 
     Args:
-        path: A gallery's or a bundle's folder.
+        path: A gallery's folder, or a bundle's folder, archive or repository.
         verify: Check even a gallery of over 1 GiB.
     """
     if is_gallery(path):
         with Gallery(path) as opened:
             return summarise(opened, verify)
-    if not Path(path, MANIFEST).exists():
+    folder = bundle_folder(path)
+    if not (folder / MANIFEST).exists():
         raise DicoError(f"{path} is neither a gallery nor a bundle: it has no gallery.sqlite and no {MANIFEST}.")
-    return bundle_facts(path)
+    return bundle_facts(folder)
 
 
 def forget(

@@ -11,6 +11,7 @@ from dico_edge.api.exporting import write_starter
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, Paths, as_paths, cache_dir
 from dico_edge.gallery.store import Gallery, is_gallery
+from dico_edge.runtime.fetching import bundle_folder, origin_of
 from dico_edge.runtime.model import Model
 from dico_edge.searching.searcher import Searcher
 
@@ -50,14 +51,20 @@ def own_bundle(gallery: PathLike) -> Path:
         )
     if Path(facts["path"]).exists():
         return Path(facts["path"])
+    if origin := origin_of(facts["path"]):
+        try:
+            return bundle_folder(origin)
+        except DicoError as error:
+            cause = f"The gallery's bundle is not in this machine's cache. {error.cause}"
+            raise DicoError(cause, "Give its new place with --model.") from error
     if facts["name"] != STARTER:
         raise DicoError(f"The gallery's bundle is no longer at {facts['path']}", "Give its new place with --model.")
     return starter(parts=has_parts)
 
 
 def bundle_named(model: PathLike) -> Path:
-    """ "starter" is the built-in one, unless a folder here has that name."""
-    return starter() if str(model) == STARTER and not Path(model).is_dir() else Path(model)
+    """An archive or a repository is fetched. "starter" is the built-in one, unless a folder here has that name."""
+    return starter() if str(model) == STARTER and not Path(model).is_dir() else bundle_folder(model)
 
 
 def model_for(gallery: PathLike, model: PathLike | None, backend: str, precision: str) -> Model:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from dico_edge.api import defaults
-from dico_edge.api.loading import starter_path
+from dico_edge.api.loading import bundle_named, starter_path
 from dico_edge.base.files import PathLike
 from dico_edge.runtime.bench import Speed
 from dico_edge.runtime.bench import bench as measure
@@ -36,8 +36,8 @@ def bench(bundle: PathLike, *, backend: str = defaults.BACKEND, precision: str =
     """Measure speed and memory, with a row for each back end and precision.
 
     Args:
-        bundle: The bundle's folder.
+        bundle: A bundle's folder, archive or repository.
         backend: "tensorrt", "cuda" or "cpu", or "auto" for all that are present.
         precision: "fp32", "fp16" or "int8", or "auto" for all that are worth using.
     """
-    return measure(Bundle(bundle), backend, precision)
+    return measure(Bundle(bundle_named(bundle)), backend, precision)

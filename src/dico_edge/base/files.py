@@ -37,6 +37,12 @@ def sha256(path: Path, length: int | None = None) -> str:
     return digest.hexdigest()
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file is written or replaced."""
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
 
@@ -73,12 +79,22 @@ def write_file(path: Path, data: bytes) -> None:
 
 
 @contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """On the same disk as `beside`, since the system's temporary folder may be small."""
+    scratch = _beside(beside)
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that replaces `path` once the block succeeds."""
     path = path.resolve()
-    scratch, retired = _beside(path), _beside(path)
-    scratch.mkdir()
-    try:
+    retired = _beside(path)
+    with scratch_folder(path) as scratch:
         yield scratch
         for file in scratch.rglob("*"):
             sync(file)
@@ -87,8 +103,6 @@ def new_folder(path: Path) -> Iterator[Path]:
         scratch.rename(path)
         sync(path.parent)
         shutil.rmtree(retired, ignore_errors=True)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def read_json(path: Path) -> Any:

@@ -18,6 +18,7 @@ from dico_edge.imaging.boxes import iou
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.manifest import DetectorSpec
+from dico_edge.runtime.overlaps import without_repeats
 
 log = logging.getLogger(__name__)
 LEAST_AGREEMENT = 0.98
@@ -33,7 +34,7 @@ def detector_input(frame: np.ndarray, spec: DetectorSpec) -> Arrays:
 def _answers(net: Net, frames: Sequence[np.ndarray], spec: DetectorSpec) -> list[Arrays]:
     with net.running() as runner:
         batches = in_batches(frames, 1, "Measuring the detector", "frames")
-        return [runner.run(detector_input(batch[0], spec)) for batch in batches]
+        return [without_repeats(runner.run(detector_input(batch[0], spec)), spec) for batch in batches]
 
 
 def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from dico_edge.calib.recipe import Recipe, Share
 from dico_edge.calib.sensitivity import most_sensitive_first
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
+from dico_edge.calib.tables import quantize_token_table
 from dico_edge.datasets.evaluation import Retrieval, describe_all
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.scoring.metrics import top_agreement
@@ -134,7 +135,7 @@ class EncoderGate:
         for floats in sorted({int(np.ceil(share * len(sites))) for share in FLOAT_SHARES}):
             if floats and ranked is sites:
                 ranked = most_sensitive_first(net, sites, next(_batches(inputs, 3, "")))
-            candidate = qdq.quantize_linears(net, ranked[floats:], "cpu")
+            candidate = quantize_token_table(qdq.quantize_linears(net, ranked[floats:], "cpu"), "cpu")
             found = self._accepted_with(role, candidate)
             figures = self.figures(found)
             fault = self.fault(figures)

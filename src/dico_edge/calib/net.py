@@ -28,10 +28,12 @@ class Net:
     weights: dict[str, np.ndarray]
     inputs: list[onnx.ValueInfoProto]
     outputs: list[onnx.ValueInfoProto]
+    opset: int = OPSET  # Later only in a user's own graph.
 
     @staticmethod
     def load(path: Path) -> "Net":
-        graph = onnx.load(path).graph
+        model = onnx.load(path)
+        graph, opset = model.graph, max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
         weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         nodes = []
         same: dict[str, str] = {}
@@ -43,11 +45,11 @@ class Net:
                 same[node.output[0]] = node.input[0]
             else:
                 nodes.append(deepcopy(node))
-        return Net(nodes, weights, deepcopy(list(graph.input)), deepcopy(list(graph.output)))
+        return Net(nodes, weights, deepcopy(list(graph.input)), deepcopy(list(graph.output)), opset)
 
     def copy(self) -> "Net":
         """Arrays are shared, so replace them and never write into them."""
-        return Net(deepcopy(self.nodes), dict(self.weights), list(self.inputs), list(self.outputs))
+        return Net(deepcopy(self.nodes), dict(self.weights), list(self.inputs), list(self.outputs), self.opset)
 
     def producers(self) -> dict[str, NodeProto]:
         return {name: node for node in self.nodes for name in node.output}
@@ -96,8 +98,9 @@ class Net:
         for layer in graph.node:
             layer.name = layer.output[0]  # Edits repeat node names, which must be unique, as outputs are.
         domains = sorted({layer.domain for layer in self.nodes} | {""})
-        opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+        opsets = [helper.make_opsetid(domain, 1 if domain else self.opset) for domain in domains]
+        model = helper.make_model(graph, opset_imports=opsets)
+        model.ir_version = max(IR_VERSION, helper.find_min_ir_version_for(opsets, ignore_unknown=True))
         path.write_bytes(model.SerializeToString())
         return [path.name, beside.name] if split else [path.name]
 

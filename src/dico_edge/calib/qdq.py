@@ -83,11 +83,11 @@ def _fuse_biases(net: Net) -> None:
 
 def convolutions(net: Net) -> list[NodeProto]:
     """All but the first, which reads three channels and gains nothing, and depthwise ones."""
-    return [
-        layer
-        for layer in net.nodes
-        if layer.op_type == "Conv" and layer.input[1] in net.weights and net.weights[layer.input[1]].shape[1] >= 8
-    ]
+    weights = {layer.output[0]: net.weights.get(layer.input[1]) for layer in net.nodes if layer.op_type == "Conv"}
+    wide = {
+        name for name, weight in weights.items() if weight is not None and weight.ndim == 4 and weight.shape[1] >= 8
+    }
+    return [layer for layer in net.nodes if layer.output[0] in wide]
 
 
 def convolution_tensors(net: Net, layers: Collection[NodeProto], target: str) -> list[str]:

@@ -12,6 +12,7 @@ from dico_edge.calib import qdq
 from dico_edge.calib.net import Net
 from dico_edge.calib.sites import Site, find_sites
 from dico_edge.calib.smoothing import smooth_as_before
+from dico_edge.calib.tables import quantize_token_table
 from dico_edge.runtime.backends.base import Arrays
 
 
@@ -46,7 +47,7 @@ class Recipe:
                 raise OtherLayers("its convolutions are not those that were calibrated")
             chosen = {layer.output[0] for layer in layers[share.float_convolutions :]}
             net = qdq.quantize_convolutions(net, chosen, dict(zip(tensors, self.ranges, strict=True)), target)
-        return net
+        return quantize_token_table(net, target)
 
     def _sites_in(self, net: Net) -> list[Site]:
         found = find_sites(net)

@@ -16,7 +16,12 @@ Gallery = Annotated[Path, Option(help="The gallery's folder.")]
 Galleries = Annotated[
     list[Path] | None, Option("--gallery", help=f"A gallery; repeat to rank several.  [default: {GALLERY}]")
 ]
-Model = Annotated[File, Option(help="A bundle, or starter.  [default: the gallery's own, or the starter]")]
+Model = Annotated[
+    File,
+    Option(
+        help="A bundle's folder or archive, hf:OWNER/NAME, or starter.  [default: the gallery's own, or the starter]"
+    ),
+]
 Backend = Annotated[str, Option(help="auto, tensorrt, cuda or cpu.")]
 Precision = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -13,18 +13,20 @@ from torch import nn
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import key_of, new_folder
 from dico_edge.calib.calibration import Calibration
-from dico_edge.calib.gate import TARGETS
 from dico_edge.calib.net import Net
 from dico_edge.calib.recipe import OtherLayers
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.part_slots import DERIVED
 from dico_edge.dico_train.settings import shape_of
+from dico_edge.export.contents import Contents
 from dico_edge.export.half import to_half
 from dico_edge.export.int8 import calibrate, material_from
+from dico_edge.export.own_detector.wrapping import OwnDetector
 from dico_edge.export.references import reference_crops, reference_frames
 from dico_edge.export.tracing import ImageGraph, TextGraph, answers, trace
 from dico_edge.runtime import reference
+from dico_edge.runtime.archives import holds_only_a_bundle, names_an_archive
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 from dico_edge.runtime.manifest import MANIFEST, REFERENCES, TOKENIZER, DetectorSpec, Graph, Manifest
@@ -54,6 +56,8 @@ class Source:
     inputs: Arrays
     outputs: Arrays
     enlarged: dict[int, Arrays] = field(default_factory=dict)  # A detector's answers at each working side.
+    origin: str = "PyTorch"  # What gave the answers.
+    max_batch: int = 4
 
 
 def fingerprint(model: Dico) -> str:
@@ -70,14 +74,19 @@ def check_destination(out: Path) -> None:
     """Only a bundle is ever replaced, and only one that holds nothing else."""
     if not out.exists():
         return
+    if names_an_archive(out):
+        if not holds_only_a_bundle(out, _is_part):
+            raise DicoError(f"{out} is not an archive of just one bundle. Choose another --out.")
+        return
     names = {entry.name for entry in out.iterdir()} if out.is_dir() else {out.name}
-    foreign = {name for name in names - {MANIFEST, TOKENIZER, REFERENCES} if not _is_graph_file(name)}
+    foreign = {name for name in names if not _is_part(name)}
     if foreign or (names and REFERENCES not in names):
         raise DicoError(f"{out} holds {min(foreign or names)}, which is not part of a bundle. Choose another --out.")
 
 
-def _is_graph_file(name: str) -> bool:
-    return name.startswith(("image.", "text.", "detector.")) and name.endswith((".onnx", ".weights"))
+def _is_part(name: str) -> bool:
+    is_graph = name.startswith(("image.", "text.", "detector.")) and name.endswith((".onnx", ".weights"))
+    return is_graph or name in (MANIFEST, TOKENIZER, REFERENCES)
 
 
 def _source(module: nn.Module, inputs: Arrays, example: Arrays, *, any_size: bool = False) -> Source:
@@ -87,7 +96,7 @@ def _source(module: nn.Module, inputs: Arrays, example: Arrays, *, any_size: boo
     return Source(trace(module, example, list(outputs), any_size=any_size), inputs, outputs, enlarged)
 
 
-def _sources(model: Dico, detector: nn.Module | None, spec: DetectorSpec | None) -> dict[str, Source]:
+def _sources(model: Dico, detector: nn.Module | OwnDetector | None, spec: DetectorSpec | None) -> dict[str, Source]:
     """Each is traced at one batch and size, and later checked at others."""
     crops = {"pixels": reference_crops([model.settings.height, model.settings.width])}
     texts = model.tokenizer(descriptions(4))
@@ -95,28 +104,36 @@ def _sources(model: Dico, detector: nn.Module | None, spec: DetectorSpec | None)
         "image": _source(ImageGraph(model), crops, reference.repeated(crops, 2)),
         "text": _source(TextGraph(model), texts, reference.repeated(texts, 2)),
     }
-    if detector and spec:
+    if isinstance(detector, OwnDetector):
+        exact, most = detector.answers(detector.frames), detector.spec.max_batch or Source.max_batch
+        sources["detector"] = Source(detector.net(), detector.frames, exact, origin=detector.spec.name, max_batch=most)
+    elif detector and spec:
         frames = {"pixels": reference_frames(spec.fixed_size or [224, 320])}
         example = {"pixels": reference_frames(spec.fixed_size or [96, 128])}
         sources["detector"] = _source(detector, frames, reference.repeated(example, 3), any_size=not spec.fixed_size)
     return sources
 
 
+def _remove(folder: Path, files: list[str]) -> None:
+    for file in files:
+        (folder / file).unlink()
+
+
 def _publish(folder: Path, role: str, precision: str, target: str, net: Net, source: Source) -> Graph:
     name = f"{role}.{precision}{'' if target == 'any' else '.' + target}.onnx"
     files = net.save(folder / name)
     session = open_session(folder / name)
-    offs = [reference.difference(OrtRunner(session, batch).run(source.inputs), source.outputs) for batch in (1, 4)]
+    runners = [OrtRunner(session, batch) for batch in {1, source.max_batch}]
+    offs = [reference.difference(runner.run(source.inputs), source.outputs) for runner in runners]
     for side, expected in source.enlarged.items():
         found = OrtRunner(session, 1).run(reference.enlarged(source.inputs, side))
         offs.append(reference.difference(found, expected))
     off = float(np.max(offs))  # Unlike max, it keeps a NaN.
     limit, least_room = LIMITS[precision]
     if not off <= limit:
-        for file in files:
-            (folder / file).unlink()
-        raise Mismatch(f"{name} differs from PyTorch by {off:.3g}, and the limit is {limit:g}")
-    log.info("%s differs from PyTorch by %.1e.", name, off)
+        _remove(folder, files)
+        raise Mismatch(f"{name} differs from {source.origin} by {off:.3g}, and the limit is {limit:g}")
+    log.info("%s differs from %s by %.1e.", name, source.origin, off)
     return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
 
 
@@ -161,14 +178,16 @@ def write_bundle(
     detector: Any = None,
     calibration: Sequence[Path] | Calibration = (),
     max_drop: float = 0.5,
-    targets: Sequence[str] = TARGETS,
+    contents: Contents | None = None,
+    targets: Sequence[str] | None = None,
 ) -> None:
-    """`detector` is a module with a `spec`.
+    """`detector` is a module with a `spec`, or a user's own graph.
 
-    With data as `calibration`, the bundle gets INT8 graphs for `targets`, or is not written. With one that was made
-    earlier, a graph that the reference check refuses stays float.
+    With data as `calibration`, the bundle gets INT8 graphs, or is not written. With one that was made earlier, a
+    graph that the reference check refuses stays float. `targets` narrows the INT8 graphs and leaves the float ones.
     """
     check_destination(out)
+    contents = contents or Contents()
     settings, spec = model.settings, detector.spec if detector else None
     manifest = Manifest(
         name=name,
@@ -188,18 +207,29 @@ def write_bundle(
     sources = _sources(model.for_inference(), detector, spec)
     scorer = model.scorer(fitted.score_weights, fitted.strength)
     with new_folder(out) as folder:
-        halves = {role: to_half(source.net, source.inputs) for role, source in sources.items()}
-        for role, source in sources.items():
-            manifest.graphs.append(_publish(folder, role, "fp32", "any", source.net, source))
-            manifest.graphs.append(_publish(folder, role, "fp16", "any", halves[role], source))
+        # Checked even where they are not kept: the others are made from them, and have looser limits.
+        exact = {role: _publish(folder, role, "fp32", "any", source.net, source) for role, source in sources.items()}
+        small: list[Graph] = []
         if calibration:
             is_new = not isinstance(calibration, Calibration)
             if not isinstance(calibration, Calibration):
                 nets = {role: source.net for role, source in sources.items()}
                 material = material_from(nets, manifest, calibration)
+                halves = {role: to_half(nets[role], sources[role].inputs) for role in ("image", "text")}
                 calibration = calibrate(nets, halves, manifest, model.tokenizer, scorer, material, max_drop)
-            graphs, manifest.int8_report = _publish_int8(folder, calibration, targets, sources, needs_image=is_new)
-            manifest.graphs += graphs
+            targets, needs_image = targets or contents.devices, is_new or contents.only == "int8"
+            small, manifest.int8_report = _publish_int8(folder, calibration, targets, sources, needs_image=needs_image)
+        for role, source in sources.items():
+            wanted = contents.floats({graph.target for graph in small if graph.role == role})
+            if "fp32" in wanted:
+                manifest.graphs.append(exact[role])
+            else:
+                _remove(folder, exact[role].files)
+            if "fp16" in wanted:
+                manifest.graphs.append(
+                    _publish(folder, role, "fp16", "any", to_half(source.net, source.inputs), source)
+                )
+        manifest.graphs += small
         arrays = _scoring_arrays(scorer)
         if name == "starter" and settings.parts:  # Training moves the vectors, so the bar holds for no other.
             arrays |= {f"veto/{key}": value for key, value in Veto.of_starter(model.encode_texts).as_stored().items()}

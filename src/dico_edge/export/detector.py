@@ -10,10 +10,16 @@ from dico_edge.dico_train.backbones.base import Normalise, downloading
 from dico_edge.runtime.manifest import DetectorSpec
 
 STARTER_DETECTOR = "facebook/detr-resnet-50"
-_PERSON = ("person", "people", "pedestrian", "human")
-_IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+PERSON = ("person", "people", "pedestrian", "human")
+IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 # (confident, plausible). A softmax over classes gives real people far higher scores than a sigmoid does.
-_THRESHOLDS = {"softmax": (0.85, 0.5), "sigmoid": (0.5, 0.3)}
+THRESHOLDS = {"softmax": (0.85, 0.5), "sigmoid": (0.5, 0.3)}
+
+
+def corners(boxes: Tensor) -> Tensor:
+    """From centres and sizes."""
+    centre, half = boxes[..., :2], boxes[..., 2:] / 2
+    return torch.cat([centre - half, centre + half], -1)
 
 
 class DetectorGraph(nn.Module):
@@ -24,8 +30,7 @@ class DetectorGraph(nn.Module):
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         found = self.model(pixel_values=self.normalise(pixels))
         scores = found.logits.softmax(dim=-1) if self.spec.scoring == "softmax" else found.logits.sigmoid()
-        centre, half = found.pred_boxes[..., :2], found.pred_boxes[..., 2:] / 2
-        return {"scores": scores[..., self.spec.person_class], "boxes": torch.cat([centre - half, centre + half], -1)}
+        return {"scores": scores[..., self.spec.person_class], "boxes": corners(found.pred_boxes)}
 
 
 def _preprocessing(name: str) -> dict[str, Any]:
@@ -44,17 +49,15 @@ def load_detector(name: str) -> DetectorGraph:
         model = AutoModelForObjectDetection.from_pretrained(name, dtype="float32", attn_implementation="eager").eval()
         preprocessing = _preprocessing(name)
     config = model.config
-    people = [int(index) for index, label in config.id2label.items() if label.lower() in _PERSON]
+    people = [int(index) for index, label in config.id2label.items() if label.lower() in PERSON]
     if not people and config.num_labels != 1:
-        raise DicoError(f"{name} has no class named {' or '.join(_PERSON)}, so it cannot find people.")
+        raise DicoError(f"{name} has no class named {' or '.join(PERSON)}, so it cannot find people.")
     for module in model.modules():
         if hasattr(module, "disable_custom_kernels"):
             module.disable_custom_kernels = True
     real_time = config.model_type.startswith(("rt_detr", "d_fine", "deim"))
     if preprocessing.get("do_normalize", not real_time):
-        normalise = Normalise(
-            preprocessing.get("image_mean", _IMAGENET[0]), preprocessing.get("image_std", _IMAGENET[1])
-        )
+        normalise = Normalise(preprocessing.get("image_mean", IMAGENET[0]), preprocessing.get("image_std", IMAGENET[1]))
     else:
         normalise = Normalise([0.0] * 3, [1.0] * 3)
     # The others work out anchors from the input's size in Python, which tracing fixes.
@@ -63,5 +66,5 @@ def load_detector(name: str) -> DetectorGraph:
     with torch.no_grad():
         classes = model(pixel_values=torch.zeros(1, 3, *(fixed or (64, 64)))).logits.shape[-1]
     scoring = "softmax" if classes > config.num_labels else "sigmoid"  # A softmax has a class for "nothing".
-    spec = DetectorSpec(name, people[0] if people else 0, scoring, fixed, *_THRESHOLDS[scoring])
+    spec = DetectorSpec(name, people[0] if people else 0, scoring, fixed, *THRESHOLDS[scoring])
     return DetectorGraph(model, normalise, spec).eval()

@@ -14,7 +14,7 @@ from dico_edge.runtime.backends.base import BackendError
 from dico_edge.runtime.backends.device import Device, open_device
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.model import GraphUse, Model
-from dico_edge.runtime.selection import graphs_for, open_backends, seconds_per_run
+from dico_edge.runtime.selection import graphs_for, misfit, open_backends, seconds_per_run
 
 _FRAME_HEIGHT = 360  # Of a wide frame at the default detect size.
 
@@ -46,6 +46,9 @@ def _in_own_process(bundle: Bundle, backend: str, precision: str) -> Speed:
 def bench(bundle: Bundle, backend: str, precision: str) -> list[Speed]:
     rows = []
     for present in open_backends(backend):
+        if precision == "auto" and (fault := misfit(bundle, present)):
+            rows.append(Speed(backend=present.name, precision=precision, device=present.identity, error=str(fault)))
+            continue
         usable = [name for name in present.automatic if name in graphs_for(bundle, "image", present)]
         for name in reversed(usable) if precision == "auto" else [precision]:
             row = Speed(backend=present.name, precision=name, device=present.identity)

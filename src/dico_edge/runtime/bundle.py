@@ -1,49 +1,64 @@
 """The bundle format: a manifest, a tokenizer, ONNX graphs and their reference answers."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from dico_edge.base.errors import DicoError, check_format
-from dico_edge.base.files import PathLike, key_of, read_json, remember, remembered, sha256
+from dico_edge.base.files import PathLike, key_of, read_json, remember, remembered, sha256, stamp_of
 from dico_edge.runtime.manifest import FORMAT, MANIFEST, REFERENCES, TOKENIZER, Graph, Manifest
 from dico_edge.runtime.tokenizer import Tokenizer
 
 PRECISIONS = ("fp32", "fp16", "int8")
 
 
+def damaged(bundle: object, cause: str) -> DicoError:
+    return DicoError(f"The bundle at {bundle} is damaged: {cause}", "Copy or export it again.")
+
+
 class Bundle:
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, origin: object = None) -> None:
+        """`origin` is what errors name, where the folder is only a copy."""
         self.path = Path(path).resolve()
+        self._origin = origin or self.path
         if not (self.path / MANIFEST).is_file():
-            raise DicoError(f"{path} is not a bundle: it has no {MANIFEST}", "Make one with `dico-edge export`.")
-        content = read_json(self.path / MANIFEST)
-        check_format("bundle", path, content.get("format") if isinstance(content, dict) else None, FORMAT)
+            remedy = "Make one with `dico-edge export`."
+            if not self.path.exists() and len(Path(path).parts) == 2 and not Path(path).parent.exists():
+                remedy += f" For a Hugging Face repository, write hf:{path}"
+            raise DicoError(f"{path} is not a bundle: it has no {MANIFEST}", remedy)
+        try:
+            content = read_json(self.path / MANIFEST)
+        except DicoError as error:
+            raise self._damaged(f"{MANIFEST} is not JSON") from error
+        check_format("bundle", origin or path, content.get("format") if isinstance(content, dict) else None, FORMAT)
         if content.pop("checksum", None) != key_of(content):
             raise self._damaged(f"{MANIFEST} does not match its checksum")
         self.format: int = content["format"]
         self.manifest = Manifest.from_stored(content)
+        for name in {*self.manifest.hashes, *(name for graph in self.manifest.graphs for name in graph.files)}:
+            if name not in self.manifest.hashes or not re.fullmatch(r"\w[\w.-]*", name):
+                raise self._damaged(f"{MANIFEST} lists {name}, which has no hash or is not in its folder")
 
     def _damaged(self, cause: str) -> DicoError:
-        return DicoError(f"The bundle at {self.path} is damaged: {cause}", "Copy or export it again.")
+        return damaged(self._origin, cause)
 
     def file(self, name: str, *, trust_cache: bool = True) -> Path:
         """The path of a file whose hash is right. An untouched file is hashed once on each machine."""
         path, expected = self.path / name, self.manifest.hashes[name]
         if not path.is_file():
             raise self._damaged(f"{name} is missing")
-        stat = path.stat()
-        stamp = key_of("hash", path, expected, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        stamp = key_of("hash", path, expected, *stamp_of(path))
         if not (trust_cache and remembered(stamp)):
             if sha256(path) != expected:
                 raise self._damaged(f"{name} does not match its hash")
             remember(stamp, True)
         return path
 
-    def verify(self) -> None:
+    def verify(self, *, trust_cache: bool = False) -> None:
         for name in self.manifest.hashes:
-            self.file(name, trust_cache=False)
+            self.file(name, trust_cache=trust_cache)
 
     def graph_path(self, graph: Graph) -> Path:
         paths = [self.file(name) for name in graph.files]

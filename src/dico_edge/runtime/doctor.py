@@ -5,7 +5,7 @@ import platform
 import shutil
 import subprocess
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +15,7 @@ from dico_edge.runtime import machine, reference, selection
 from dico_edge.runtime.backends.base import Backend, BackendError, NotInstalled
 from dico_edge.runtime.backends.onnx_runtime import providers
 from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.fetching import bundle_folder
 from dico_edge.runtime.manifest import Graph
 
 DEVICE_FILES = Path("/dev")
@@ -138,7 +139,8 @@ def _backends(bundle: Bundle | None) -> list[Finding]:
         except BackendError as error:
             findings.append(_from_error("Providers", "fault", error, ""))
             names = ["tensorrt"]  # Opening the others would crash this process too.
-    working = False
+    working = fits = False
+    misfits: list[Finding] = []
     for name in names:
         try:
             backend = selection.open_backend(name)
@@ -153,10 +155,14 @@ def _backends(bundle: Bundle | None) -> list[Finding]:
         working = True
         findings.append(Finding(name, "ok", backend.identity))
         if bundle and (name == "cpu" or machine.has_nvidia_gpu()):
+            if misfit := selection.misfit(bundle, backend):
+                misfits.append(_from_error(f"Bundle on {name}", "absent", misfit, ""))
+                continue
+            fits = True
             for role in bundle.roles:
                 graphs = selection.graphs_for(bundle, role, backend).values()
                 findings += [_reference_check(bundle, graph, backend) for graph in graphs]
-    return findings
+    return findings + [finding if fits else replace(finding, status="fault") for finding in misfits]
 
 
 def examine(bundle_path: Path | None) -> list[Finding]:
@@ -168,7 +174,7 @@ def examine(bundle_path: Path | None) -> list[Finding]:
         findings.append(Finding("Bundle", "absent", "none was given", "Give one to run the reference checks."))
     else:
         try:
-            bundle = Bundle(bundle_path)
+            bundle = Bundle(bundle_folder(bundle_path))
             bundle.verify()
             findings.append(Finding("Bundle", "ok", f"{bundle.path}: every file matches its hash"))
         except DicoError as error:

@@ -28,6 +28,8 @@ class StoredDetector(TypedDict):
     fixed_size: list[int] | None
     confident: float
     plausible: float
+    max_batch: int | None
+    overlap: float | None
 
 
 class StoredManifest(TypedDict):
@@ -69,6 +71,8 @@ class DetectorSpec:
     fixed_size: list[int] | None  # Height and width; None when the graph takes any size.
     confident: float  # The score that starts a track.
     plausible: float  # The score that continues one.
+    max_batch: int | None = None  # 1 for a graph that takes no batches. Since format 2, as is the next.
+    overlap: float | None = None  # Where it answers many times for a person: the IoU past which two are one.
 
 
 @dataclass

@@ -13,7 +13,9 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.fetching import bundle_folder
 from dico_edge.runtime.manifest import DetectorSpec
+from dico_edge.runtime.overlaps import without_repeats
 from dico_edge.runtime.reference import WORKING_SIDES
 from dico_edge.runtime.selection import Backends, Loaded, choose, working_side
 from dico_edge.scoring.score import Embeddings
@@ -48,7 +50,7 @@ class Model:
     """A bundle's graphs, each loaded when it is first needed. Safe to share between threads.
 
     Args:
-        bundle: A bundle, or its folder.
+        bundle: A bundle, its folder, its archive, or a repository as "hf:OWNER/NAME@REVISION".
         backend: "tensorrt", "cuda" or "cpu". "auto" takes the first of those that works, and warns if that leaves an
             NVIDIA GPU unused.
         precision: "fp32", "fp16" or "int8". "auto" takes the fastest that gives the right answers.
@@ -58,7 +60,7 @@ class Model:
     """
 
     def __init__(self, bundle: Bundle | PathLike, backend: str = "auto", precision: str = "auto") -> None:
-        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
+        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle_folder(bundle))
         self.manifest = self.bundle.manifest
         self.asked = Asked(backend, precision)
         self._backends = Backends(backend)
@@ -174,6 +176,7 @@ class Model:
         with self._detecting:
             self.expect_pictures(max(pictures.shape[1:3]))
             outputs = self._run("detector", {"pixels": pictures})
+        outputs = without_repeats(outputs, self.detector)
         return outputs["scores"], outputs["boxes"]
 
     def close(self) -> None:

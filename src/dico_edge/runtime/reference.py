@@ -12,6 +12,8 @@ from dico_edge.scoring.score import unit
 # A detector that takes any size is built, checked and timed for the first of these longer sides that holds the work.
 # Each is a whole multiple of the reference frames' width. More of them would fit closer, and mean more engines.
 WORKING_SIDES = (640, 960, 1280)
+MOST_SORTED = 1000  # The most answers that a detector which sorts them gives.
+BEST = 100
 
 
 class WrongAnswers(Refused):
@@ -30,6 +32,10 @@ def _detections(outputs: Arrays) -> np.ndarray:
 
 def _detection_distance(found: np.ndarray, expected: np.ndarray) -> float:
     """For one frame. Some detectors order their answers by score, so each is compared with the nearest."""
+    if len(expected) > MOST_SORTED:
+        # A grid of answers keeps its order. Most of it is background, which would hide a fault in the best.
+        in_place = np.abs(found - expected).max(axis=-1)
+        return float(max(in_place.mean(), in_place[np.argsort(-expected[:, 4], kind="stable")[:BEST]].mean()))
     distances = np.abs(found[:, None] - expected[None]).max(axis=-1)
     return float(distances.min(axis=0).mean())
 

@@ -110,6 +110,8 @@ def plan_for(bundle: Bundle, graph: Graph, max_batch: int, side: int = WORKING_S
         least = DETECTOR_SIDES[0]
         shapes["pixels"] = Shape(least=(least, least, 3), usual=(side * 3 // 5, side, 3), most=(side, side, 3))
         max_batch = max(1, max_batch * WORKING_SIDES[0] ** 2 // side**2)
+    if graph.role == "detector" and bundle.manifest.detector:
+        max_batch = min(max_batch, bundle.manifest.detector.max_batch or max_batch)
     seldom_run = graph.role == "text" and graph.precision != "int8"
     return Plan(bundle.graph_path(graph), bundle.graph_key(graph), shapes, max_batch, seldom_run)
 
@@ -120,6 +122,21 @@ def graphs_for(bundle: Bundle, role: str, backend: Backend) -> dict[str, Graph]:
         for graph in bundle.manifest.graphs
         if graph.role == role and graph.target in ("any", backend.target)
     }
+
+
+def misfit(bundle: Bundle, backend: Backend) -> BackendError | None:
+    """Why a bundle is not for this back end, if it is not."""
+    if all(set(backend.automatic) & set(graphs_for(bundle, role, backend)) for role in bundle.roles):
+        return None
+    wanted = "--only fp16" if backend.name == "cuda" else f"--only int8 --for {backend.name}"
+    cause = f"the bundle was not made for {backend.name}, and holds {_holdings(bundle)}"
+    return BackendError(cause, f"Export one with {wanted}, or with neither --only nor --for.")
+
+
+def _holdings(bundle: Bundle) -> str:
+    graphs = [graph for graph in bundle.manifest.graphs if graph.role == "image"]
+    kinds = [graph.precision + ("" if graph.target == "any" else f" for {graph.target}") for graph in graphs]
+    return "only " + " and ".join(kinds)
 
 
 def _fact_key(fact: str, bundle: Bundle, graph: Graph, backend: Backend, side: int) -> str:
@@ -174,6 +191,8 @@ def choose(bundle: Bundle, role: str, backends: Backends, precision: str, side: 
         if faults:
             log.warning("%s Trying %s.", faults[-1], backend.name)
         try:
+            if precision not in graphs_for(bundle, role, backend) and (fault := misfit(bundle, backend)):
+                raise fault
             if precision == "auto":
                 return _fastest(bundle, role, backend, side)
             return load_graph(bundle, _asked_for(bundle, role, backend, precision), backend, side)
@@ -189,6 +208,9 @@ def _asked_for(bundle: Bundle, role: str, backend: Backend, precision: str) -> G
     if precision in graphs_for(bundle, "image", backend):
         # INT8 means every graph that passed the gate. The others stay float, and the line that names them says so.
         return next(graphs[name] for name in backend.automatic if name in graphs)
+    if precision != "int8":
+        remedy = f"Leave --precision out, or export it with --only {precision} or with no --only."
+        raise BackendError(f"the bundle holds {_holdings(bundle)}", remedy)
     if backend.name == "cuda":
         raise BackendError("ONNX Runtime's CUDA provider has no INT8 kernels for it", "Use tensorrt or cpu.")
     raise BackendError("the bundle has no INT8 graph", "Export it with --int8.")

@@ -1,0 +1,49 @@
+"""Holding a text graph's token table in 8 bits, with a scale for each token."""
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from dico_edge.calib.net import Net, in_head, node
+from dico_edge.calib.rounding import TINY, to_integers
+
+
+def _token_lookups(net: Net) -> set[str]:
+    """The outputs of the Gathers that read a row of weights for each of the graph's `ids`."""
+    from_ids, lookups = {"ids"}, set()
+    for layer in net.nodes:
+        table = net.weights.get(layer.input[0]) if layer.op_type == "Gather" else None
+        if table is None:
+            if layer.op_type != "Shape" and from_ids.intersection(layer.input):
+                from_ids.update(layer.output)
+        elif layer.input[1] in from_ids and table.ndim == 2 and table.dtype == np.float32 and not in_head(layer):
+            if not any(attribute.i for attribute in layer.attribute):  # Its only attribute is the axis.
+                lookups.add(layer.output[0])
+    return lookups
+
+
+def _in_8_bits(net: Net, lookup: NodeProto, target: str) -> list[NodeProto]:
+    (name, ids), out = lookup.input, lookup.output[0]
+    table = net.weights[name]
+    scales = np.maximum(np.abs(table).max(axis=1, keepdims=True), TINY) / np.float32(127)
+    integers = net.constant(name + "/int", to_integers(table, scales).astype(np.int8))
+    if target == "tensorrt":  # It takes 8-bit weights only straight into a DequantizeLinear.
+        terms = [integers, net.constant(name + "/scale", scales.ravel())]
+        return [node("DequantizeLinear", terms, out + "/table", axis=0), node("Gather", [out + "/table", ids], out)]
+    # ONNX Runtime would dequantize the whole table for every description, so the rows are picked first.
+    return [
+        node("Gather", [integers, ids], out + "/int"),
+        node("Cast", [out + "/int"], out + "/steps", to=TensorProto.FLOAT),
+        node("Gather", [net.constant(name + "/scale", scales), ids], out + "/scale"),
+        node("Mul", [out + "/steps", out + "/scale"], out),
+    ]
+
+
+def quantize_token_table(source: Net, target: str) -> Net:
+    """A graph that has none comes back as it was."""
+    net, lookups = source.copy(), _token_lookups(source)
+    net.nodes = [
+        each
+        for layer in net.nodes
+        for each in (_in_8_bits(net, layer, target) if layer.output[0] in lookups else [layer])
+    ]
+    return net.prune()

@@ -1,0 +1,1 @@
+"""A user's own ONNX detector, wrapped so that it takes and gives what every detector of a bundle does."""

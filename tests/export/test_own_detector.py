@@ -1,0 +1,176 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+import dico_edge
+from dico_edge import DicoError
+from dico_edge.export.own_detector.wrapping import OwnDetector
+from dico_edge.imaging.boxes import box_at, iou
+from dico_edge.runtime import contract, reference
+from dico_edge.runtime.bundle import Bundle
+from dico_edge.runtime.overlaps import without_repeats
+from tests.support import compiling, drawn
+from tests.support.made_up import HEIGHT, PERSON, WIDTH, MadeUp, write
+from tests.support.needs import FORMAT_1
+
+CHECKPOINT = FORMAT_1 / "checkpoint"
+NAMES = ["cone", "Person", "dog"]
+PICTURE = torch.ones(1, 3, HEIGHT, WIDTH)
+FILE = Path("own.onnx")
+
+
+class Lambda(torch.nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.forward = forward
+
+
+def people_found(detector, frame):
+    """By the joined graph, which is what a bundle holds."""
+    with detector.net().running(batch=1) as runner:
+        found = without_repeats(runner.run({"pixels": frame[None]}), detector.spec)
+    return found["boxes"][found["scores"] >= detector.spec.plausible]
+
+
+@pytest.mark.parametrize("layout", ["yolov8", "yolov5"])
+def test_a_yolo_shaped_graph_indexes_drawn_footage_and_tensorrt_compiles_it(cli, layout):
+    if layout == "yolov8":
+        flags = ["--detector", write(FILE, MadeUp(layout), classes=NAMES)]
+    else:
+        flags = [
+            "--detector",
+            write(FILE, MadeUp(layout), opset=12, open_axes={0: "batch"}),
+            "--detector-set",
+            "person=1",
+        ]
+    ran = cli("export", CHECKPOINT, *flags, "--json")
+    assert f"layout={layout}" in ran.err and ran.json["detector"]["max_batch"] == (1 if layout == "yolov8" else None)
+    FILE.unlink()
+    clip = drawn.write_video(Path("gate.mp4"), 16, drawn.THREE_WALKS)
+    for walk in drawn.THREE_WALKS:
+        hits = cli("search", drawn.describe(walk.outfit), clip, "--model", "bundle", "--json").json["hits"]
+        middle = np.mean(walk.times)
+        assert len(hits) == 3 and iou(box_at(np.array(hits[0]["path"]), middle)[None], walk.box(middle)[None]) > 0.8
+    bundle = Bundle("bundle")
+    with dico_edge.Model(bundle, "cpu", "fp16") as model:
+        for clause in contract.CLAUSES:
+            clause(model)
+    (half,) = (graph for graph in bundle.manifest.graphs if (graph.role, graph.precision) == ("detector", "fp16"))
+    onnx.checker.check_model(bundle.graph_path(half), full_check=True)
+    assert compiling.engine_size(bundle, half) > 10_000
+
+
+def test_it_goes_through_the_int8_gate_which_counts_each_person_once(figures):
+    clip = drawn.write_video(Path("gate.mp4"), 6, [drawn.Walk(drawn.RED_BLUE, (0, 6))])
+    detector = write(FILE, MadeUp("yolov8"), classes=NAMES)
+    facts = dico_edge.export_bundle(CHECKPOINT, only="int8", calib=[figures, clip], detector=detector)
+    report, bundle = facts["int8_report"]["graphs"]["detector"], Bundle("bundle")
+    assert report["targets"] == ["cpu", "tensorrt"] and report["people"] == 35  # One in each frame that judges.
+    assert {graph.precision for graph in bundle.manifest.graphs} == {"int8"}
+    assert bundle.manifest.graphs[-1].role == "detector" and compiling.engine_size(bundle, bundle.manifest.graphs[-1])
+
+
+FORMS = {
+    "yolov8 in fractions, channels last": lambda: write(
+        FILE, MadeUp("yolov8", fractions=True, channels_last=True), PICTURE.permute(0, 2, 3, 1), opset=20
+    ),
+    "yolov8 with its answers first": lambda: write(
+        FILE, torch.nn.Sequential(MadeUp("yolov8"), Lambda(lambda rows: rows.transpose(1, 2))), classes=NAMES
+    ),
+    "yolov5 that only claims an open batch": lambda: write(
+        FILE, torch.nn.Sequential(MadeUp("yolov5"), Lambda(lambda rows: rows.reshape(1, -1, 8))), open_axes={0: "b"}
+    ),
+    "yolox": lambda: write(FILE, MadeUp("yolox"), opset=11),
+    "yolox in uint8": lambda: write(FILE, MadeUp("yolox"), PICTURE.byte()),
+    "end to end": lambda: write(FILE, MadeUp("end-to-end")),
+    "detr": lambda: write(
+        FILE, MadeUp("detr", fractions=True), PICTURE, torch.ones(1, 64, 64).long(),
+        names=["pixel_values", "pixel_mask"], outputs=["logits", "pred_boxes"], open_axes={0: "batch"},
+    ),
+    "labelled": lambda: write(
+        FILE, MadeUp("labelled", fractions=True), PICTURE, torch.tensor([[WIDTH, HEIGHT]]),
+        names=["images", "orig_target_sizes"], outputs=["labels", "boxes", "scores"], open_axes={0: "batch"},
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_layout_is_recognised_and_gives_one_true_box_for_each_person(form):
+    settings = {"person": PERSON} | ({"scale": "unit", "scoring": "softmax"} if form == "detr" else {})
+    detector = OwnDetector(FORMS[form](), settings)
+    walks = [drawn.Walk(drawn.RED_BLUE, (0, 2), (place, place)) for place in (0.2, 0.7)]
+    found = people_found(detector, drawn.scene(walks, 1, (HEIGHT, WIDTH)))
+    assert found == pytest.approx(np.array([walk.box(1) for walk in walks]), abs=0.01)
+    assert detector.spec.max_batch == (None if form in ("detr", "labelled") else 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [0.2, 0.4, 1.0]),
+        ({"scale": "none", "channels": "BGR"}, [255, 102, 51]),
+        ({"scale": "signed"}, [-0.6, -0.2, 1.0]),
+        ({"scale": "imagenet", "channels": "bgr"}, [0.594 / 0.225, -0.056 / 0.224, -0.285 / 0.229]),
+    ],
+)
+def test_the_graph_is_fed_as_its_settings_say(settings, expected):
+    def echo(images):
+        """A box whose first three sides are the channels."""
+        colour = images.mean(dim=(2, 3))[:, None]
+        return torch.cat([colour, 0 * colour + torch.tensor([1.0, 1.0, 0.0])], 2)
+
+    write(FILE, Lambda(echo), open_axes={2: "height", 3: "width"})
+    detector = OwnDetector(FILE, settings | {"layout": "end-to-end", "boxes": "fractions", "height": "96"})
+    assert detector.spec.fixed_size == [96, 640]
+    (box,) = people_found(detector, np.full((96, 640, 3), (51, 102, 255), np.uint8))
+    assert box[:3] == pytest.approx(expected, rel=1e-2)
+
+
+def with_operator(kind):
+    model = onnx.load(write(FILE, MadeUp("yolov8")))
+    model.graph.node[-1].op_type, model.graph.node[-1].domain = kind, "mmdeploy" if kind == "Custom" else ""
+    onnx.save(model, FILE)
+
+
+def yolo():
+    write(FILE, MadeUp("yolov8"))
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "cause"),
+    [
+        (lambda: None, {}, "no detector at own.onnx"),
+        (lambda: FILE.write_text("version https://git-lfs"), {}, "cannot be read as ONNX"),
+        (FILE.touch, {}, "it takes no input"),
+        (lambda: write(FILE, Lambda(lambda x: x.mean(dim=(2, 3)))), {}, r"output0 \[2, 3\], are in no layout"),
+        (lambda: write(FILE, Lambda(lambda x: x[:, 0] * 9)), {}, "are in no layout"),
+        (lambda: write(FILE, Lambda(torch.neg), PICTURE.half()), {}, "input is FLOAT16.*FP32"),
+        (lambda: write(FILE, Lambda(torch.neg), PICTURE[:, :1]), {}, "not a batch of colour pictures"),
+        (lambda: write(FILE, Lambda(torch.neg), PICTURE.repeat(4, 1, 1, 1)), {}, "batch is fixed at 4"),
+        (lambda: write(FILE, Lambda(torch.add), PICTURE, PICTURE, names="ab"), {}, "it takes a and b"),
+        (lambda: with_operator("NonMaxSuppression"), {}, "holds NonMaxSuppression.*without NMS"),
+        (lambda: with_operator("Custom"), {}, "Custom is from mmdeploy"),
+        (yolo, {}, "3 classes.*person=NUMBER"),
+        (yolo, {"person": 3}, "classes 0 to 2"),
+        (yolo, {"layout": "detr"}, "not in the detr layout"),
+        (yolo, {"height": 640}, "height fixed at 192"),
+        (yolo, {"persn": 1}, "Unknown detector setting 'persn'"),
+        (yolo, {"scale": "255"}, "scale cannot be '255'.*'unit'"),
+        (yolo, {"person": 1, "confident": 0.2, "plausible": 0.4}, "cannot be over"),
+    ],
+)
+def test_what_is_unsupported_is_named_and_nothing_is_written(make, settings, cause):
+    make()
+    with pytest.raises(DicoError, match=cause):
+        dico_edge.export_bundle(CHECKPOINT, detector=FILE, detector_settings=settings)
+    assert not Path("bundle").exists()
+
+
+def test_the_reference_check_sees_a_few_lost_people_in_a_large_grid():
+    expected = {"scores": np.zeros((1, 8400), np.float32), "boxes": np.random.default_rng(0).random((1, 8400, 4))}
+    blind = expected | {"scores": expected["scores"].copy()}
+    expected["scores"][0, 4000:4020] = 0.9
+    assert reference.difference(blind, expected) > 0.1 and reference.difference(expected, expected) == 0
