@@ -56,6 +56,7 @@ class Stream:
             raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
         self.connected = False
         self.dropped = 0
+        self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
         self._trust = trust or Trust()
         self._zero = time.monotonic()
@@ -63,6 +64,16 @@ class Stream:
         self._lock = threading.Lock()
         self.last_time = 0.0
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+
+    @property
+    def fault(self) -> str | None:
+        """Why it is not connected, in words that hold no credentials."""
+        return None if self.connected else self._fault
+
+    @property
+    def waiting(self) -> int:
+        """Frames."""
+        return len(self._frames)
 
     def start(self) -> None:
         self._thread.start()
@@ -102,7 +113,7 @@ class Stream:
                 cause = getattr(error, "strerror", None) or type(error).__name__
             if self.connected and self.now() - began > BACK_OFF_SECONDS[1]:
                 delay = BACK_OFF_SECONDS[0]
-            self.connected = False
+            self._fault, self.connected = cause, False
             if not self._stop.is_set():
                 log.warning("%s: %s. Trying again in %.0f s.", self.name, cause, delay)
             self._stop.wait(delay)

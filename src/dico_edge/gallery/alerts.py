@@ -21,13 +21,13 @@ def host_of(webhook: str) -> str:
     return urlsplit(webhook).netloc
 
 
-def _check_webhook(webhook: str) -> None:
+def check_webhook(webhook: str) -> None:
     try:
         parts = urlsplit(webhook)
     except ValueError:
         parts = urlsplit("")
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or not webhook.isascii():
-        remedy = "--webhook must be an http or https address, with no user or password before the host."
+        remedy = "It must be an http or https address, with no user or password before the host."
         raise UsageError("That is not a webhook's address", remedy)
 
 
@@ -37,7 +37,7 @@ class Alerts:
 
     def add(self, text: str, webhook: str) -> None:
         check_query(text)
-        _check_webhook(webhook)
+        check_webhook(webhook)
         with self._db.transaction():
             self._db.insert("alerts", "IGNORE", text=printable(text), webhook=webhook)
             self._audit.record("alert", query=text, to=host_of(webhook))

@@ -14,6 +14,7 @@ from dico_edge.gallery.alerts import host_of
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import Delivery
 from dico_edge.gallery.store import Gallery
+from dico_edge.live.rules import AlertSetup
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.strength import share
 from dico_edge.searching.explanations import part_fits
@@ -33,8 +34,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 class Alerter:
     """Matches are queued with their sightings. Each webhook is called from its own thread, and holds up no other."""
 
-    def __init__(self, model: Model, gallery: Gallery) -> None:
-        self._model, self._gallery = model, gallery
+    def __init__(self, model: Model, gallery: Gallery, setup: AlertSetup | None = None) -> None:
+        self._model, self._gallery, self._setup = model, gallery, setup or AlertSetup()
         self._queries: dict[str, Query] = {}
         self._senders: dict[str, threading.Thread] = {}
         self._closing, self._closed = threading.Event(), False

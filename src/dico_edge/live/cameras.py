@@ -39,7 +39,17 @@ def split_name(target: str) -> tuple[str | None, str]:
 class LiveCamera:
     """One source, whose outages are its gaps, for as long as the machine's clock is left alone."""
 
-    def __init__(self, launcher: Launcher, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        intake: Intake,
+        target: str,
+        stop: threading.Event,
+        trust: Trust,
+        *,
+        clip_seconds: float = 0.0,
+    ) -> None:
+        self._clip_seconds = clip_seconds
         given, address = split_name(target)
         self._launcher, self._intake = launcher, intake
         self.stream = Stream(address, intake.options.fps, stop, trust)
