@@ -13,7 +13,7 @@ from typer import Option
 from dico_edge import __version__, console
 from dico_edge.base.errors import DicoError, Faults, UsageError
 from dico_edge.base.text import one_line
-from dico_edge.commands import alerts, exporting, galleries, indexing, machine, searching, training, watching
+from dico_edge.commands import alerts, exporting, galleries, indexing, machine, searching, sites, training, watching
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -24,6 +24,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "index": indexing.index,
     "watch": watching.watch,
     "serve": watching.serve,
+    "health": sites.health,
     "info": galleries.info,
     "forget": galleries.forget,
     "retention": galleries.retention,

@@ -18,9 +18,10 @@ from dico_edge.api.galleries import (
 )
 from dico_edge.api.indexing import index, preview
 from dico_edge.api.machine import bench, doctor
-from dico_edge.api.searching import search, serve
+from dico_edge.api.searching import search
+from dico_edge.api.serving import health, serve
 from dico_edge.api.training import evaluate, inspect, train
-from dico_edge.api.watching import watch
+from dico_edge.api.watching import check_site, watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
 __all__ = [
@@ -33,11 +34,13 @@ __all__ = [
     "caption",
     "case",
     "cases",
+    "check_site",
     "dataset",
     "doctor",
     "evaluate",
     "export",
     "forget",
+    "health",
     "index",
     "info",
     "inspect",

@@ -8,11 +8,10 @@ from dico_edge.api.exporting import BundleFacts, bundle_facts
 from dico_edge.api.loading import bundle_named, own_bundle
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
-from dico_edge.base.text import parse_size, size_in_words
 from dico_edge.base.times import parse_duration
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
-from dico_edge.gallery.upkeep import SMALLEST_CAP
+from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
 from dico_edge.runtime.bundle import Bundle
@@ -86,9 +85,7 @@ def retention(
     with Gallery(gallery) as opened:
         eraser = opened.eraser
         if period is not None:
-            seconds = None if period == "off" else parse_duration(period)
-            if seconds == 0:
-                raise UsageError('A retention period of 0 would erase everything. To keep everything, write "off".')
+            seconds = parse_retention(period)
             expired = eraser.count(eraser.older_than(seconds)) if seconds else 0
             if expired and confirm and not confirm(expired):
                 raise DicoError("Nothing was changed.")
@@ -110,9 +107,7 @@ def size_cap(
     with Gallery(gallery) as opened:
         upkeep = opened.upkeep
         if size is not None:
-            cap = None if size == "off" else parse_size(size)
-            if cap is not None and cap < SMALLEST_CAP:
-                raise UsageError(f'A cap must be at least {size_in_words(SMALLEST_CAP)}. For none, write "off".')
+            cap = parse_cap(size)
             surplus = upkeep.count_over(cap) if cap else 0
             if surplus and confirm and not confirm(surplus):
                 raise DicoError("Nothing was changed.")

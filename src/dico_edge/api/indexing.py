@@ -1,15 +1,20 @@
 """The commands that fill a gallery. They load OpenCV and FFmpeg only when called, so that a search starts quickly."""
 
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import TYPE_CHECKING
 
 from dico_edge.api import defaults
-from dico_edge.api.loading import model_for
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
-from dico_edge.gallery.store import Gallery, sole_indexer
+from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.results import FilePreview, IndexReport
 from dico_edge.runtime.model import Model
+
+if TYPE_CHECKING:
+    from dico_edge.live.site.settings import Site
 
 
 def index(
@@ -32,6 +37,7 @@ def index(
     hardware_decode: str | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
+    config: PathLike | None = None,
 ) -> IndexReport:
     """Find and encode the people in videos and stills, and add them to a gallery.
 
@@ -54,17 +60,20 @@ def index(
         hardware_decode: An FFmpeg device to decode on, such as "cuda".
         backend: "auto", "tensorrt", "cuda" or "cpu".
         precision: "auto", "fp32", "fp16" or "int8".
+        config: A site's file, for each camera's settings and for any left at its default here. With no `footage`, its
+            folders are indexed.
 
     Raises:
         NothingRead: Every file was skipped.
     """
-    from dico_edge.indexing.rebuild import rebuild as move
+    arguments = dict(locals())
+    from dico_edge.api.sites import model_of, site_for
     from dico_edge.indexing.running import index_footage
+    from dico_edge.live.succession import rebuild_with
 
-    paths = as_paths(footage)
-    if not (paths or rebuild):
-        raise UsageError("Give some footage to index: files or folders.")
-    options = IndexOptions(
+    site = site_for(index, config, arguments)
+    gallery, paths = site.setting("gallery"), as_paths(footage) if rebuild else _footage(site, footage, "index")
+    flagged = IndexOptions(
         fps=fps,
         detect_size=detect_size,
         crops=crops,
@@ -78,36 +87,41 @@ def index(
         ray=ray,
         hardware_decode=hardware_decode,
     )
+    options = site.options(flagged)
     labeller = options.labeller()
-
-    def opened_model() -> AbstractContextManager[Model]:
-        return nullcontext(model) if isinstance(model, Model) else model_for(gallery, model, backend, precision)
-
-    if rebuild:
-        with (
-            Gallery(gallery) as opened,
-            sole_indexer(opened.path),
-            opened_model() as new,
-        ):
-            move(opened, new)
-            if not paths:
-                return IndexReport([], opened.sightings.count(), new.used())
     with ExitStack() as stack:
 
+        @cache
         def load() -> Model:
-            return stack.enter_context(opened_model())
+            return (
+                model if isinstance(model, Model) else stack.enter_context(model_of(site, gallery, is_moving=rebuild))
+            )
 
-        return index_footage(paths, gallery, load, options, labeller)
+        if rebuild:
+            with Gallery(gallery) as opened:
+                rebuild_with(opened, load)
+                if not paths:
+                    return IndexReport([], opened.sightings.count(), load().used())
+        return index_footage(paths, gallery, load, options, labeller, site.profiles(options), site.apply_to)
+
+
+def _footage(site: "Site", given: Paths, verb: str) -> Sequence[PathLike]:
+    if not (paths := as_paths(given) or [folder.path for folder in site.folders(must_exist=True)]):
+        raise UsageError(
+            f"Give some footage to {verb}: files or folders." + (f" {site.path} names no folder." if site.path else "")
+        )
+    return paths
 
 
 def preview(
-    footage: Paths,
+    footage: Paths = (),
     *,
     camera: str | None = None,
     start: str | None = None,
     timezone: str | None = None,
     sidecar: PathLike | None = None,
     name_pattern: str | None = None,
+    config: PathLike | None = None,
 ) -> list[FilePreview]:
     """Each file's camera and time as a new gallery would have them. It loads no model, and writes nothing.
 
@@ -118,10 +132,14 @@ def preview(
         timezone: The zone of times that give none. By default this machine's.
         sidecar: A CSV file with the columns file, time and camera.
         name_pattern: How names hold the camera and time, as for `index`.
+        config: A site's file, as for `index`.
     """
+    arguments = dict(locals())
+    from dico_edge.api.sites import site_for
     from dico_edge.indexing.previews import previews
+    from dico_edge.indexing.profiles import Profile
 
-    if not (paths := as_paths(footage)):
-        raise UsageError("Give some footage to look at: files or folders.")
-    options = IndexOptions(camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern)
-    return previews(paths, options.labeller())
+    site = site_for(preview, config, arguments)
+    flagged = IndexOptions(camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern)
+    options = site.options(flagged)
+    return previews(_footage(site, footage, "look at"), Profile.of(options), site.profiles(options))

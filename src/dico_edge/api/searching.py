@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dico_edge.api import defaults
 from dico_edge.api.loading import model_for, open_search
-from dico_edge.base.errors import UsageError, require
+from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths, write_file
 from dico_edge.base.text import counted
 from dico_edge.indexing.options import IndexOptions
@@ -140,34 +140,3 @@ def _write_clips(searcher: Searcher, result: SearchResult, folder: Path) -> None
     searcher.audit_export("clips", result.hits, to=str(folder.resolve()))
     write_clips(searcher, result.hits, folder)
     log.info("Wrote %s to %s.", counted(len(result.hits), "clip"), folder)
-
-
-def serve(
-    gallery: Paths = defaults.GALLERY,
-    *,
-    host: str = defaults.HOST,
-    port: int = defaults.PORT,
-    token: str | None = None,
-    model: PathLike | None = None,
-    backend: str = defaults.BACKEND,
-    precision: str = defaults.PRECISION,
-) -> None:
-    """Serve the search page and its API until interrupted.
-
-    Args:
-        gallery: A gallery's folder, or several of one model.
-        host: The address to listen on. Any but loopback needs `token`.
-        port: 0 takes a free one.
-        token: The secret that clients must give, of 16 characters or more.
-        model: A bundle. By default the gallery's own.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
-        precision: "auto", "fp32", "fp16" or "int8".
-    """
-    require("server", "fastapi", "uvicorn", "prometheus_client")
-    from dico_edge.server.running import listen, run
-
-    with (
-        listen(host, port, token) as socket,
-        open_search(gallery, model=model, backend=backend, precision=precision) as searcher,
-    ):
-        run(searcher, socket, token)

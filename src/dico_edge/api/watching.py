@@ -1,19 +1,30 @@
 """The command that indexes live cameras. It loads OpenCV and FFmpeg only when called."""
 
+import inspect
+import os
 import threading
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
 
 from dico_edge.api import defaults
-from dico_edge.api.loading import model_for
+from dico_edge.api.serving import require_server
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
-from dico_edge.gallery.store import Gallery
+from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.indexing.options import IndexOptions
+from dico_edge.searching.searcher import Searcher
+
+if TYPE_CHECKING:
+    from dico_edge.live.site.settings import Site
+    from dico_edge.live.targets import Targets
 
 
 def watch(
-    targets: Paths,
+    targets: Paths = (),
     gallery: PathLike = defaults.GALLERY,
     *,
     model: PathLike | None = None,
@@ -30,6 +41,12 @@ def watch(
     stop: threading.Event | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
+    config: PathLike | None = None,
+    clip: float = 0.0,
+    serve: bool = False,
+    host: str = defaults.HOST,
+    port: int | None = None,
+    token: str | None = None,
 ) -> None:
     """Index live streams and growing folders until `stop` is set.
 
@@ -50,17 +67,23 @@ def watch(
         stop: Set it from another thread to store what is in view and return.
         backend: "auto", "tensorrt", "cuda" or "cpu".
         precision: "auto", "fp32", "fp16" or "int8".
+        config: A site's file, with more cameras, and for every setting that is left at its default here.
+        clip: Seconds of video to keep with each sighting of a stream.
+        serve: Also serve the search page, with the same loaded model.
+        host: The address to listen on. Any but loopback needs `token`.
+        port: The port to listen on. Without `serve` it answers for health and metrics alone.
+        token: The secret that clients must give.
     """
-    from dico_edge.footage.tls import Trust
-    from dico_edge.indexing.intake import Intake
-    from dico_edge.live import watching
+    arguments = dict(locals())
+    from dico_edge.api.sites import model_of, site_for
+    from dico_edge.live.heartbeat import Heartbeat
+    from dico_edge.live.models import Models
+    from dico_edge.live.watching import Watch
 
-    names = [str(target) for target in as_paths(targets)]
-    if not names:
-        raise UsageError("Give some streams or folders to watch.")
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
-    options = IndexOptions(
+    site = site_for(watch, config, arguments)
+    flagged = IndexOptions(
         fps=fps,
         detect_size=detect_size,
         rotate=rotate,
@@ -69,13 +92,73 @@ def watch(
         name_pattern=name_pattern,
         only_new=True,
     )
-    labeller = options.labeller()
-    trust = Trust(Path(tls_ca) if tls_ca else None, tls_verify)
-    with (
-        model_for(gallery, model, backend, precision) as loaded,
-        Gallery.for_indexing(gallery, loaded.bundle) as opened,
-    ):
+    watched = _targets(site, [str(target) for target in as_paths(targets)], flagged, must_exist=False)
+    has_page = serve or bool(site.serve and site.serve.page)
+    with ExitStack() as stack:
+        if listens := bool(serve or site.serve or port is not None):
+            require_server()
+            from dico_edge.server.running import address_of, listen, running_beside
+
+            token = site.setting("token")
+            listener = stack.enter_context(listen(site.setting("host"), _port(site), token))
+            if has_page and not watched.alerts.link and not ip_address(listener.getsockname()[0]).is_unspecified:
+                watched = replace(watched, alerts=replace(watched.alerts, link=address_of(listener)))
+        loaded = model_of(site, site.setting("gallery"))
+        models = stack.enter_context(closing(Models(loaded)))
+        opened = stack.enter_context(Gallery.for_indexing(site.setting("gallery"), loaded.bundle))
+        site.apply_to(opened)
         for text in alerts:
             opened.alerts.add(text, str(webhook))
-        intake = Intake(opened, loaded.manifest, options, labeller)
-        watching.watch(loaded, intake, names, stop or threading.Event(), trust)
+        heartbeat = stack.enter_context(Heartbeat(opened.path))
+        if listens:
+            # With a connection of its own, so that no search holds up a commit.
+            searcher = Searcher(loaded, [stack.enter_context(Gallery(opened.path))])
+            stack.enter_context(running_beside(searcher, models, listener, token, has_page=has_page))
+        Watch(models, opened, watched, heartbeat).run_until(stop or threading.Event())
+
+
+def _port(site: "Site") -> int:
+    return defaults.PORT if site.setting("port") is None else site.setting("port")
+
+
+def _targets(site: "Site", named: Sequence[str], flagged: IndexOptions, *, must_exist: bool) -> "Targets":
+    from dico_edge.indexing.profiles import Profile
+    from dico_edge.live.targets import Targets, folders_among, streams_among
+
+    options, folders = site.options(flagged), folders_among(named)
+    streams = streams_among(named, options, site.trust(), site.setting("clip") or 0.0)
+    streams += site.streams(options, has_other_folders=bool(folders))
+    folders += site.folders(must_exist=must_exist)
+    if site.path and not (streams or folders):
+        raise UsageError(f"{site.path} names no camera", "Add a table like [cameras.gate], with a url or a folder.")
+    targets = Targets(streams, folders, Profile.of(options), site.profiles(options))
+    zones: list[NamedZone] = []
+    if site.path and is_gallery(site.setting("gallery")):
+        with Gallery(site.setting("gallery")) as opened:
+            zones = opened.places.zones()
+    cameras = [*(stream.name for stream in streams), *(folder.camera or "" for folder in folders)]
+    return replace(targets, alerts=site.alerts(zones, cameras if all(cameras) else None))
+
+
+def check_site(config: PathLike) -> dict[str, Any]:
+    """Read a site's file and its secrets as `watch` would, and say what they come to, with no secret.
+
+    It loads no model and reaches no camera.
+
+    Args:
+        config: The site's file.
+    """
+    from dico_edge.api.sites import site_for
+    from dico_edge.live.site.summary import summarise
+
+    parameters = inspect.signature(watch).parameters
+    site = site_for(watch, config, {name: parameter.default for name, parameter in parameters.items()})
+    targets, listening = _targets(site, [], IndexOptions(), must_exist=True), None
+    if site.serve:
+        require_server()
+        from dico_edge.server.running import check_access
+
+        with site.blaming("serve"):
+            check_access(site.setting("host"), site.setting("token") or os.environ.get("DICO_EDGE_TOKEN") or None)
+        listening = {"host": site.setting("host"), "port": _port(site), "page": site.serve.page}
+    return summarise(site, targets) | {"serve": listening}

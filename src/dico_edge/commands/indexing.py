@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from dico_edge import api, console
 from dico_edge.api import defaults
@@ -25,11 +25,13 @@ from dico_edge.commands.options import (
     Zone,
     show,
 )
+from dico_edge.commands.sites import SiteFile, config_of
 from dico_edge.dry_run import show as show_preview
 from dico_edge.indexing.options import IndexOptions
 
 
 def index(
+    context: Context,
     footage: Annotated[list[Path] | None, Argument(help="Videos, stills and folders.")] = None,
     gallery: Gallery = GALLERY,
     model: Model = None,
@@ -49,12 +51,19 @@ def index(
     dry_run: Annotated[bool, Option("--dry-run", help="Only print each file's camera and time.")] = False,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
+    config: SiteFile = None,
     as_json: Json = False,
 ) -> None:
     """Find and encode the people in footage."""
     if dry_run:
         files = api.preview(
-            footage or (), camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern
+            footage or (),
+            camera=camera,
+            start=start,
+            timezone=timezone,
+            sidecar=sidecar,
+            name_pattern=name_pattern,
+            config=config_of(config, context),
         )
         show({"files": [asdict(file) for file in files]}, as_json, lambda _: show_preview(files))
         return
@@ -78,6 +87,7 @@ def index(
             hardware_decode=hardware_decode,
             backend=backend,
             precision=precision,
+            config=config_of(config, context),
         )
     except api.NothingRead as error:
         show(asdict(error.report), as_json, lambda _: None)

@@ -4,10 +4,11 @@ import signal
 import threading
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from dico_edge import api
 from dico_edge.api import defaults
+from dico_edge.base.errors import UsageError
 from dico_edge.commands.options import (
     GALLERY,
     Backend,
@@ -17,17 +18,24 @@ from dico_edge.commands.options import (
     Fps,
     Galleries,
     Gallery,
+    Json,
     Model,
     Pattern,
     Precision,
     Rotate,
     Text,
     Zone,
+    show,
 )
+from dico_edge.commands.sites import SiteFile, config_of, print_site
 from dico_edge.indexing.options import IndexOptions
+
+Host = Annotated[str, Option(help="Any address but loopback needs --token.")]
+Token = Annotated[Text, Option(envvar="DICO_EDGE_TOKEN", help="The secret that clients must give.")]
 
 
 def watch(
+    context: Context,
     targets: Annotated[
         list[str] | None, Argument(envvar="DICO_EDGE_WATCH", help="Folders, and streams as NAME=URL.")
     ] = None,
@@ -45,8 +53,21 @@ def watch(
     tls_no_verify: Annotated[bool, Option("--tls-no-verify", help="Accept any camera's certificate.")] = False,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
+    config: SiteFile = None,
+    check: Annotated[bool, Option("--check", help="Only read --config, and print what it comes to.")] = False,
+    clip: Annotated[float, Option(min=0, help="Seconds of video to keep with each sighting of a stream.")] = 0.0,
+    with_page: Annotated[bool, Option("--serve", help="Also serve the search page, with the same model.")] = False,
+    port: Annotated[int | None, Option(min=0, max=65535, help="Without --serve, for health and metrics alone.")] = None,
+    host: Host = defaults.HOST,
+    token: Token = None,
+    as_json: Json = False,
 ) -> None:
     """Index live streams and growing folders until stopped."""
+    if check:
+        if not config:
+            raise UsageError("--check reads a site's file. Name it with --config.")
+        show(api.check_site(config), as_json, print_site)
+        return
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # From another thread: the one that is interrupted may be holding the event's lock.
@@ -68,17 +89,34 @@ def watch(
         stop=stop,
         backend=backend,
         precision=precision,
+        config=config_of(config, context),
+        clip=clip,
+        serve=with_page,
+        host=host,
+        port=port,
+        token=token,
     )
 
 
 def serve(
+    context: Context,
     gallery: Galleries = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = defaults.PORT,
-    host: Annotated[str, Option(help="Any address but loopback needs --token.")] = defaults.HOST,
-    token: Annotated[Text, Option(envvar="DICO_EDGE_TOKEN", help="The secret that clients must give.")] = None,
+    host: Host = defaults.HOST,
+    token: Token = None,
     model: Model = None,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
+    config: SiteFile = None,
 ) -> None:
     """Serve the search page and its API."""
-    api.serve(gallery or GALLERY, host=host, port=port, token=token, model=model, backend=backend, precision=precision)
+    api.serve(
+        gallery or GALLERY,
+        host=host,
+        port=port,
+        token=token,
+        model=model,
+        backend=backend,
+        precision=precision,
+        config=config_of(config, context),
+    )

@@ -43,6 +43,19 @@ def redacted(address: str) -> str:
     return f"{scheme}://{host.partition('?')[0]}/{path}" + (f"?{channel[1]}" if channel else "")
 
 
+def check_address(address: str) -> None:
+    if not is_stream(address):
+        raise UsageError("That is not a stream's address, which begins like rtsp:// or https://.")
+    if address.partition("://")[0].lower() not in SCHEMES:
+        raise UsageError(f"{redacted(address)} is not an RTSP or HTTP stream.")
+
+
+def camera_name(address: str) -> str:
+    """For a camera that was given none."""
+    parts = urlsplit(redacted(address))
+    return (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
+
+
 class Stalled(Exception):
     """The connection is alive, so FFmpeg's own time limit never comes."""
 
@@ -52,8 +65,7 @@ class Stream:
 
     def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
         self.name = redacted(address)
-        if urlsplit(self.name).scheme.lower() not in SCHEMES:
-            raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
+        check_address(address)
         self.connected = False
         self.dropped = 0
         self._fault = "not connected yet"

@@ -12,6 +12,7 @@ from socket import create_connection
 from urllib.parse import urlsplit
 
 from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.files import PathLike
 
 TLS_PORTS = {"https": 443, "rtsps": 322}
 
@@ -41,6 +42,10 @@ class Trust:
             self._context()
         except OSError as error:
             raise UsageError(f"{self.ca_file} is not a PEM file of certificates: {error.strerror}.") from error
+
+    @staticmethod
+    def of(ca_file: PathLike | None, verify: bool) -> "Trust":
+        return Trust(Path(ca_file) if ca_file else None, verify)
 
     def _context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca_file)

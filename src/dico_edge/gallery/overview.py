@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from dico_edge.gallery.audit import PATIENCE_SECONDS
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.errors import NotWritable
-from dico_edge.gallery.records import WAITING
+from dico_edge.gallery.records import WAITING, ModelFacts
 
 INDEXER_LOCK = "indexer.lock"
 LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched.
@@ -34,6 +36,13 @@ class FileCounts:
     @property
     def live(self) -> int:
         return sum(end > time.time() - LIVE_SECONDS for end in self.stream_ends)
+
+
+class Offer(TypedDict):
+    """A model that `index --rebuild` has made ready for `watch` to take on."""
+
+    model: ModelFacts
+    refusal: str | None
 
 
 class Overview:
@@ -71,6 +80,21 @@ class Overview:
         if run != db.get("run"):
             with suppress(NotWritable), db.waiting_at_most(PATIENCE_SECONDS):  # The run's first commit will say so.
                 db.set("run", run)
+
+    def offer(self) -> Offer | None:
+        return self._db.get("offer")
+
+    def set_offer(self, offer: Offer | None) -> None:
+        if offer != self.offer():
+            self._db.set("offer", offer)
+
+    def labelled(self) -> dict[str, str]:
+        """For each watched folder, a key of the stated cameras and zones that all its files have been given."""
+        return self._db.get("labelled", {})
+
+    def set_labelled(self, folders: dict[str, str]) -> None:
+        if folders != self.labelled():
+            self._db.set("labelled", folders)
 
     def is_being_indexed(self) -> bool:
         """The indexer's lock dies with its process. One that is starting waits for this look to end."""

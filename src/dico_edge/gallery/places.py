@@ -53,3 +53,13 @@ class Places:
         with self._db.changing():
             kept = [each for each in self.zones() if each["name"] != name]
             self._db.set("zones", [*kept, zone] if zone else kept)
+
+    def keep_site_zones(self, zones: Sequence[NamedZone]) -> None:
+        """Those that a site's file gave before and no longer does are taken away. Operators' own stay."""
+        before, names = self._db.get("site_zones", []), {zone["name"] for zone in zones}
+        if before == list(zones) and all(zone in self.zones() for zone in zones):
+            return
+        with self._db.changing():
+            kept = [each for each in self.zones() if each["name"] not in names and each not in before]
+            self._db.set("zones", [*kept, *zones])
+            self._db.set("site_zones", list(zones))

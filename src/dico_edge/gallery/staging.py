@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.database import Database
 from dico_edge.gallery.linker import Linker
+from dico_edge.gallery.overview import Overview
 from dico_edge.gallery.pictures import read_pictures
 from dico_edge.gallery.records import ModelFacts
 from dico_edge.gallery.scan_index import ScanIndex
@@ -34,6 +35,10 @@ class Staging:
                 if self._db.row("SELECT 1 FROM sightings WHERE key = ?", key):
                     put_vectors(self._db, key, self._mark, embedding)
 
+    def offer(self) -> None:
+        """To the `watch` that holds the gallery, which alone can say when nothing more is being stored."""
+        Overview(self._db).set_offer({"model": self._model, "refusal": None})
+
     def take_over(self) -> None:
         db, fingerprint = self._db, self._model["fingerprint"]
         with db.changing():
@@ -41,6 +46,7 @@ class Staging:
             db.run("UPDATE vectors SET fingerprint = ?", fingerprint)
             self._audit.record("rebuild", before=db.get("model")["fingerprint"], after=fingerprint)
             db.set("model", self._model)
+            Overview(db).set_offer(None)
             self._index.remake()
             self._linker.rebuilt()
         self._index.sweep()

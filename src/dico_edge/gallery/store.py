@@ -54,18 +54,26 @@ def is_gallery(path: PathLike) -> bool:
     return Path(path, NAME).is_file()
 
 
+def sole_indexer(folder: Path) -> AbstractContextManager[None]:
+    """One program at a time adds to a gallery."""
+    return _alone(folder / INDEXER_LOCK, "writing to", "Wait for it, or use another --gallery.")
+
+
+def sole_rebuilder(folder: Path) -> AbstractContextManager[None]:
+    return _alone(folder / "rebuilder.lock", "rebuilding", "Wait for it.")
+
+
 @contextmanager
-def sole_indexer(folder: Path) -> Iterator[None]:
-    """One program at a time adds to a gallery. The lock dies with its process."""
+def _alone(path: Path, doing: str, remedy: str) -> Iterator[None]:
+    """The lock dies with its process."""
     from filelock import FileLock, Timeout
 
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / INDEXER_LOCK)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
     try:
         lock.acquire(timeout=0.5)  # A server holds it for a moment, to see whether anybody is indexing.
     except Timeout as error:
-        cause = f"Another dico-edge process is already writing to {folder}"
-        raise DicoError(cause, "Wait for it, or use another --gallery.") from error
+        raise DicoError(f"Another dico-edge process is already {doing} {path.parent}", remedy) from error
     try:
         yield
     finally:

@@ -5,7 +5,9 @@ import math
 import os
 import time
 
-from dico_edge.base.text import size_in_words
+from dico_edge.base.errors import UsageError
+from dico_edge.base.text import parse_size, size_in_words
+from dico_edge.base.times import parse_duration
 from dico_edge.gallery.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.erasure import Eraser
@@ -25,6 +27,22 @@ SMALLEST_CAP = 1_000_000  # An empty gallery takes a quarter of it.
 FILLED_TO = 0.95  # Of the cap. Nearer to it, the scan files would be written anew every few minutes.
 _FOLDED = "folded"  # How the digest of a row that stands for many files begins.
 _A_STEP = 1000
+
+
+def parse_retention(period: str) -> float | None:
+    """Seconds, or None for "off"."""
+    seconds = None if period.strip().lower() == "off" else parse_duration(period)
+    if seconds == 0:
+        raise UsageError('A retention period of 0 would erase everything. To keep everything, write "off".')
+    return seconds
+
+
+def parse_cap(size: str) -> int | None:
+    """Bytes, or None for "off"."""
+    cap = None if size.strip().lower() == "off" else parse_size(size)
+    if cap is not None and cap < SMALLEST_CAP:
+        raise UsageError(f'A cap must be at least {size_in_words(SMALLEST_CAP)}. For none, write "off".')
+    return cap
 
 
 class Upkeep:

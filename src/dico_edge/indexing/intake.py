@@ -16,6 +16,7 @@ from dico_edge.imaging.pictures import Unreadable
 from dico_edge.indexing.file_scan import Job
 from dico_edge.indexing.lineage import Lineage, trace
 from dico_edge.indexing.options import IndexOptions
+from dico_edge.indexing.profiles import Profile, Profiles
 from dico_edge.indexing.results import FileResult
 from dico_edge.runtime.manifest import Manifest
 
@@ -29,6 +30,7 @@ class Task:
     item: Found
     job: Job
     lineage: Lineage
+    profile: Profile
     begun: bool = False  # Whether this run has committed any of it.
 
 
@@ -43,9 +45,17 @@ class Intake:
     """With `relabels` off, what the gallery already holds keeps its camera and time."""
 
     def __init__(
-        self, gallery: Gallery, manifest: Manifest, options: IndexOptions, labeller: Labeller, *, relabels: bool = True
+        self,
+        gallery: Gallery,
+        manifest: Manifest,
+        options: IndexOptions,
+        labeller: Labeller,
+        *,
+        relabels: bool = True,
+        profiles: Profiles | None = None,
     ) -> None:
         self.gallery, self.options, self.labeller = gallery, options, labeller
+        self.profiles, self._manifest = profiles or Profiles(), manifest
         self.stored_settings = options.as_stored(manifest)
         self.results: dict[Path, FileResult] = {}
         self.on_stored: Callable[[list[int]], None] = lambda _: None  # Given new keys, inside their transaction.
@@ -95,6 +105,7 @@ class Intake:
             return self.skip(item, item.problem)
         digest = self._digest(item)
         source = self._sources.with_digest(digest)
+        profile = self.profiles.of(item, Profile(self.options, self.labeller))
         if self._sources.is_erased(digest):
             return self._settle(item, digest, "unchanged", ["erased from this gallery, so not indexed again"])
         if digest in self._reading:
@@ -103,20 +114,20 @@ class Intake:
             if self._holds(source.path, digest) and source.complete:
                 return self._settle(item, digest, "duplicate", [f"the same content as {source.path}"])
             self._sources.move(source, item.path)
-        if source and source.complete and (self.options.only_new or self._same_settings(source)):
-            labels = self._labels(item, source, source.metadata, source.kind)
+        if source and source.complete and (self.options.only_new or self._same_settings(source, profile)):
+            labels = self._labels(item, profile.labeller, source, source.metadata, source.kind)
             differs = (labels.camera, labels.recorded, labels.zone) != (source.camera, source.recorded, source.zone)
             if differs and self._relabels:
                 self._sources.relabel(source, labels)
             return self._settle(item, digest, "unchanged", source.warnings)
         lineage = trace(self._sources, item, digest)
         self._reading[digest] = item.path
-        resume = self._sources.resume_point(source) if source and self._same_settings(source) else None
-        job = Job(item.path, digest, self.options.scan_settings(), resume, self.options.hardware_decode)
-        return Task(item, job, lineage)
+        resume = self._sources.resume_point(source) if source and self._same_settings(source, profile) else None
+        job = Job(item.path, digest, profile.options.scan_settings(), resume, self.options.hardware_decode)
+        return Task(item, job, lineage, profile)
 
-    def _same_settings(self, source: Source) -> bool:
-        ours, theirs = self.stored_settings, source.settings
+    def _same_settings(self, source: Source, profile: Profile) -> bool:
+        ours, theirs = profile.options.as_stored(self._manifest), source.settings
         if source.kind == "still":
             theirs = theirs | {"fps": ours["fps"]}
         return ours == theirs
@@ -125,10 +136,12 @@ class Intake:
         known = self._files.at(path)
         return holds(Path(path), known.stamp if known and known.digest == digest else None, digest)
 
-    def _labels(self, item: Found, source: Source | None, metadata: str | None, kind: str) -> Labels:
+    def _labels(
+        self, item: Found, labeller: Labeller, source: Source | None, metadata: str | None, kind: str
+    ) -> Labels:
         """What was stated now, else what the gallery holds, else what the file gives away."""
         try:
-            labels = self.labeller.labels(item, metadata, kind == "video")
+            labels = labeller.labels(item, metadata, kind == "video")
         except Exception as error:  # Metadata can hold anything.
             raise Unreadable(unexpected(error)) from error
         if source is None:
@@ -136,9 +149,7 @@ class Intake:
         if labels.camera_from not in STATED:
             labels = replace(labels, camera=source.camera, camera_from=source.camera_from)
         if source.time_from and labels.time_from not in STATED:
-            rezoned = (
-                self._relabels and self.labeller.zone_stated and labels.time_from and source.time_from not in STATED
-            )
+            rezoned = self._relabels and labeller.zone_stated and labels.time_from and source.time_from not in STATED
             if not rezoned:
                 labels = replace(labels, recorded=source.recorded, time_from=source.time_from, zone=source.zone)
         return labels
@@ -151,8 +162,10 @@ class Intake:
         with self.gallery.changing():
             source = self._sources.with_digest(digest)
             grown_from = [] if task.begun else self._begin(task, source)
-            labels = self._labels(item, source or next(iter(grown_from), None), batch.metadata, batch.kind)
-            origin = Origin(digest, str(item.path), item.size, self.stored_settings, task.lineage.marks)
+            known = source or next(iter(grown_from), None)
+            labels = self._labels(item, task.profile.labeller, known, batch.metadata, batch.kind)
+            settings = task.profile.options.as_stored(self._manifest)
+            origin = Origin(digest, str(item.path), item.size, settings, task.lineage.marks)
             self.on_stored(self._sources.commit(origin, labels, batch, grown_from))
         task.begun = True
         task.job = replace(task.job, resume=batch.resume)
@@ -179,7 +192,7 @@ class Intake:
     def _begin(self, task: Task, source: Source | None) -> list[Source]:
         """Inside a file's first transaction. Returns the sources whose place it takes."""
         item, digest = task.item, task.job.digest
-        if source and not self._same_settings(source):
+        if source and not self._same_settings(source, task.profile):
             self._sources.clear(source)
         grown_from = []
         for forebear in task.lineage.forebears:

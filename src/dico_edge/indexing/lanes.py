@@ -75,7 +75,8 @@ class Lanes:
         self._launcher, self._intake, self._surveys = launcher, intake, Surveys()
         self._offered = threading.Event()
         self.active: list[_Lane] = []
-        launcher.model.expect_pictures(intake.options.detect_size)  # Before anything loads the detector.
+        sizes = [intake.options.detect_size, *(profile.options.detect_size for profile in intake.profiles)]
+        launcher.model.expect_pictures(max(sizes))  # Before anything loads the detector.
 
     def has_room(self) -> bool:
         options = self._intake.options

@@ -13,15 +13,16 @@ from dico_edge.footage.labels import Labeller
 from dico_edge.footage.media import open_media
 from dico_edge.footage.video import Video
 from dico_edge.indexing.file_scan import FAULTS, cause_of
+from dico_edge.indexing.profiles import Profile, Profiles
 from dico_edge.indexing.results import FilePreview
 
 
-def previews(footage: Sequence[PathLike], labeller: Labeller) -> list[FilePreview]:
+def previews(footage: Sequence[PathLike], usual: Profile, profiles: Profiles) -> list[FilePreview]:
     if not (files := settle(discover(footage))):
         raise DicoError(f"Found no videos or pictures in {', '.join(map(str, footage))}.")
-    for doubt in labeller.check(files):
+    for doubt in usual.labeller.check(files):
         logging.getLogger(__name__).warning("%s", doubt)
-    return [_preview(item, labeller) for item in files]
+    return [_preview(item, profiles.of(item, usual).labeller) for item in files]
 
 
 def _preview(item: Found, labeller: Labeller) -> FilePreview:

@@ -13,6 +13,7 @@ from dico_edge.indexing.cluster import index_on_cluster
 from dico_edge.indexing.intake import Intake
 from dico_edge.indexing.lanes import index_here
 from dico_edge.indexing.options import IndexOptions
+from dico_edge.indexing.profiles import Profiles
 from dico_edge.indexing.results import IndexReport, NothingRead
 from dico_edge.runtime.model import Model
 
@@ -20,7 +21,13 @@ log = logging.getLogger(__name__)
 
 
 def index_footage(
-    footage: Sequence[PathLike], gallery: PathLike, load: Callable[[], Model], options: IndexOptions, labeller: Labeller
+    footage: Sequence[PathLike],
+    gallery: PathLike,
+    load: Callable[[], Model],
+    options: IndexOptions,
+    labeller: Labeller,
+    profiles: Profiles | None = None,
+    prepare: Callable[[Gallery], None] = lambda _: None,
 ) -> IndexReport:
     """`load` is called once the footage has been checked, since a first model takes minutes to build."""
     files = settle(discover(footage, [Path(gallery)]))
@@ -32,7 +39,10 @@ def index_footage(
     if not options.crops:
         model.detector  # noqa: B018  Fails now if there is none.
     with Gallery.for_indexing(gallery, model.bundle) as opened:
-        intake = Intake(opened, model.manifest, options, labeller, relabels=not options.only_new)
+        prepare(opened)
+        if not options.only_new:
+            opened.overview.set_labelled({})
+        intake = Intake(opened, model.manifest, options, labeller, relabels=not options.only_new, profiles=profiles)
         intake.announce(files)
         if options.ray:
             used = index_on_cluster(model, intake, files, options.ray)

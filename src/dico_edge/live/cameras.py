@@ -5,7 +5,6 @@ import threading
 import time
 from dataclasses import replace
 from datetime import datetime, timezone
-from urllib.parse import urlsplit
 
 from dico_edge.base.files import key_of
 from dico_edge.base.text import counted, span
@@ -15,7 +14,7 @@ from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
-from dico_edge.footage.streams import Stream, is_stream
+from dico_edge.footage.streams import Stream, camera_name, is_stream
 from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest
@@ -55,8 +54,7 @@ class LiveCamera:
         self.stream = Stream(address, intake.options.fps, stop, trust)
         self.outbox = Outbox()
         self._stated = given or intake.options.camera
-        parts = urlsplit(self.stream.name)
-        self.name = self._stated or (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
+        self.name = self._stated or camera_name(address)
         self._committed = self._noticed = time.monotonic()
         self._dropped = 0
         self._begin_source(0.0)

@@ -5,6 +5,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,8 +30,10 @@ class News:
 class Folder:
     """Offers each file once it has stopped growing, and again if it changes. `touched` is for any thread."""
 
-    def __init__(self, root: Path, ignore: Path) -> None:
-        self.root, self._ignore = root, str(ignore)
+    def __init__(self, root: Path, ignore: Path, camera: str | None = None) -> None:
+        self.root, self._ignore, self.name = root, str(ignore), camera or str(root)
+        self.backlog = 0  # Files that were offered and are not yet read.
+        self.newest = 0.0  # When a file was last written.
         self._known: dict[str, dict[str, int]] = {}  # By folder and name, the hash of the stamp last dealt with.
         self._touched: deque[str] = deque()
         self._settling: dict[str, str | None] = {}  # The stamp that each had when it was last looked at.
@@ -55,12 +58,14 @@ class Folder:
         self._touched.append(path)
 
     def try_again(self, item: Found) -> None:
+        self.backlog -= 1
         path = str(item.path)
         wait = self._waits[path] = min(2 * self._waits.get(path, RETRY_SECONDS[0] / 2), RETRY_SECONDS[1])
         self._note(path, _UNSETTLED)
         self._look_later(path, item.stamp, wait)
 
     def was_read(self, item: Found) -> None:
+        self.backlog -= 1
         self._waits.pop(str(item.path), None)
 
     def _look_later(self, path: str, stamp: str | None, wait: float) -> None:
@@ -80,7 +85,20 @@ class Folder:
             if not self._due or self._due[0][0] > now:
                 break
             self._look(heapq.heappop(self._due)[1])
+        self.backlog += len(self._news.ready)
         return self._news
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether every file that was there at the start has been dealt with."""
+        if self.is_behind or self.backlog or self.is_away:
+            return False
+        settling = map(os.path.split, self._settling.keys() - self._waits.keys())
+        return all(self._known.get(folder, {}).get(name) != _UNSETTLED for folder, name in settling)
+
+    @property
+    def is_away(self) -> bool:
+        return str(self.root) in self._unreadable
 
     @property
     def is_behind(self) -> bool:
@@ -97,6 +115,7 @@ class Folder:
             return
         item = found_under(Path(path), self.root)
         stamp = _stamp_at(path)
+        self.newest = max(self.newest, item.modified / 1e9 if item else 0.0)
         if item is None:
             self._note(path, hash(stamp))
         elif self._known.get(folder, {}).get(name) == hash(stamp):
@@ -147,6 +166,9 @@ class Folder:
                 present += entry.name in known
                 if known.get(entry.name) != hash(_stamp_at(entry.path)):
                     self.touched(entry.path)
+                elif not self.sweeps:
+                    with suppress(OSError):
+                        self.newest = max(self.newest, entry.stat().st_mtime)
                 if count % _SLICE == 0:
                     yield
             if present < len(known):

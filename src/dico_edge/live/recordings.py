@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from dico_edge.base.files import key_of
 from dico_edge.footage.discovery import Found
 from dico_edge.footage.launching import LIVE_BATCHES, Launcher
 from dico_edge.gallery.errors import NotWritable
@@ -47,6 +48,14 @@ class Deferring(Launcher):
         return Embeddings.join(parts)
 
 
+def _key_of_labelling(intake: Intake) -> str:
+    """Empty where no camera, zone or pattern is stated. While it stays the same, known files need no second look."""
+    places = {"": intake.options} | {str(path): each.options for path, each in intake.profiles.by_folder.items()}
+    places |= {f"camera {name}": each.options for name, each in intake.profiles.by_camera.items()}
+    stated = {place: (each.camera, each.timezone, each.name_pattern) for place, each in places.items()}
+    return key_of(*sorted(stated.items())) if any(map(any, stated.values())) else ""
+
+
 class Recordings:
     def __init__(self, launcher: Launcher, intake: Intake, folders: Sequence[Folder], free: threading.Event) -> None:
         self._intake, self._folders, self._free = intake, folders, free
@@ -55,12 +64,15 @@ class Recordings:
         self._waiting: deque[tuple[Folder, Found]] = deque()
         self._admitted: dict[Found, Folder] = {}
         self._gone: list[str] = []
+        self._labelling = _key_of_labelling(intake)
+        self._noted = intake.gallery.overview.labelled()
+        self._labelled = {root: key for root, key in self._noted.items() if key == self._labelling}
 
     def index_until(self, stop: threading.Event) -> None:
-        options, setback = self._intake.options, Setback("Files wait to be indexed")
-        may_relabel = options.camera or options.timezone or options.name_pattern
+        setback = Setback("Files wait to be indexed")
         for folder in self._folders:
             known = self._intake.gallery.files.under(folder.root)
+            may_relabel = self._labelling and str(folder.root) not in self._labelled
             folder.knows((path, None if may_relabel else stamp) for path, stamp in known)
         with closing(self._lanes):
             while self._free.wait() and not stop.is_set():
@@ -74,6 +86,7 @@ class Recordings:
 
     def _step(self) -> None:
         intake, lanes = self._intake, self._lanes
+        self._note_labelled()
         for folder in self._folders:
             news = folder.poll()
             self._unannounced += [(folder, item) for item in sorted(news.ready, key=lambda item: item.path)]
@@ -93,6 +106,14 @@ class Recordings:
         if self._gone:
             intake.gallery.files.drop(self._gone)
             self._gone = []
+
+    def _note_labelled(self) -> None:
+        for folder in self._folders if self._labelling else ():
+            if str(folder.root) not in self._labelled and folder.has_caught_up:
+                self._labelled[str(folder.root)] = self._labelling
+        if self._labelled != self._noted:
+            self._intake.gallery.overview.set_labelled(self._labelled)
+            self._noted = dict(self._labelled)
 
     def _note_results(self) -> None:
         reading = {lane.task.item for lane in self._lanes.active}

@@ -45,9 +45,13 @@ def zone_called(name: str, galleries: Sequence[Gallery]) -> NamedZone:
     return zones[name]
 
 
-def name_zone(galleries: Sequence[Gallery], name: str, camera: str, box: str) -> None:
+def check_zone_name(name: str) -> None:
     if not name.strip() or len(name) > LONGEST_NAME or "," in name or printable(name) != name:
         raise UsageError(f"A zone's name is up to {LONGEST_NAME} printable characters, with no comma.")
+
+
+def name_zone(galleries: Sequence[Gallery], name: str, camera: str, box: str) -> None:
+    check_zone_name(name)
     if camera not in (known := {span.camera for gallery in galleries for span in gallery.overview.cameras()}):
         raise UsageError(f"There is no camera {camera!r}. There are: {', '.join(sorted(known)[:30]) or 'none'}.")
     galleries[0].places.name_zone(name, NamedZone(name=name, camera=camera, box=list(parse_box(box))))

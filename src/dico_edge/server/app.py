@@ -1,6 +1,7 @@
 """The HTTP API, which is the page's only way in: its status, sessions and failures, and the other files' routes."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -10,14 +11,17 @@ from fastapi.staticfiles import StaticFiles
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.gallery.errors import NoSuchSighting
+from dico_edge.gallery.store import Gallery
+from dico_edge.live.models import Models
 from dico_edge.reports.casebook import NoSuchCase
 from dico_edge.reports.clips import NoFootage
 from dico_edge.reports.summary import indexing_progress
 from dico_edge.searching.searcher import Searcher
-from dico_edge.server import cases, searches, sightings
+from dico_edge.server import cases, health, searches, sightings
+from dico_edge.server.following import Following
 from dico_edge.server.guard import MAX_PHOTO_BYTES, Guard, cookie_for, cookie_name, same_secret
 from dico_edge.server.metrics import Metrics
-from dico_edge.server.schemas import Health, ModelSummary, Session, Status, media
+from dico_edge.server.schemas import ModelSummary, Session, Status
 from dico_edge.server.visits import AsciiJson, Visiting, api_router
 
 log = logging.getLogger(__name__)
@@ -43,13 +47,6 @@ def status(request: Request, visit: Visiting) -> Response:
         most_photo_bytes=MAX_PHOTO_BYTES,
     )
     return AsciiJson(found)
-
-
-@router.get("/health")
-def health(visit: Visiting) -> Health:
-    """200 while the galleries can be read. It needs no token."""
-    visit.searcher.count()
-    return Health(status="ok")
 
 
 @router.post("/session", status_code=204)
@@ -84,23 +81,24 @@ def _failure(_: Request, error: Exception) -> Response:
     return AsciiJson({"detail": error.cause}, status)
 
 
-def make_app(searcher: Searcher, token: str | None = None) -> FastAPI:
+def make_monitor(galleries: Sequence[Gallery], token: str | None) -> FastAPI:
+    """Health and metrics alone."""
     # FastAPI's own documentation pages load from the internet, so /docs is ours.
     app = FastAPI(title="dico-edge", version="1", docs_url=None, redoc_url=None)
-    app.state.searcher, app.state.token = searcher, token
-    metrics = Metrics(searcher)
+    app.state.galleries, app.state.token, app.state.metrics = galleries, token, Metrics(galleries)
+    app.include_router(health.router)
+    for kind in (DicoError, RequestValidationError):
+        app.add_exception_handler(kind, _failure)
+    app.add_middleware(Guard, token=token, observe=app.state.metrics.observe)
+    return app
+
+
+def make_app(searcher: Searcher, token: str | None = None, models: Models | None = None) -> FastAPI:
+    app = make_monitor(searcher.galleries, token)
+    app.state.following = Following(searcher, models)
     for routes in (searches.router, sightings.router, cases.router, router):
         app.include_router(routes)
     app.mount("/static", StaticFiles(directory=STATIC))
-
-    @app.get("/metrics", **media("text/plain"))
-    def prometheus() -> Response:
-        """Prometheus metrics."""
-        return Response(metrics.text(), media_type="text/plain; version=0.0.4")
-
     app.add_api_route("/", lambda: FileResponse(STATIC / "index.html"), include_in_schema=False)
     app.add_api_route("/docs", lambda: FileResponse(STATIC / "docs.html"), include_in_schema=False)
-    for kind in (DicoError, RequestValidationError):
-        app.add_exception_handler(kind, _failure)
-    app.add_middleware(Guard, token=token, observe=metrics.observe)
     return app

@@ -49,6 +49,17 @@ def cookie_name(request: Request, token: str) -> str:
     return f"dico_edge_{key_of(request.headers.get('host'), token)[:8]}"
 
 
+def has_token(request: Request, token: str | None) -> bool:
+    """True too where the server has none."""
+    if token is None:
+        return True
+    header = request.headers.get("authorization", "")
+    scheme, _, secret = header.partition(" ")
+    bearer = secret.lstrip(" ") if scheme.lower() == "bearer" else header
+    cookie = request.cookies.get(cookie_name(request, token), "")
+    return same_secret(bearer, token) or same_secret(cookie, cookie_for(token))
+
+
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None, observe: Callable[[str, int, float], None]) -> None:
         self._app, self._token, self._observe = app, token, observe
@@ -66,12 +77,8 @@ class Guard:
             return 400, "This server answers only to localhost. To reach it by another name, start it with --token."
         if has_data and (origin != host or headers.get("sec-fetch-site") in ("cross-site", "same-site")):
             return 403, "Requests from other sites are refused."
-        if self._token is not None and has_data and path not in _OPEN:
-            scheme, _, secret = headers.get("authorization", "").partition(" ")
-            bearer = secret.lstrip(" ") if scheme.lower() == "bearer" else headers.get("authorization", "")
-            cookie = request.cookies.get(cookie_name(request, self._token), "")
-            if not (same_secret(bearer, self._token) or same_secret(cookie, cookie_for(self._token))):
-                return 401, "This server needs its token, as `Authorization: Bearer TOKEN`."
+        if has_data and path not in _OPEN and not has_token(request, self._token):
+            return 401, "This server needs its token, as `Authorization: Bearer TOKEN`."
         if len(request.scope["query_string"]) > MAX_QUERY_BYTES:
             return 414, f"The address is longer than {MAX_QUERY_BYTES} bytes."
         if "transfer-encoding" in headers:

@@ -119,10 +119,6 @@ class SightingDetails(SightingFacts):
     clip: tuple[float, float] | None  # The seconds of the source that clip.mp4 starts and ends at.
 
 
-class Health(TypedDict):
-    status: str
-
-
 class Failure(TypedDict):
     detail: str
 

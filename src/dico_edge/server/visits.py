@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
 from dico_edge.searching.searcher import Searcher
+from dico_edge.server.following import FollowingRoute
 from dico_edge.server.schemas import FAILURES
 
 # More at once would starve searches. Exports take turns apart, so that a long one does not hold up playback.
@@ -29,11 +30,11 @@ class Visit:
 
 
 async def _visit(request: Request) -> Visit:
-    return Visit(request.app.state.searcher, f"web {request.client.host if request.client else 'unknown'}")
+    return Visit(request.state.searcher, f"web {request.client.host if request.client else 'unknown'}")
 
 
 Visiting = Annotated[Visit, Depends(_visit)]
 
 
 def api_router() -> APIRouter:
-    return APIRouter(prefix="/api", responses=FAILURES, default_response_class=AsciiJson)
+    return APIRouter(prefix="/api", responses=FAILURES, default_response_class=AsciiJson, route_class=FollowingRoute)

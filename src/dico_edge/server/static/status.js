@@ -1,5 +1,6 @@
 // Keeping up with the gallery: whether the server answers, how indexing goes, and what has been erased.
 import { address, go, HOLD_IDS } from "./address.js";
+import { CameraStates, health, Problems } from "./health.js";
 import { recoveries, request } from "./server.js";
 import { html, shared, useEffect } from "./view.js";
 import { counted } from "./words.js";
@@ -17,8 +18,12 @@ export function useStatus() {
     let stopped = false;
     async function poll() {
       const before = status.get();
-      const now = await request("status", { seconds: PATIENCE_SECONDS }).catch((error) => ({ ...before, error }));
+      const [now, well] = await Promise.all([
+        request("status", { seconds: PATIENCE_SECONDS }).catch((error) => ({ ...before, error })),
+        request("health", { seconds: PATIENCE_SECONDS }).catch(() => ({})),
+      ]);
       if (stopped) return;
+      health.set(well);
       if (JSON.stringify(now) !== JSON.stringify(before)) status.set(now);
       if (before.error && !now.error) recoveries.set(recoveries.get() + 1);
       timer = setTimeout(poll, 1000 * POLL_SECONDS);
@@ -48,19 +53,21 @@ export function useErasureOf(ids) {
   }, [status.use().revision, recoveries.use(), ids.join()]);
 }
 
-function Indexing({ running, waiting, live, done_in_run: done }) {
+function Indexing({ running, waiting, done_in_run: done }) {
   const files = `${done} of ${counted(done + waiting, "file")}`;
+  const isWatched = health.use().cameras?.some((camera) => camera.state !== "unwatched");
   if (!running) return waiting > 0 && html`<p class="warn" id="indexing">Indexing stopped after ${files}. The rest is not searched until it is run again.</p>`;
-  return html`<p class="info" id="indexing">
-    ${waiting > 0 && html`<progress value=${done} max=${done + waiting} /> Indexing: ${files} done. `}
-    ${live > 0 ? `Watching ${counted(live, "live camera")}.` : !waiting && "Footage is being added."}
-  </p>`;
+  if (!waiting) return !isWatched && html`<p class="info" id="indexing">Footage is being added.</p>`;
+  return html`<p class="info" id="indexing"><progress value=${done} max=${done + waiting} /> Indexing: ${files} done.</p>`;
 }
 
 export function Banners() {
   const [{ error, indexing }, text] = [status.use(), notice.use()];
-  return html`<div class="banners" role="status">
-    ${error ? html`<p class="bad" id="offline">${error.message} This page keeps trying.</p>` : indexing && html`<${Indexing} ...${indexing} />`}
-    ${text && html`<p class="warn" id="notice">${text} <button onClick=${() => notice.set("")}>OK</button></p>`}
+  return html`<div class="banners">
+    <div role="status">
+      ${error ? html`<p class="bad" id="offline">${error.message} This page keeps trying.</p>` : html`<${Problems} />${indexing && html`<${Indexing} ...${indexing} />`}`}
+      ${text && html`<p class="warn" id="notice">${text} <button onClick=${() => notice.set("")}>OK</button></p>`}
+    </div>
+    ${!error && html`<${CameraStates} />`}
   </div>`;
 }

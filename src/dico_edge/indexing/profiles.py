@@ -1,0 +1,41 @@
+"""Which camera's settings a file is read with."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dico_edge.footage.discovery import Found
+from dico_edge.footage.labels import Labeller
+from dico_edge.indexing.options import IndexOptions
+
+
+@dataclass(frozen=True)
+class Profile:
+    options: IndexOptions
+    labeller: Labeller
+
+    @staticmethod
+    def of(options: IndexOptions) -> "Profile":
+        return Profile(options, options.labeller())
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The cameras that have settings of their own: by their folder, or by the name that a file's path gives."""
+
+    by_folder: Mapping[Path, Profile] = field(default_factory=dict)
+    by_camera: Mapping[str, Profile] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Profile]:
+        yield from (*self.by_folder.values(), *self.by_camera.values())
+
+    def of(self, item: Found, otherwise: Profile) -> Profile:
+        for spelled in (os.path.abspath, os.path.realpath) if self.by_folder else ():
+            folders = {Path(spelled(folder)): profile for folder, profile in self.by_folder.items()}
+            path = Path(spelled(item.path))
+            if nearest := next((each for each in (path, *path.parents) if each in folders), None):
+                return folders[nearest]
+        if not self.by_camera:
+            return otherwise
+        return self.by_camera.get(otherwise.labeller.labels(item, None, is_video=True).camera, otherwise)

@@ -1,0 +1,45 @@
+"""What a site's file comes to, with no secret."""
+
+from dataclasses import asdict
+from typing import Any
+
+from dico_edge.footage.streams import redacted
+from dico_edge.gallery.alerts import host_of
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.live.rules import AlertRule
+from dico_edge.live.site.settings import Site
+from dico_edge.live.targets import Targets
+
+_OF_A_CAMERA = ("fps", "detect_size", "rotate", "least_height", "timezone", "name_pattern", "masks")
+
+
+def _camera(name: str | None, source: str | None, options: IndexOptions, **more: Any) -> dict[str, Any]:
+    return {"camera": name, "source": source} | {key: getattr(options, key) for key in _OF_A_CAMERA} | more
+
+
+def _alert(rule: AlertRule, has_broker: bool) -> dict[str, Any]:
+    sent = {"webhook": rule.webhook and host_of(rule.webhook), "headers": list(rule.headers)}
+    return asdict(rule) | sent | {"mqtt": rule.mqtt and has_broker}
+
+
+def summarise(site: Site, targets: Targets) -> dict[str, Any]:
+    cameras = [
+        _camera(each.name, redacted(each.address), each.options, clip=each.clip_seconds, tls_verify=each.trust.verify)
+        for each in targets.streams
+    ]
+    for folder in targets.folders:
+        options = targets.profiles.by_folder.get(folder.path, targets.usual).options
+        cameras.append(_camera(folder.camera, str(folder.path), options))
+    listed, broker = {camera["camera"] for camera in cameras}, targets.alerts.broker
+    cameras += [
+        _camera(name, None, each.options) for name, each in targets.profiles.by_camera.items() if name not in listed
+    ]
+    settings = {
+        name: site.setting(name) for name in ("gallery", "model", "backend", "precision", "retention", "max_size")
+    }
+    return {name: value and str(value) for name, value in settings.items()} | {
+        "cameras": cameras,
+        "zones": site.zones,
+        "alerts": [_alert(rule, bool(broker)) for rule in targets.alerts.rules],
+        "mqtt": broker and {"url": broker.url, "topic": broker.topic, "discovery": broker.discovery},
+    }
