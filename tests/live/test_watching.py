@@ -14,12 +14,12 @@ from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from dico_edge.gallery.store import Gallery, is_gallery
-from tests.support import drawn, needs
+from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
+from tests.support.rtsp import rtsp_camera
 from tests.support.waiting import until, watching
 
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
-SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 @pytest.fixture
@@ -41,19 +41,10 @@ def web(tmp_path):
 
 @pytest.mark.slow
 def test_a_camera_that_dies_and_returns_leaves_a_gap_and_disturbs_no_other(spawn, search, bundle, web, tmp_path):
-    probe = "import gi; gi.require_version('GstRtspServer', '1.0')"
-    needs.check(
-        subprocess.run([needs.program(SYSTEM_PYTHON), "-c", probe], check=False).returncode == 0,
-        "GStreamer's RTSP server",
-    )
     gate = drawn.write_video(tmp_path / "gate.mp4", 120, [drawn.Walk(drawn.RED_BLUE, (3, 6))], fps=5)
     yard = drawn.write_video(tmp_path / "yard.mp4", 120, [drawn.Walk(drawn.GREEN_PURPLE, (0, 120), (0.5, 0.5))], fps=5)
 
-    def serve(clip, port=0):
-        server = spawn(
-            needs.ROOT / "tests/support/rtsp_server.py", clip, port, command=[SYSTEM_PYTHON], stdout=subprocess.PIPE
-        )
-        return server, int(server.stdout.readline())
+    serve = partial(rtsp_camera, spawn)
 
     def at_gate():
         return (

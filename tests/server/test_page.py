@@ -8,9 +8,11 @@ import pytest
 
 import dico_edge
 from dico_edge.gallery.store import Gallery
+from dico_edge.live.heartbeat import Heartbeat
 from tests.support import drawn, needs
 from tests.support.galleries import made_up, sql
 from tests.support.serving import Server, photo_of
+from tests.support.waiting import until
 
 RED_BLUE, GREEN_PURPLE = drawn.describe(drawn.RED_BLUE), drawn.describe(drawn.GREEN_PURPLE)
 SEARCHES = re.compile("/api/search")
@@ -374,3 +376,24 @@ def test_a_phone_signs_in_to_two_servers_and_out_of_one_with_no_sideways_scroll(
     assert fits()
     page.goto(first.address + "docs")
     expect(page.locator("main")).to_contain_text("POST /api/search")
+
+
+def test_the_page_shows_each_camera_and_says_when_watch_has_died(server, page, gallery):
+    camera = {"kind": "stream", "fault": None, "last_frame_age": 0.2, "dropped_frames": 0, "backlog": 0, "unstored": 0}
+    cameras = [
+        camera | {"camera": "<b>gate</b>", "state": "live", "dropped_frames": 1234, "backlog": 2},
+        camera | {"camera": "yard", "state": "offline", "fault": "Connection refused", "last_frame_age": 600},
+    ]
+    with pytest.raises(RuntimeError), Heartbeat(gallery) as heartbeat:
+        heartbeat.cameras = lambda: cameras
+        heartbeat.turning()
+        until(lambda: dico_edge.health(gallery)["watch"] == "running")
+        page.reload()
+        expect(page.locator("#problems")).to_have_text("yard is offline: Connection refused.")
+        page.get_by_text("Watching 1 of 2 cameras.").click()
+        expect(page.locator("#health tbody tr").first).to_contain_text(re.compile("<b>gate</b>live.*1,2342 frames"))
+        expect(page.locator("#health tbody tr").last).to_contain_text("10 min ago")
+        raise RuntimeError
+    page.clock.run_for(3000)
+    expect(page.locator("#problems.bad")).to_contain_text("watch has died")
+    expect(page.locator("#health")).to_contain_text("Watching 0 of 2 cameras.")

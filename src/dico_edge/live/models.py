@@ -32,7 +32,9 @@ class Models:
             log.info("Loading %s, for the rebuilt gallery.", facts["path"])
             model = Model(facts["path"], *self._asked)
             if model.manifest.fingerprint != facts["fingerprint"]:
-                raise DicoError(f"The bundle at {facts['path']} has changed since the gallery was rebuilt with it.")
+                raise DicoError(
+                    f"The bundle at {facts['path']} is now another model than the gallery was rebuilt with."
+                )
             with self._counting:
                 self._held[facts["fingerprint"]] = model
                 return self._lent(model, is_next)

@@ -1,0 +1,174 @@
+"""Reading `site.toml`, and indexing with it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dico_edge
+from dico_edge import UsageError
+from dico_edge.gallery.store import Gallery
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.live.site.settings import Site
+from tests.support import drawn
+from tests.support.needs import ROOT
+
+GATE = '[cameras.gate]\nurl = "rtsp://admin:hunter2@127.0.0.1/live"\n'
+ALERT = GATE + '[[alerts]]\ntext = "a red top"\nwebhook = "http://127.0.0.1/a"\n'
+
+
+def written(text, name="site.toml", **saving):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text, **saving)
+    return name
+
+
+def address_in(text):
+    site = Site(written(f'[cameras.gate]\nurl = "{text}"'), {}, ())
+    return site.streams(IndexOptions(), has_other_folders=False)[0].address
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# fsp = 1\n\nfsp = 3\n" + GATE, "line 3, fsp: There is no such key. Did you mean fps?"),
+        (GATE + "least-height = 3", "line 3, cameras.gate.least-height: .*Did you mean least_height?"),
+        (GATE + 'retention = "3d"', "line 3, .*above the first"),
+        ('url = "rtsp://a"', "line 1, url: .*belongs in a table of cameras or mqtt"),
+        (GATE + '[camera.yard]\nurl = "rtsp://a"', "line 3, camera: .*Did you mean cameras?"),
+        ('[cameras.10.0.0.5]\nurl = "rtsp://a"', "line 1, .*needs quotes"),
+        ('[[cameras]]\nname = "gate"', r"line 1, cameras: .*\[cameras.gate\]"),
+        ("fps = 2\n" + GATE + 'fps = 2\n[cameras.b]\nurl = "rtsp://b"\nfps = 500', "line 7, cameras.b.fps: fps must"),
+        ('[cameras]\n\n"a b" = { url = "rtsp://a", fsp = 1 }', "line 3, cameras.a b.fsp"),
+        (GATE + "fps = true", "line 3, .*a number"),
+        (GATE + "fps = nan", "line 3, .*finite"),
+        (GATE + 'fps = "2,5"', "line 3, .*number"),
+        (GATE + "rotate = 45", "line 3, .*90, 180 or 270"),
+        (GATE + 'timezone = "Paris"', "line 3, .*Unknown time zone"),
+        (GATE + "masks = [\n[0, 0, 1, 1],\n[0, 0, 640, 480]]", "line 3, .*fractions"),
+        (GATE + "masks = [[[0, 0], [0.5, 0.5], [1, 1]]]", "line 3, .*on one line"),
+        (GATE + "[cameras.gate.zones]\ndoor = [0.5, 0, 0.2, 1]", "line 4, cameras.gate.zones.door: .*empty"),
+        (GATE + "zones.a = [0,0,1,1]\n" + GATE.replace("gate", "b") + "zones.a = [0,0,1,1]", "line 6, .*gate has"),
+        (GATE + 'folder = "."', "line 1, .*a url or a folder"),
+        (GATE + 'tls_ca = "none.pem"', "line 3, .*not a PEM file"),
+        (GATE + "clip = 86400", "line 3, .*clip"),
+        ("[cameras.gate]\nfps = 1", "line 1, .*needs a url or a folder"),
+        ('[cameras.gate]\nfolder = "nowhere"', "line 2, .*no folder at"),
+        ('[cameras.gate]\nurl = "admin:hunter2@camera/live"', "line 2, .*not a stream's address"),
+        ('[cameras.gate]\nurl = "rtsp://a:${UNSET_HERE}@b"', "line 2, .*UNSET_HERE is not set"),
+        ('[cameras.gate]\nurl = "rtsp://a:${file:none}@b"', "line 2, .*No such file"),
+        ('[cameras.gate]\nurl = "rtsp://a:${hunter2@b"', r"line 2, .*\$\{NAME\}"),
+        ("retention = 30\n" + GATE, "line 1, .*like 30d"),
+        ('retention = "0d"\n' + GATE, "line 1, .*erase everything"),
+        ('backend = "gpu"\n' + GATE, "line 1, .*auto, tensorrt"),
+        (ALERT + '[[alerts]]\ntext = "a hat"\ncooldwn = 3', r"line 8, alerts\[2\].cooldwn: .*cooldown"),
+        (ALERT + '[[alerts]]\ntext = "a hat"', r"line 6, alerts\[2\]: .*nowhere"),
+        (ALERT + 'cameras = "gaet"', "line 6, .*no camera 'gaet'. There are: gate"),
+        (ALERT + 'zone = "door"', "line 6, .*no zone 'door'"),
+        (ALERT + 'between = "night"', "line 6, "),
+        (GATE + '[mqtt]\npassword = "hunter2"', "line 3, mqtt: It needs url"),
+        (GATE + '[serve]\nhost = "0.0.0.0"', "line 3, serve: .*needs a token"),
+        (GATE + GATE, "not valid TOML.*line 3"),
+        ("", "names no camera"),
+        ("#" * 1_000_001, "limit of 1 MB"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_fault_is_named_with_its_line_and_no_secret(text, message):
+    with pytest.raises(UsageError, match=message) as raised:
+        dico_edge.check_site(written(text))
+    assert "hunter2" not in str(raised.value) and "--" not in str(raised.value)
+
+
+@pytest.mark.parametrize("saving", [{"encoding": "utf-8-sig"}, {"encoding": "utf-16", "newline": "\r\n"}])
+def test_a_file_from_windows_reads_the_same(saving):
+    text = ALERT.replace("gate", '"grüne Tür"')
+    assert dico_edge.check_site(written(text, **saving)) == dico_edge.check_site(written(text, encoding="utf-8"))
+
+
+def test_each_spelling_of_a_value_reads_the_same():
+    corners = "[[0, 0], [0.5, 0], [0.5, 1], [0, 1]]"
+    masks = ("[[0, 0, 0.5, 1]]", "[0, 0, 0.5, 1]", '"0,0,0.5,1"', '["0, 0, 0.5, 1"]', corners, f"[{corners}]")
+    for mask in masks:
+        (camera,) = dico_edge.check_site(written(f"{GATE}masks = {mask}"))["cameras"]
+        assert camera["masks"] == (((0, 0), (0.5, 0), (0.5, 1), (0, 1)),)
+    for cooldown in ("90", '"90"', '"90s"', '"1.5 min"'):
+        assert dico_edge.check_site(written(f"{ALERT}cooldown = {cooldown}"))["alerts"][0]["cooldown"] == 90
+
+
+def test_secrets_are_escaped_only_where_an_address_needs_it(monkeypatch):
+    monkeypatch.setenv("SECRET", "p@ss/w#rd%41")
+    monkeypatch.setenv("WHOLE", "rtsp://a:b@camera/1?x=y")
+    Path("secret").write_bytes(b"\xef\xbb\xbfa b\r\n")
+    assert address_in("rtsp://admin:${SECRET}@camera/1") == "rtsp://admin:p%40ss%2Fw%23rd%2541@camera/1"
+    assert address_in("http://camera/1?pwd=${file:secret}&a=$${b}") == "http://camera/1?pwd=a%20b&a=${b}"
+    assert address_in("${WHOLE}") == "rtsp://a:b@camera/1?x=y"
+
+
+def test_the_example_in_the_docs_is_sound_and_its_check_shows_no_secret(cli, monkeypatch):
+    example = re.search(r"(?s)```toml\n(.*?)```", (ROOT / "docs" / "site.md").read_text())[1]
+    for name in re.findall(r"\$\{(\w+)\}", example):
+        monkeypatch.setenv(name, "hunter2-hunter2-hunter2")
+    example = re.sub(r"\$\{file:.*?\}", "${file:secret}", re.sub(r'"/mnt/(\w+)"', '"."', example))
+    written("hunter2", "secret")
+    shown = cli("watch", "--config", written(example), "--check")
+    assert "gate" in shown.out and "hunter2" not in shown.out + str(dico_edge.check_site("site.toml"))
+
+
+@pytest.fixture
+def recorded(bundle, tmp_path):
+    """A camera with a folder, mounted on its side, and two that share a recorder."""
+    walks = [drawn.Walk(drawn.RED_BLUE, (0, 3), (0.1, 0.3)), drawn.Walk(drawn.GREEN_PURPLE, (0, 3), (0.9, 0.7))]
+    frames = (np.ascontiguousarray(np.rot90(drawn.scene(walks, number / 10))) for number in range(30))
+    drawn.write_frames(tmp_path / "etc" / "side" / "20260310_220000.mp4", frames)
+    drawn.write_video(tmp_path / "etc" / "nvr" / "yard_20260310_220000.mp4", 3, walks)
+    drawn.write_video(tmp_path / "etc" / "nvr" / "far_20260310_220000.mp4", 3.5, walks)
+    return f"""
+        gallery = "store"
+        model = "{bundle}"
+        precision = "fp32"
+        timezone = "Asia/Tokyo"
+        folders = "nvr"
+        [cameras.door]
+        folder = "side"
+        rotate = 90
+        timezone = "Europe/Paris"
+        masks = [[0.5, 0, 1, 1]]
+        zones.mat = [0, 0, 0.5, 1]
+        [cameras.yard]
+        masks = [[0, 0, 0.5, 1]]
+        [cameras.far]
+        least_height = 200
+        [cameras.unused]
+        url = "rtsp://a:${{NEVER_SET}}@127.0.0.1/live"
+        """
+
+
+def test_each_file_is_indexed_with_its_own_cameras_settings(recorded, cli, search):
+    config = written(recorded, "etc/site.toml")
+    planned = cli("index", "--config", config, "--dry-run", "--json").json["files"]
+    cli("index", "--config", config)
+    first, second = search(drawn.describe(drawn.RED_BLUE), gallery="etc/store").hits
+    assert (first.camera, first.strong, first.time[-6:]) == ("door", True, "+01:00")
+    assert (second.camera, second.strong, second.time[-6:]) == ("yard", False, "+09:00")
+    assert {(each["camera"], each["time"][-6:]) for each in planned} >= {("door", "+01:00"), ("yard", "+09:00")}
+    assert [hit.id for hit in search("red", gallery="etc/store", zone="mat").hits] == [first.id]
+
+    dico_edge.zone("own", "0,0,1,1", camera="yard", gallery="etc/store")
+    changed = recorded.replace("least_height = 200", "").replace("zones.mat", "zones.rug")
+    report = dico_edge.index(config=written(f'max_size = "1GB"\nretention = "9000d"\n{changed}', config))
+    assert {Path(each.source).name[:3]: each.status for each in report.files} == {
+        "202": "unchanged",
+        "yar": "unchanged",
+        "far": "indexed",
+    }
+    with Gallery("etc/store") as opened:
+        assert {zone["name"] for zone in opened.places.zones()} == {"own", "rug"}
+        assert (opened.eraser.retention, opened.upkeep.cap) == (9000 * 86400, 10**9)
+
+
+def test_a_flag_wins_over_the_top_of_the_file_even_at_its_default(recorded, cli, search):
+    cli("index", "--config", written(recorded, "etc/site.toml"), "--gallery", "gallery", "--timezone", "UTC")
+    assert {hit.camera: hit.time[-6:] for hit in search("red").hits} == {"door": "+01:00", "yard": "+00:00"}
+    assert not Path("etc/store").exists()
