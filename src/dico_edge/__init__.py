@@ -4,6 +4,7 @@ The names in `__all__` are the public API. docs/python.md has examples.
 """
 
 from dico_edge.api import (
+    Feed,
     IndexReport,
     NothingRead,
     alert,
@@ -40,6 +41,7 @@ from dico_edge.searching.results import Hit, Person, SearchResult
 __version__ = "0.1.0"
 __all__ = [
     "DicoError",
+    "Feed",
     "Hit",
     "IndexReport",
     "Model",

@@ -3,6 +3,7 @@
 from dico_edge.api.alerts import alert
 from dico_edge.api.casework import case, cases, zone
 from dico_edge.api.exporting import export
+from dico_edge.api.feeding import Feed
 from dico_edge.api.galleries import (
     audit,
     backup,
@@ -24,6 +25,7 @@ from dico_edge.api.watching import watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
 __all__ = [
+    "Feed",
     "IndexReport",
     "NothingRead",
     "alert",

@@ -1,23 +1,27 @@
 """The commands that search galleries."""
 
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import cast
 
 from dico_edge.api import defaults
 from dico_edge.api.loading import model_for, open_search
 from dico_edge.base.errors import UsageError, require
 from dico_edge.base.files import PathLike, Paths, as_paths, write_file
 from dico_edge.base.text import counted
+from dico_edge.imaging.pictures import Picture
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.reports.spreadsheet import hits_csv
 from dico_edge.runtime.model import Model
-from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import SearchResult
 from dico_edge.searching.searcher import Searcher
 
 log = logging.getLogger(__name__)
+People = PathLike | Picture | Sequence[PathLike | Picture]
 
 
 def search(
@@ -25,8 +29,8 @@ def search(
     footage: Paths = (),
     *,
     gallery: Paths = defaults.GALLERY,
-    like: Paths | None = None,
-    unlike: Paths = (),
+    like: People | None = None,
+    unlike: People = (),
     top: int = SearchRequest.top,
     camera: str | Sequence[str] = SearchRequest.camera,
     since: str | None = None,
@@ -52,7 +56,8 @@ def search(
         text: A description, such as "a woman in a red jacket".
         footage: Files or folders to index into the first gallery beforehand, where they are new.
         gallery: A gallery's folder, or several of one model, which are ranked together.
-        like: A sighting's id or a picture's path, or several, with `text` or without.
+        like: A sighting's id, a picture's path, an RGB array of uint8 or a PIL image, or a list of any of them, with
+            `text` or without.
         unlike: The same, for people who have been ruled out.
         top: How many hits to give, or with `people` how many people.
         camera: Only this camera, or these.
@@ -76,8 +81,8 @@ def search(
     """
     request = SearchRequest(
         text=text,
-        like=[_picture_or_id(each) for each in as_paths(() if like is None else like)],
-        unlike=[_picture_or_id(each) for each in as_paths(unlike)],
+        like=_people(() if like is None else like),
+        unlike=_people(unlike),
         top=top,
         camera=[camera] if isinstance(camera, str) else camera,
         since=since,
@@ -122,7 +127,14 @@ def search(
         return result
 
 
-def _picture_or_id(given: PathLike) -> str | Path:
+def _people(given: People) -> list[Somebody]:
+    is_list = isinstance(given, Sequence) and not isinstance(given, str | bytes)
+    return [_picture_or_id(each) for each in cast(Sequence, given if is_list else [given])]
+
+
+def _picture_or_id(given: PathLike | Picture) -> Somebody:
+    if not isinstance(given, str | os.PathLike):
+        return given
     path = Path(given)
     return path if path.suffix or path.exists() else str(given)
 

@@ -24,3 +24,8 @@ class ScanSettings:
             raise UsageError(f"--detect-size must be between {least} and {most}.")
         if self.rotate not in (0, 90, 180, 270):
             raise UsageError(f"--rotate must be 90, 180 or 270, in degrees clockwise, not {self.rotate}.")
+        if not self.least_height >= 0:
+            raise UsageError(f"The least height is a number of pixels, 0 or more, not {self.least_height}.")
+        for outline in self.masks:
+            if len(outline) < 3 or not all(len(xy) == 2 and all(0 <= each <= 1 for each in xy) for xy in outline):
+                raise UsageError(f"A mask needs three corners or more, each an x and a y from 0 to 1, not {outline}.")

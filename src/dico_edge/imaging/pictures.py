@@ -11,9 +11,10 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageSequence, TiffImagePlugin, UnidentifiedImageError
 
-from dico_edge.base.errors import DicoError
+from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.imaging.hdr import to_standard_range
 
+Picture = np.ndarray | Image.Image  # One that a program holds in memory.
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 4  # The public data sets hold crops only a dozen pixels wide.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
@@ -91,9 +92,7 @@ def _decode(file: BinaryIO) -> Still:
                 image.load()
                 notes.append("file ends early: the bottom of the picture is missing")
             orientation, taken = _read_exif(image)
-            return Still(
-                _rgb(image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image), taken, notes
-            )
+            return Still(_rgb(_upright(image, orientation)), taken, notes)
     except UnidentifiedImageError as error:
         raise Unreadable("not a video or image") from error
     except Image.DecompressionBombError as error:
@@ -127,6 +126,33 @@ def read_picture(path: Path) -> np.ndarray:
         raise DicoError(f"Cannot read {path}: {error}") from error
 
 
+def own_pixels(picture: Picture, what: str, *, upright: bool = True) -> np.ndarray:
+    """A checked copy of a caller's picture, which errors call `what`. `upright` follows a PIL image's EXIF."""
+    try:
+        if isinstance(picture, Image.Image):
+            check_size(*picture.size)
+            picture.load()
+            return _rgb(_upright(picture, _read_exif(picture)[0] if upright else None))
+        _check_array(picture)
+    except (Unreadable, *_DAMAGE) as error:
+        raise UsageError(f"Cannot use {what}: {error}.") from error
+    return np.array(picture, order="C")
+
+
+def _check_array(pixels: object) -> None:
+    if not isinstance(pixels, np.ndarray):
+        raise Unreadable(f"it must be a numpy array or a PIL image, not {type(pixels).__name__}")
+    if pixels.dtype != np.uint8:
+        raise Unreadable(f"its dtype must be uint8, with levels from 0 to 255, not {pixels.dtype}")
+    if pixels.ndim != 3 or pixels.shape[2] != 3:
+        raise Unreadable(f"its shape must be (height, width, 3) for RGB, not {pixels.shape}")
+    check_size(pixels.shape[1], pixels.shape[0])
+
+
+def _upright(image: Image.Image, orientation: object) -> Image.Image:
+    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+
+
 def _rgb(image: Image.Image) -> np.ndarray:
     transfer = image.info.get("nclx_profile", {}).get("transfer_characteristics")
     if image.mode.startswith("I"):
@@ -156,6 +182,13 @@ def is_crop(pixels: np.ndarray) -> bool:
 def to_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=0 if quality > 90 else 2)
+    return buffer.getvalue()
+
+
+def to_ppm(pixels: np.ndarray) -> bytes:
+    """A picture file that loses nothing, and takes no time to write."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PPM")
     return buffer.getvalue()
 
 

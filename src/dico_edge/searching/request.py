@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dico_edge.base.errors import UsageError
+from dico_edge.imaging.pictures import Picture
 from dico_edge.scoring.reading import check_query
 from dico_edge.searching.areas import DIRECTIONS, parse_box
 
+Somebody = str | Path | bytes | Picture
 MOST_LOOKS = 100
 SORTS = ("score", "time", "latest")
 
@@ -18,8 +20,8 @@ class SearchRequest:
 
     text: str | None = None
     # In these two, text is always a sighting's id, so a request from the network can name no file. Bytes are a picture.
-    like: Sequence[str | Path | bytes] = ()
-    unlike: Sequence[str | Path] = ()
+    like: Sequence[Somebody] = ()
+    unlike: Sequence[Somebody] = ()
     top: int = 10
     camera: Sequence[str] = ()
     since: str | None = None
@@ -39,6 +41,9 @@ class SearchRequest:
         return self.text is None and not self.like
 
     def __post_init__(self) -> None:
+        for name in ("like", "unlike"):
+            if isinstance(given := getattr(self, name), Picture):  # Its rows would pass for a list of pictures.
+                object.__setattr__(self, name, [given])
         if self.sort not in SORTS:
             raise UsageError(f"Cannot sort by {self.sort!r}. The orders are: {', '.join(SORTS)}.")
         if self.browses and (self.sort == "score" or self.unlike):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.pictures import own_pixels, to_ppm
 from dico_edge.runtime.model import Model
 from dico_edge.searching.browsing import browse, time_order
 from dico_edge.searching.coverage import coverage, with_undated
@@ -14,7 +15,7 @@ from dico_edge.searching.filters import Filter
 from dico_edge.searching.people import people_in
 from dico_edge.searching.queries import Look, Query, look_of_picture, look_of_sighting, read_words
 from dico_edge.searching.ranking import rank, rank_people
-from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
 from dico_edge.searching.understanding import understood
 
@@ -24,6 +25,15 @@ class _KnownCoverage:
     revisions: list[tuple[int, int]]
     chosen: Filter
     coverage: Coverage
+
+
+def _distinct(people: Sequence[Somebody]) -> list[str | Path | bytes]:
+    """Each once. A picture in memory becomes an upload, so that it is compared and read as one."""
+    given = (
+        each if isinstance(each, str | Path | bytes) else to_ppm(own_pixels(each, "the picture to search by"))
+        for each in people
+    )
+    return list(dict.fromkeys(given))
 
 
 class Searcher:
@@ -71,8 +81,8 @@ class Searcher:
     def query(self, request: SearchRequest) -> Query:
         return Query(
             words=None if request.text is None else read_words(self.model, request.text),
-            like=[self._look(each, request.box) for each in dict.fromkeys(request.like)],
-            unlike=[self._look(each) for each in dict.fromkeys(request.unlike)],
+            like=[self._look(each, request.box) for each in _distinct(request.like)],
+            unlike=[self._look(each) for each in _distinct(request.unlike)],
         )
 
     def _look(self, given: str | Path | bytes, box: str | None = None) -> Look:
