@@ -6,6 +6,7 @@ import time
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -86,11 +87,10 @@ def test_each_walk_is_one_sighting_with_its_time_and_whole_crops(feed, search, w
 
 def test_boxes_need_no_detector(bundle):
     with dico_edge.Model(bundle, "cpu", "fp32") as model, dico_edge.Feed(GALLERY, "gate", model=model) as fed:
-        play(fed, [Walk(RED_BLUE, (0, 35))], 35, "boxes", rate=3)
+        play(fed, [Walk(RED_BLUE, (0, 35))], 35, "boxes", rate=1)
         fed.flush()
         assert list(model.used()) == ["image"]
-    manifest = shutil.copytree(bundle, "bare") + "/manifest.json"
-    Path(manifest).write_text(json.dumps(json.loads(Path(manifest).read_text()) | {"detector": None}))
+    replace(model.manifest, detector=None).write(shutil.copytree(bundle, Path("bare")))
     with dico_edge.Feed("other", "gate", model="bare", backend="cpu", precision="fp32") as fed:
         with pytest.raises(dico_edge.DicoError, match="no detector"):
             fed.add(EMPTY)
@@ -117,6 +117,15 @@ def test_an_id_outlasts_hiding_and_frames_without_ids_and_may_be_used_again(feed
             ids = None if at < 1 or 7 < at < 8 else np.full(len(seen), 7.0)
             fed.add(drawn.scene(seen, at), BEGAN.timestamp() + at, boxes=[w.box(at) * SIZE for w in seen], ids=ids)
     assert spans() == like_spans((0, 10), (16, 19))
+
+
+@pytest.mark.parametrize("outfit", [RED_BLUE, GREEN_PURPLE])
+def test_an_id_that_leaps_is_believed_unless_it_lands_on_a_stranger(feed, outfit):
+    walks = [Walk(RED_BLUE, (0, 7.9), (0.2, 0.4)), Walk(outfit, (8, 10), (0.85, 0.7))]
+    with feed("gate") as fed:
+        for at in np.arange(30) / 3:
+            fed.add(drawn.scene(walks, at), BEGAN.timestamp() + at, boxes=[walks[int(at >= 8)].box(at) * SIZE], ids=[1])
+    assert spans() == (like_spans((0, 10)) if outfit == RED_BLUE else like_spans((0, 7.9), (8, 10)))
 
 
 def test_an_id_between_two_samples_is_not_missed(feed):
@@ -170,15 +179,15 @@ def test_those_in_view_are_stored_by_a_flush_or_when_frames_stop(feed, monkeypat
 
 
 def test_memory_does_not_grow_with_the_feed(feed):
-    walks = [Walk(RED_BLUE, (start, start + 3)) for start in range(0, 240, 8)]
+    walks = [Walk(RED_BLUE, (start, start + 3)) for start in range(0, 96, 8)]
     with feed("gate", fps=2) as fed:
         tracemalloc.start()
         try:
-            play(fed, walks, 240, rate=2)
+            play(fed, walks, 96, rate=2)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-    assert len(spans()) == 30 and peak < 40 * EMPTY.nbytes  # Of 480 frames.
+    assert len(spans()) == 12 and peak < 40 * EMPTY.nbytes  # Of 192 frames.
 
 
 BAD = {

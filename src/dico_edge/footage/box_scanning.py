@@ -7,18 +7,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dico_edge.footage import views
-from dico_edge.footage.finding import LEAST_HEIGHT, SAME_BOX, Detection, Moment, _colours
+from dico_edge.footage.finding import LEAST_HEIGHT, SAME_BOX, Detection, Moment, _colours, colour_distance
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.given import Boxed
 from dico_edge.footage.scanning import frames_held
 from dico_edge.footage.tally import Tally
-from dico_edge.footage.tracking import Tracker, _continue, _costs, _pairs, _Seen
+from dico_edge.footage.tracking import MAX_COST, Tracker, _continue, _costs, _pairs, _Seen
 from dico_edge.footage.tracks import Track
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import MIN_SIDE
 
 NAMED_SECONDS = 4.0  # How long an id is waited for. Longer holds back every sighting; shorter splits a hidden walk.
 HELD_SECONDS = 3.0  # Of frames, since a view is judged by the path on both sides of it. More takes more memory.
+LEAP_COST, OTHER_CLOTHES = 2 * MAX_COST, 1.3  # Lower overrules a tracker that has followed somebody into shade.
 _CONFIDENT = 0.5  # Under the score that each given box has.
 
 
@@ -54,17 +55,16 @@ class _GivenTracker(Tracker):
     def _assign(self, moment: Moment, seen: _Seen) -> None:
         assert isinstance(moment, _GivenMoment)
         time, size = moment.frame.time, moment.frame.size
-        known = {self.ids[track]: track for track in self.tracks if track in self.ids}
-        owners = {column: known[each] for column, each in enumerate(moment.ids) if each in known}
-        waiting = [track for track in self.tracks if track not in owners.values()]
-        costs = _costs(waiting, time, seen, size[0] / size[1])
-        costs[:, list(owners)] = np.inf
-        costs[np.ix_([track in self.ids for track in waiting], [each is not None for each in moment.ids])] = np.inf
-        costs[[time - track.end > self._patience + 1 / self._fps for track in waiting]] = np.inf
-        owners |= {column: waiting[row] for column, row in _pairs(costs).items()}
+        costs = _costs(self.tracks, time, seen, size[0] / size[1])
+        self._drop_passed_ids(moment, seen, costs)
+        owners = self._owners(moment, costs.copy())
         for column, given_id in enumerate(moment.ids):
-            if track := owners.get(column):
+            if column in owners:
+                track = self.tracks[owners[column]]
+                since = track.end
                 _continue(track, time, seen, column)
+                if costs[owners[column], column] > MAX_COST:
+                    track.cross(since)  # The id may have passed to somebody else, which the encoder will judge.
             else:
                 track = self._begin(time, seen.boxes[column], seen.colours[column].tolist())
             if given_id is not None:
@@ -72,6 +72,25 @@ class _GivenTracker(Tracker):
             self._offer(track, seen, column, size, 0.0)
         for track in self.tracks:
             track.visible = track.end == time
+
+    def _drop_passed_ids(self, moment: _GivenMoment, seen: _Seen, costs: np.ndarray) -> None:
+        """An id that leaps to somebody in other colours is theirs from now on."""
+        for row, track in enumerate(self.tracks):
+            if track in self.ids and self.ids[track] in moment.ids:
+                column = moment.ids.index(self.ids[track])
+                unlike = colour_distance(seen.colours[column], np.array(track.colours))
+                if costs[row, column] > LEAP_COST and unlike > OTHER_CLOTHES:
+                    del self.ids[track]
+
+    def _owners(self, moment: _GivenMoment, costs: np.ndarray) -> dict[int, int]:
+        """The row in `tracks` for each person. No track takes a second id."""
+        known = {self.ids[track]: row for row, track in enumerate(self.tracks) if track in self.ids}
+        owners = {column: known[each] for column, each in enumerate(moment.ids) if each in known}
+        overdue = moment.frame.time - self._patience - 1 / self._fps
+        costs[[track.end < overdue for track in self.tracks]] = np.inf
+        costs[list(owners.values())] = costs[:, list(owners)] = np.inf
+        costs[np.ix_(list(known.values()), [each is not None for each in moment.ids])] = np.inf
+        return owners | _pairs(costs)
 
     def _hold(self, track: Track, moment: Moment, *, may_lose: bool = True) -> None:
         track.visible = False

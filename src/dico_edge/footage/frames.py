@@ -13,7 +13,7 @@ from dico_edge.imaging.boxes import Outline
 from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
-MASK_COLOUR = (128, 128, 128)
+MASK_COLOUR = (255, 255, 255)  # As a sheet's paper is, since DETR takes flat grey for its own padding.
 TINT_SPREAD = 6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
 OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, and how much of the frame it may colour.
 
@@ -29,7 +29,7 @@ def turned(pixels: np.ndarray, degrees: int) -> np.ndarray:
 
 
 def blanked(pixels: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
-    """A copy, with plain grey inside each outline."""
+    """A copy, with plain white inside each outline."""
     pixels = pixels.copy()
     for outline in masks:  # One by one, since OpenCV leaves out the overlap of those that it fills together.
         cv2.fillPoly(pixels, [np.round(np.array(outline) * pixels.shape[1::-1]).astype(np.int32)], MASK_COLOUR)
