@@ -73,6 +73,17 @@ def test_it_goes_through_the_int8_gate_which_counts_each_person_once(figures):
     assert bundle.manifest.graphs[-1].role == "detector" and compiling.engine_size(bundle, bundle.manifest.graphs[-1])
 
 
+def test_a_graph_that_fp16_would_spoil_stays_in_fp32(caplog):
+    rounding = Lambda(lambda rows: rows + 4096 - 4096)  # FP16 has no fractions there.
+    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1, bias=False), rounding, MadeUp("end-to-end"))
+    layers[0].weight.data = torch.eye(3)[..., None, None]
+    facts = dico_edge.export_bundle(
+        CHECKPOINT, only="fp16", detector=write(FILE, layers), detector_settings={"person": 1}
+    )
+    assert [graph["precision"] for graph in facts["graphs"]] == ["fp16", "fp16", "fp32"]
+    assert "detector.fp16.onnx differs from own.onnx" in caplog.text
+
+
 FORMS = {
     "yolov8 in fractions, channels last": lambda: write(
         FILE, MadeUp("yolov8", fractions=True, channels_last=True), PICTURE.permute(0, 2, 3, 1), opset=20

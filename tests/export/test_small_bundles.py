@@ -66,7 +66,7 @@ def test_on_another_device_the_error_says_what_to_export(cli, small, monkeypatch
     clip = drawn.write_still(Path("door.jpg"))
     assert remedy in cli("index", clip, "--model", small["tensorrt"], "--backend", "cpu", status=1).err
     assert remedy in cli("bench", small["tensorrt"], "--backend", "cpu", status=1).err
-    with pytest.raises(DicoError, match="holds only int8 for cpu. Leave --precision out"):
+    with pytest.raises(DicoError, match=r"holds only int8 for cpu\. Leave --precision out"):
         Model(small["cpu"], "cpu", "fp32").load("image")
     monkeypatch.setattr("dico_edge.runtime.machine.has_nvidia_gpu", lambda: False)
     assert "--only int8 --for cpu" in cli("doctor", small["tensorrt"], status=1).out

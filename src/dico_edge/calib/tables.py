@@ -16,8 +16,8 @@ def _token_lookups(net: Net) -> set[str]:
             if layer.op_type != "Shape" and from_ids.intersection(layer.input):
                 from_ids.update(layer.output)
         elif layer.input[1] in from_ids and table.ndim == 2 and table.dtype == np.float32 and not in_head(layer):
-            if not any(attribute.i for attribute in layer.attribute):  # Its only attribute is the axis.
-                lookups.add(layer.output[0])
+            axis = next((attribute.i for attribute in layer.attribute), 0)
+            lookups.update(layer.output if axis == 0 else ())
     return lookups
 
 

@@ -137,6 +137,23 @@ def _publish(folder: Path, role: str, precision: str, target: str, net: Net, sou
     return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
 
 
+def _publish_floats(folder: Path, exact: Graph, source: Source, wanted: set[str]) -> list[Graph]:
+    """A role's float graphs, of which `exact` is already written."""
+    graphs = [exact] if "fp32" in wanted else []
+    if "fp16" in wanted:
+        try:
+            graphs.append(_publish(folder, exact.role, "fp16", "any", to_half(source.net, source.inputs), source))
+        except Mismatch as error:
+            if source.origin == Source.origin:
+                raise
+            # A user's own graph need not suit FP16, and every back end runs FP32.
+            log.warning("The %s graph stays in FP32: %s.", exact.role, error.cause)
+            return [exact]
+    if exact not in graphs:
+        _remove(folder, exact.files)
+    return graphs
+
+
 def _publish_int8(
     folder: Path, calibration: Calibration, targets: Sequence[str], sources: dict[str, Source], *, needs_image: bool
 ) -> tuple[list[Graph], dict[str, Any]]:
@@ -221,14 +238,7 @@ def write_bundle(
             small, manifest.int8_report = _publish_int8(folder, calibration, targets, sources, needs_image=needs_image)
         for role, source in sources.items():
             wanted = contents.floats({graph.target for graph in small if graph.role == role})
-            if "fp32" in wanted:
-                manifest.graphs.append(exact[role])
-            else:
-                _remove(folder, exact[role].files)
-            if "fp16" in wanted:
-                manifest.graphs.append(
-                    _publish(folder, role, "fp16", "any", to_half(source.net, source.inputs), source)
-                )
+            manifest.graphs += _publish_floats(folder, exact[role], source, wanted)
         manifest.graphs += small
         arrays = _scoring_arrays(scorer)
         if name == "starter" and settings.parts:  # Training moves the vectors, so the bar holds for no other.

@@ -31,7 +31,7 @@ class Settings(BaseModel):
 
 def read_settings(given: Mapping[str, Any]) -> Settings:
     try:
-        return Settings(**{name: value.lower() if isinstance(value, str) else value for name, value in given.items()})
+        return Settings.model_validate({name: str(value).lower() for name, value in given.items() if value is not None})
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
