@@ -70,6 +70,8 @@ def address_in(text):
         (GATE + '[mqtt]\npassword = "hunter2"', "line 3, mqtt: It needs url"),
         (GATE + '[serve]\nhost = "0.0.0.0"', "line 3, serve: .*needs a token"),
         (GATE + GATE, "not valid TOML.*line 3"),
+        ("model = \u201cstarter\u201d", "line 1.*left double quotation mark"),
+        ("fps =\xa03", "line 1.*no-break space"),
         ("", "names no camera"),
         ("#" * 1_000_001, "limit of 1 MB"),
     ],

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,10 +57,18 @@ class SiteFile:
         try:
             self.keys = SiteKeys.model_validate(tomllib.loads(self._text))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UsageError(f"{self.path} is not valid TOML: {error}") from error
+            raise UsageError(f"{self.path} is not valid TOML: {error}.{self._culprit(str(error))}") from error
         except ValidationError as error:  # Its own text repeats the values, and so any password.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
             raise self._explained(faults[0]) from None
+
+    def _culprit(self, message: str) -> str:
+        """A character from a word processor or a web page looks right on the screen."""
+        place = re.search(r"line (\d+), column (\d+)", message)
+        found = self._text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+        if found == "\r":
+            return " Its lines end in CR alone. Save it with LF or CRLF."
+        return f" The character there is a {unicodedata.name(found, 'strange one').lower()}." if found > "~" else ""
 
     def _line_of(self, key: Key) -> int | None:
         """The parser keeps no positions. So each place where the name may stand gets its line's number added to it."""
