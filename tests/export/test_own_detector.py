@@ -84,6 +84,12 @@ def test_a_graph_that_fp16_would_spoil_stays_in_fp32(caplog):
     assert "detector.fp16.onnx differs from own.onnx" in caplog.text
 
 
+def one_class(rows):
+    """Six columns, the last a whole number, as end-to-end graphs have."""
+    rows = torch.cat([rows[..., :4], rows[..., 6:7], 0 * rows[..., :1] + 1], 2)
+    return torch.cat([rows[:, :8], 0 * rows], 1)
+
+
 FORMS = {
     "yolov8 in fractions, channels last": lambda: write(
         FILE, MadeUp("yolov8", fractions=True, channels_last=True), PICTURE.permute(0, 2, 3, 1), opset=20
@@ -93,6 +99,9 @@ FORMS = {
     ),
     "yolov5 that only claims an open batch": lambda: write(
         FILE, torch.nn.Sequential(MadeUp("yolov5"), Lambda(lambda rows: rows.reshape(1, -1, 8))), open_axes={0: "b"}
+    ),
+    "yolov5 of one class, mostly zeros": lambda: write(
+        FILE, torch.nn.Sequential(MadeUp("yolov5"), Lambda(one_class)), classes=["person"]
     ),
     "yolox": lambda: write(FILE, MadeUp("yolox"), opset=11),
     "yolox in uint8": lambda: write(FILE, MadeUp("yolox"), PICTURE.byte()),
@@ -110,7 +119,9 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_each_layout_is_recognised_and_gives_one_true_box_for_each_person(form):
-    settings = {"person": PERSON} | ({"scale": "unit", "scoring": "softmax"} if form == "detr" else {})
+    settings = {"person": 0 if "one class" in form else PERSON} | (
+        {"scale": "unit", "scoring": "softmax"} if form == "detr" else {}
+    )
     detector = OwnDetector(FORMS[form](), settings)
     walks = [drawn.Walk(drawn.RED_BLUE, (0, 2), (place, place)) for place in (0.2, 0.7)]
     found = people_found(detector, drawn.scene(walks, 1, (HEIGHT, WIDTH)))

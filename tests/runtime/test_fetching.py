@@ -75,6 +75,8 @@ def test_a_gallery_finds_its_bundle_again_with_no_origin_or_with_no_cache(cli, b
     monkeypatch.setenv("DICO_EDGE_CACHE", "elsewhere")
     assert len(cli("search", TEXT, *CPU, "--json").json["hits"]) == 1
     cli("link")  # Records the new place.
+    spoil(Path(dico_edge.info()["model"]["path"], "text.fp32.onnx"))
+    assert "Fetching" in cli("search", TEXT, *CPU).err
     hub.stop(), archive.unlink()
     assert len(cli("search", TEXT, *CPU, "--json").json["hits"]) == 1
     shutil.rmtree("elsewhere")

@@ -56,16 +56,16 @@ class _Handler(BaseHTTPRequestHandler):
 @contextmanager
 def serving(monkeypatch):
     """The client reads HF_ENDPOINT once, when it is imported, so what it made of that is replaced."""
-    from huggingface_hub import constants, hf_hub_url
+    from huggingface_hub import constants, file_download, hf_hub_url
 
     hub = Hub()
     threading.Thread(target=hub.serve_forever, args=(0.02,), daemon=True).start()
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "ENDPOINT", hub.address)
-    monkeypatch.setattr(
-        constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.address + "/{repo_id}/resolve/{revision}/{filename}"
-    )
+    template = hub.address + "/{repo_id}/resolve/{revision}/{filename}"
+    for module in (constants, file_download):  # Older releases keep a copy in the second.
+        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     assert hf_hub_url(REPOSITORY, "x").startswith(hub.address)
     try:
         yield hub

@@ -49,8 +49,8 @@ def export(
 
     Args:
         checkpoint: The folder that `train` made. With None, the starter is written.
-        out: The bundle's folder, or a file that ends in .zip, .tar or .tar.gz. An
-            older bundle there is replaced, and nothing else is.
+        out: The bundle's folder, or a file that ends in .zip, .tar or .tar.gz. An older bundle there is replaced,
+            and nothing else is.
         int8: Add INT8 graphs, if they pass the accuracy gate.
         calib: Data sets, folders of crops or footage for `int8`. The starter and a checkpoint bring their own.
         detector: A DETR-family model from transformers, a YOLO-style or DETR-style .onnx file, or "none".

@@ -11,7 +11,7 @@ from dico_edge.api.exporting import write_starter
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, Paths, as_paths, cache_dir
 from dico_edge.gallery.store import Gallery, is_gallery
-from dico_edge.runtime.fetching import bundle_folder, origin_of
+from dico_edge.runtime.fetching import bundle_folder, is_whole, origin_of
 from dico_edge.runtime.model import Model
 from dico_edge.searching.searcher import Searcher
 
@@ -49,14 +49,14 @@ def own_bundle(gallery: PathLike) -> Path:
             "To move it over, run: dico-edge index --rebuild --model starter --gallery %s",
             shlex.quote(str(gallery)),
         )
-    if Path(facts["path"]).exists():
-        return Path(facts["path"])
-    if origin := origin_of(facts["path"]):
+    if (origin := origin_of(facts["path"])) and not is_whole(Path(facts["path"])):
         try:
             return bundle_folder(origin)
         except DicoError as error:
-            cause = f"The gallery's bundle is not in this machine's cache. {error.cause}"
+            cause = f"The gallery's bundle is not whole in this machine's cache. {error.cause}"
             raise DicoError(cause, "Give its new place with --model.") from error
+    if Path(facts["path"]).exists():
+        return Path(facts["path"])
     if facts["name"] != STARTER:
         raise DicoError(f"The gallery's bundle is no longer at {facts['path']}", "Give its new place with --model.")
     return starter(parts=has_parts)

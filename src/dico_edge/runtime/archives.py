@@ -1,5 +1,6 @@
 """A bundle as one zip or tar file. A member's name is never used as a path, so none can leave the folder."""
 
+import errno
 import shutil
 import stat
 import tarfile
@@ -17,13 +18,14 @@ from dico_edge.base.files import new_file
 from dico_edge.base.text import size_in_words
 from dico_edge.runtime.bundle import Bundle, damaged
 from dico_edge.runtime.manifest import MANIFEST
+from dico_edge.runtime.wording import said
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 MOST_BYTES = 20 * 10**9  # Of a bundle from an archive or a repository, unpacked.
 MOST_MANIFEST_BYTES = 16 * 10**6
 MOST_MEMBERS = 1000
 # zipfile raises RuntimeError for a password or a method that it lacks, and gzip an OSError with no errno.
-_UNREADABLE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, OSError)
+_UNREADABLE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,12 @@ def _reading(archive: Path, what: str) -> Iterator[None]:
     try:
         yield
     except _UNREADABLE as error:
-        if getattr(error, "errno", None):  # The disk's fault, and not the archive's.
+        if getattr(error, "errno", None) not in (
+            None,
+            errno.EINVAL,
+        ):  # A wrong offset gives that. Others are the disk's.
             raise
-        raise damaged(archive, f"{what} cannot be read ({str(error).splitlines()[0].rstrip(':')})") from error
+        raise damaged(archive, f"{what} cannot be read ({said(error)})") from error
 
 
 def _walk(opened: zipfile.ZipFile | tarfile.TarFile) -> Iterator[_Member]:

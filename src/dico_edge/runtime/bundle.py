@@ -27,6 +27,8 @@ class Bundle:
             remedy = "Make one with `dico-edge export`."
             if not self.path.exists() and len(Path(path).parts) == 2 and not Path(path).parent.exists():
                 remedy += f" For a Hugging Face repository, write hf:{path}"
+            elif self.path.is_file():
+                remedy += " An archive's name must end in .zip, .tar, .tar.gz or .tgz."
             raise DicoError(f"{path} is not a bundle: it has no {MANIFEST}", remedy)
         try:
             content = read_json(self.path / MANIFEST)

@@ -54,9 +54,7 @@ def _from_hub(repository: Repository) -> Path:
         pinned = repository.pinned()
         folder = _cached(Path("hub", pinned.name, pinned.revision), pinned, pinned.download)
     except Unavailable as error:
-        if not (
-            (last := remembered(key)) and _is_whole(folder := cache_dir() / _HOME / "hub" / repository.name / last)
-        ):
+        if not ((last := remembered(key)) and is_whole(folder := cache_dir() / _HOME / "hub" / repository.name / last)):
             raise
         log.warning("%s. Going on with commit %s, which was fetched earlier.", error.cause.removesuffix("."), last[:8])
         return folder
@@ -64,7 +62,7 @@ def _from_hub(repository: Repository) -> Path:
     return folder
 
 
-def _is_whole(folder: Path) -> bool:
+def is_whole(folder: Path) -> bool:
     with suppress(DicoError):
         Bundle(folder).verify(trust_cache=True)
         return True
@@ -73,13 +71,13 @@ def _is_whole(folder: Path) -> bool:
 
 def _cached(place: Path, origin: object, write: Callable[[Path], None]) -> Path:
     folder = cache_dir() / _HOME / place
-    if _is_whole(folder):
+    if is_whole(folder):
         return folder
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / "lock"):  # A second process waits, then finds the bundle.
-        if not _is_whole(folder):
+        if not is_whole(folder):
             for abandoned in folder.parent.glob(".*.part"):
                 shutil.rmtree(abandoned, ignore_errors=True)
             log.info("Fetching %s into the cache, once.", origin)

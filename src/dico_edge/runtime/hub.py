@@ -12,6 +12,7 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.runtime.archives import check_size
 from dico_edge.runtime.bundle import Bundle, damaged
 from dico_edge.runtime.manifest import MANIFEST
+from dico_edge.runtime.wording import said
 
 PREFIX = "hf:"
 _NAME = re.compile(r"hf:/*(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?", re.ASCII)  # As a path, hf:// loses a slash.
@@ -91,5 +92,4 @@ class Repository:
                     raise damaged(self, f"{name} is missing") from error
                 remedy = "Upload the files of a bundle's folder to the top of the repository."
                 raise DicoError(f"{self} is not a bundle: it has no {MANIFEST}", remedy) from error
-            said = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            raise Unavailable(f"Cannot fetch {name} of {self}: {said}") from error
+            raise Unavailable(f"Cannot fetch {name} of {self}: {said(error)}") from error

@@ -22,8 +22,10 @@ def _are_chances(values: np.ndarray) -> bool:
     return bool(values.size and values.min() >= -1e-3 and values.max() <= 1 + 1e-3)
 
 
-def _are_corners(boxes: np.ndarray) -> bool:
-    return bool((boxes[..., 2:4] >= boxes[..., :2]).all(axis=-1).mean() > 0.9)
+def _are_corners(rows: np.ndarray) -> bool:
+    """Centres and sizes seldom pass. Rows of zeros are padding, and say nothing."""
+    boxes = rows[rows[..., :4].any(axis=-1), :4]
+    return bool(len(boxes) and (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.9)
 
 
 def _are_labels(values: np.ndarray) -> bool:

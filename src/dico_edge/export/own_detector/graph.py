@@ -4,7 +4,6 @@ import ast
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -17,6 +16,7 @@ from dico_edge.export.own_detector.settings import Settings
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 from dico_edge.runtime.selection import DETECTOR_SIDES
+from dico_edge.runtime.wording import said
 
 MASK, SIZES = "pixel_mask", "orig_target_sizes"  # The further inputs that DETR's and RT-DETR's exports have.
 OPEN_SIZES = ((384, 640), (640, 640))  # Tried in turn where the graph leaves its size open. Footage is wide.
@@ -32,10 +32,6 @@ def _sides(value: onnx.ValueInfoProto) -> list[int | None]:
     return [side.dim_value if side.dim_value > 0 else None for side in value.type.tensor_type.shape.dim]
 
 
-def _said(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].removesuffix(".")
-
-
 class OwnGraph:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,7 +40,7 @@ class OwnGraph:
         try:
             self._model = onnx.load(path, format="protobuf")
         except Exception as error:  # protobuf's and onnx's errors share no narrower base.
-            raise self.unsupported(f"it cannot be read as ONNX ({_said(error)})") from error
+            raise self.unsupported(f"it cannot be read as ONNX ({said(error)})") from error
         graph = self._model.graph
         self._check_operators(list(graph.node))
         weights = {tensor.name for tensor in graph.initializer}
@@ -58,7 +54,7 @@ class OwnGraph:
         try:
             self._runner = OrtRunner(open_session(path), 1 << 10)
         except Exception as error:
-            raise self.unsupported(f"ONNX Runtime cannot load it ({_said(error)})") from error
+            raise self.unsupported(f"ONNX Runtime cannot load it ({said(error)})") from error
 
     def unsupported(self, cause: str, remedy: str = "") -> DicoError:
         return DicoError(f"The detector {self.path} is not supported: {cause}.", remedy)
@@ -136,9 +132,13 @@ class OwnGraph:
             options.log_severity_level = 3
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC  # Stays standard.
             options.optimized_model_filepath = str(folded := Path(folder, "folded.onnx"))
-            disabled: Any = _UNWANTED_FUSIONS
-            providers = ["CPUExecutionProvider"]
-            onnxruntime.InferenceSession(model.SerializeToString(), options, providers, disabled_optimizers=disabled)
+            try:
+                onnxruntime.InferenceSession(
+                    model.SerializeToString(), options, ["CPUExecutionProvider"], disabled_optimizers=_UNWANTED_FUSIONS
+                )
+            except Exception as error:
+                cause = f"it does not load once it is converted ({said(error)})"
+                raise self.unsupported(cause, f"Export it at opset {OPSET}, with a fixed size.") from error
             net = Net.load(folded)
         net.outputs = [value for value in net.outputs if value.name in outputs]
         self._check_operators(net.prune().nodes)
@@ -158,5 +158,5 @@ class OwnGraph:
         except (RuntimeError, version_converter.ConvertError) as error:
             if opset > OPSET:
                 return model
-            cause = f"its opset {opset} cannot be converted ({_said(error)})"
+            cause = f"its opset {opset} cannot be converted ({said(error)})"
             raise self.unsupported(cause, f"Export it at opset {OPSET}.") from error
