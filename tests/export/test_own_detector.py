@@ -74,9 +74,9 @@ def test_it_goes_through_the_int8_gate_which_counts_each_person_once(figures):
 
 
 def test_a_graph_that_fp16_would_spoil_stays_in_fp32(caplog):
-    rounding = Lambda(lambda rows: rows + 4096 - 4096)  # FP16 has no fractions there.
-    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1, bias=False), rounding, MadeUp("end-to-end"))
-    layers[0].weight.data = torch.eye(3)[..., None, None]
+    louder = Lambda(lambda faint: faint.abs() * 1e9)
+    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1, bias=False), louder, MadeUp("end-to-end"))
+    layers[0].weight.data = 1e-9 * torch.eye(3)[..., None, None]  # Nothing, in FP16.
     facts = dico_edge.export_bundle(
         CHECKPOINT, only="fp16", detector=write(FILE, layers), detector_settings={"person": 1}
     )
