@@ -22,6 +22,7 @@ from dico_edge.reports.summary import GalleryFacts
 from dico_edge.runtime.bench import Speed
 from dico_edge.scoring.metrics import Metrics
 from dico_edge.scoring.score import LEVELS
+from dico_edge.scoring.strength import is_borrowed
 from dico_edge.searching.areas import box_text
 from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
 from dico_edge.searching.people import when
@@ -29,6 +30,7 @@ from dico_edge.searching.results import Hit, Person, SearchResult, as_asked
 
 LOGGED_PROGRESS_SECONDS = 10.0
 MOST_STOPS = 6  # In a table's row.
+_METRICS = ("R@1", "R@5", "R@10", "mAP", "mINP")
 _SHADES = " .:*#"
 
 
@@ -222,6 +224,7 @@ def _bundle(found: BundleFacts) -> None:
         f"Crops of {'x'.join(map(str, found['crop_size']))}, descriptions of up to {found['text_length']} tokens.",
         f"{' and '.join(heads)}; score weights {found['score_weights']}." if heads else "No slots.",
         f"Detector: {detector['name'] if detector else 'none'}.",
+        *(["Strength is not calibrated for this model."] if is_borrowed(found["strength"]) else []),
     )
     rows = ((each["role"], each["precision"], each["target"], f"{each['bytes'] / 1e6:.1f}") for each in found["graphs"])
     table(("graph", "precision", "for", "MB"), rows)
@@ -263,10 +266,29 @@ def evaluation(report: Evaluation) -> None:
         rows["by picture"] = report["pictures"]
     if "baseline" in report:
         rows["baseline"] = report["baseline"]
+    _measured_on(report)
+    table(("", *_METRICS), (_metrics_row(name, row) for name, row in rows.items()))
+    say(report["verdict"], "{} crops a second, {} ms a query and {} MB, on {}.".format(*_costs(report)))
+
+
+def _measured_on(report: Evaluation) -> None:
     sizes = f"{report['captions']:,} captions, {report['images']:,} images, {report['identities']:,} identities"
     say(f"The {report['split']} split: {sizes}.")
-    table(("", "R@1", "R@5", "R@10", "mAP", "mINP"), (_metrics_row(name, row) for name, row in rows.items()))
-    say(report["verdict"])
+
+
+def _costs(report: Evaluation) -> Sequence[str]:
+    used = dict.fromkeys(f"{each['backend']} {each['precision']}" for each in report["runtime"].values())
+    figures = report["crops_per_second"], report["query_ms"], report["bytes"] / 1e6
+    return [*(f"{figure:,.1f}" for figure in figures), " and ".join(used) or "PyTorch fp32"]
+
+
+def comparison(reports: list[Evaluation]) -> None:
+    _measured_on(reports[0])
+    rows = (
+        (*_metrics_row(each["model"], each), each["pictures"] and f"{each['pictures']['map']:.2f}", *_costs(each))
+        for each in reports
+    )
+    table(("model", *_METRICS, "picture mAP", "crops/s", "query ms", "MB", "ran on"), rows)
 
 
 def findings(found: list[Finding]) -> None:

@@ -8,7 +8,7 @@ import torch
 from transformers import SiglipModel
 
 from dico_edge.dico_train.backbones import empty_backbone, pretrained_backbone
-from dico_edge.dico_train.backbones.clip import portable_tokenizer
+from dico_edge.dico_train.backbones.vocabularies import portable_tokenizer
 from dico_edge.dico_train.settings import PRESETS, STARTER
 from dico_edge.scoring.descriptions import descriptions
 from tests.support import tiny

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dico_edge.scoring.reading import read
-from dico_edge.scoring.vocabulary import vocabulary
+from dico_edge.scoring.vocabulary import packaged, vocabulary
 
 
 def phrases(text):
@@ -88,6 +88,46 @@ def test_plain_typos_are_mended_and_named():
 )
 def test_real_words_and_other_languages_are_left_as_typed(text):
     assert (read(text).sentence, read(text).mended) == (text, {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Mann in roter Jacke",
+        "Mann in Jeans",
+        "blaue Jeans",
+        "Jacke",
+        "Er hat ein T-Shirt und Jeans an",
+        "Kind in pinkem Pullover, ohne Mütze",
+        "Person in beiger Bluse",
+        "homme en jean bleu",
+        "no lleva gorra",
+        "man met een rode jas",
+        "женщина, no hat, красная куртка",
+    ],
+)
+def test_words_of_another_language_are_not_taken_for_typos_garments_or_exclusions(text):
+    reading = read(text)
+    assert (reading.sentence, reading.mended, reading.phrases, reading.foreign) == (text, {}, [], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "sentence"),
+    [
+        ("red jacke", "red jacket"),
+        ("a man in a blau coat", "a man in a blau coat"),
+        ("a man at the café, no hat", "a man at the café"),
+        ("orange jeans, no hat", "orange jeans"),
+    ],
+)
+def test_english_with_one_foreign_looking_word_is_still_read(text, sentence):
+    assert read(text).sentence == sentence and read(text).phrases
+
+
+def test_no_word_is_listed_as_both_english_and_foreign():
+    listed = packaged("other_languages.toml")
+    assert not vocabulary().known.intersection(" ".join(listed["words"].values()).split())
+    assert vocabulary().known.issuperset(listed["shared"].split())
 
 
 def test_every_kind_and_colour_that_the_vocabulary_refers_to_exists():

@@ -2,6 +2,7 @@
 
 from dico_edge.api.alerts import alert
 from dico_edge.api.casework import case, cases, zone
+from dico_edge.api.evaluating import compare, evaluate
 from dico_edge.api.exporting import export
 from dico_edge.api.galleries import (
     audit,
@@ -19,7 +20,7 @@ from dico_edge.api.galleries import (
 from dico_edge.api.indexing import index, preview
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search, serve
-from dico_edge.api.training import evaluate, inspect, train
+from dico_edge.api.training import inspect, train
 from dico_edge.api.watching import watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
@@ -33,6 +34,7 @@ __all__ = [
     "caption",
     "case",
     "cases",
+    "compare",
     "dataset",
     "doctor",
     "evaluate",

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from dico_edge import api, console
 from dico_edge.api import defaults
+from dico_edge.base.errors import UsageError
 from dico_edge.commands.options import Backend, Dataset, File, Json, Precision, Text, show
 
 
@@ -14,7 +15,7 @@ def train(
     dataset: Dataset,
     out: Annotated[Path, Option(help="The checkpoint's folder.")],
     preset: Annotated[Text, Option(help=f"edge, paper or cpu.  [default: {defaults.PRESET}]")] = None,
-    backbone: Annotated[Text, Option(help="A SigLIP from transformers, or open_clip's ARCHITECTURE:WEIGHTS.")] = None,
+    backbone: Annotated[Text, Option(help="A SigLIP or CLIP from transformers or open_clip.")] = None,
     epochs: int | None = None,
     batch: Annotated[int | None, Option(help="Pairs in a step, over all processes.")] = None,
     seed: int | None = None,
@@ -37,7 +38,7 @@ def train(
 
 
 def evaluate(
-    model: Annotated[Path, Argument(help="A checkpoint, a bundle, or starter.")],
+    models: Annotated[list[str], Argument(help="Bundles, checkpoints, IRRA .pth files, backbones, or starter.")],
     dataset: Dataset,
     split: str = defaults.EVALUATED_SPLIT,
     limit: Annotated[int | None, Option(help="Only the split's first identities, in order of id.")] = None,
@@ -46,11 +47,14 @@ def evaluate(
     precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
-    """Measure retrieval accuracy."""
-    report = api.evaluate(
-        model, dataset, split=split, limit=limit, baseline=baseline, backend=backend, precision=precision
-    )
-    show(report, as_json, console.evaluation)
+    """Measure the accuracy, speed and size of one model, or of several side by side."""
+    options: dict[str, Any] = {"split": split, "limit": limit, "backend": backend, "precision": precision}
+    if len(models) == 1:
+        show(api.evaluate(models[0], dataset, baseline=baseline, **options), as_json, console.evaluation)
+    elif baseline:
+        raise UsageError("--baseline is for one model. With several, name it among them.")
+    else:
+        show(api.compare(models, dataset, **options), as_json, console.comparison)
 
 
 def inspect(

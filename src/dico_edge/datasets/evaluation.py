@@ -12,7 +12,9 @@ from dico_edge.runtime.model import Encoder, GraphUse
 from dico_edge.scoring.metrics import NAMES, Metrics, query_metrics, summarise
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import SHORTLIST, Embeddings, slot_cosine, to_int8, unit
-from dico_edge.scoring.scorers import Descriptions, Encode, Scorer
+from dico_edge.scoring.scorers import Descriptions, Encode, GlobalScorer, PartScorer, Scorer
+from dico_edge.scoring.strength import fit_strength
+from dico_edge.scoring.thresholds import fit_thresholds
 
 _GLOBAL_ONLY = (1.0, 0.0, 0.0)
 _CONCEPT_WEIGHTS = [_GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
@@ -39,6 +41,10 @@ class Evaluation(Metrics, total=False):
     split: str
     runtime: dict[str, GraphUse]
     baseline: Metrics
+    model: str  # As it was named.
+    crops_per_second: float
+    query_ms: float  # To encode one sentence.
+    bytes: int  # Of the image and text weights that ran.
 
 
 def captions_of(examples: Sequence[Example]) -> list[str]:
@@ -129,6 +135,16 @@ class Retrieval:
         allowed = np.flatnonzero(totals[:, _R1] >= totals[0, _R1])
         # A tie means that validation is too easy to tell them apart, and then every level gets its say.
         return list(choices[max(allowed, key=lambda index: (round(totals[index, _MAP], 6), sum(choices[index])))])
+
+    def with_fitted_strength(self) -> "Retrieval":
+        """With a scorer whose bar for a strong match is fitted to these people."""
+        scorer, ids = self.scorer, (self.text_ids, self.image_ids)
+        if isinstance(scorer, PartScorer):
+            strength = fit_thresholds(scorer, self.texts, self.images, *ids)
+        else:
+            assert isinstance(scorer, GlobalScorer)
+            strength = fit_strength(self.texts.embedding.vectors, self.images.vectors, *ids, scorer.descriptions)
+        return replace(self, scorer=replace(scorer, strength=strength))
 
     def shortlist_r1(self, size: int = SHORTLIST) -> float:
         """R@1 when only the scan's first `size` images are rescored, as a search does."""

@@ -70,12 +70,11 @@ def save_weights(folder: Path, model: Dico, fitted: Fitted) -> None:
 
 def read_config(folder: Path) -> dict[str, Any]:
     if not (folder / CONFIG).is_file():
-        raise DicoError(f"{folder} is not a checkpoint: it has no {CONFIG}. Give the folder that `train --out` made.")
+        remedy = "Give the folder that `train --out` made, or a published model with --backbone."
+        raise DicoError(f"{folder} is not a checkpoint: it has no {CONFIG}", remedy)
     config = read_json(folder / CONFIG)
     if not isinstance(config, dict) or "format" not in config:
-        raise DicoError(
-            f"{folder} is not a dico-edge checkpoint. To start from a pretrained model, use `train --backbone`."
-        )
+        raise DicoError(f"{folder} is not a dico-edge checkpoint. Give a published model with --backbone.")
     check_format("checkpoint", folder, config["format"], FORMAT)
     return config
 

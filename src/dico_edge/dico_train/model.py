@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from dico_edge.base.progress import in_batches
-from dico_edge.dico_train.backbones import pretrained_backbone
+from dico_edge.dico_train.backbones import load_pretrained, pretrained_backbone
 from dico_edge.dico_train.backbones.base import Backbone, Features
 from dico_edge.dico_train.part_slots import Parts, PartSlots
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import STARTER, Settings
 from dico_edge.dico_train.slots import Reader, Refined, SlotConcepts
 from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.tokenizer import Tokenizer
@@ -70,7 +70,17 @@ class Dico(nn.Module):
 
     @staticmethod
     def pretrained(settings: Settings) -> "Dico":
-        backbone, tokenizer = pretrained_backbone(settings)
+        return Dico._around(*pretrained_backbone(settings), settings)
+
+    @staticmethod
+    def untrained(name: str) -> "Dico":
+        """A published model as it is, at its own size, with part slots if it has a pooling head."""
+        found = load_pretrained(name, needs_weights=True)
+        settings = found.with_own_crop(replace(STARTER, backbone=name))
+        return Dico._around(found.adapt(settings).eval(), found.tokenizer, settings)
+
+    @staticmethod
+    def _around(backbone: Backbone, tokenizer: Tokenizer, settings: Settings) -> "Dico":
         model = Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
         if model.parts is not None:
             model.parts.aim(entries(), normalize(model.bank(), dim=-1))

@@ -28,9 +28,7 @@ from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
 from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
 from dico_edge.scoring.score import slot_cosine
-from dico_edge.scoring.scorers import GlobalScorer, PartScorer, caps_misfits
-from dico_edge.scoring.strength import fit_strength
-from dico_edge.scoring.thresholds import fit_thresholds
+from dico_edge.scoring.scorers import caps_misfits
 
 log = logging.getLogger(__name__)
 RESUME = "resume.safetensors"
@@ -183,14 +181,7 @@ class _Run:
         if not np.isfinite(texts.embedding.vectors).all():
             raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
         found = Retrieval.of(scorer, self.held_out, texts, images)
-        scorer = replace(scorer, weights=found.fit_weights())
-        ids = found.text_ids, found.image_ids
-        if isinstance(scorer, PartScorer):
-            strength = fit_thresholds(scorer, texts, images, *ids)
-        else:
-            assert isinstance(scorer, GlobalScorer)
-            strength = fit_strength(texts.embedding.vectors, images.vectors, *ids, scorer.descriptions)
-        return replace(found, scorer=replace(scorer, strength=strength))
+        return replace(found, scorer=replace(scorer, weights=found.fit_weights())).with_fitted_strength()
 
     def finish_epoch(self) -> None:
         retrieval = self._validation()

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from dico_edge.base.errors import UsageError
+from dico_edge.scoring.languages import is_foreign
 from dico_edge.scoring.typos import mended
 from dico_edge.scoring.vocabulary import Thing, Words, vocabulary
 
 MAX_CHARACTERS = 2000
-ENGLISH_SHARE = 0.6  # Of a description's words must be known, or it is left as it was typed.
+ENGLISH_SHARE = 0.6  # Of a description's words must be known, or none of them is mended.
 CLOTHES = "clothes"  # The part of a colour that is given to no garment.
 _TOKEN = re.compile(r"(?i)\bw/o?(?!\w)|\w+(?:['\u2019]\w+)?|[,.;:!?&/()]")
 _LONGEST_NAME = 3  # In words.
@@ -36,6 +37,7 @@ class Reading:
     mended: dict[str, str] = field(default_factory=dict)  # From what was typed to what was read.
     other_words: list[str] = field(default_factory=list)  # In no phrase: they count through the sentence alone.
     ignored: list[str] = field(default_factory=list)  # Excluded but not known, so they do not count at all.
+    foreign: bool = False  # In another language, so only its sentence counts, exactly as it was typed.
 
     @property
     def is_bare(self) -> bool:
@@ -268,6 +270,8 @@ def _without(text: str, terms: list[_Term], removed: list[range]) -> str:
 def read(text: str) -> Reading:
     words = vocabulary()
     typed = [token.lower() for token in _TOKEN.findall(text) if token[0].isalpha()]
+    if is_foreign([_plain(word) for word in typed]):  # German's "Jacke" is no typo, and its "hat" is not worn.
+        return Reading(text, other_words=list(dict.fromkeys(typed)), foreign=True)
     mends = _mends(typed)
     is_english = sum(_plain(word) in words.known or word in mends for word in typed) >= ENGLISH_SHARE * len(typed)
     if not is_english:

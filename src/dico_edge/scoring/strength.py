@@ -20,7 +20,12 @@ STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0], "br
 # A brief description cannot stand as far above the others, so it is given `brevity` more evidence: what makes its
 # false alarms as rare as a full one's. The allowance fades between these numbers of words.
 BRIEF_WORDS, FULL_WORDS = 6, 12
+BORROWED = "borrowed"  # Marks figures, with part slots or without, that are the starter's in another model.
 _MOST_FITTED = 2000
+
+
+def is_borrowed(strength: Mapping[str, Sequence[float]]) -> bool:
+    return BORROWED in strength
 
 
 def describable(descriptions: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
+from typing import Any
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -46,9 +47,13 @@ def _plural(words: Words) -> Words:
     return (*first, last + ("es" if last.endswith(("s", "x", "ch", "sh")) else "s"))
 
 
+def packaged(name: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath(name).read_text("utf-8"))
+
+
 @cache
 def vocabulary() -> Vocabulary:
-    data = tomllib.loads(resources.files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
+    data = packaged("vocabulary.toml")
     things = {
         _words(name): Thing(part, kind)
         for part, kinds in data["things"].items()

@@ -13,6 +13,7 @@ from dico_edge.runtime.model import Model
 from dico_edge.scoring.reading import Reading, check_query, read
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, Scorer, Scores, refined
+from dico_edge.scoring.strength import is_borrowed
 from dico_edge.searching.areas import box_text, parse_box
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,13 @@ class Query:
     words: Words | None = None
     like: list[Look] = field(default_factory=list)
     unlike: list[Look] = field(default_factory=list)
+
+    def with_doubts_about(self, model: Model) -> "Query":
+        """Words bring them already."""
+        if self.words or not self.like:
+            return self
+        first, *others = self.like
+        return replace(self, like=[replace(first, warnings=_warned(doubts_about(model)) + first.warnings), *others])
 
     @property
     def label(self) -> str:
@@ -88,9 +96,17 @@ def _warned(warnings: list[str]) -> list[str]:
     return warnings
 
 
+def doubts_about(model: Model) -> list[str]:
+    if not is_borrowed(model.manifest.strength):
+        return []
+    return ["Strength is not calibrated for this model. Go by the order of the hits, not by which are strong."]
+
+
 def read_words(model: Model, text: str) -> Words:
     check_query(text)
-    reading, warnings = read(text), []
+    reading, warnings = read(text), doubts_about(model)
+    if reading.foreign:
+        warnings.append("This is not English, so it is matched as a whole, with no parts and no exclusions.")
     if cut := model.bundle.tokenizer.cut_off(reading.sentence):
         warnings.append(f'The description is longer than the model reads. This was cut: "{cut}"')
     unwanted = [phrase.text for phrase in reading.phrases if not phrase.wanted]

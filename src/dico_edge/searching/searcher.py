@@ -73,7 +73,7 @@ class Searcher:
             words=None if request.text is None else read_words(self.model, request.text),
             like=[self._look(each, request.box) for each in dict.fromkeys(request.like)],
             unlike=[self._look(each) for each in dict.fromkeys(request.unlike)],
-        )
+        ).with_doubts_about(self.model)
 
     def _look(self, given: str | Path | bytes, box: str | None = None) -> Look:
         if not isinstance(given, str):

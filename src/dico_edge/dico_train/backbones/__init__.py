@@ -3,23 +3,67 @@
 from pathlib import Path
 from typing import Any
 
-from dico_edge.dico_train.backbones.base import Backbone
+from dico_edge.base.errors import DicoError
+from dico_edge.dico_train.backbones.base import Backbone, Pretrained
+from dico_edge.dico_train.backbones.repository import Repository, Unsupported
 from dico_edge.dico_train.settings import Settings
 from dico_edge.runtime.tokenizer import Tokenizer
 
+_OPEN_CLIP_CONFIG = "open_clip_config.json"
+_NOT_TAKEN = {"siglip2": "it is a NaFlex model, whose input has no fixed size"}
 
-def pretrained_backbone(settings: Settings) -> tuple[Backbone, Tokenizer]:
-    """`ARCH:TAG`, `hf-hub:NAME` and a folder with open_clip_config.json are open_clip's; the rest is SigLIP."""
-    name = settings.backbone
-    if (Path(name) / "open_clip_config.json").is_file() or (
-        not Path(name).is_dir() and (":" in name or "/" not in name)
-    ):
+
+def _located(name: str) -> tuple[str, str]:
+    """What loads it (open_clip, siglip or clip), and its name there."""
+    if not (is_folder := Path(name).is_dir()):
+        if Path(name).exists():
+            remedy = "Export an IRRA-style file without --backbone, or open_clip's as ARCHITECTURE:FILE."
+            raise Unsupported(name, "it is a file, and a backbone is a name or a folder", remedy)
+        if ":" in name or "/" not in name:
+            return "open_clip", name
+        if name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).parent.is_dir():
+            raise DicoError(f"There is no folder {name}.")
+    source = Repository(name)
+    if is_folder and source.file(_OPEN_CLIP_CONFIG):
+        return "open_clip", f"local-dir:{name}"
+    config = source.settings("config.json")
+    if (kind := config.get("model_type")) in ("siglip", "clip"):
+        return kind, name
+    if not is_folder and source.file(_OPEN_CLIP_CONFIG):
+        return "open_clip", f"hf-hub:{name}"
+    if not config:
+        remedy = "" if is_folder else "Check the name and the network, or give a local folder."
+        raise DicoError(f"Cannot load {name}: found neither its config.json nor an {_OPEN_CLIP_CONFIG}.", remedy)
+    if kind is None:
+        remedy = "If it is a dico-edge checkpoint, give it without --backbone."
+        raise Unsupported(name, "its config.json names no model_type", remedy)
+    raise Unsupported(name, _NOT_TAKEN.get(kind, f"it is a {kind} model"))
+
+
+def check_backbone(name: str) -> None:
+    """Refuse what its configuration shows to be unsupported, before any weights are fetched."""
+    library, name = _located(name)
+    if library == "open_clip":
+        from dico_edge.dico_train.backbones.clip import described
+
+        described(name, needs_weights=True)
+
+
+def load_pretrained(name: str, *, needs_weights: bool = False) -> Pretrained:
+    """Without `needs_weights`, an open_clip architecture by itself starts from random ones."""
+    library, name = _located(name)
+    if library == "open_clip":
         from dico_edge.dico_train.backbones.clip import load_clip
 
-        return load_clip(settings)
-    from dico_edge.dico_train.backbones.siglip import load_siglip
+        return load_clip(name, needs_weights=needs_weights)
+    from dico_edge.dico_train.backbones.from_transformers import load_from_transformers
 
-    return load_siglip(settings)
+    return load_from_transformers(Repository(name), library)
+
+
+def pretrained_backbone(settings: Settings) -> tuple[Backbone, Tokenizer]:
+    found = load_pretrained(settings.backbone)
+    return found.adapt(settings), found.tokenizer
 
 
 def empty_backbone(spec: dict[str, Any], settings: Settings) -> Backbone:
@@ -28,6 +72,6 @@ def empty_backbone(spec: dict[str, Any], settings: Settings) -> Backbone:
         from dico_edge.dico_train.backbones.clip import empty_clip
 
         return empty_clip(spec, settings)
-    from dico_edge.dico_train.backbones.siglip import empty_siglip
+    from dico_edge.dico_train.backbones.from_transformers import empty_from_transformers
 
-    return empty_siglip(spec, settings)
+    return empty_from_transformers(spec, settings)

@@ -1,15 +1,22 @@
 """What the rest of the model needs from a backbone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.dico_train.settings import Settings
+from dico_edge.runtime.tokenizer import Tokenizer
+
+MARGIN_SHARE = 2 / 7  # Of a square input's width, on each side of a person.
 
 
 class Features(NamedTuple):
@@ -32,11 +39,32 @@ class Normalise(nn.Module):
 
 
 class Backbone(nn.Module, ABC):
-    spec: dict[str, Any]  # JSON from which `empty_backbone` rebuilds the architecture.
-    width: int  # Of the joint space.
-    grid: tuple[int, int]  # Rows and columns of the image tokens.
-
     pools_patches = False  # Whether it has the two methods that part slots need.
+
+    def __init__(self, spec: dict[str, Any], settings: Settings, width: int, size: tuple[int, int], patch: int) -> None:
+        """`size` is the height and width of the pictures that it was trained on."""
+        super().__init__()
+        self.spec = spec  # JSON from which `empty_backbone` rebuilds the architecture.
+        self.width = width  # Of the joint space.
+        self.grid = token_grid(settings, patch)  # Rows and columns of the crop's tokens.
+        self.normalise = Normalise(spec["mean"], spec["std"])
+        self.margin = (size[1] - settings.width) // 2 if settings.letterbox else 0
+        self.side_columns, rest = divmod(self.margin, patch)
+        if settings.letterbox and (settings.height != size[0] or settings.stride or rest or self.margin < 0):
+            raise UsageError(f"letterbox needs a height of {size[0]}, and whole patches on both sides.")
+
+    def canvas(self, pixels: Tensor) -> Tensor:
+        """Standardised, between its margins. Zero is the mean colour, a grey."""
+        canvas = self.normalise(pixels)
+        return nn.functional.pad(canvas, (self.margin, self.margin)) if self.margin else canvas
+
+    def crop_patches(self, hidden: Tensor) -> Tensor:
+        """Those that are not the grey margin."""
+        if not (side := self.side_columns):
+            return hidden
+        (rows, columns), width = self.grid, int(hidden.shape[-1])
+        square = hidden.reshape(-1, rows, columns + 2 * side, width)
+        return square[:, :, side:-side].reshape(-1, rows * columns, width)
 
     def patch_values(self, patches: Tensor) -> Tensor:
         """Each patch, roughly in the joint space."""
@@ -56,6 +84,22 @@ class Backbone(nn.Module, ABC):
     def checkpoint_gradients(self) -> None: ...
 
 
+class Pretrained(NamedTuple):
+    """A published model, not yet given a crop size."""
+
+    adapt: Callable[[Settings], Backbone]
+    tokenizer: Tokenizer
+    size: tuple[int, int]
+    patch: int
+
+    def with_own_crop(self, settings: Settings) -> Settings:
+        """A person fills an upright input, and stands between grey margins in a square one, so is never stretched."""
+        height, width = self.size
+        columns = width // self.patch
+        side = min(round(columns * MARGIN_SHARE), (columns - 1) // 2) if height <= width else 0
+        return replace(settings, height=height, width=width - 2 * side * self.patch, stride=0, letterbox=side > 0)
+
+
 def token_grid(settings: Settings, patch: int) -> tuple[int, int]:
     if min(settings.height, settings.width) < patch:
         raise UsageError(f"The crop's height and width must be at least the backbone's patch, {patch} pixels.")
@@ -63,15 +107,37 @@ def token_grid(settings: Settings, patch: int) -> tuple[int, int]:
     return (settings.height - patch) // stride + 1, (settings.width - patch) // stride + 1
 
 
-def fit_positions(table: Tensor, grid: tuple[int, int]) -> Tensor:
-    """A square position table [side * side, width] for another grid: its middle columns if it is as tall."""
-    side = round(len(table) ** 0.5)
-    square = table.detach().view(side, side, -1)
-    if grid[0] == side and grid[1] <= side:
-        left = (side - grid[1]) // 2
+def fit_positions(table: Tensor, grid: tuple[int, int], own: tuple[int, int] | None = None) -> Tensor:
+    """A position table for another grid than its `own`, by default a square: its middle columns if it is as tall."""
+    rows, columns = own or (round(len(table) ** 0.5),) * 2
+    square = table.detach().view(rows, columns, -1)
+    if grid[0] == rows and grid[1] <= columns:
+        left = (columns - grid[1]) // 2
         return square[:, left : left + grid[1]].flatten(0, 1).clone()
     resized = nn.functional.interpolate(square.permute(2, 0, 1)[None], grid, mode="bicubic")
     return resized[0].flatten(1).T.contiguous()
+
+
+def at_end_marker(hidden: Tensor, lengths: Tensor) -> Tensor:
+    """It is found from the length, not as the largest id: in FP16 CLIP's two markers are equal."""
+    is_last = torch.arange(int(hidden.shape[1]), device=hidden.device) == lengths[:, None] - 1
+    return (hidden * is_last[..., None].to(hidden.dtype)).sum(dim=1)
+
+
+def leaning_attention(
+    query: Tensor, keys: Tensor, values: Tensor, patches: Tensor, prior: Tensor, focus: float
+) -> Tensor:
+    """A pooling head's attention, [B, K, D], before its values' bias. `keys` and `values` are weights, [D, D].
+
+    B batch, N patches, D width, K slots, H heads, C head width. `query` is [H, 1, C]. No patch is projected by itself.
+    """
+    heads, width, slots = int(query.shape[0]), int(keys.shape[1]), int(prior.shape[1])
+    keys, values = keys.reshape(heads, -1, width), values.reshape(heads, -1, width)
+    probes = (query @ keys)[:, 0] * (focus * (width // heads) ** -0.5)  # [H, D]
+    logits = (patches @ probes.T).transpose(1, 2)[:, None] + prior[:, :, None]  # [B, K, H, N]
+    mixed = logits.softmax(dim=-1).flatten(1, 2) @ patches  # [B, K * H, D]
+    by_head = mixed.reshape(-1, heads, width).transpose(0, 1) @ values.transpose(1, 2)  # [H, B * K, C]
+    return by_head.transpose(0, 1).reshape(-1, slots, width)
 
 
 @contextmanager
@@ -85,8 +151,11 @@ def downloading(name: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    except UnpicklingError as error:
         raise DicoError(
-            f"Cannot load {name}: {cause}", "Check the name and the network, or give a local folder."
+            f"Cannot load {name}: its weights file is damaged, or holds code, which was not run."
         ) from error
+    except (OSError, ValueError, RuntimeError, EOFError, SafetensorError) as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        remedy = "" if Path(name).is_dir() else "Check the name and the network, or give a local folder."
+        raise DicoError(f"Cannot load {name}: {cause}", remedy) from error

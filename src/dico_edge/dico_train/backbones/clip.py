@@ -1,67 +1,96 @@
 """Vision transformers from open_clip, its own and timm's."""
 
+import difflib
 import logging
-import string
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import open_clip
-import tokenizers
 import torch
-from tokenizers import normalizers, pre_tokenizers, processors
+from timm.layers import AttentionPoolLatent
 from torch import Tensor, nn
 
-from dico_edge.base.errors import UsageError
-from dico_edge.dico_train.backbones.base import Backbone, Features, Normalise, downloading, fit_positions, token_grid
+from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.dico_train.backbones.base import (
+    Backbone,
+    Features,
+    Pretrained,
+    at_end_marker,
+    downloading,
+    fit_positions,
+    leaning_attention,
+)
+from dico_edge.dico_train.backbones.repository import Repository, Unsupported
+from dico_edge.dico_train.backbones.vocabularies import portable_tokenizer
 from dico_edge.dico_train.settings import Settings
-from dico_edge.runtime.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
 
+def _input_of(vision: Any) -> tuple[tuple[int, int], int]:
+    """Its own height and width, and the side of a patch."""
+    embedding = vision.trunk.patch_embed if hasattr(vision, "trunk") else None
+    height, width = embedding.img_size if embedding else vision.image_size
+    return (height, width), (embedding or vision).patch_size[0]
+
+
+def _pools_as_siglip(vision: Any) -> bool:
+    """With one query over the patches alone, and nothing after that."""
+    trunk = getattr(vision, "trunk", None)
+    head = getattr(trunk, "attn_pool", None)
+    if trunk is None or not isinstance(head, AttentionPoolLatent) or trunk.num_prefix_tokens or len(vision.head):
+        return False
+    is_plain = all(isinstance(layer, nn.Identity) for layer in (trunk.fc_norm, trunk.head, head.k_norm))
+    return is_plain and head.latent_len == 1 and head.pos_embed is None and head.kv.bias is not None
+
+
 class Clip(Backbone):
     def __init__(self, model: Any, spec: dict[str, Any], settings: Settings) -> None:
-        super().__init__()
-        self.spec, self.width = spec, spec["config"]["embed_dim"]
+        size, patch = _input_of(model.visual)
+        super().__init__(spec, settings, spec["config"]["embed_dim"], size, patch)
         self.vision, self.words = model.visual, model.text
-        self.normalise = Normalise(spec["mean"], spec["std"])
-        self.is_timm = hasattr(self.vision, "trunk")
-        is_vit = (
-            hasattr(self.vision.trunk, "pos_embed") if self.is_timm else getattr(self.vision, "attn_pool", 1) is None
-        )
-        if not is_vit or getattr(self.words, "cls_emb", 1) is not None:
-            raise UsageError(f"{settings.backbone} is not a ViT with open_clip's own text transformer.")
-        if settings.letterbox:
-            raise UsageError("letterbox is for SigLIP from transformers. Add --set letterbox=false.")
+        self.is_timm, self.pools_patches = hasattr(self.vision, "trunk"), _pools_as_siglip(self.vision)
         if self.is_timm:
-            patch = self.vision.trunk.patch_embed.patch_size[0]
             if settings.stride not in (0, patch):
                 raise UsageError(f"{settings.backbone} comes from timm, which keeps its stride. Add --set stride=0.")
-            self.grid = token_grid(settings, patch)
-            self.vision.trunk.set_input_size(img_size=(settings.height, settings.width))
-        else:
-            self.grid = token_grid(settings, self.vision.patch_size[0])
-            self.vision.conv1.stride = (settings.stride or self.vision.patch_size[0],) * 2
+            if not settings.letterbox:
+                self.vision.trunk.set_input_size(img_size=(settings.height, settings.width))
+            return
+        self.vision.conv1.stride = (settings.stride or patch,) * 2
+        self.vision.output_tokens, self.vision.patch_dropout = True, nn.Identity()
+        if not settings.letterbox:
             table = self.vision.positional_embedding.detach()
-            self.vision.positional_embedding = nn.Parameter(torch.cat([table[:1], fit_positions(table[1:], self.grid)]))
-            self.vision.output_tokens, self.vision.patch_dropout = True, nn.Identity()
+            fitted = fit_positions(table[1:], self.grid, self.vision.grid_size)
+            self.vision.positional_embedding = nn.Parameter(torch.cat([table[:1], fitted]))
 
     def image(self, pixels: Tensor, want_tokens: bool) -> Features:
-        vision, count = self.vision, self.grid[0] * self.grid[1]
+        vision, (rows, columns) = self.vision, self.grid
+        count = rows * (columns + 2 * self.side_columns)
         if not self.is_timm:
-            pooled, tokens = vision(self.normalise(pixels))
+            pooled, tokens = vision(self.canvas(pixels))
             if not want_tokens:
                 return Features(pooled, None)
-            return Features(
-                pooled, (vision.ln_post(tokens) if vision.final_ln_after_pool else tokens)[:, -count:] @ vision.proj
-            )
-        hidden = vision.trunk.forward_features(self.normalise(pixels))
-        pooled = vision.head(vision.trunk.forward_head(hidden))
+            tokens = vision.ln_post(tokens) if vision.final_ln_after_pool else tokens
+            return Features(pooled, self.crop_patches(tokens[:, -count:]) @ vision.proj)
+        hidden = vision.trunk.forward_features(self.canvas(pixels))
+        pooled, patches = vision.head(vision.trunk.forward_head(hidden)), self.crop_patches(hidden[:, -count:])
         if not want_tokens:
-            return Features(pooled, None)
+            return Features(pooled, None, patches)
         # Each patch goes through the pooling head as if it were the whole picture.
-        alone = hidden[:, -count:].flatten(0, 1)[:, None].expand(-1, vision.trunk.num_prefix_tokens + 1, -1)
-        return Features(pooled, vision.head(vision.trunk.forward_head(alone)).reshape(-1, count, self.width))
+        alone = patches.flatten(0, 1)[:, None].expand(-1, vision.trunk.num_prefix_tokens + 1, -1)
+        tokens = vision.head(vision.trunk.forward_head(alone)).reshape(-1, rows * columns, self.width)
+        return Features(pooled, tokens, patches)
+
+    def patch_values(self, patches: Tensor) -> Tensor:
+        head = self.vision.trunk.attn_pool
+        return head.proj(nn.functional.linear(patches, head.kv.weight[self.width :], head.kv.bias[self.width :]))
+
+    def pool(self, patches: Tensor, prior: Tensor, focus: float) -> Tensor:
+        head, width = self.vision.trunk.attn_pool, self.width
+        query = head.q(head.latent[0]).reshape(head.num_heads, 1, -1)
+        mixed = leaning_attention(query, head.kv.weight[:width], head.kv.weight[width:], patches, prior, focus)
+        pooled = head.proj(mixed + head.kv.bias[width:])
+        return pooled + head.mlp(head.norm(pooled))
 
     def text(self, ids: Tensor, lengths: Tensor, want_tokens: bool) -> Features:
         words = self.words
@@ -70,9 +99,7 @@ class Clip(Backbone):
         if words.pool_type in ("first", "last"):
             pooled = hidden[:, 0 if words.pool_type == "first" else -1]
         else:
-            # The end marker is found from the length, not as the largest id: in FP16 the two markers are equal.
-            is_last = torch.arange(words.context_length, device=ids.device) == lengths[:, None] - 1
-            pooled = (hidden * is_last[..., None].to(hidden.dtype)).sum(dim=1)
+            pooled = at_end_marker(hidden, lengths)
         return Features(self._project(pooled), self._project(hidden) if want_tokens else None)
 
     def _project(self, hidden: Tensor) -> Tensor:
@@ -86,47 +113,71 @@ class Clip(Backbone):
         self.words.set_grad_checkpointing(True)
 
 
-def portable_tokenizer(original: Any) -> Tokenizer:
-    """open_clip's tokenizer in the `tokenizers` format, which runs without PyTorch."""
-    if hasattr(original, "bpe_ranks"):
-        merges = sorted(original.bpe_ranks, key=original.bpe_ranks.get)
-        made = tokenizers.Tokenizer(tokenizers.models.BPE(original.encoder, merges, end_of_word_suffix="</w>"))
-        straight = [normalizers.Replace("\u2019", "'"), normalizers.Replace(tokenizers.Regex("[\u201c\u201d]"), '"')]
-        made.normalizer = normalizers.Sequence([normalizers.NFC(), *straight, normalizers.Lowercase()])
-        pieces = pre_tokenizers.Split(tokenizers.Regex(original.pat.pattern), "removed", invert=True)
-        made.pre_tokenizer = pre_tokenizers.Sequence([pieces, pre_tokenizers.ByteLevel(False, use_regex=False)])
-        markers = [("<s>", original.sot_token_id), ("</s>", original.eot_token_id)]
-        made.post_processor = processors.TemplateProcessing(single="<s> $A </s>", special_tokens=markers)
-        return Tokenizer(made.to_str(), original.context_length, 0)
-    made = tokenizers.Tokenizer.from_str(original.tokenizer.backend_tokenizer.to_str())
-    if original.clean_fn("A.") == "a":
-        punctuation = tokenizers.Regex("[" + "".join("\\" + mark for mark in string.punctuation) + "]")
-        steps = [normalizers.Replace(punctuation, ""), normalizers.Lowercase(), made.normalizer]
-        made.normalizer = normalizers.Sequence([step for step in steps if step is not None])
-    return Tokenizer(made.to_str(), original.context_length, original.tokenizer.pad_token_id or 0)
+def _unsupported_in(config: dict[str, Any]) -> str | None:
+    vision, text = config.get("vision_cfg"), config.get("text_cfg")
+    if not vision or not text or "multimodal_cfg" in config:
+        return "it is not just an image tower and a text tower"
+    faults = {
+        "its image tower is a ResNet": isinstance(vision.get("layers"), list) and not vision.get("timm_model_name"),
+        "it is a NaFlex model, whose input has no fixed size": "naflex" in str(vision.get("timm_model_name")),
+        "its image tower has an attentional pooler": vision.get("attentional_pool"),
+        f"its text tower is Hugging Face's {text.get('hf_model_name')}": text.get("hf_model_name"),
+        "its text tower is not CLIP's transformer": text.get("text_arch") == "modern" or text.get("embed_cls"),
+        "its text tower masks padding": text.get("no_causal_mask") and text.get("use_pad_mask"),
+        "a tower is not pooled": "none" in (vision.get("pool_type"), text.get("pool_type")),
+    }
+    return next((fault for fault, holds in faults.items() if holds), None)
 
 
-def load_clip(settings: Settings) -> tuple[Backbone, Tokenizer]:
-    name, tag = settings.backbone, ""
-    if Path(name).is_dir():
-        name = f"local-dir:{name}"
-    elif not name.startswith(("hf-hub:", "local-dir:")):
+def described(given: str, *, needs_weights: bool) -> tuple[str, str, dict[str, Any]]:
+    """The architecture's name, that of its weights if they lie apart, and its configuration."""
+    name, tag, shown = given, "", given.removeprefix("local-dir:")
+    if not name.startswith(("hf-hub:", "local-dir:")):
         name, _, tag = name.partition(":")
-        if tag == "openai" and f"{name}-quickgelu" in open_clip.list_models():
-            name += "-quickgelu"  # OpenAI's weights were trained with it, and open_clip only warns.
         if name not in open_clip.list_models():
-            raise UsageError(f"open_clip has no model {name!r}. Write ARCHITECTURE:WEIGHTS, such as ViT-B-16:openai.")
-        if not tag:
-            log.warning("%s names no weights, so it starts from random ones. Write %s:WEIGHTS.", name, name)
-    with downloading(settings.backbone):
-        model = open_clip.create_model(name, tag or None, force_custom_text=True)
+            near = "".join(
+                f" Did you mean {each}?" for each in difflib.get_close_matches(name, open_clip.list_models(), 1)
+            )
+            remedy = f"Write OWNER/NAME for Hugging Face, or ARCHITECTURE:WEIGHTS, such as ViT-B-16:openai.{near}"
+            raise UsageError(f"{name!r} is neither a folder nor a model of open_clip's", remedy)
+        if open_clip.get_pretrained_cfg(name, tag).get("quick_gelu") and f"{name}-quickgelu" in open_clip.list_models():
+            name += "-quickgelu"  # These weights were trained with it, and open_clip only warns.
+    with downloading(shown):
         config = {key: value for key, value in open_clip.get_model_config(name).items() if key != "custom_text"}
-        tokenizer = portable_tokenizer(open_clip.get_tokenizer(name))
+    if fault := _unsupported_in(config):
+        raise Unsupported(shown, fault)
+    if ":" not in name and not tag:
+        if needs_weights:
+            tags = ", ".join(open_clip.list_pretrained_tags_by_model(name)) or "none"
+            raise UsageError(f"{name} names no weights", f"Write {name}:FILE, or {name}:WEIGHTS. Published: {tags}.")
+        log.warning("%s names no weights, so it starts from random ones. Write %s:WEIGHTS.", name, name)
+    if vocabulary := config["text_cfg"].get("hf_tokenizer_name"):
+        source = Repository(shown if name.startswith("local-dir:") else vocabulary)
+        source.settings("tokenizer_config.json"), source.settings("config.json")  # Neither may ask for code.
+        if not source.file("tokenizer.json"):
+            raise Unsupported(source.name, "it has no tokenizer (tokenizer.json)", "Save the model's own beside it.")
+    return name, tag, config
+
+
+def load_clip(given: str, *, needs_weights: bool) -> Pretrained:
+    name, tag, config = described(given, needs_weights=needs_weights)
+    shown = given.removeprefix("local-dir:")
+    with downloading(shown):
+        try:
+            tokenizer = portable_tokenizer(open_clip.get_tokenizer(name), shown)
+            model = open_clip.create_model(
+                name, tag or None, force_custom_text=True, require_pretrained=needs_weights, weights_only=True
+            )
+        except (TypeError, KeyError, AssertionError) as error:
+            raise DicoError(f"open_clip cannot build {shown}: {error}") from error
+    trunk = getattr(model.visual, "trunk", None)
+    if trunk is not None and not (hasattr(trunk, "pos_embed") and hasattr(trunk, "set_input_size")):
+        raise Unsupported(shown, f"its image tower is a {type(trunk).__name__}")
     preprocess = model.visual.preprocess_cfg
     spec = {"library": "open_clip", "config": config, "mean": list(preprocess["mean"]), "std": list(preprocess["std"])}
-    return Clip(model, spec, settings), tokenizer
+    return Pretrained(partial(Clip, model, spec), tokenizer, *_input_of(model.visual))
 
 
-def empty_clip(spec: dict[str, Any], settings: Settings) -> Backbone:
+def empty_clip(spec: dict[str, Any], settings: Settings) -> Clip:
     config = spec["config"] | {"vision_cfg": spec["config"]["vision_cfg"] | {"timm_model_pretrained": False}}
     return Clip(open_clip.CustomTextCLIP(**config), spec, settings)
