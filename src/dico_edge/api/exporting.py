@@ -41,7 +41,7 @@ def export(
     """Write a bundle, which runs without PyTorch, and return what `info` would say of it.
 
     Args:
-        checkpoint: The folder that `train` made. With None, the starter is written.
+        checkpoint: The folder that `train` made, or an IRRA-style .pth file. With None, the starter is written.
         out: The bundle's folder. An older bundle there is replaced, and nothing else is.
         int8: Add INT8 graphs, if they pass the accuracy gate.
         calib: Data sets, folders of crops or footage for `int8`. The starter and a checkpoint bring their own.
@@ -50,7 +50,8 @@ def export(
         backbone: In place of a checkpoint, a SigLIP, SigLIP 2 or CLIP from transformers or open_clip, untrained.
     """
     calibration = [Path(path) for path in as_paths(calib)]
-    if calibration and not int8:
+    is_brought = backbone or (checkpoint and Path(checkpoint).is_file())  # Captions fit such a model's strength.
+    if calibration and not int8 and not (is_brought and all(map(find_list, calibration))):
         raise UsageError("--calib is for --int8. Add --int8, or leave --calib out.")
     if not max_drop >= 0:
         raise UsageError("--max-drop cannot be negative.")
@@ -85,7 +86,7 @@ def _write(
     from dico_edge.dico_train.checkpoint import SAMPLES
     from dico_edge.export.bundling import check_destination, write_bundle
     from dico_edge.export.detector import STARTER_DETECTOR, load_detector
-    from dico_edge.export.encoders import load_encoder
+    from dico_edge.export.encoders import load_encoder, with_strength
 
     check_destination(out)
     encoder = load_encoder(checkpoint, backbone, parts=parts)
@@ -95,6 +96,7 @@ def _write(
         elif not calibration:
             raise UsageError(f"{checkpoint or backbone} has no {SAMPLES} folder, so --int8 needs --calib.")
     finder = None if detector == "none" else load_detector(detector or STARTER_DETECTOR)
+    encoder, calibration = with_strength(encoder, calibration), calibration if int8 else []
     shipped = Calibration.load(STARTER_CALIBRATION) if int8 and not calibration else None
     if shipped and detector not in (None, STARTER_DETECTOR):
         shipped = shipped.without("detector", "only the starter's own needs no --calib" if finder else "there is none")

@@ -11,7 +11,7 @@ from dico_edge.commands.options import File, Json, Text, show
 
 
 def export(
-    checkpoint: Annotated[File, Argument(help="With none, the starter is written.")] = None,
+    checkpoint: Annotated[File, Argument(help="Train's folder or an IRRA .pth; with none, the starter.")] = None,
     out: Annotated[Path, Option(help="The bundle's folder.")] = Path(defaults.BUNDLE),
     int8: Annotated[bool, Option("--int8", help="Add INT8 graphs, if they pass the accuracy gate.")] = False,
     calib: Annotated[list[Path] | None, Option(help="A data set, crops or footage; may be repeated.")] = None,
