@@ -89,7 +89,7 @@ def _stated_crop(path: Path) -> dict[str, Any]:
         stated = stated.get("dictitems", stated)
         if "img_size" not in stated:
             return {}
-        height, width = stated["img_size"] if isinstance(stated["img_size"], list) else ()
+        height, width = stated["img_size"]
         return {"height": int(height), "width": int(width), "stride": int(stated.get("stride_size", 0))}
     except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
         raise DicoError(
