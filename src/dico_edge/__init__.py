@@ -4,6 +4,7 @@ The names in `__all__` are the public API. docs/python.md has examples.
 """
 
 from dico_edge.api import (
+    Feed,
     IndexReport,
     NothingRead,
     alert,
@@ -13,11 +14,13 @@ from dico_edge.api import (
     caption,
     case,
     cases,
+    check_site,
     compare,
     dataset,
     doctor,
     evaluate,
     forget,
+    health,
     index,
     info,
     inspect,
@@ -41,6 +44,7 @@ from dico_edge.searching.results import Hit, Person, SearchResult
 __version__ = "0.1.0"
 __all__ = [
     "DicoError",
+    "Feed",
     "Hit",
     "IndexReport",
     "Model",
@@ -55,12 +59,14 @@ __all__ = [
     "caption",
     "case",
     "cases",
+    "check_site",
     "compare",
     "dataset",
     "doctor",
     "evaluate",
     "export_bundle",  # `dico_edge.export` is the package that does it.
     "forget",
+    "health",
     "index",
     "info",
     "inspect",

@@ -4,6 +4,7 @@ from dico_edge.api.alerts import alert
 from dico_edge.api.casework import case, cases, zone
 from dico_edge.api.evaluating import compare, evaluate
 from dico_edge.api.exporting import export
+from dico_edge.api.feeding import Feed
 from dico_edge.api.galleries import (
     audit,
     backup,
@@ -19,12 +20,14 @@ from dico_edge.api.galleries import (
 )
 from dico_edge.api.indexing import index, preview
 from dico_edge.api.machine import bench, doctor
-from dico_edge.api.searching import search, serve
+from dico_edge.api.searching import search
+from dico_edge.api.serving import health, serve
 from dico_edge.api.training import inspect, train
-from dico_edge.api.watching import watch
+from dico_edge.api.watching import check_site, watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
 __all__ = [
+    "Feed",
     "IndexReport",
     "NothingRead",
     "alert",
@@ -34,12 +37,14 @@ __all__ = [
     "caption",
     "case",
     "cases",
+    "check_site",
     "compare",
     "dataset",
     "doctor",
     "evaluate",
     "export",
     "forget",
+    "health",
     "index",
     "info",
     "inspect",

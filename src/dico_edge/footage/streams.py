@@ -43,6 +43,19 @@ def redacted(address: str) -> str:
     return f"{scheme}://{host.partition('?')[0]}/{path}" + (f"?{channel[1]}" if channel else "")
 
 
+def check_address(address: str) -> None:
+    if not is_stream(address):
+        raise UsageError("That is not a stream's address, which begins like rtsp:// or https://.")
+    if address.partition("://")[0].lower() not in SCHEMES:
+        raise UsageError(f"{redacted(address)} is not an RTSP or HTTP stream.")
+
+
+def camera_name(address: str) -> str:
+    """For a camera that was given none."""
+    parts = urlsplit(redacted(address))
+    return (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
+
+
 class Stalled(Exception):
     """The connection is alive, so FFmpeg's own time limit never comes."""
 
@@ -52,10 +65,10 @@ class Stream:
 
     def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
         self.name = redacted(address)
-        if urlsplit(self.name).scheme.lower() not in SCHEMES:
-            raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
+        check_address(address)
         self.connected = False
         self.dropped = 0
+        self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
         self._trust = trust or Trust()
         self._zero = time.monotonic()
@@ -63,6 +76,16 @@ class Stream:
         self._lock = threading.Lock()
         self.last_time = 0.0
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+
+    @property
+    def fault(self) -> str | None:
+        """Why it is not connected, in words that hold no credentials."""
+        return None if self.connected else self._fault
+
+    @property
+    def waiting(self) -> int:
+        """Frames."""
+        return len(self._frames)
 
     def start(self) -> None:
         self._thread.start()
@@ -102,7 +125,7 @@ class Stream:
                 cause = getattr(error, "strerror", None) or type(error).__name__
             if self.connected and self.now() - began > BACK_OFF_SECONDS[1]:
                 delay = BACK_OFF_SECONDS[0]
-            self.connected = False
+            self._fault, self.connected = cause, False
             if not self._stop.is_set():
                 log.warning("%s: %s. Trying again in %.0f s.", self.name, cause, delay)
             self._stop.wait(delay)

@@ -5,7 +5,6 @@ import threading
 import time
 from dataclasses import replace
 from datetime import datetime, timezone
-from urllib.parse import urlsplit
 
 from dico_edge.base.files import key_of
 from dico_edge.base.text import counted, span
@@ -15,7 +14,7 @@ from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
-from dico_edge.footage.streams import Stream, is_stream
+from dico_edge.footage.streams import Stream, camera_name, is_stream
 from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest
@@ -39,14 +38,23 @@ def split_name(target: str) -> tuple[str | None, str]:
 class LiveCamera:
     """One source, whose outages are its gaps, for as long as the machine's clock is left alone."""
 
-    def __init__(self, launcher: Launcher, intake: Intake, target: str, stop: threading.Event, trust: Trust) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        intake: Intake,
+        target: str,
+        stop: threading.Event,
+        trust: Trust,
+        *,
+        clip_seconds: float = 0.0,
+    ) -> None:
+        self._clip_seconds = clip_seconds
         given, address = split_name(target)
         self._launcher, self._intake = launcher, intake
         self.stream = Stream(address, intake.options.fps, stop, trust)
         self.outbox = Outbox()
         self._stated = given or intake.options.camera
-        parts = urlsplit(self.stream.name)
-        self.name = self._stated or (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
+        self.name = self._stated or camera_name(address)
         self._committed = self._noticed = time.monotonic()
         self._dropped = 0
         self._begin_source(0.0)
