@@ -151,12 +151,22 @@ def described(given: str, *, needs_weights: bool) -> tuple[str, str, dict[str, A
             tags = ", ".join(open_clip.list_pretrained_tags_by_model(name)) or "none"
             raise UsageError(f"{name} names no weights", f"Write {name}:FILE, or {name}:WEIGHTS. Published: {tags}.")
         log.warning("%s names no weights, so it starts from random ones. Write %s:WEIGHTS.", name, name)
-    if vocabulary := config["text_cfg"].get("hf_tokenizer_name"):
-        source = Repository(shown if name.startswith("local-dir:") else vocabulary)
-        source.settings("tokenizer_config.json"), source.settings("config.json")  # Neither may ask for code.
-        if not source.file("tokenizer.json"):
-            raise Unsupported(source.name, "it has no tokenizer (tokenizer.json)", "Save the model's own beside it.")
     return name, tag, config
+
+
+def _tokenizer(name: str, text: dict[str, Any]) -> Any:
+    """open_clip's own. One from transformers is made here, since open_clip would let that offer to run its code."""
+    if not text.get("hf_tokenizer_name"):
+        return open_clip.get_tokenizer(name)
+    source = Repository(name.removeprefix("local-dir:") if name.startswith("local-dir:") else text["hf_tokenizer_name"])
+    source.settings("tokenizer_config.json")  # Fetched beside the other, and refused if it asks for code.
+    if not (file := source.file("tokenizer.json")):
+        raise Unsupported(source.name, "it has no tokenizer (tokenizer.json)", "Save the model's own beside it.")
+    options = text.get("tokenizer_kwargs", {}) | {
+        "tokenizer_mode": text.get("tokenizer_mode"),
+        "trust_remote_code": False,
+    }
+    return open_clip.tokenizer.HFTokenizer(str(file.parent), text.get("context_length", 77), **options)
 
 
 def load_clip(given: str, *, needs_weights: bool) -> Pretrained:
@@ -164,7 +174,7 @@ def load_clip(given: str, *, needs_weights: bool) -> Pretrained:
     shown = given.removeprefix("local-dir:")
     with downloading(shown):
         try:
-            tokenizer = portable_tokenizer(open_clip.get_tokenizer(name), shown)
+            tokenizer = portable_tokenizer(_tokenizer(name, config["text_cfg"]), shown)
             model = open_clip.create_model(
                 name, tag or None, force_custom_text=True, require_pretrained=needs_weights, weights_only=True
             )
