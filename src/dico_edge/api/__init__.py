@@ -2,6 +2,7 @@
 
 from dico_edge.api.alerts import alert
 from dico_edge.api.casework import case, cases, zone
+from dico_edge.api.evaluating import compare, evaluate
 from dico_edge.api.exporting import export
 from dico_edge.api.feeding import Feed
 from dico_edge.api.galleries import (
@@ -21,7 +22,7 @@ from dico_edge.api.indexing import index, preview
 from dico_edge.api.machine import bench, doctor
 from dico_edge.api.searching import search
 from dico_edge.api.serving import health, serve
-from dico_edge.api.training import evaluate, inspect, train
+from dico_edge.api.training import inspect, train
 from dico_edge.api.watching import check_site, watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
@@ -37,6 +38,7 @@ __all__ = [
     "case",
     "cases",
     "check_site",
+    "compare",
     "dataset",
     "doctor",
     "evaluate",

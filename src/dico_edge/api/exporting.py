@@ -48,7 +48,7 @@ def export(
     """Write a bundle, which runs without PyTorch, and return what `info` would say of it.
 
     Args:
-        checkpoint: The folder that `train` made. With None, the starter is written.
+        checkpoint: The folder that `train` made, or an IRRA-style .pth file. With None, the starter is written.
         out: The bundle's folder, or a file that ends in .zip, .tar or .tar.gz. An older bundle there is replaced,
             and nothing else is.
         int8: Add INT8 graphs, if they pass the accuracy gate.
@@ -65,7 +65,8 @@ def export(
         raise UsageError(f"--only {only} leaves out the graphs that --int8 adds. Give one of them.")
     int8 = int8 or only == "int8"
     calibration = [Path(path) for path in as_paths(calib)]
-    if calibration and not int8:
+    is_brought = backbone or (checkpoint and Path(checkpoint).is_file())  # Captions fit such a model's strength.
+    if calibration and not int8 and not (is_brought and all(map(find_list, calibration))):
         raise UsageError("--calib is for --int8. Add --int8, or leave --calib out.")
     if not max_drop >= 0:
         raise UsageError("--max-drop cannot be negative.")
@@ -120,7 +121,7 @@ def _write(
     from dico_edge.dico_train.checkpoint import SAMPLES
     from dico_edge.export.bundling import write_bundle
     from dico_edge.export.detector import STARTER_DETECTOR, load_detector
-    from dico_edge.export.encoders import load_encoder
+    from dico_edge.export.encoders import load_encoder, with_strength
     from dico_edge.export.own_detector.wrapping import OwnDetector
 
     finder: Any = None if own is None else OwnDetector(Path(detector), own)  # First, since it may well be refused.
@@ -132,6 +133,7 @@ def _write(
             raise UsageError(f"{checkpoint or backbone} has no {SAMPLES} folder, so --int8 needs --calib.")
     if own is None and detector != "none":
         finder = load_detector(detector or STARTER_DETECTOR)
+    encoder, calibration = with_strength(encoder, calibration), calibration if int8 else []
     shipped = Calibration.load(STARTER_CALIBRATION) if int8 and not calibration else None
     if shipped and detector not in ("", STARTER_DETECTOR):
         shipped = shipped.without("detector", "only the starter's own needs no --calib" if finder else "there is none")

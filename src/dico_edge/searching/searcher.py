@@ -83,7 +83,7 @@ class Searcher:
             words=None if request.text is None else read_words(self.model, request.text),
             like=[self._look(each, request.box) for each in _distinct(request.like)],
             unlike=[self._look(each) for each in _distinct(request.unlike)],
-        )
+        ).with_doubts_about(self.model)
 
     def _look(self, given: str | Path | bytes, box: str | None = None) -> Look:
         if not isinstance(given, str):
