@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dico_edge.api.alerts import SavedAlert
 from dico_edge.api.exporting import BundleFacts
 from dico_edge.api.machine import Finding
 from dico_edge.base.text import clock, counted, hundredths, one_line, size_in_words, span
@@ -182,10 +181,6 @@ def audit_log(entries: list[AuditEntry]) -> None:
         for entry in entries
     )
     table(("time", "user", "action", "detail"), rows)
-
-
-def alerts(saved: list[SavedAlert]) -> None:
-    table(("alert", "description", "to"), ((alert["id"], alert["text"], alert["host"]) for alert in saved))
 
 
 def facts(found: GalleryFacts | BundleFacts) -> None:

@@ -5,14 +5,69 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dico_edge import api, console
-from dico_edge.commands.options import GALLERY, Gallery, Text
+from dico_edge.api.alerts import SavedAlert
+from dico_edge.base.errors import UsageError
+from dico_edge.base.text import span
+from dico_edge.commands.options import GALLERY, Gallery, Json, Text, show
+from dico_edge.scoring.strength import STRONG
+
+Several = list[str] | None
 
 
 def alert(
     text: Annotated[Text, Argument(help="A description to save.")] = None,
-    webhook: Annotated[Text, Option(help="Where `watch` posts strong matches.")] = None,
+    webhook: Annotated[Text, Option(help="Where `watch` posts its matches.")] = None,
+    mqtt: Annotated[bool, Option("--mqtt", help="Publish its matches to the broker that `watch` is given.")] = False,
+    like: Annotated[Several, Option(help="A sighting's id, to alert on that person; may be repeated.")] = None,
+    name: Annotated[Text, Option(help="Its name in messages and topics. The same name replaces it.")] = None,
+    camera: Annotated[Several, Option(help="Only on this camera; may be repeated.")] = None,
+    zone: Annotated[Text, Option(help="Only within an area: a zone's name, or LEFT,TOP,RIGHT,BOTTOM.")] = None,
+    between: Annotated[Text, Option(help="Only in these hours of the day, such as 22:00-06:00.")] = None,
+    least_strength: Annotated[float, Option(help="From 0 to 1.")] = STRONG,
+    cooldown: Annotated[str, Option(help="For how long one person does not set it off again, such as 10min.")] = "0",
+    header_env: Annotated[
+        Several, Option(help="HEADER=VARIABLE: send a header whose value is in the environment of `watch`.")
+    ] = None,
     remove: Annotated[int | None, Option(help="An alert's number.")] = None,
     gallery: Gallery = GALLERY,
+    json: Json = False,
 ) -> None:
-    """Save, list or remove the descriptions that `watch` alerts on."""
-    console.alerts(api.alert(text, webhook, gallery=gallery, remove=remove))
+    """Save, list or remove the alerts that `watch` serves."""
+    pairs = [each.partition("=") for each in header_env or ()]
+    if not all(equals for _, equals, _ in pairs):
+        raise UsageError("Write --header-env like X-Secret=HOOK_SECRET: a header, and the variable that holds it.")
+    saved = api.alert(
+        text,
+        webhook,
+        gallery=gallery,
+        remove=remove,
+        name=name,
+        like=like or (),
+        camera=camera or (),
+        zone=zone,
+        between=between,
+        least_strength=least_strength,
+        cooldown=cooldown,
+        header_env={header: variable for header, _, variable in pairs},
+        mqtt=mqtt,
+    )
+    show(saved, json, _table)
+
+
+def _row(saved: SavedAlert) -> list[object]:
+    whom = [saved["text"], saved["like"] and f"like {' and '.join(saved['like'])}"]
+    where = [saved["host"], saved["mqtt"] and "MQTT"]
+    options = [
+        saved["name"] != f"alert-{saved['id']}" and f"named {saved['name']}",
+        saved["cameras"] and f"on {' or '.join(saved['cameras'])}",
+        saved["zone"] and f"in {saved['zone']}",
+        saved["between"],
+        saved["least_strength"] != STRONG and f"strength {saved['least_strength']:g} or more",
+        saved["cooldown"] and f"cooldown {span(saved['cooldown'])}",
+        *(f"{header} from ${variable}" for header, variable in saved["header_env"].items()),
+    ]
+    return [saved["id"], *(", ".join(str(part) for part in parts if part) for parts in (whom, where, options))]
+
+
+def _table(saved: list[SavedAlert]) -> None:
+    console.table(("alert", "description", "to", "options"), map(_row, saved))

@@ -1,8 +1,10 @@
 """Cutting a stretch of footage into an MP4 that any browser plays."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from fractions import Fraction
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,20 +32,46 @@ def write_clip(
     rotate: int = 0,
 ) -> None:
     """The clip's time zero is `start`. It is re-encoded, upright and without sound."""
-    with closing(Video(source)) as video, av.open(target, "w", format="mp4") as output:
+    with closing(Video(source)) as video:
         convert = Converter(video.pixel_aspect, longest)
+        frames = _between(video.decode(start if seekable else 0), start, end)
+        shots = ((time, turned(convert(decoded), rotate)) for time, decoded in frames)
+        encode_clip(shots, start, target, video.rate, alter)
+
+
+def recut_clip(mp4: bytes, zero: float, start: float, end: float, target: IO[bytes], alter: Alter | None) -> None:
+    """The same for a clip that `encode_clip` wrote, whose first frame lies at the second `zero` of its source."""
+    with av.open(io.BytesIO(mp4), "r", format="mp4") as clip:
+        frames = _between(((zero + frame.time, frame) for frame in clip.decode(video=0)), start, end)
+        shots = ((time, frame.to_ndarray(format="rgb24")) for time, frame in frames)
+        encode_clip(shots, start, target, float(clip.streams.video[0].average_rate or 1), alter)
+
+
+def _between(
+    frames: Iterable[tuple[float, av.VideoFrame]], start: float, end: float
+) -> Iterator[tuple[float, av.VideoFrame]]:
+    return ((time, frame) for time, frame in takewhile(lambda pair: pair[0] <= end, frames) if time >= start - 1e-3)
+
+
+def encode_clip(
+    shots: Iterable[tuple[float, np.ndarray]],
+    start: float,
+    target: IO[bytes],
+    rate: float,
+    alter: Alter | None = None,
+    crf: int = 20,
+) -> None:
+    """`shots` are seconds of the source, each with its pixels. A higher `crf` gives a smaller, rougher clip."""
+    with av.open(target, "w", format="mp4") as output:
         stream: Any = None
         last = -1
-        for time, decoded in video.decode(start if seekable else 0):
-            if time > end:
-                break
+        for time, shot in shots:
             tick = round((time - start) / _TICK) if stream else 0
-            if time < start - 1e-3 or tick <= last:
+            if tick <= last:
                 continue
-            pixels = turned(convert(decoded), rotate)
-            pixels = alter(time, pixels) if alter else pixels
+            pixels = alter(time, shot) if alter else shot
             if stream is None:
-                stream = _add_stream(output, pixels.shape, video.rate)
+                stream = _add_stream(output, pixels.shape, rate, crf)
             pixels = resize(pixels, stream.codec_context.height, stream.codec_context.width)
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.time_base = _TICK
@@ -54,8 +82,8 @@ def write_clip(
         output.mux(stream.encode())
 
 
-def _add_stream(output: Any, shape: tuple[int, ...], rate: float) -> Any:
-    options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "smpte170m"}
+def _add_stream(output: Any, shape: tuple[int, ...], rate: float, crf: int) -> Any:
+    options = {"preset": "veryfast", "crf": str(crf), "bf": "0", "colorspace": "smpte170m"}
     stream = output.add_stream("libx264", rate=max(1, round(rate)), options=options)
     codec = stream.codec_context
     codec.height, codec.width = shape[0] // 2 * 2, shape[1] // 2 * 2

@@ -18,7 +18,7 @@ from dico_edge.footage.stretches import Scene, Stretch
 from dico_edge.footage.survey import Surveys
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
-from dico_edge.footage.tracking import GLIMPSE_SECONDS, Tracker
+from dico_edge.footage.tracking import GLIMPSE, GLIMPSE_SECONDS, Tracker
 from dico_edge.footage.tracks import Track
 from dico_edge.footage.uprightness import Uprightness
 from dico_edge.imaging import boxes as geometry
@@ -51,7 +51,7 @@ class Scanner:
         self.finished: list[Track] = []
         self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
         self._settings, self.uprightness = settings, Uprightness(self._sheets, settings.rotate)
-        self._height = 0  # Of the last frame.
+        self._size = (0, 0)  # Of the last frame.
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._gate, self._scene = MotionGate(), Scene()
         self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
@@ -69,9 +69,29 @@ class Scanner:
         """The time before which nobody is still being followed."""
         return min([self._searched, *(track.start for track in self._tracker.tracks)])
 
+    @property
+    def searched_until(self) -> float:
+        return self._searched
+
+    @property
+    def following(self) -> list[Track]:
+        return self._tracker.tracks
+
+    def well_seen(self) -> list[Track]:
+        """Those in view who have moved, and who are unlikely to be dropped when their tracks end."""
+        alive = [track for track in self._tracker.in_view() if track.views and not track.motionless]
+        return [track for track in alive if self._is_tall_enough(track) and self._is_well_seen(track)]
+
+    def _is_well_seen(self, track: Track) -> bool:
+        seconds = track.end - track.start
+        if not self._drops_fragments or seconds >= FRAGMENT_SECONDS:
+            return True
+        is_whole = track.most_whole >= GLIMPSE and not geometry.at_edge(np.array(track.views[0].box)).any()
+        return is_whole and seconds >= GLIMPSE_SECONDS and not self._could_be_a_part(track, self._size)
+
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         frame = frame.turned(self._settings.rotate).masked(self._settings.masks)
-        self._height = frame.size[1]
+        self._size = frame.size
         ends = any(
             gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
         )
@@ -135,14 +155,17 @@ class Scanner:
         """Nobody appears and vanishes on one spot. Where others have been, that is a part of one who is half hidden."""
         if not self._drops_fragments or track.end - track.start >= FRAGMENT_SECONDS or track.end == moment.frame.time:
             return False
-        first, last = np.array([track.path[0][1:], track.path[-1][1:]]) * geometry.twice(moment.frame.size)
+        return self._could_be_a_part(track, moment.frame.size)
+
+    def _could_be_a_part(self, track: Track, size: tuple[int, int]) -> bool:
+        first, last = np.array([track.path[0][1:], track.path[-1][1:]]) * geometry.twice(size)
         travelled = np.hypot(*(geometry.centre(last) - geometry.centre(first))) / geometry.heights(last)
         is_inside = not geometry.at_edge(track.box).any()
         is_brief = track.start > 0 and track.end - track.start < GLIMPSE_SECONDS  # A file may begin as they leave.
         return bool(travelled < 0.5 and is_inside and (is_brief or self._scene.has_others_over(last, track.found)))
 
     def _is_tall_enough(self, track: Track) -> bool:
-        return max(row[4] - row[2] for row in track.path) * self._height >= self._settings.least_height
+        return max(row[4] - row[2] for row in track.path) * self._size[1] >= self._settings.least_height
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""
@@ -151,8 +174,11 @@ class Scanner:
         self._gate.reference = None
 
     def take_finished(self) -> list[Track]:
-        """Those of the finished tracks in which a careful look still finds somebody."""
         tracks, self.finished = [track for track in self.finished if self._is_tall_enough(track)], []
+        return self.checked(tracks)
+
+    def checked(self, tracks: list[Track]) -> list[Track]:
+        """Those in which a careful look still finds somebody."""
         offered = [view for track in tracks for view in track.views]
         checked = dict(zip(offered, views.look_carefully(self._sheets, offered, self._crop_size), strict=True))
         kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]

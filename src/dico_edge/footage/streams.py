@@ -13,6 +13,7 @@ import av
 from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.reels import Reel
 from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
 
@@ -56,6 +57,7 @@ class Stream:
             raise UsageError(f"{self.name} is not an RTSP or HTTP stream.")
         self.connected = False
         self.dropped = 0
+        self.reel: Reel | None = None  # Set it before `start`, to keep the last frames.
         self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
         self._trust = trust or Trust()
@@ -146,7 +148,8 @@ class Stream:
         with self._open() as container:
             stream = container.streams.video[0]
             stream.codec_context.thread_type = "AUTO"
-            sampler = Sampler(self._fps, pixel_aspect(stream))
+            aspect = pixel_aspect(stream)
+            sampler = Sampler(self._fps, aspect)
             offset: float | None = None
             broken, cause = True, "outage"
             for packet in self._packets(container, stream):
@@ -165,6 +168,8 @@ class Stream:
                         offset = max(self.now(), self.last_time) - stamp
                     at = stamp + offset
                     self._stop.wait(at - self.now() - 1)  # A file served over HTTP arrives faster than it plays.
+                    if self.reel:
+                        self.reel.add(at, decoded, aspect)
                     if at > self.last_time and sampler.wants(at):
                         self._deliver(sampler.frame(at, decoded), cause)
                         cause = "not recorded"

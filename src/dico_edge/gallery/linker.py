@@ -1,13 +1,13 @@
 """Storing sightings and linking them into people, in the transaction that commits them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.progress import in_batches
 from dico_edge.gallery.appearances import Appearances
 from dico_edge.gallery.audit import AuditLog
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.fixtures import Fixtures, Woken
 from dico_edge.gallery.groups import Groups
 from dico_edge.gallery.links import Links
@@ -16,6 +16,7 @@ from dico_edge.gallery.records import Pictures, Record, Source
 from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.sightings import Sightings
 from dico_edge.gallery.splits import Splits
+from dico_edge.gallery.unfinished import Unfinished
 from dico_edge.gallery.vectors import put_vectors
 from dico_edge.linking.looks import Looks
 from dico_edge.runtime.bundle import Bundle
@@ -32,6 +33,7 @@ class Linker:
         self.groups = Groups(db, self._links)
         self.splits = Splits(db, self.groups, sightings, audit)
         self.fixtures = Fixtures(db, appearances, sightings)
+        self.unfinished = Unfinished(db)
 
     def learn_model(self, bundle: Bundle) -> None:
         """Linking needs the model's own measure of likeness, though none of its graphs."""
@@ -60,16 +62,34 @@ class Linker:
             self._index.append(list(stored))
         return stored
 
+    def admit_early(self, source: Source, records: Sequence[Record]) -> list[int]:
+        """Inside a transaction: the same for people who are still in view, and have moved."""
+        keys = [self._store(source, record, self._model()[0]) for record in records]
+        for key in keys:
+            self._db.insert("unfinished", key=key)
+        if keys:
+            self._link_stored(keys, [])
+        return keys
+
+    def finish_abandoned(self, source: Source | None = None, following: Collection[str] = ()) -> None:
+        """An unfinished sighting that nobody follows any more, as after a crash, stays as it is."""
+        if keys := [key for name, key in self.unfinished.keys(source).items() if name not in following]:
+            with self._db.changing():
+                keys = self._db.column(f"SELECT key FROM unfinished WHERE key IN {LISTED}", as_list(keys))
+                self._db.run(f"DELETE FROM unfinished WHERE key IN {LISTED}", as_list(keys))
+                self._index.append(keys)
+
     def _store(self, source: Source, record: Record, fingerprint: str) -> int:
-        key = self._db.insert(
-            "sightings",
-            id=record.id,
-            source=source.id,
-            start=record.path[0][0],
-            end=record.path[-1][0],
-            path=json.dumps(record.path),
-            view=json.dumps(record.view),
-        )
+        """It takes the place of its unfinished self, whose key and alerts it keeps."""
+        fields: dict[str, object] = {"start": record.path[0][0], "end": record.path[-1][0]}
+        fields |= {"path": json.dumps(record.path), "view": json.dumps(record.view)}
+        if key := self.unfinished.keys(source).get(record.id):
+            self.groups.unlink([key])
+            for table in ("unfinished", "vectors", "pictures"):
+                self._db.run(f"DELETE FROM {table} WHERE key = ?", key)
+            self._db.update("sightings", key, **fields)
+        else:
+            key = self._db.insert("sightings", "ABORT", id=record.id, source=source.id, **fields)
         put_vectors(self._db, key, fingerprint, record.embedding)
         put_pictures(self._db, key, Pictures(record.context, record.crops))
         self.splits.reattach(source.digest, key, record)

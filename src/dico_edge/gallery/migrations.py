@@ -28,7 +28,7 @@ def _statements(name: str) -> list[str]:
     return [statement.strip().removesuffix(";") for statement in statements[:-1]]
 
 
-_FORMAT_2 = [*_statements("people.sql"), *_statements("cases.sql"), *_statements("months.sql")]
+_FORMAT_2 = [each for name in ("people", "cases", "months", "live") for each in _statements(f"{name}.sql")]
 _MODEL_2 = "json_insert(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
 MIGRATIONS = [
     # Format 2: a model may have part slots, which follow the other vectors, and scan rows of its own.
@@ -37,6 +37,7 @@ MIGRATIONS = [
         changes=(
             f"UPDATE meta SET value = {_MODEL_2} WHERE name = 'model'",
             *_FORMAT_2,
+            *_statements("alerts.sql"),
             f"INSERT INTO stretches {merged_sources()}",
             "INSERT INTO meta (name, value) SELECT 'unlinked', 'true' FROM sightings LIMIT 1",
         ),
@@ -44,6 +45,7 @@ MIGRATIONS = [
             f"""CREATE TEMP VIEW meta AS
                 SELECT name, CASE name WHEN 'model' THEN {_MODEL_2} ELSE value END AS value FROM main.meta""",
             *(each.replace("CREATE", "CREATE TEMP", 1) for each in _FORMAT_2 if each.startswith("CREATE TABLE")),
+            "CREATE TEMP VIEW alerts AS SELECT *, '' AS name, '{}' AS terms FROM main.alerts",
             "DROP TABLE temp.stretches",
             f"CREATE TEMP VIEW stretches AS {merged_sources()}",
         ),

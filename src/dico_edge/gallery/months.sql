@@ -11,7 +11,6 @@ CREATE INDEX sources_unfinished ON sources (kind) WHERE NOT complete;
 CREATE INDEX sources_of_streams ON sources (complete) WHERE kind = 'stream';
 CREATE INDEX files_unread ON files (problem, path) WHERE problem IS NOT NULL;
 CREATE INDEX captions_by_source ON captions (source);
-CREATE INDEX deliveries_due ON deliveries (due) WHERE due IS NOT NULL;
 
 -- Each camera's sources, merged where they follow each other. It follows from `sources`, and `repair` remakes it.
 CREATE TABLE stretches (

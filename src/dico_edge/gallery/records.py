@@ -75,6 +75,8 @@ class Batch:
     resume: str | None = None
     sampled: int = 0
     detected: int = 0
+    early: list[Record] = field(default_factory=list)  # People who are still in view, as far as they have come.
+    following: frozenset[str] = frozenset()  # The ids of all who are.
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,13 @@ class Pictures:
 
 
 @dataclass(frozen=True)
+class Clip:
+    start: float  # In its source.
+    end: float
+    mp4: bytes
+
+
+@dataclass(frozen=True)
 class StoredVectors:
     keys: list[int]
     embeddings: Embeddings  # A row for each key.
@@ -147,19 +156,27 @@ class StoredVectors:
 @dataclass(frozen=True)
 class Alert:
     id: int
-    text: str
+    text: str  # These three are empty where there is none.
     webhook: str
+    name: str = ""
+    terms: dict[str, Any] = field(default_factory=dict)  # Its other options, where they are not the default.
+
+    @property
+    def label(self) -> str:
+        return self.name or f"alert-{self.id}"
 
 
 @dataclass(frozen=True)
 class Delivery:
     """A match that is waiting to be sent."""
 
-    alert: Alert
+    alert: int
+    channel: str
     sighting: Sighting
     score: float
     strength: float
     tries: int
+    queued: float  # A Unix time.
 
 
 class AuditEntry(TypedDict):

@@ -118,7 +118,7 @@ class ScanIndex:
 
     def remake(self) -> None:
         """From SQLite, inside a transaction. Call `sweep` after it commits."""
-        keys = self._db.column("SELECT key FROM sightings ORDER BY key")
+        keys = self._db.column("SELECT key FROM sightings WHERE key NOT IN (SELECT key FROM unfinished) ORDER BY key")
         self._replace(self._chunk(keys[start : start + REMADE_ROWS]) for start in range(0, len(keys), REMADE_ROWS))
 
     def remove(self, keys: Sequence[int]) -> None:

@@ -50,7 +50,8 @@ class Sightings:
 
     def count(self) -> int:
         with self._db.transaction(write=False):
-            return self._index.state["rows"] - len(self._hidden())
+            unfinished = self._db.value("SELECT count(*) FROM unfinished")
+            return self._index.state["rows"] + unfinished - len(self._hidden())
 
     def count_in(self, digest: str) -> int:
         with self._db.transaction(write=False):

@@ -12,7 +12,7 @@ from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.expiry import FOREVER
 from dico_edge.gallery.linker import Linker
-from dico_edge.gallery.records import Batch, Forebear, Origin, Source
+from dico_edge.gallery.records import Batch, Forebear, Origin, Record, Source
 from dico_edge.gallery.rows import source_numbered, sources_where
 from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.stretches import Stretches
@@ -118,14 +118,22 @@ class Sources:
                 db.insert("gaps", "REPLACE", source=source.id, start=0, end=erased, cause="erased")
             for gap in batch.gaps:
                 db.insert("gaps", "REPLACE", source=source.id, start=gap.start, end=gap.end, cause=gap.cause)
-            ids = as_list([record.id for record in batch.records])
-            known = set(db.column(f"SELECT id FROM sightings WHERE id IN {LISTED}", ids))
-            records = self._tombstones.survivors(origin.digest, [new for new in batch.records if new.id not in known])
+            records = self._news(source, self._linker.unfinished.under_their_ids(source, batch.records))
             stored = self._linker.admit(source, records)
+            self._linker.finish_abandoned(source, batch.following)
+            early = self._linker.admit_early(source, self._news(source, batch.early))
             kept = {record.id for record in stored.values()}
             self._captions.reattach(source.id, [record for record in records if record.id in kept])
             self._cases.reattach(origin.digest)
-            return list(stored)
+            return [*stored, *early]
+
+    def _news(self, source: Source, records: Sequence[Record]) -> list[Record]:
+        if not records:
+            return []
+        ids = as_list([record.id for record in records])
+        known = set(self._db.column(f"SELECT id FROM sightings WHERE id IN {LISTED}", ids))
+        known -= self._linker.unfinished.keys(source).keys()
+        return self._tombstones.survivors(source.digest, [new for new in records if new.id not in known])
 
     def _store_source(self, origin: Origin, labels: "Labels", batch: Batch) -> Source:
         changing = _label_fields(labels) | {

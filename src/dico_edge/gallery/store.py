@@ -14,6 +14,7 @@ from dico_edge.gallery.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.captions import Captions
 from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.catalogue import Catalogue
+from dico_edge.gallery.clips import Clips
 from dico_edge.gallery.connecting import NAME
 from dico_edge.gallery.database import Database, create_database
 from dico_edge.gallery.erasure import Eraser
@@ -83,6 +84,7 @@ class Gallery:
         self.audit = AuditLog(db)
         self.files = Files(db)
         self.sightings = Sightings(db, index)
+        self.clips = Clips(db, self.sightings)
         self.captions = Captions(db, self.sightings, self.audit)
         self.cases = Cases(db, self.sightings, self.audit)
         self.places, self.overview = Places(db), Overview(db)
@@ -104,6 +106,7 @@ class Gallery:
                 create_database(folder, {"model": model_facts(bundle), "index": empty_state(), "revision": 0})
             with Gallery(folder) as gallery:
                 gallery.adopt(bundle)
+                gallery._linker.finish_abandoned()
                 gallery.overview.begin_run()
                 yield gallery
 
@@ -221,8 +224,10 @@ class Gallery:
         if (verdict := db.value("PRAGMA quick_check(1)")) != "ok":
             raise db.damaged(f"{NAME}: {' '.join(verdict.split())}")
         self._index.snapshot()
-        for table, column in (("vectors", "data"), ("pictures", "jpeg")):
-            statement = f"SELECT rowid, {column}, checksum FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 256"
+        for table, column in (("vectors", "data"), ("pictures", "jpeg"), ("clips", "mp4")):
+            statement = (
+                f"SELECT rowid AS rowid, {column}, checksum FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 32"
+            )
             last = 0
             while rows := db.rows(statement, last):
                 last = rows[-1]["rowid"]

@@ -47,11 +47,12 @@ class Wiper:
         self._index.sweep()
 
     def _wipe_pictures(self, size: int) -> bool:
-        """They are nearly all of a sighting's bytes."""
+        """With clips, they are nearly all of a sighting's bytes."""
         statement = "SELECT key FROM doomed WHERE EXISTS (SELECT 1 FROM pictures WHERE key = doomed.key) LIMIT ?"
         with self._db.transaction():
             keys = self._db.column(statement, size)
-            self._db.run(f"DELETE FROM pictures WHERE key IN {LISTED}", as_list(keys))
+            for table in ("pictures", "clips"):
+                self._db.run(f"DELETE FROM {table} WHERE key IN {LISTED}", as_list(keys))
         return bool(keys)
 
     def _remove_rows(self, size: int) -> bool:

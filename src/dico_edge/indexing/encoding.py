@@ -42,10 +42,15 @@ def pooled(model: Model, groups: Sequence[Sequence[bytes]]) -> list[Embeddings]:
     return [_for_gallery(model, embeddings[end - len(group) : end]) for end, group in zip(ends, groups, strict=True)]
 
 
+def sighting_id(digest: str, track: Track) -> str:
+    """It is known from a track's first frame."""
+    return hashlib.sha256(f"{digest} {track.start:.3f} {track.number}".encode()).hexdigest()[:16]
+
+
 def _record(model: Model, digest: str, track: Track, encoded: dict[View, Embeddings]) -> Record:
     views = track.best_views()
     return Record(
-        id=hashlib.sha256(f"{digest} {track.start:.3f} {track.number}".encode()).hexdigest()[:16],
+        id=sighting_id(digest, track),
         path=track.path,
         view=[views[0].time, *views[0].box],
         context=views[0].context,

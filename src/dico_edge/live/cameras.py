@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from urllib.parse import urlsplit
 
+from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 from dico_edge.base.text import counted, span
 from dico_edge.base.times import zone_name
@@ -14,16 +15,18 @@ from dico_edge.footage.embedded import EARLIEST_YEAR
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
+from dico_edge.footage.reels import Reel
 from dico_edge.footage.scanning import Scanner
-from dico_edge.footage.streams import Stream, is_stream
+from dico_edge.footage.streams import BUFFERED_FRAMES, Stream, is_stream
 from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest
 from dico_edge.indexing.intake import Intake
+from dico_edge.live.early import EarlyLooks
 from dico_edge.live.outbox import Outbox, Parcel
 
 log = logging.getLogger(__name__)
-LONGEST_LIVE_TRACK = 30.0  # A sighting is searchable, and can alert, only once it ends or is cut.
+LONGEST_LIVE_TRACK = 30.0  # A sighting is searchable only once it ends or is cut.
 COMMIT_SECONDS = 5.0  # Even with nobody in view, so that coverage keeps up.
 SHORT_DROP_SECONDS = 1.5
 CLOCK_STEP_SECONDS = 1.0  # Times are shown to the second, so a smaller step is not worth cutting every track for.
@@ -49,10 +52,16 @@ class LiveCamera:
         *,
         clip_seconds: float = 0.0,
     ) -> None:
-        self._clip_seconds = clip_seconds
+        """With `clip_seconds`, each sighting keeps a clip of up to that length."""
+        if not 0 <= clip_seconds <= LONGEST_LIVE_TRACK:
+            raise UsageError(f"A live clip lasts from 0 to {LONGEST_LIVE_TRACK:g} seconds, not {clip_seconds:g}.")
+        self.clip_seconds = clip_seconds
+        self.looks_early = False  # Whether an alert is waiting for what it sees. It costs runs of the encoder.
         given, address = split_name(target)
         self._launcher, self._intake = launcher, intake
         self.stream = Stream(address, intake.options.fps, stop, trust)
+        if clip_seconds:
+            self.stream.reel = Reel(intake.options.scan_settings())
         self.outbox = Outbox()
         self._stated = given or intake.options.camera
         parts = urlsplit(self.stream.name)
@@ -68,6 +77,7 @@ class LiveCamera:
         settings = intake.options.scan_settings()
         self.scanner = Scanner(self._launcher, settings, longest=LONGEST_LIVE_TRACK, look_ahead=0)
         digest = key_of(self.stream.name, self._stated, began, zero)
+        self._early = EarlyLooks(self._launcher, self.scanner, digest)
         self.origin = Origin(digest, self.stream.name, size=0, settings=intake.stored_settings)
         zone = zone_name(datetime.now(intake.labeller.zone))
         self.labels = Labels(self.name, "flag" if self._stated else "name", began, "clock", zone)
@@ -112,7 +122,8 @@ class LiveCamera:
 
     @property
     def is_due(self) -> bool:
-        return bool(self.scanner.finished) or time.monotonic() - self._committed > COMMIT_SECONDS
+        has_news = bool(self.scanner.finished) or (self.looks_early and self._early.has_news)
+        return has_news or time.monotonic() - self._committed > COMMIT_SECONDS
 
     def _worth_storing(self, gaps: list[Gap]) -> list[Gap]:
         """A short drop is only a lower rate. Long ones that follow each other become one gap, to bound their number."""
@@ -150,8 +161,10 @@ class LiveCamera:
         dropped = stream.dropped - self._dropped_before
         warnings = [f"{counted(dropped, 'frame')} dropped, since indexing fell behind"] if dropped else []
         batch = Batch("stream", [], self._seconds, final, gaps, warnings + tally.colour_warnings() + self._notes)
+        early = self._early.records(hurried=stream.waiting > BUFFERED_FRAMES // 2) if self.looks_early else []
+        batch = replace(batch, early=early, following=self._early.following())
         return Harvest(self.origin.digest, self.scanner.take_finished(), batch)
 
     def post(self, batch: Batch) -> None:
         """The batch that was made of the last harvest."""
-        self.outbox.put(Parcel(self.origin, self.labels, batch))
+        self.outbox.put(Parcel(self.origin, self.labels, batch, self._zero))

@@ -16,11 +16,14 @@ class Parcel:
     origin: Origin
     labels: Labels
     batch: Batch
+    zero: float = 0.0  # The stream's time from which the source counts.
 
 
 def _joined(earlier: Batch, later: Batch) -> Batch:
     gaps = {(gap.start, gap.cause): gap for gap in earlier.gaps + later.gaps}  # As in the gallery, the later wins.
-    return replace(later, records=earlier.records + later.records, gaps=list(gaps.values()))
+    early = {record.id: record for record in earlier.early + later.early if record.id in later.following}
+    records = earlier.records + later.records
+    return replace(later, records=records, gaps=list(gaps.values()), early=list(early.values()))
 
 
 def _without_surplus(batch: Batch, room: int) -> Batch:

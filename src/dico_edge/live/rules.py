@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from dico_edge.base.errors import UsageError
@@ -13,11 +14,16 @@ from dico_edge.base.files import PathLike
 from dico_edge.base.text import printable
 from dico_edge.base.times import parse_hours
 from dico_edge.gallery.alerts import check_webhook
+from dico_edge.gallery.records import Alert
 from dico_edge.scoring.reading import check_query
+from dico_edge.scoring.strength import STRONG
 from dico_edge.searching.areas import parse_box
 
 LONGEST_NAME = 100
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+# The options that a gallery stores of a saved alert, and what each is where it stores none.
+SAVED_TERMS: dict[str, Any] = {"like": [], "cameras": [], "zone": None, "between": None}
+SAVED_TERMS |= {"least_strength": STRONG, "cooldown": 0.0, "mqtt": False}
 _OWN_HEADERS = ("content-type", "content-length", "transfer-encoding", "host", "idempotency-key")
 
 
@@ -61,7 +67,7 @@ class AlertRule:
         cameras: Only on these. By default on all.
         zone: Only within an area: a zone's name, or "left,top,right,bottom" in fractions of the frame.
         between: Only in these hours of the day, such as "22:00-06:00", in the camera's time zone.
-        least_strength: From 0 to 1. At 0.5 a match is strong.
+        least_strength: From 0 to 1. At 0.5 a match is strong, and at 0 everybody matches.
         cooldown: Seconds for which a person who has set it off does not do so again.
         webhook: An http or https address to post to.
         headers: Sent with each call of the webhook, as for its secret.
@@ -74,9 +80,9 @@ class AlertRule:
     cameras: tuple[str, ...] = ()
     zone: str | None = None
     between: str | None = None
-    least_strength: float = 0.5
+    least_strength: float = STRONG
     cooldown: float = 0.0
-    webhook: str | None = None
+    webhook: str | None = field(default=None, repr=False)  # Its path is often its secret.
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     mqtt: bool = True
 
@@ -94,6 +100,20 @@ class AlertRule:
             raise UsageError("An alert with headers needs a webhook to send them to.")
         for name, value in self.headers.items():
             check_header(name, value)
+
+    @staticmethod
+    def saved_as(alert: Alert) -> "AlertRule":
+        terms = {term: alert.terms.get(term, default) for term, default in SAVED_TERMS.items()}
+        return AlertRule(alert.label, alert.text or None, webhook=alert.webhook or None, **terms)
+
+    @property
+    def query(self) -> str:
+        """In the words of a search for the same."""
+        likeness = f"like {' and '.join(self.like)}" if self.like else None
+        return ", ".join(filter(None, (self.text, likeness)))
+
+    def takes_camera(self, camera: str) -> bool:
+        return not self.cameras or camera.casefold() in (name.casefold() for name in self.cameras)
 
     def _check_whom(self) -> None:
         if self.text is not None:
@@ -113,8 +133,8 @@ class AlertRule:
             raise UsageError("The alert's zone is empty. Give a zone's name, or left,top,right,bottom.")
         if self.between is not None:
             parse_hours(self.between)
-        if not 0 < self.least_strength <= 1:
-            raise UsageError(f"The least strength is above 0 and at most 1, not {self.least_strength}.")
+        if not 0 <= self.least_strength <= 1:
+            raise UsageError(f"The least strength is from 0 to 1, not {self.least_strength}.")
         if not (math.isfinite(self.cooldown) and self.cooldown >= 0):
             raise UsageError(f"The cooldown is a number of seconds from 0 up, not {self.cooldown}.")
 

@@ -16,7 +16,7 @@ from dico_edge.base.files import sha256
 from dico_edge.gallery.cases import Cover, Loss
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.reports.casebook import Kept, LostSighting, heading_of, lost_sighting
-from dico_edge.reports.clips import file_stem, whole_of
+from dico_edge.reports.clips import file_stem
 from dico_edge.reports.exhibits import Exhibit, exhibit_of
 from dico_edge.reports.pages import render
 from dico_edge.reports.spreadsheet import as_csv
@@ -26,6 +26,10 @@ from dico_edge.searching.results import SightingFacts, facts_of
 _RE_ENCODED = (
     "Clips are cut from the recordings with up to a second before and after each sighting, turned upright, and "
     "re-encoded as H.264. Their sound is dropped. The recordings themselves are unchanged."
+)
+_KEPT_LIVE = (
+    "A live camera's clip is the stretch that was kept round the best view, at a lower size and frame rate, with any "
+    "masked area in grey. It may not hold the whole sighting."
 )
 _REDACTED = (
     "Redacted: in every frame and picture, everything outside the subject's box is blurred, and so is anybody else who "
@@ -90,7 +94,7 @@ def _add_exhibit(archive: _Archive, number: int, exhibit: Exhibit) -> HandedSigh
         captions=exhibit.captions,
         file=file,
         file_sha256=archive.hashes[file],
-        clip_start=whole_of(hit)[0] if exhibit.clip else None,
+        clip_start=exhibit.clip_start if exhibit.clip else None,
         why_no_clip=exhibit.why_no_clip,
         crop=archive.add(f"pictures/{stem}-crop.jpg", exhibit.crop),
         frame=archive.add(f"pictures/{stem}-frame.jpg", exhibit.frame),
@@ -113,12 +117,13 @@ def _pack(
         lacking = [each for each, exhibit in zip(handed, exhibits, strict=True) if exhibit.lacks_its_clip]
         warnings = [f"No clip of {each['id']}, only its frame: {each['why_no_clip']}." for each in lacking]
         warnings += [each["summary"] for each in lost]
+        has_live_clips = any(exhibit.clip and exhibit.kept.hit.kind == "stream" for exhibit in exhibits)
         facts = {
             "title": cover.name,
             "made": made,
             "case": heading_of(cover),
             "redacted": redact,
-            "altered": [_REDACTED if redact else _NOT_REDACTED, _RE_ENCODED],
+            "altered": [_REDACTED if redact else _NOT_REDACTED, _RE_ENCODED, *[_KEPT_LIVE] * has_live_clips],
             "warnings": warnings,
             "route": route_of([exhibit.kept.entry.sighting for exhibit in exhibits]),
             "sightings": handed,

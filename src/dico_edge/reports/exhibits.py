@@ -20,12 +20,13 @@ class Exhibit:
     crop: bytes
     frame: bytes
     clip: Path | None
+    clip_start: float
     why_no_clip: str | None
     captions: list[str]
 
     @property
     def lacks_its_clip(self) -> bool:
-        """A still or a stream never had one."""
+        """A still never had one, and a stream need not."""
         return self.clip is None and self.kept.entry.sighting.source.kind == "video"
 
 
@@ -43,10 +44,10 @@ def exhibit_of(kept: Kept, clip: Path, *, redact: bool) -> Exhibit:
             best = pixels
         return redaction(seconds, pixels)
 
-    why_no_clip = None
+    why_no_clip, (start, end) = None, clips.whole_of(gallery, hit)
     try:
         with clip.open("wb") as target:
-            clips.cut(gallery, hit, target, *clips.whole_of(hit), alter=alter if redact else None)
+            clips.cut(gallery, hit, target, start, end, alter=alter if redact else None)
     except clips.NoFootage as error:
         why_no_clip = error.cause
     crop, frame = stored.crops[0], stored.frame
@@ -55,4 +56,4 @@ def exhibit_of(kept: Kept, clip: Path, *, redact: bool) -> Exhibit:
         box = np.array(hit.view[1:])
         pixels = redaction.around(box, moment, from_jpeg(frame) if best is None else best)
         crop, frame = to_jpeg(cut_out(pixels, box)), context_jpeg(pixels)
-    return Exhibit(kept, crop, frame, None if why_no_clip else clip, why_no_clip, gallery.captions.of(hit.id))
+    return Exhibit(kept, crop, frame, None if why_no_clip else clip, start, why_no_clip, gallery.captions.of(hit.id))

@@ -7,6 +7,7 @@ from fastapi import Query, Response
 
 from dico_edge.base.errors import UsageError
 from dico_edge.gallery.records import Sighting
+from dico_edge.gallery.store import Gallery
 from dico_edge.reports import clips
 from dico_edge.searching.browsing import time_order
 from dico_edge.searching.people import route_of
@@ -23,7 +24,7 @@ router = api_router()
 def details(visit: Visiting, sighting: str, q: str | None = None) -> Response:
     """A sighting, its captions and the stretch that its clip covers. With q, it says why it matches."""
     searcher = visit.searcher
-    hit = searcher.hit(sighting)
+    hit, gallery = searcher.hit(sighting), searcher.gallery_of(sighting)
     if q:
         searcher.explain(searcher.query(SearchRequest(text=q)), [hit])
     found = SightingDetails(
@@ -31,15 +32,17 @@ def details(visit: Visiting, sighting: str, q: str | None = None) -> Response:
         gallery=hit.gallery,
         slots=hit.slots,
         parts=hit.parts,
-        captions=searcher.gallery_of(sighting).captions.of(sighting),
-        clip=_play_window(hit) if hit.kind == "video" else None,
+        captions=gallery.captions.of(sighting),
+        clip=_play_window(gallery, hit) if hit.kind == "video" or gallery.clips.span(sighting) else None,
     )
     return AsciiJson(found)
 
 
-def _play_window(hit: Hit, start: float | None = None) -> tuple[float, float]:
-    """Nothing outside the sighting's own clip can be played."""
-    first, last = clips.whole_of(hit)
+def _play_window(gallery: Gallery, hit: Hit, start: float | None = None) -> tuple[float, float]:
+    """Nothing outside the sighting's own clip can be played. A live one's needs no cutting, and is played whole."""
+    first, last = clips.whole_of(gallery, hit)
+    if start is None and hit.kind == "stream":
+        return first, last
     if start is None:
         start = max(first, min(hit.view[0] - PLAY_SECONDS / 2, last - PLAY_SECONDS))
     elif not first <= start < last:
@@ -65,10 +68,13 @@ def clip(
     sighting: str,
     start: Annotated[float | None, Query(ge=0, description="The second of the source to begin at.")] = None,
 ) -> Response:
-    """Up to 20 s as H.264, whatever the recorder's codec. By default it is the stretch round the best view."""
-    hit, video = visit.searcher.hit(sighting), io.BytesIO()
+    """Up to 20 s as H.264, whatever the recorder's codec. By default it is the stretch round the best view.
+
+    Of a live sighting it is by default the whole clip that was kept.
+    """
+    hit, gallery, video = visit.searcher.hit(sighting), visit.searcher.gallery_of(sighting), io.BytesIO()
     with playing:
-        clips.cut(visit.searcher.gallery_of(sighting), hit, video, *_play_window(hit, start), PLAY_SIDE)
+        clips.cut(gallery, hit, video, *_play_window(gallery, hit, start), PLAY_SIDE)
     visit.searcher.audit_export("playback", [hit], visit.user)
     return Response(video.getvalue(), media_type="video/mp4")
 

@@ -1,5 +1,6 @@
 // Playing a route: each sighting in pieces, then the next, with a box that follows the person.
 import { pictureOf, request, useAnswer } from "./server.js";
+import { status } from "./status.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "./view.js";
 import { inset } from "./words.js";
 
@@ -19,9 +20,17 @@ function boxAt(path, time) {
 }
 
 const startOf = (seen, piece) => Math.max(0, seen.start - MARGIN_SECONDS) + piece * PIECE_SECONDS;
-const piecesOf = (seen) => Math.max(1, Math.ceil((seen.end - startOf(seen, 0)) / PIECE_SECONDS));
-const clipOf = (seen, piece) => (seen?.kind === "video" ? `sightings/${encodeURIComponent(seen.id)}/clip.mp4?start=${startOf(seen, piece)}` : null);
+const piecesOf = (seen) => (seen.kind === "video" ? Math.max(1, Math.ceil((seen.end - startOf(seen, 0)) / PIECE_SECONDS)) : 1);
+const pathOf = (seen) => `sightings/${encodeURIComponent(seen.id)}`;
+const clipOf = (seen, piece) => (seen?.kind === "video" ? `${pathOf(seen)}/clip.mp4?start=${startOf(seen, piece)}` : null);
 const cut = (clip, signal) => request(clip, { signal, seconds: CUTTING_SECONDS, read: (response) => response.blob() });
+
+// The seconds that a live sighting's clip covers, if it has kept one. That comes only once its person has gone.
+function useKeptSpan(seen) {
+  const path = seen.kind === "stream" ? pathOf(seen) : null;
+  const { value, stale } = useAnswer(path, async (signal) => (await request(path, { signal })).clip, status.use().revision);
+  return path && !stale ? value : null;
+}
 
 // Each picture has a stage of its own, whose box waits for it. So no box is ever drawn over another sighting's frame.
 function Stage({ box, ratio, children }) {
@@ -63,7 +72,8 @@ export function Player({ seen, next, onNext, held }) {
   const [player, video, ahead] = [useRef(), useRef(), useRef({})];
   const { piece = 0, share = 0 } = place.id === seen.id ? place : {};
   const pieces = piecesOf(seen);
-  const [clip, following] = [clipOf(seen, piece), piece + 1 < pieces ? clipOf(seen, piece + 1) : clipOf(next, 0)];
+  const kept = useKeptSpan(seen);
+  const [clip, following] = [kept ? `${pathOf(seen)}/clip.mp4` : clipOf(seen, piece), piece + 1 < pieces ? clipOf(seen, piece + 1) : clipOf(next, 0)];
   const answer = useAnswer(clip, (signal) => (ahead.current.clip === clip ? ahead.current.blob.catch(() => cut(clip, signal)) : cut(clip, signal)));
   const blob = answer.stale ? null : answer.value;
   const isStill = !clip || Boolean(answer.error);
@@ -82,7 +92,7 @@ export function Player({ seen, next, onNext, held }) {
     const timer = isStill && playing && setTimeout(() => (next && !held() ? onNext() : setPlaying(false)), 1000 * STILL_SECONDS);
     return () => clearTimeout(timer);
   }, [seen.id, next?.id, isStill, playing]);
-  useEffect(() => setPlaying(true), [seen.id]);
+  useEffect(() => setPlaying(true), [seen.id, Boolean(kept)]);
 
   function seek({ target }) {
     const wanted = Math.min(pieces - 1, Math.floor(target.value));
@@ -94,7 +104,7 @@ export function Player({ seen, next, onNext, held }) {
   return html`<div class="player" ref=${player}>
     <div class="screen">
       ${blob
-        ? html`<${Clip} key=${clip} seen=${seen} start=${startOf(seen, piece)} blob=${blob} video=${video} playing=${playing}
+        ? html`<${Clip} key=${clip} seen=${seen} start=${kept ? kept[0] : startOf(seen, piece)} blob=${blob} video=${video} playing=${playing}
             onEnded=${ended} onTime=${(now) => setPlace({ id: seen.id, piece, share: now })} />`
         : !isCut && html`<${Frame} key=${seen.id} seen=${seen} />`}
     </div>

@@ -1,0 +1,53 @@
+"""Records of the people who are still in a camera's view, so that an alert need not wait for them to go."""
+
+from dataclasses import replace
+
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.scanning import Scanner
+from dico_edge.footage.tracks import Track
+from dico_edge.gallery.records import Batch, Record
+from dico_edge.indexing.encoding import Harvest, make_batches, sighting_id
+
+BETTER = 1.25  # A view this much better than the last is encoded too. Less costs more runs, and more false alarms.
+
+
+class EarlyLooks:
+    """Each record has the id that its whole sighting will have, its best view so far, and its path up to now."""
+
+    def __init__(self, launcher: Launcher, scanner: Scanner, digest: str) -> None:
+        self._launcher, self._scanner, self._digest = launcher, scanner, digest
+        self._tried: dict[str, float] = {}  # The quality of each one's last view.
+        self._records: dict[str, Record] = {}
+        self._looked = -1.0  # How far the scanner had searched then.
+
+    def following(self) -> frozenset[str]:
+        return frozenset(sighting_id(self._digest, track) for track in self._scanner.following)
+
+    def _well_seen(self) -> dict[str, Track]:
+        return {sighting_id(self._digest, track): track for track in self._scanner.well_seen()}
+
+    def _has_better_view(self, name: str, track: Track) -> bool:
+        return track.views[0].quality > BETTER * self._tried.get(name, -1)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether anybody has a better view, or has moved and so may have entered a zone."""
+        if self._scanner.searched_until == self._looked:
+            return False
+        return any(track.velocity or self._has_better_view(name, track) for name, track in self._well_seen().items())
+
+    def records(self, *, hurried: bool) -> list[Record]:
+        """When `hurried`, nobody who has a record gets a better one."""
+        self._looked, following, tracks = self._scanner.searched_until, self.following(), self._well_seen()
+        self._tried = {name: quality for name, quality in self._tried.items() if name in following}
+        self._records = {name: record for name, record in self._records.items() if name in following}
+        fresh = []
+        for name, track in tracks.items():
+            if self._has_better_view(name, track) and not (hurried and name in self._records):
+                self._tried[name] = track.views[0].quality
+                fresh.append(replace(track, views=track.views[:1]))
+        if fresh:
+            harvest = Harvest(self._digest, self._scanner.checked(fresh), Batch("stream", [], 0.0, complete=False))
+            self._records |= {record.id: record for record in make_batches(self._launcher, [harvest])[0].records}
+        known = [name for name in tracks if name in self._records]
+        return [replace(self._records[name], path=list(tracks[name].path)) for name in known]
