@@ -4,6 +4,7 @@ The names in `__all__` are the public API. docs/python.md has examples.
 """
 
 from dico_edge.api import (
+    Feed,
     IndexReport,
     NothingRead,
     alert,
@@ -13,10 +14,12 @@ from dico_edge.api import (
     caption,
     case,
     cases,
+    check_site,
     dataset,
     doctor,
     evaluate,
     forget,
+    health,
     index,
     info,
     inspect,
@@ -40,6 +43,7 @@ from dico_edge.searching.results import Hit, Person, SearchResult
 __version__ = "0.1.0"
 __all__ = [
     "DicoError",
+    "Feed",
     "Hit",
     "IndexReport",
     "Model",
@@ -54,11 +58,13 @@ __all__ = [
     "caption",
     "case",
     "cases",
+    "check_site",
     "dataset",
     "doctor",
     "evaluate",
     "export_bundle",  # `dico_edge.export` is the package that does it.
     "forget",
+    "health",
     "index",
     "info",
     "inspect",
