@@ -101,8 +101,9 @@ class Watch:
             finally:
                 for camera in cameras:
                     camera.stream.join()
-                clerk.store_the_last()
-        alerter.deliver()
+                with closing(alerter):
+                    clerk.store_the_last()
+                    alerter.deliver()
 
     def _scan(
         self, launcher: Launcher, cameras: Sequence[LiveCamera], free: threading.Event, over: threading.Event
