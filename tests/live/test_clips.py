@@ -100,7 +100,7 @@ def test_a_clip_is_in_backups_and_is_wiped_with_its_sighting(model, path, tmp_pa
         dico_edge.forget(path, ids=sighting)
     else:
         monkeypatch.setattr(time, "time", lambda now=time.time: now() + 7200)
-        dico_edge.retention("1h", path)
+        dico_edge.retention(path, "1h")
     assert mp4[1000:1200] not in all_bytes(path) and sql(path, "SELECT * FROM clips") == []
 
 

@@ -5,7 +5,6 @@ import json
 import re
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import contextmanager
 
@@ -118,17 +117,6 @@ def test_tls_and_a_password_are_checked_and_the_password_is_kept_nowhere(model, 
     assert "hunter" not in caplog.text + repr(settings) and b"hunter" not in all_bytes(gallery)
 
 
-WATCH = """
-import sys, dico_edge
-from functools import partial
-from dico_edge.live import rules, watching
-text, broker, stream, bundle = sys.argv[1:]
-setup = rules.AlertSetup([rules.AlertRule("blue", text)], rules.Broker(broker))
-watching.Alerter = partial(watching.Alerter, setup=setup)
-dico_edge.watch(stream, model=bundle, precision="fp32")
-"""
-
-
 @pytest.mark.slow
 def test_a_walk_on_rtsp_is_published_once_before_it_ends_and_a_kill_says_offline(spawn, bundle, broker, tmp_path):
     clip = drawn.write_video(tmp_path / "gate.mp4", 60, [drawn.Walk(drawn.BLUE_RED, (2, 10))], fps=5)
@@ -136,13 +124,11 @@ def test_a_walk_on_rtsp_is_published_once_before_it_ends_and_a_kill_says_offline
     needs.check(subprocess.run([python, "-c", probe], check=False).returncode == 0, "GStreamer's RTSP server")
     server = spawn(needs.ROOT / "tests/support/rtsp_server.py", clip, 0, command=[python], stdout=subprocess.PIPE)
     stream = f"gate=rtsp://admin:hunter2@127.0.0.1:{int(server.stdout.readline())}/live"
-    watcher = spawn(BLUE_RED, broker.url, stream, bundle, command=[sys.executable, "-c", WATCH])
+    (tmp_path / "site.toml").write_text(f'[mqtt]\nurl = "{broker.url}"\n[[alerts]]\ntext = "{BLUE_RED}"\n')
+    watcher = spawn("watch", stream, "--config", "site.toml", "--model", bundle, "--precision", "fp32")
     (message,) = until(broker.alerts)
     until(lambda: sql(tmp_path / "gallery", "SELECT * FROM unfinished") == [])
-    ((sighting, recorded, start, end),) = sql(
-        tmp_path / "gallery", "SELECT sightings.id, recorded, start, end FROM sightings JOIN sources"
-    )
-    print("LATENCY", message.time - recorded - start)
+    ((sighting, start, end),) = sql(tmp_path / "gallery", "SELECT id, start, end FROM sightings")
     watcher.send_signal(signal.SIGKILL)
     until(lambda: statuses(broker) == ["online", "offline"])
     assert [each.json()["hit"]["id"] for each in broker.alerts()] == [sighting]

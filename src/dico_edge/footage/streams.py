@@ -1,6 +1,7 @@
 """Live cameras: each on its own thread, reconnecting by itself, and never queueing frames."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -24,6 +25,8 @@ BACK_OFF_SECONDS = (1.0, 30.0)
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
 _MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
+_AHEAD_SECONDS = 1.0  # How far a frame's time may lie in the future.
+_DECODING_THREADS = 4  # Each delays the picture by a frame.
 _PROTOCOLS = "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"
 
 
@@ -136,7 +139,8 @@ class Stream:
     def _open(self) -> av.container.InputContainer:
         self._trust.check(self.name, TIMEOUT_SECONDS)
         scheme = urlsplit(self.name).scheme
-        options = {"protocol_whitelist": _PROTOCOLS}
+        # To guess a frame rate, which is never used, FFmpeg would hold back the first 20 frames.
+        options = {"protocol_whitelist": _PROTOCOLS, "fpsprobesize": "0"}
         if scheme.startswith("rtsp"):
             options["rtsp_transport"] = "tcp"
         if scheme in TLS_PORTS:
@@ -160,6 +164,8 @@ class Stream:
         with self._open() as container:
             stream = container.streams.video[0]
             stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.thread_count = min(_DECODING_THREADS, os.cpu_count() or 1)
+            is_rtsp = container.format.name == "rtsp"
             aspect = pixel_aspect(stream)
             sampler = Sampler(self._fps, aspect)
             offset: float | None = None
@@ -178,8 +184,10 @@ class Stream:
                     stamp = self.now() if untimed else decoded.time
                     if offset is None or abs(stamp + offset - self.now()) > _MAX_DRIFT:
                         offset = max(self.now(), self.last_time) - stamp
+                    if is_rtsp:  # It cannot run ahead, so the first frame was an old one. Waiting would keep that lag.
+                        offset = min(offset, self.now() + _AHEAD_SECONDS - stamp)
                     at = stamp + offset
-                    self._stop.wait(at - self.now() - 1)  # A file served over HTTP arrives faster than it plays.
+                    self._stop.wait(at - self.now() - _AHEAD_SECONDS)  # A file over HTTP comes faster than it plays.
                     if self.reel:
                         self.reel.add(at, decoded, aspect)
                     if at > self.last_time and sampler.wants(at):

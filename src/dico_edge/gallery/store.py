@@ -233,11 +233,9 @@ class Gallery:
             raise db.damaged(f"{NAME}: {' '.join(verdict.split())}")
         self._index.snapshot()
         for table, column in (("vectors", "data"), ("pictures", "jpeg"), ("clips", "mp4")):
-            statement = (
-                f"SELECT rowid AS rowid, {column}, checksum FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 32"
-            )
+            statement = f"SELECT rowid AS n, {column}, checksum FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 32"
             last = 0
             while rows := db.rows(statement, last):
-                last = rows[-1]["rowid"]
+                last = rows[-1]["n"]
                 if any(zlib.crc32(row[column]) != row["checksum"] for row in rows):
                     raise db.damaged(f"one of the {table} in {NAME} does not match its checksum")
