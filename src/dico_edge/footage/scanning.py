@@ -18,7 +18,7 @@ from dico_edge.footage.stretches import Scene, Stretch
 from dico_edge.footage.survey import Surveys
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
-from dico_edge.footage.tracking import GLIMPSE, GLIMPSE_SECONDS, Tracker
+from dico_edge.footage.tracking import GLIMPSE, GLIMPSE_SECONDS, HIDDEN_GLIMPSE_SECONDS, Tracker
 from dico_edge.footage.tracks import Track
 from dico_edge.footage.uprightness import Uprightness
 from dico_edge.imaging import boxes as geometry
@@ -86,8 +86,9 @@ class Scanner:
         seconds = track.end - track.start
         if not self._drops_fragments or seconds >= FRAGMENT_SECONDS:
             return True
-        is_whole = track.most_whole >= GLIMPSE and not geometry.at_edge(np.array(track.views[0].box)).any()
-        return is_whole and seconds >= GLIMPSE_SECONDS and not self._could_be_a_part(track, self._size)
+        is_arriving = geometry.at_edge(np.array(track.views[0].box))[::2].any()  # At a side, half out of the picture.
+        needed = GLIMPSE_SECONDS if track.most_whole >= GLIMPSE else HIDDEN_GLIMPSE_SECONDS
+        return seconds >= needed and not is_arriving and not self._could_be_a_part(track, self._size)
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         frame = frame.turned(self._settings.rotate).masked(self._settings.masks)

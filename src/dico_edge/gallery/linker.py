@@ -73,9 +73,10 @@ class Linker:
 
     def finish_abandoned(self, source: Source | None = None, following: Collection[str] = ()) -> None:
         """An unfinished sighting that nobody follows any more, as after a crash, stays as it is."""
-        if keys := [key for name, key in self.unfinished.keys(source).items() if name not in following]:
-            with self._db.changing():
-                keys = self._db.column(f"SELECT key FROM unfinished WHERE key IN {LISTED}", as_list(keys))
+        if not self.unfinished.keys(source).keys() - set(following):
+            return
+        with self._db.changing():
+            if keys := [key for name, key in self.unfinished.keys(source).items() if name not in following]:
                 self._db.run(f"DELETE FROM unfinished WHERE key IN {LISTED}", as_list(keys))
                 self._index.append(keys)
 

@@ -100,6 +100,7 @@ class Sources:
     def end_streams(self) -> None:
         with self._db.changing():
             self._db.run("UPDATE sources SET complete = 1 WHERE kind = 'stream' AND NOT complete")
+            self._linker.finish_abandoned()
 
     def commit(self, origin: Origin, labels: "Labels", batch: Batch, grown_from: Sequence[Source] = ()) -> list[int]:
         """Store and link a batch, and return the new sightings' keys. Twice is harmless.

@@ -114,7 +114,8 @@ class Gallery:
                 create_database(folder, {"model": model_facts(bundle), "index": empty_state(), "revision": 0})
             with Gallery(folder) as gallery:
                 gallery.adopt(bundle)
-                gallery._linker.finish_abandoned()
+                with suppress(NotWritable), gallery.waiting_at_most(PATIENCE_SECONDS):  # `watch` tries again.
+                    gallery._linker.finish_abandoned()
                 gallery.overview.begin_run()
                 yield gallery
 

@@ -1,6 +1,7 @@
 """A stream as a source of the gallery. All that `watch` knows of one camera is here."""
 
 import logging
+import math
 import threading
 import time
 from dataclasses import replace
@@ -52,8 +53,8 @@ class LiveCamera:
         clip_seconds: float = 0.0,
     ) -> None:
         """With `clip_seconds`, each sighting keeps a clip of up to that length."""
-        if not 0 <= clip_seconds <= LONGEST_LIVE_TRACK:
-            raise UsageError(f"A live clip lasts from 0 to {LONGEST_LIVE_TRACK:g} seconds, not {clip_seconds:g}.")
+        if not 0 <= clip_seconds < math.inf:
+            raise UsageError(f"A clip's length is a number of seconds from 0 up, not {clip_seconds:g}.")
         self.clip_seconds = clip_seconds
         self.looks_early = False  # Whether an alert is waiting for what it sees. It costs runs of the encoder.
         given, address = split_name(target)

@@ -29,7 +29,7 @@ _RE_ENCODED = (
 )
 _KEPT_LIVE = (
     "A live camera's clip is the stretch that was kept round the best view, at a lower size and frame rate, with any "
-    "masked area in grey. It may not hold the whole sighting."
+    "masked area blanked. It may not hold the whole sighting."
 )
 _REDACTED = (
     "Redacted: in every frame and picture, everything outside the subject's box is blurred, and so is anybody else who "
