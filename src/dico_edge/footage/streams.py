@@ -1,6 +1,7 @@
 """Live cameras: each on its own thread, reconnecting by itself, and never queueing frames."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -13,6 +14,7 @@ import av
 from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.reels import Reel
 from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
 
@@ -23,6 +25,8 @@ BACK_OFF_SECONDS = (1.0, 30.0)
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
 _MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
+_AHEAD_SECONDS = 1.0  # How far a frame's time may lie in the future.
+_DECODING_THREADS = 4  # Each delays the picture by a frame.
 _PROTOCOLS = "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"
 
 
@@ -68,6 +72,7 @@ class Stream:
         check_address(address)
         self.connected = False
         self.dropped = 0
+        self.reel: Reel | None = None  # Set it before `start`, to keep the last frames.
         self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
         self._trust = trust or Trust()
@@ -134,7 +139,8 @@ class Stream:
     def _open(self) -> av.container.InputContainer:
         self._trust.check(self.name, TIMEOUT_SECONDS)
         scheme = urlsplit(self.name).scheme
-        options = {"protocol_whitelist": _PROTOCOLS}
+        # To guess a frame rate, which is never used, FFmpeg would hold back the first 20 frames.
+        options = {"protocol_whitelist": _PROTOCOLS, "fpsprobesize": "0"}
         if scheme.startswith("rtsp"):
             options["rtsp_transport"] = "tcp"
         if scheme in TLS_PORTS:
@@ -158,7 +164,10 @@ class Stream:
         with self._open() as container:
             stream = container.streams.video[0]
             stream.codec_context.thread_type = "AUTO"
-            sampler = Sampler(self._fps, pixel_aspect(stream))
+            stream.codec_context.thread_count = min(_DECODING_THREADS, os.cpu_count() or 1)
+            is_rtsp = container.format.name == "rtsp"
+            aspect = pixel_aspect(stream)
+            sampler = Sampler(self._fps, aspect)
             offset: float | None = None
             broken, cause = True, "outage"
             for packet in self._packets(container, stream):
@@ -175,8 +184,12 @@ class Stream:
                     stamp = self.now() if untimed else decoded.time
                     if offset is None or abs(stamp + offset - self.now()) > _MAX_DRIFT:
                         offset = max(self.now(), self.last_time) - stamp
+                    if is_rtsp:  # It cannot run ahead, so the first frame was an old one. Waiting would keep that lag.
+                        offset = min(offset, self.now() + _AHEAD_SECONDS - stamp)
                     at = stamp + offset
-                    self._stop.wait(at - self.now() - 1)  # A file served over HTTP arrives faster than it plays.
+                    self._stop.wait(at - self.now() - _AHEAD_SECONDS)  # A file over HTTP comes faster than it plays.
+                    if self.reel:
+                        self.reel.add(at, decoded, aspect)
                     if at > self.last_time and sampler.wants(at):
                         self._deliver(sampler.frame(at, decoded), cause)
                         cause = "not recorded"
