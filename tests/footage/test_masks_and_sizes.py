@@ -1,11 +1,19 @@
+import io
+import json
+import zipfile
+from contextlib import closing
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
 from dico_edge import UsageError
 from dico_edge.footage.frames import MASK_COLOUR, Frame
+from dico_edge.footage.launching import LIVE_BATCHES, Launcher
+from dico_edge.footage.scanning import Scanner
+from dico_edge.footage.settings import ScanSettings
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.running import index_footage
@@ -56,6 +64,41 @@ def test_a_masked_figure_is_not_stored_or_shown_and_a_new_mask_reads_the_file_ag
     assert np.abs(from_jpeg(seen.pictures[0])[:, :144].astype(int) - MASK_COLOUR).max() < 8
     assert sides(path, masks=(tuple((1 - x, y) for x, y in LEFT),)) == ["left"]
     assert sides(path, masks=(((0, 0), (1, 0), (1, 1), (0, 1)),)) == []
+
+
+def test_a_clip_is_masked_too_and_its_case_says_so(sides, cli, search):
+    sides(write("video", lambda pixels: np.rot90(pixels).copy()), masks=(LEFT,), rotate=90)
+    cli("case", "theft", "--add", search(sort="time").hits[0].id, "--out", "case.zip")
+    with zipfile.ZipFile("case.zip") as case:
+        facts = json.loads(case.read("case.json"))
+        clip = av.open(io.BytesIO(case.read(facts["sightings"][0]["file"])))
+    frames = np.array([frame.to_ndarray(format="rgb24") for frame in clip.decode(video=0)])
+    assert frames[:, :, :144].min() > 240 and frames[:, :, 176:].mean() < 200
+    assert any("mask" in line for line in facts["altered"])
+
+
+def test_a_mask_that_looks_like_somebody_is_not_stored(sides, kind, monkeypatch):
+    monkeypatch.setattr(Frame, "masked", lambda frame, masks: frame)  # So that the detector answers inside the mask.
+    assert sides(write(kind), masks=(LEFT,)) == ["right"]
+    assert sides(write(kind), masks=(((0, 0.65), (0.5, 0.65), (0.5, 1), (0, 1)),)) == ["left", "right"]
+
+
+def test_ready_made_crops_are_masked_and_measured_too(sides):
+    path = write("still")
+    assert sides(path, crops=True, least_height=241) == []
+    assert sides(path, crops=True, least_height=240, masks=(LEFT,)) == ["left"]
+    (seen,) = contents(GALLERY).values()
+    assert from_jpeg(seen.pictures[0])[:, :20].min() > 240
+
+
+def test_the_least_height_holds_when_a_scan_resumes_at_its_last_frame(model):
+    with closing(Launcher(model, LIVE_BATCHES)) as launcher:
+        before, after = (Scanner(launcher, ScanSettings(least_height=100), look_ahead=0) for _ in range(2))
+        for number in range(10):
+            before.add(Frame.of(two_people(number / 3), number / 3))
+        after.restore(before.save())
+        after.finish()
+        assert [track.box[0] > 0.5 for track in after.take_finished()] == [True]
 
 
 def test_a_mask_is_of_the_upright_frame(sides, kind):

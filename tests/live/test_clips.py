@@ -69,9 +69,9 @@ def test_none_is_kept_unless_asked_for(model, path):
         assert client.get(f"/api/sightings/{sighting}/clip.mp4").status_code == 404
 
 
-@pytest.mark.parametrize("seconds", [-1, float("nan")])
+@pytest.mark.parametrize("seconds", [-1, 31, float("nan")])
 def test_an_impossible_length_is_refused(model, path, seconds):
-    with pytest.raises(dico_edge.UsageError, match="seconds from 0 up"):
+    with pytest.raises(dico_edge.UsageError, match="from 0 to 30 seconds"):
         kept(model, path, seconds)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dico_edge
-from dico_edge import UsageError
+from dico_edge import DicoError, UsageError
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.site.settings import Site
@@ -106,6 +106,20 @@ def test_secrets_are_escaped_only_where_an_address_needs_it(monkeypatch):
     assert address_in("rtsp://admin:${SECRET}@camera/1") == "rtsp://admin:p%40ss%2Fw%23rd%2541@camera/1"
     assert address_in("http://camera/1?pwd=${file:secret}&a=$${b}") == "http://camera/1?pwd=a%20b&a=${b}"
     assert address_in("${WHOLE}") == "rtsp://a:b@camera/1?x=y"
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [("bundel", "site/bundel"), ("new.zip", "no archive at .*site/new.zip"), ("hf:owner", "hf:OWNER/NAME")],
+)
+def test_the_check_finds_a_model_that_is_not_there(model, cause):
+    with pytest.raises(DicoError, match=f"line 1, model: .*{cause}"):
+        dico_edge.check_site(written(f'model = "{model}"\n{GATE}', "site/site.toml"))
+
+
+@pytest.mark.parametrize("model", ["starter", "hf:owner/name@cpu"])
+def test_a_models_name_is_no_path_and_the_check_fetches_nothing(model):
+    assert dico_edge.check_site(written(f'model = "{model}"\n{GATE}', "site/site.toml"))["model"] == model
 
 
 def test_the_example_in_the_docs_is_sound_and_its_check_shows_no_secret(cli, monkeypatch):

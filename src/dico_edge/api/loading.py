@@ -11,7 +11,7 @@ from dico_edge.api.exporting import write_starter
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, Paths, as_paths, cache_dir
 from dico_edge.gallery.store import Gallery, is_gallery
-from dico_edge.runtime.fetching import bundle_folder, is_whole, origin_of
+from dico_edge.runtime.fetching import bundle_folder, check_present, is_whole, origin_of
 from dico_edge.runtime.model import Model
 from dico_edge.searching.searcher import Searcher
 
@@ -65,6 +65,12 @@ def own_bundle(gallery: PathLike) -> Path:
 def bundle_named(model: PathLike) -> Path:
     """An archive or a repository is fetched. "starter" is the built-in one, unless a folder here has that name."""
     return starter() if str(model) == STARTER and not Path(model).is_dir() else bundle_folder(model)
+
+
+def check_named(model: PathLike) -> None:
+    """As far as can be told without building, fetching or unpacking it."""
+    if str(model) != STARTER or Path(model).is_dir():
+        check_present(model)
 
 
 def model_for(gallery: PathLike, model: PathLike | None, backend: str, precision: str) -> Model:

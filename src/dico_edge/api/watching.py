@@ -10,6 +10,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 
 from dico_edge.api import defaults
+from dico_edge.api.loading import check_named
 from dico_edge.api.serving import require_server
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
@@ -68,7 +69,7 @@ def watch(
         backend: "auto", "tensorrt", "cuda" or "cpu".
         precision: "auto", "fp32", "fp16" or "int8".
         config: A site's file, with more cameras, and for every setting that is left at its default here.
-        clip: Seconds of video to keep with each sighting of a stream.
+        clip: Seconds of video to keep with each sighting of a stream, up to 30.
         serve: Also serve the search page, with the same loaded model.
         host: The address to listen on. Any but loopback needs `token`.
         port: The port to listen on. Without `serve` it answers for health and metrics alone.
@@ -76,12 +77,14 @@ def watch(
     """
     arguments = dict(locals())
     from dico_edge.api.sites import model_of, site_for
+    from dico_edge.footage.reels import check_clip_length
     from dico_edge.live.heartbeat import Heartbeat
     from dico_edge.live.models import Models
     from dico_edge.live.watching import Watch
 
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
+    check_clip_length(clip)
     site = site_for(watch, config, arguments)
     flagged = IndexOptions(
         fps=fps,
@@ -154,6 +157,9 @@ def check_site(config: PathLike) -> dict[str, Any]:
     parameters = inspect.signature(watch).parameters
     site = site_for(watch, config, {name: parameter.default for name, parameter in parameters.items()})
     targets, listening = _targets(site, [], IndexOptions(), must_exist=True), None
+    if site.states("model"):
+        with site.blaming("model"):
+            check_named(site.setting("model"))
     if site.serve:
         require_server()
         from dico_edge.server.running import check_access

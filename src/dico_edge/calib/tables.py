@@ -9,7 +9,8 @@ from dico_edge.calib.rounding import TINY, to_integers
 
 def _token_lookups(net: Net) -> set[str]:
     """The outputs of the Gathers that read a row of weights for each of the graph's `ids`."""
-    from_ids, lookups = {"ids"}, set()
+    from_ids = {"ids"}
+    lookups: set[str] = set()
     for layer in net.nodes:
         table = net.weights.get(layer.input[0]) if layer.op_type == "Gather" else None
         if table is None:

@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dico_edge.footage import views
-from dico_edge.footage.finding import LEAST_HEIGHT, SAME_BOX, Detection, Moment, _colours, colour_distance
+from dico_edge.footage.finding import LEAST_HEIGHT, SAME_BOX, Detection, Moment, colour_distance, colours_in
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.given import Boxed
 from dico_edge.footage.scanning import frames_held
 from dico_edge.footage.tally import Tally
-from dico_edge.footage.tracking import MAX_COST, Tracker, _continue, _costs, _pairs, _Seen
+from dico_edge.footage.tracking import MAX_COST, Seen, Tracker, cheapest_pairs, extend_track, match_costs
 from dico_edge.footage.tracks import Track
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import MIN_SIDE
@@ -38,7 +38,7 @@ class _GivenMoment(Moment):
         is_named = np.array([given.ids[row] is not None for row in rows], bool)
         distinct = geometry.distinct(given.boxes[rows], is_named + geometry.heights(given.boxes[rows]) / 1e6, SAME_BOX)
         rows = np.union1d(rows[is_named], rows[distinct])
-        people = [Detection(box, 1.0, _colours(pixels, box), views.CAREFUL_ENOUGH) for box in given.boxes[rows]]
+        people = [Detection(box, 1.0, colours_in(pixels, box), views.CAREFUL_ENOUGH) for box in given.boxes[rows]]
         return _GivenMoment(frame, is_key=True, carried=people, ids=[given.ids[row] for row in rows])
 
     def people(self) -> list[Detection]:
@@ -52,17 +52,17 @@ class _GivenTracker(Tracker):
         super().__init__(_CONFIDENT, fps, longest)
         self.ids: WeakKeyDictionary[Track, Hashable] = WeakKeyDictionary()
 
-    def _assign(self, moment: Moment, seen: _Seen) -> None:
+    def _assign(self, moment: Moment, seen: Seen) -> None:
         assert isinstance(moment, _GivenMoment)
         time, size = moment.frame.time, moment.frame.size
-        costs = _costs(self.tracks, time, seen, size[0] / size[1])
+        costs = match_costs(self.tracks, time, seen, size[0] / size[1])
         self._drop_passed_ids(moment, seen, costs)
         owners = self._owners(moment, costs.copy())
         for column, given_id in enumerate(moment.ids):
             if column in owners:
                 track = self.tracks[owners[column]]
                 since = track.end
-                _continue(track, time, seen, column)
+                extend_track(track, time, seen, column)
                 if costs[owners[column], column] > MAX_COST:
                     track.cross(since)  # The id may have passed to somebody else, which the encoder will judge.
             else:
@@ -73,7 +73,7 @@ class _GivenTracker(Tracker):
         for track in self.tracks:
             track.visible = track.end == time
 
-    def _drop_passed_ids(self, moment: _GivenMoment, seen: _Seen, costs: np.ndarray) -> None:
+    def _drop_passed_ids(self, moment: _GivenMoment, seen: Seen, costs: np.ndarray) -> None:
         """An id that leaps to somebody in other colours is theirs from now on."""
         for row, track in enumerate(self.tracks):
             if track in self.ids and self.ids[track] in moment.ids:
@@ -90,7 +90,7 @@ class _GivenTracker(Tracker):
         costs[[track.end < overdue for track in self.tracks]] = np.inf
         costs[list(owners.values())] = costs[:, list(owners)] = np.inf
         costs[np.ix_(list(known.values()), [each is not None for each in moment.ids])] = np.inf
-        return owners | _pairs(costs)
+        return owners | cheapest_pairs(costs)
 
     def _hold(self, track: Track, moment: Moment, *, may_lose: bool = True) -> None:
         track.visible = False

@@ -1,7 +1,7 @@
 """Cutting a stretch of footage into an MP4 that any browser plays."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
 from itertools import takewhile
@@ -11,8 +11,9 @@ from typing import IO, Any
 import av
 import numpy as np
 
-from dico_edge.footage.frames import turned
+from dico_edge.footage.frames import blanked, turned
 from dico_edge.footage.video import Converter, Video
+from dico_edge.imaging.boxes import Outline
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.imaging.resizing import resize
 
@@ -30,12 +31,13 @@ def write_clip(
     longest: int | None = None,
     alter: Alter | None = None,
     rotate: int = 0,
+    masks: Sequence[Outline] = (),
 ) -> None:
-    """The clip's time zero is `start`. It is re-encoded, upright and without sound."""
+    """The clip's time zero is `start`. It is re-encoded, upright, masked and without sound."""
     with closing(Video(source)) as video:
         convert = Converter(video.pixel_aspect, longest)
         frames = _between(video.decode(start if seekable else 0), start, end)
-        shots = ((time, turned(convert(decoded), rotate)) for time, decoded in frames)
+        shots = ((time, blanked(turned(convert(decoded), rotate), masks)) for time, decoded in frames)
         encode_clip(shots, start, target, video.rate, alter)
 
 

@@ -86,7 +86,7 @@ class Moment:
         return bool(geometry.holds(np.array([each.look.region for each in self.findings]).reshape(-1, 4), inner).any())
 
 
-def _colours(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
+def colours_in(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     """The Lab colour of each horizontal stripe. A pixel counts for more, the less it is like the box's surroundings."""
     wider = geometry.padded(box, np.array([0.1 * (box[2] - box[0]), 0])) / geometry.twice(picture.shape[1::-1])
     grid = cv2.resize(picture[window(wider, picture.shape)], (12, 4 * STRIPES), interpolation=cv2.INTER_AREA)
@@ -103,7 +103,7 @@ def _finding(look: Look, picture: np.ndarray, answer: Answer, size: tuple[int, i
     clipped = ((np.abs(answer.boxes - [0, 0, *sides]) < EDGE) & (region != [0, 0, *size])).any(axis=1)
     for shown, box, score, is_clipped in zip(answer.boxes, boxes, answer.scores, clipped, strict=True):
         if box[3] - box[1] >= LEAST_HEIGHT:
-            person = Detection(box, float(score), _colours(picture, shown), shown[3] - shown[1])
+            person = Detection(box, float(score), colours_in(picture, shown), shown[3] - shown[1])
             (finding.clipped if is_clipped else finding.people).append(person)
     return finding
 

@@ -14,6 +14,7 @@ from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
 MASK_COLOUR = (255, 255, 255)  # As a sheet's paper is, since DETR takes flat grey for its own padding.
+_MASK_GRID = 512
 TINT_SPREAD = 6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
 OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, and how much of the frame it may colour.
 
@@ -34,6 +35,14 @@ def blanked(pixels: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
     for outline in masks:  # One by one, since OpenCV leaves out the overlap of those that it fills together.
         cv2.fillPoly(pixels, [np.round(np.array(outline) * pixels.shape[1::-1]).astype(np.int32)], MASK_COLOUR)
     return pixels
+
+
+def masked_shares(boxes: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
+    """How much of each box, which is in fractions of the frame, is blank."""
+    sums = cv2.integral(blanked(np.zeros((_MASK_GRID, _MASK_GRID), np.uint8), masks) // 255)
+    left, top, right, bottom = np.round(np.clip(boxes, 0, 1) * _MASK_GRID).astype(int).T
+    blank = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    return blank / np.maximum((right - left) * (bottom - top), 1)
 
 
 class Gap(NamedTuple):

@@ -54,6 +54,7 @@ class ResumePoint:
     tracks: list[Track]
     reference: np.ndarray | None  # The motion gate's.
     scene: Scene
+    size: tuple[int, int] = (0, 0)  # Of the last frame, upright.
 
     def as_text(self) -> str:
         gaps = [[gap.start, gap.end, gap.cause] for gap in self.tally.gaps]
@@ -62,6 +63,7 @@ class ResumePoint:
             "tracks": [_store_track(track) for track in self.tracks],
             "reference": None if self.reference is None else [self.reference.shape, self.reference.tobytes()],
             "scene": _stored(self.scene, _SCENE),
+            "size": self.size,
         }
         return json.dumps(state, default=lambda data: b64encode(data).decode())
 
@@ -74,4 +76,5 @@ class ResumePoint:
             reference = np.frombuffer(b64decode(data), np.uint8).reshape(shape).copy()
         tally = Tally(**_read(state["tally"], _TALLY), gaps=gaps)
         scene = Scene(**_read(state.get("scene", {}), _SCENE))
-        return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference, scene)
+        width, height = state.get("size", (0, 0))
+        return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference, scene, (width, height))

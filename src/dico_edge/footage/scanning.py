@@ -7,7 +7,7 @@ import numpy as np
 
 from dico_edge.footage import views
 from dico_edge.footage.finding import Detection, Moment, find
-from dico_edge.footage.frames import Frame
+from dico_edge.footage.frames import Frame, masked_shares
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.looks import Viewer
 from dico_edge.footage.motion import MotionGate
@@ -28,6 +28,7 @@ LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
 LOOK_AHEAD = 15.0  # Seconds of frames that are searched together. More fills sheets and batches better.
 HELD_PIXELS = 100_000_000  # The most in those frames, at about two bytes each.
 FRAGMENT_SECONDS = 2.5
+MOSTLY_MASKED = 0.8  # Of a box. Less drops somebody who walks along a mask's edge.
 DOUBT_SECONDS = 8.0  # Somebody who has been held still for this long is looked at once more.
 
 
@@ -80,7 +81,7 @@ class Scanner:
     def well_seen(self) -> list[Track]:
         """Those in view who have moved, and who are unlikely to be dropped when their tracks end."""
         alive = [track for track in self._tracker.in_view() if track.views and not track.motionless]
-        return [track for track in alive if self._is_tall_enough(track) and self._is_well_seen(track)]
+        return [track for track in alive if self._is_wanted(track) and self._is_well_seen(track)]
 
     def _is_well_seen(self, track: Track) -> bool:
         seconds = track.end - track.start
@@ -165,8 +166,11 @@ class Scanner:
         is_brief = track.start > 0 and track.end - track.start < GLIMPSE_SECONDS  # A file may begin as they leave.
         return bool(travelled < 0.5 and is_inside and (is_brief or self._scene.has_others_over(last, track.found)))
 
-    def _is_tall_enough(self, track: Track) -> bool:
-        return max(row[4] - row[2] for row in track.path) * self._size[1] >= self._settings.least_height
+    def _is_wanted(self, track: Track) -> bool:
+        """A mask's blank shape can itself be taken for somebody."""
+        boxes = np.array(track.path)[:, 1:]
+        is_masked = self._settings.masks and masked_shares(boxes, self._settings.masks).min() >= MOSTLY_MASKED
+        return not is_masked and bool(geometry.heights(boxes).max() * self._size[1] >= self._settings.least_height)
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""
@@ -175,7 +179,7 @@ class Scanner:
         self._gate.reference = None
 
     def take_finished(self) -> list[Track]:
-        tracks, self.finished = [track for track in self.finished if self._is_tall_enough(track)], []
+        tracks, self.finished = [track for track in self.finished if self._is_wanted(track)], []
         return self.checked(tracks)
 
     def checked(self, tracks: list[Track]) -> list[Track]:
@@ -187,10 +191,10 @@ class Scanner:
 
     def save(self) -> str:
         """All that is needed to carry on after the last frame, once it is settled and its tracks have been taken."""
-        return ResumePoint(self.tally, self._tracker.tracks, self._gate.reference, self._scene).as_text()
+        return ResumePoint(self.tally, self._tracker.tracks, self._gate.reference, self._scene, self._size).as_text()
 
     def restore(self, saved: str) -> None:
         point = ResumePoint.from_text(saved)
         self.tally, self._searched, self._scene = point.tally, point.tally.time, point.scene
-        self._tracker.tracks = point.tracks
+        self._tracker.tracks, self._size = point.tracks, point.size
         self._gate.reference = point.reference

@@ -32,7 +32,7 @@ WALKING = 0.25  # In their own heights a second.
 
 
 @dataclass(frozen=True)
-class _Seen:
+class Seen:
     """A frame's people, as arrays."""
 
     people: list[Detection]
@@ -44,7 +44,7 @@ class _Seen:
     whole: np.ndarray
 
     @staticmethod
-    def at(moment: Moment, confident: float) -> "_Seen":
+    def at(moment: Moment, confident: float) -> "Seen":
         people = moment.people()
         boxes = boxes_of(people) / geometry.twice(moment.frame.size)
         sure = np.array([person.score >= confident for person in people], bool)
@@ -54,7 +54,7 @@ class _Seen:
         widths, heights = ((boxes[:, 2:] - boxes[:, :2]) * moment.frame.size).T
         whole = (1 - hidden) * np.where(geometry.at_edge(boxes).any(axis=1) | (widths < SLIVER * heights), CUT_OFF, 1)
         colours = np.reshape([person.colours for person in people], (-1, 3 * STRIPES))
-        return _Seen(people, boxes, colours, sure, np.minimum(shared.sum(axis=1), 1), hidden, whole)
+        return Seen(people, boxes, colours, sure, np.minimum(shared.sum(axis=1), 1), hidden, whole)
 
 
 def _expected(track: Track, time: float) -> np.ndarray:
@@ -62,7 +62,7 @@ def _expected(track: Track, time: float) -> np.ndarray:
     return track.box + np.array([across, down, across, down]) * min(time - track.end, 1.2)
 
 
-def _costs(tracks: list[Track], time: float, seen: _Seen, aspect: float) -> np.ndarray:
+def match_costs(tracks: list[Track], time: float, seen: Seen, aspect: float) -> np.ndarray:
     """[tracks, people]"""
     expected = np.reshape([_expected(track, time) for track in tracks], (-1, 4))
     facts = [(time - each.end, each.velocity is not None, each.whole, each.visible, each.tall) for each in tracks]
@@ -80,7 +80,7 @@ def _costs(tracks: list[Track], time: float, seen: _Seen, aspect: float) -> np.n
     return distance / reach + trust * looks + (1 - trust) * NEUTRAL_LOOKS + lost + DOUBT_COST * ~seen.sure
 
 
-def _pairs(costs: np.ndarray) -> dict[int, int]:
+def cheapest_pairs(costs: np.ndarray) -> dict[int, int]:
     """The track for each person: the cheapest first, and then any exchange that lowers the sum."""
     owners: dict[int, int] = {}
     for flat in np.argsort(costs, axis=None, kind="stable").tolist():
@@ -97,7 +97,7 @@ def _pairs(costs: np.ndarray) -> dict[int, int]:
     return owners
 
 
-def _continue(track: Track, time: float, seen: _Seen, column: int) -> None:
+def extend_track(track: Track, time: float, seen: Seen, column: int) -> None:
     box, whole, since = seen.boxes[column], float(seen.whole[column]), track.end
     velocity = (geometry.centre(box) - geometry.centre(track.box)) / (time - since)
     track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
@@ -126,7 +126,7 @@ class Tracker:
         """Follow everybody into this frame. Returns the tracks that are lost, and the first part of any too long."""
         time = moment.frame.time
         if moment.findings or moment.carried:
-            self._assign(moment, _Seen.at(moment, self._confident))
+            self._assign(moment, Seen.at(moment, self._confident))
         else:
             for track in self.in_view():
                 self._hold(track, moment)
@@ -145,7 +145,7 @@ class Tracker:
         was_standing = track.velocity is None and track.end - track.start >= 2
         return max(self._patience, STANDING_SECONDS * was_standing)
 
-    def _assign(self, moment: Moment, seen: _Seen) -> None:
+    def _assign(self, moment: Moment, seen: Seen) -> None:
         time, size = moment.frame.time, moment.frame.size
         for track in self.in_view():
             if not moment.looked_at(track.box * geometry.twice(size)) and not self._is_carried(track, moment):
@@ -154,15 +154,15 @@ class Tracker:
         # What lies within somebody who was not looked at is a part of them, seen from too close.
         free = ~(geometry.intersection(seen.boxes, held) > 0.75 * geometry.area(seen.boxes)[:, None]).any(axis=1)
         waiting = [track for track in self.tracks if track.end < time]
-        costs = np.where(free, _costs(waiting, time, seen, size[0] / size[1]), np.inf)
+        costs = np.where(free, match_costs(waiting, time, seen, size[0] / size[1]), np.inf)
         for row, track in enumerate(waiting):
             is_overdue = time - track.end > self._patience + 1 / self._fps  # Only who stood is waited for so long.
             if is_overdue or (track.motionless and moment.motion.share(track.box) < STIRRED / 2):
                 costs[row, geometry.iou(track.box[None], seen.boxes)[0] < 0.6] = np.inf  # They are there, or gone.
-        owners = {column: waiting[row] for column, row in _pairs(costs).items()}
+        owners = {column: waiting[row] for column, row in cheapest_pairs(costs).items()}
         for column, track in owners.items():
             self._notice_stirring(track, moment, seen.touched[column])
-            _continue(track, time, seen, column)
+            extend_track(track, time, seen, column)
         missed = [track for track in waiting if track.visible and track.end < time]
         for track in missed:
             track.misses += 1
@@ -206,7 +206,7 @@ class Tracker:
             nearby = [each.box for each in self.tracks if each is not track and not each.motionless]
             track.motionless = bool(geometry.intersection(np.reshape(nearby, (-1, 4)), around[None]).any())
 
-    def _offer(self, track: Track, seen: _Seen, column: int, size: tuple[int, int], merged: float) -> None:
+    def _offer(self, track: Track, seen: Seen, column: int, size: tuple[int, int], merged: float) -> None:
         """`merged` is how much of somebody who has gone missing should lie in this box."""
         person, box = seen.people[column], seen.boxes[column]
         track.whole = float(seen.whole[column])

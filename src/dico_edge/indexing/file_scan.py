@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 
 from dico_edge.base.text import clock, counted
-from dico_edge.footage.frames import Frame, Gap, Prefetched, turned
+from dico_edge.footage.frames import Frame, Gap, Prefetched
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.media import open_media
 from dico_edge.footage.scanning import Scanner, frames_held
@@ -75,9 +75,11 @@ class FileScan:
 
     def _of_still(self, still: Still) -> Harvest:
         frame, warnings = Frame.of(still.pixels), list(still.warnings)
-        if self.job.settings.crops:
-            pixels = turned(still.pixels, self.job.settings.rotate)
-            tally, tracks = Tally(), [whole_picture(pixels, self._launcher.model.manifest.crop_size)]
+        settings = self.job.settings
+        if settings.crops:
+            pixels = frame.turned(settings.rotate).masked(settings.masks).convert()
+            tally, crop_size = Tally(), self._launcher.model.manifest.crop_size
+            tracks = [whole_picture(pixels, crop_size)] if len(pixels) >= settings.least_height else []
             tally.count(frame)
         else:
             scanner = self._scanner()

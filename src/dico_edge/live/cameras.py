@@ -1,13 +1,11 @@
 """A stream as a source of the gallery. All that `watch` knows of one camera is here."""
 
 import logging
-import math
 import threading
 import time
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 from dico_edge.base.text import counted, span
 from dico_edge.base.times import zone_name
@@ -15,7 +13,7 @@ from dico_edge.footage.embedded import EARLIEST_YEAR
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
-from dico_edge.footage.reels import Reel
+from dico_edge.footage.reels import Reel, check_clip_length
 from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream, camera_name, is_stream
 from dico_edge.footage.tls import Trust
@@ -53,8 +51,7 @@ class LiveCamera:
         clip_seconds: float = 0.0,
     ) -> None:
         """With `clip_seconds`, each sighting keeps a clip of up to that length."""
-        if not 0 <= clip_seconds < math.inf:
-            raise UsageError(f"A clip's length is a number of seconds from 0 up, not {clip_seconds:g}.")
+        check_clip_length(clip_seconds)
         self.clip_seconds = clip_seconds
         self.looks_early = False  # Whether an alert is waiting for what it sees. It costs runs of the encoder.
         given, address = split_name(target)

@@ -28,9 +28,10 @@ _RE_ENCODED = (
     "re-encoded as H.264. Their sound is dropped. The recordings themselves are unchanged."
 )
 _KEPT_LIVE = (
-    "A live camera's clip is the stretch that was kept round the best view, at a lower size and frame rate, with any "
-    "masked area blanked. It may not hold the whole sighting."
+    "A live camera's clip is the stretch that was kept round the best view, at a lower size and frame rate. It may "
+    "not hold the whole sighting."
 )
+_MASKED = "The areas that a camera's settings mask are white in its clips and pictures."
 _REDACTED = (
     "Redacted: in every frame and picture, everything outside the subject's box is blurred, and so is anybody else who "
     "was detected inside it, which can hide part of the subject. Frames from before the subject comes and after they "
@@ -107,6 +108,15 @@ def _csv(handed: Sequence[HandedSighting]) -> bytes:
     return as_csv(columns, ([dict(each)[column] for column in columns] for each in handed))
 
 
+def _alterations(exhibits: Sequence[Exhibit], redact: bool) -> list[str]:
+    lines = [_REDACTED if redact else _NOT_REDACTED, _RE_ENCODED]
+    if any(exhibit.clip and exhibit.kept.hit.kind == "stream" for exhibit in exhibits):
+        lines.append(_KEPT_LIVE)
+    if any(exhibit.kept.entry.sighting.source.settings.get("masks") for exhibit in exhibits):
+        lines.append(_MASKED)
+    return lines
+
+
 def _pack(
     cover: Cover, exhibits: Sequence[Exhibit], lost: list[LostSighting], target: IO[bytes], redact: bool
 ) -> Handover:
@@ -117,13 +127,12 @@ def _pack(
         lacking = [each for each, exhibit in zip(handed, exhibits, strict=True) if exhibit.lacks_its_clip]
         warnings = [f"No clip of {each['id']}, only its frame: {each['why_no_clip']}." for each in lacking]
         warnings += [each["summary"] for each in lost]
-        has_live_clips = any(exhibit.clip and exhibit.kept.hit.kind == "stream" for exhibit in exhibits)
         facts = {
             "title": cover.name,
             "made": made,
             "case": heading_of(cover),
             "redacted": redact,
-            "altered": [_REDACTED if redact else _NOT_REDACTED, _RE_ENCODED, *[_KEPT_LIVE] * has_live_clips],
+            "altered": _alterations(exhibits, redact),
             "warnings": warnings,
             "route": route_of([exhibit.kept.entry.sighting for exhibit in exhibits]),
             "sightings": handed,

@@ -52,12 +52,12 @@ def cut(
         return _cut_kept(gallery.clips.of(hit.id), target, start, end, alter)
     if source.kind != "video":
         raise NoFootage("it is not from a video file")
-    rotate = source.settings.get("rotate", 0)
+    shown = {name: source.settings[name] for name in ("rotate", "masks") if name in source.settings}
     for file in gallery.files.holding(source.digest):
         if holds(path := Path(file.path), file.stamp, source.digest):
             try:
                 return write_clip(
-                    path, start, end, target, seekable=source.seekable, longest=longest, alter=alter, rotate=rotate
+                    path, start, end, target, seekable=source.seekable, longest=longest, alter=alter, **shown
                 )
             except (av.FFmpegError, Unreadable) as error:
                 raise NoFootage(f"{name} could not be cut: {error}") from error

@@ -31,6 +31,22 @@ def bundle_folder(model: PathLike) -> Path:
     return _from_archive(path) if names_an_archive(path) else path
 
 
+def check_present(model: PathLike) -> None:
+    """A repository's name is read, and an archive's file found. Neither is opened."""
+    path = Path(model)
+    if str(model).startswith(PREFIX) and not path.exists():
+        Repository.parse(str(model))
+    elif names_an_archive(path):
+        _check_archive(path)
+    else:
+        Bundle(path)
+
+
+def _check_archive(path: Path) -> None:
+    if not path.is_file():
+        raise DicoError(f"There is no archive at {path}.")
+
+
 def origin_of(folder: PathLike) -> str | None:
     """What `bundle_folder` made this folder from, on whichever machine."""
     if not (match := _PLACE.search(str(folder))):
@@ -39,8 +55,7 @@ def origin_of(folder: PathLike) -> str | None:
 
 
 def _from_archive(given: Path) -> Path:
-    if not given.is_file():
-        raise DicoError(f"There is no archive at {given}.")
+    _check_archive(given)
     archive = given.parent.resolve() / given.name
     stamp = key_of("archive", archive, *stamp_of(archive))
     if not (digest := remembered(stamp)):

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.times import parse_duration, parse_hours, zone_named
 from dico_edge.footage.patterns import NamePattern
+from dico_edge.footage.reels import check_clip_length
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.imaging.boxes import Outline
@@ -126,7 +127,7 @@ class ViewKeys(Table):
     least_height: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
     timezone: Annotated[Text, _checked_by(zone_named)] | None = None
     name_pattern: Annotated[Text, _checked_by(NamePattern)] | None = None
-    clip: Annotated[float, Field(ge=0), _read_by(_clip)] | None = None
+    clip: Annotated[float, _read_by(_clip), _checked_by(check_clip_length)] | None = None
     tls_ca: Text | None = None
     tls_verify: bool | None = None
 

@@ -22,6 +22,7 @@ from dico_edge.live.rules import AlertRule, AlertSetup, Broker
 from dico_edge.live.site.keys import AlertKeys, CameraKeys, ServeKeys, SiteKeys
 from dico_edge.live.site.source import SiteFile
 from dico_edge.live.targets import FolderTarget, StreamTarget
+from dico_edge.runtime.hub import PREFIX
 
 log = logging.getLogger(__name__)
 _SCANNING = ("fps", "detect_size", "rotate", "least_height", "timezone", "name_pattern")
@@ -76,8 +77,9 @@ class Site:
         value = getattr(self._keys.serve if name in ServeKeys.model_fields else self._keys, name)
         if name == "token":
             return self._file.filled(value, "serve", "token")
-        if name == "model":  # It may be the starter's name, or a repository's.
-            return self._file.place(value) if value.startswith(".") or self._file.place(value).exists() else value
+        if name == "model":
+            is_a_name = value == "starter" or value.startswith(PREFIX)
+            return value if is_a_name and not self._file.place(value).exists() else self._file.place(value)
         return self._file.place(value) if name in ("gallery", "tls_ca") else value
 
     def blaming(self, *key: str) -> AbstractContextManager[None]:
