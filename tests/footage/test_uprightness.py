@@ -10,6 +10,7 @@ from dico_edge.footage.motion import Motion
 from dico_edge.footage.sheets import Answer
 from dico_edge.footage.uprightness import Uprightness
 from tests.support import drawn
+from tests.support.rig import rig
 
 
 def answer(pixels):
@@ -57,3 +58,20 @@ def test_upright_footage_costs_no_further_look():
 def test_the_flag_that_mends_it_is_named(left_turns, rotate, flag, is_found):
     (warning,), _ = warnings(left_turns, rotate, is_found)
     assert warning.endswith(f"index it {flag}") and ("upside down" in warning) == (left_turns == 2)
+
+
+def test_a_live_camera_is_asked_about_ever_less_often_and_named_once(model, tmp_path, search, caplog, monkeypatch):
+    turned = warnings(1)[0]
+    with rig(model, tmp_path / "gallery") as live:
+        scanner, asked = live.camera.scanner, []
+
+        def judge(command):
+            asked.append(scanner.searched_until)
+            return [turned[0].replace("index", command)]
+
+        monkeypatch.setattr(scanner.uprightness, "warnings", judge)
+        live.play([drawn.Walk(drawn.RED_BLUE, (start, start + 3)) for start in range(1, 70, 10)], 70).stop()
+    assert len(asked) == 2 and asked[1] >= 2 * asked[0] >= 40
+    assert caplog.text.count("gate: the camera seems to be on its side") == 1
+    (noted,) = search("a red top").coverage["warnings"]
+    assert noted["warning"].endswith("watch it with --rotate 90")

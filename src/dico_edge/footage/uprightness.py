@@ -57,7 +57,7 @@ class Uprightness:
         pixels = resize(frame.convert()[top : top + side, left : left + side], self._side, self._side)
         return sorted([*kept, _Patch(worth, pixels.copy())], key=lambda patch: -patch.worth)[:most]
 
-    def warnings(self) -> list[str]:
+    def warnings(self, command: str = "index") -> list[str]:
         patches = (self._patches + self._movers)[:PATCHES]
         if not patches or self._sure >= max(1, SURE_SHARE * self._seen):
             return []
@@ -71,7 +71,7 @@ class Uprightness:
         degrees = [(self._rotate + 90 * turns) % 360 for turns in ways]
         flags = [f"with --rotate {turn}" if turn else "without --rotate" for turn in degrees]
         how = "on its side" if best % 2 else "upside down"
-        return [f"the camera seems to be {how}, so people are missed: index it {' or '.join(flags)}"]
+        return [f"the camera seems to be {how}, so people are missed: {command} it {' or '.join(flags)}"]
 
 
 def _longest(box: np.ndarray) -> float:

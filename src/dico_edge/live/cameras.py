@@ -29,6 +29,7 @@ COMMIT_SECONDS = 5.0  # Even with nobody in view, so that coverage keeps up.
 SHORT_DROP_SECONDS = 1.5
 CLOCK_STEP_SECONDS = 1.0  # Times are shown to the second, so a smaller step is not worth cutting every track for.
 _DROP_NOTICE_SECONDS = 30.0
+TILT_SECONDS = (20.0, 600.0)  # The first and the longest wait to ask whether it is upright, which may cost two sheets.
 
 
 def split_name(target: str) -> tuple[str | None, str]:
@@ -80,6 +81,8 @@ class LiveCamera:
         self._began, self._seconds, self._dropped_before = began, 0.0, self.stream.dropped
         self._last_drop: Gap | None = None
         self._notes: list[str] = []
+        self._tilt: list[str] = []
+        self._tilt_due = TILT_SECONDS[0]
 
     def begin_next_source(self) -> None:
         self._begin_source(self._zero + self._seconds)
@@ -140,6 +143,14 @@ class LiveCamera:
             log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.name, dropped)
             self._dropped, self._noticed = dropped, now
 
+    def _notice_tilt(self) -> None:
+        if (seconds := self.scanner.searched_until) < self._tilt_due:
+            return
+        self._tilt_due = seconds + min(seconds, TILT_SECONDS[1])
+        before, self._tilt = self._tilt, self.scanner.uprightness.warnings("watch")
+        if self._tilt and not before:
+            log.warning("%s: %s.", self.name, self._tilt[0])
+
     def harvest(self, final: bool) -> Harvest:
         if final:
             self.scanner.finish()
@@ -154,9 +165,11 @@ class LiveCamera:
             gaps.append(Gap(last, seconds, "outage"))
         self._seconds = max(self._seconds, round(seconds, 3))
         self._warn_of_drops(final)
+        self._notice_tilt()
         dropped = stream.dropped - self._dropped_before
         warnings = [f"{counted(dropped, 'frame')} dropped, since indexing fell behind"] if dropped else []
-        batch = Batch("stream", [], self._seconds, final, gaps, warnings + tally.colour_warnings() + self._notes)
+        warnings += tally.colour_warnings() + self._tilt + self._notes
+        batch = Batch("stream", [], self._seconds, final, gaps, warnings)
         early = self._early.records(hurried=stream.waiting > BUFFERED_FRAMES // 2) if self.looks_early else []
         batch = replace(batch, early=early, following=self._early.following())
         return Harvest(self.origin.digest, self.scanner.take_finished(), batch)

@@ -14,6 +14,7 @@ from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.bundle import PRECISIONS
 from dico_edge.runtime.selection import BACKENDS
+from dico_edge.scoring.strength import STRONG
 from dico_edge.searching.areas import Box, check_zone_name, parse_box
 
 MOST_CORNERS = 200
@@ -154,7 +155,7 @@ class AlertKeys(Table):
     cameras: Texts = []
     zone: Annotated[Text, _read_by(_zone)] | None = None
     between: Annotated[Text, _checked_by(parse_hours)] | None = None
-    least_strength: Annotated[Number, Field(gt=0, le=1)] = 0.5
+    least_strength: Annotated[Number, Field(ge=0, le=1)] = STRONG
     cooldown: Annotated[float, Field(ge=0), _read_by(_seconds)] = 0.0
     webhook: Text | None = None
     headers: dict[str, Text] = {}

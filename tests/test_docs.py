@@ -1,0 +1,18 @@
+import re
+
+import pytest
+
+from tests.support.needs import ROOT
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_each_link_leads_somewhere_and_the_readme_lists_the_page(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
