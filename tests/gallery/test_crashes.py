@@ -26,6 +26,7 @@ REACHED = {
     "link": ("linker", "links", "groups"),
     "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit", "wiping", "connecting"),
     "cap": ("upkeep",),
+    "live": ("clips",),
     "zone": ("places",),
     "rebuild": ("staging", "vectors", "scan_index"),
     "caption": ("captions", "audit"),
@@ -192,6 +193,19 @@ def test_a_cap_that_is_killed_is_kept_by_the_next_command(model, tmp_path):
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         dico_edge.size_cap(path, "1MB")
         assert contents(path) == contents(tmp_path / "whole") and "gate-9" in contents(path)
+
+
+def test_a_live_sighting_outlives_a_kill_while_its_clip_is_stored(bundle, tmp_path):
+    def clips_in(path):
+        with Gallery(path) as opened:
+            return [opened.clips.of(seen.id) is not None for seen in opened.sightings]
+
+    outcomes = []
+    for point in kill_points("live", 4, "live", bundle, tmp_path / "whole"):
+        assert crash("kill", point, "live", bundle, tmp_path / point).returncode == -signal.SIGKILL
+        outcomes.append(clips_in(tmp_path / point))
+    assert clips_in(tmp_path / "whole") == [True]
+    assert outcomes.count([False]) >= 3 and [True] not in outcomes  # One line runs as the gallery opens.
 
 
 def test_naming_a_zone_is_all_or_nothing_wherever_it_is_killed(gallery, tmp_path):

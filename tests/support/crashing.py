@@ -2,6 +2,7 @@
 
 `count` ends by printing how many lines ran in each module that writes. `kill` takes a point such as sources:12, and
 sends SIGKILL at the twelfth line run in that module. `fill` lets no file grow past POINT bytes, as on a full disk.
+The arguments `live BUNDLE GALLERY` play one walk on a live camera that keeps clips.
 """
 
 import atexit
@@ -11,10 +12,11 @@ import re
 import resource
 import signal
 import sys
+import threading
 from collections import Counter
 from pathlib import Path
 
-from dico_edge import gallery
+from dico_edge import Model, gallery
 from dico_edge.cli import main
 from dico_edge.indexing import file_scan, intake
 
@@ -42,6 +44,15 @@ def trace(point):
     sys.settrace(count)
 
 
+def play_live(bundle, path):
+    from tests.support import drawn
+    from tests.support.rig import rig
+
+    threading.settrace(sys.gettrace())  # Clips are stored on a thread of their own.
+    with Model(bundle, "cpu", "fp32") as model, rig(model, path, clip_seconds=2) as live:
+        live.play([drawn.Walk(drawn.RED_BLUE, (1, 4))], 5).stop()
+
+
 if __name__ == "__main__":
     mode, point, *arguments = sys.argv[1:]
     file_scan.COMMIT_SECONDS = COMMIT_SECONDS
@@ -49,4 +60,7 @@ if __name__ == "__main__":
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(point), int(point)))
     else:
         trace(point)
-    main(arguments)
+    if arguments[0] == "live":
+        play_live(*arguments[1:])
+    else:
+        main(arguments)
