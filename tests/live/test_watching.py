@@ -2,6 +2,8 @@ import json
 import subprocess
 import threading
 import time
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,10 +15,12 @@ from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
+from dico_edge.footage.survey import Surveys
 from dico_edge.gallery.store import Gallery, is_gallery
 from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
 from tests.support.rtsp import rtsp_camera
+from tests.support.shapes import ShapeModel
 from tests.support.waiting import until, watching
 
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
@@ -105,6 +109,31 @@ def test_falling_behind_drops_the_oldest_frames_as_one_gap():
     frames = list(iter(stream.take, None))
     assert [frame.time for frame in frames] == list(range(100 - BUFFERED_FRAMES, 100))
     assert frames[0].gaps == [Gap(0, frames[0].time, "dropped")] and stream.dropped == 100 - BUFFERED_FRAMES
+
+
+@pytest.mark.parametrize(("cause", "is_surveyed"), [("dropped", False), ("outage", True)])
+def test_a_long_drop_costs_no_survey_and_loses_nobody(bundle, cause, is_surveyed):
+    model = ShapeModel(bundle)
+
+    def frame_at(second):
+        pixels = drawn.backdrop(1080, 1920)
+        pixels[::40] -= 40  # So that no tile of a survey is skipped as plain.
+        drawn.draw_person(pixels, (200, 500, 250, 640), drawn.RED_BLUE)
+        if second >= 10:
+            drawn.draw_person(pixels, (1400 + 5 * second, 300, 1450 + 5 * second, 440), drawn.GREEN_PURPLE)
+        return Frame.of(pixels, second)
+
+    with closing(Launcher(model)) as launcher:
+        scanner = Scanner(launcher, ScanSettings(), look_ahead=0)
+        scanner.add(frame_at(0))
+        survey, late = model.sheets(), replace(frame_at(10), gaps=[Gap(0.3, 10, cause)])
+        scanner._surveys = Surveys()  # As when the light has changed since.
+        scanner.add(late)
+        cost = model.sheets() - survey
+        assert cost >= survey if is_surveyed else cost <= survey / 5
+        scanner.finish()
+        found = [(track.start, track.end, track.box[0] < 0.5, track.motionless) for track in scanner.take_finished()]
+    assert found == [(0, 0, True, True), (10, 10, True, True), (10, 10, False, is_surveyed)]
 
 
 def test_a_camera_that_is_always_behind_still_gives_one_sighting_for_one_person(model):

@@ -97,6 +97,9 @@ class Scanner:
         ends = any(
             gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
         )
+        if ends and self._gate.knows(frame) and all(gap.cause == "dropped" for gap in frame.gaps):
+            self._catch_up(frame)
+            return
         if ends:
             self.finish()  # Nobody may be reported inside a gap.
         is_key = int(frame.time + 0.002) > int(self.tally.time + 0.002)
@@ -123,6 +126,17 @@ class Scanner:
         if not is_still:
             self._surveys.remember(frame, empty + [each.look for each in moment.findings if each.is_empty])
         self._scene.learn(moment, self._sheets.spec.confident)
+        self._follow([moment])
+
+    def _catch_up(self, frame: Frame) -> None:
+        """After a long drop, look only at what changed and where people were. A survey would cause the next drop."""
+        self._search()
+        places = np.reshape([track.box for track in self._tracker.in_view()], (-1, 4)) * geometry.twice(frame.size)
+        self.finished += self._tracker.take_all()
+        self.tally.count(frame)
+        self._gate.resting = []
+        moment = Moment(frame, self._gate.motion(frame), is_key=True, is_survey=True)
+        Stretch(self._sheets, self._scene, [moment], [], self._searched).search(places)
         self._follow([moment])
 
     def _search(self) -> None:

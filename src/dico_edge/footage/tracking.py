@@ -173,10 +173,10 @@ class Tracker:
         for column in np.argsort(seen.boxes[:, 0], kind="stable").tolist():
             box = seen.boxes[column]
             # A box on something that was there before, and was not taken for a person then, is furniture.
-            arrived = moment.is_survey or moment.motion.share(box) >= STIRRED
-            if column not in owners and free[column] and seen.sure[column] and arrived:
+            arrived = moment.motion.share(box) >= STIRRED
+            if column not in owners and free[column] and seen.sure[column] and (arrived or moment.is_survey):
                 owners[column] = self._begin(time, box, seen.colours[column].tolist())
-                owners[column].motionless = moment.is_survey
+                owners[column].motionless = not arrived
         unseen = np.reshape([_expected(track, time) for track in waiting if track.end < time], (-1, 4))
         merged = (geometry.intersection(seen.boxes, unseen) / geometry.area(unseen)).max(axis=1, initial=0)
         for column, track in owners.items():
