@@ -1,6 +1,8 @@
 """One row for each person, from drawn footage to the table and the sheet."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -93,15 +95,18 @@ def test_the_same_file_in_two_galleries_is_one_row(indexed, search, tmp_path):
 @pytest.fixture
 def released(indexed):
     """The recorder's gallery, as format 1 stored it."""
-    real = shutil.copytree(FORMAT_1 / "gallery", indexed.with_name("real"))
-    shape = "SELECT type, name FROM sqlite_master WHERE sql IS NOT NULL ORDER BY type = 'table', name"
-    columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1, 2"
-    for kind, name in [each for each in sql(indexed, shape) if each not in sql(real, shape)]:
-        sql(indexed, f"DROP {kind} {name}")
-    for table, column in {*sql(indexed, columns)} - {*sql(real, columns)}:
-        sql(indexed, f"ALTER TABLE {table} DROP COLUMN {column}")
-    sql(indexed, "PRAGMA user_version = 1")
-    assert sql(indexed, shape) == sql(real, shape)
+    database, today = indexed / "gallery.sqlite", indexed.with_name("today.sqlite")
+    sql(indexed, "VACUUM INTO ?", str(today))
+    for file in indexed.glob("gallery.sqlite*"):
+        file.unlink()
+    shutil.copy(FORMAT_1 / "gallery/gallery.sqlite", database)
+    tables = "SELECT t.name, group_concat(c.name) FROM sqlite_master t, pragma_table_info(t.name) c GROUP BY 1"
+    refill = "DELETE FROM main.{0}; INSERT INTO main.{0} ({1}) SELECT {1} FROM today.{0};"
+    script = "".join(refill.format(*table) for table in sql(indexed, tables))
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("ATTACH ? AS today", [str(today)])
+        connection.executescript(script)
+    assert sql(indexed, "PRAGMA user_version") == [(1,)]
     return indexed
 
 
