@@ -14,6 +14,7 @@ import av
 from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.pinning import Pinning
 from dico_edge.footage.reels import Reel
 from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
@@ -24,8 +25,7 @@ TIMEOUT_SECONDS = 5.0
 BACK_OFF_SECONDS = (1.0, 30.0)
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
-_MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
-_AHEAD_SECONDS = 1.0  # How far a frame's time may lie in the future.
+_AHEAD_SECONDS = 1.0  # How far a file or a segment is read before its time.
 _DECODING_THREADS = 4  # Each delays the picture by a frame.
 _PROTOCOLS = "rtsp,rtsps,rtp,tcp,tls,http,https,crypto"
 
@@ -161,14 +161,14 @@ class Stream:
                 raise Stalled("the picture has stopped")
 
     def _read(self) -> None:
+        asked = self.now()
         with self._open() as container:
             stream = container.streams.video[0]
             stream.codec_context.thread_type = "AUTO"
             stream.codec_context.thread_count = min(_DECODING_THREADS, os.cpu_count() or 1)
-            is_rtsp = container.format.name == "rtsp"
             aspect = pixel_aspect(stream)
             sampler = Sampler(self._fps, aspect)
-            offset: float | None = None
+            pinning = Pinning(asked, self.last_time, is_live=container.format.name == "rtsp")
             broken, cause = True, "outage"
             for packet in self._packets(container, stream):
                 try:
@@ -181,12 +181,8 @@ class Stream:
                     if broken:
                         continue
                     untimed = decoded.pts is None or "jpeg" in container.format.name
-                    stamp = self.now() if untimed else decoded.time
-                    if offset is None or abs(stamp + offset - self.now()) > _MAX_DRIFT:
-                        offset = max(self.now(), self.last_time) - stamp
-                    if is_rtsp:  # It cannot run ahead, so the first frame was an old one. Waiting would keep that lag.
-                        offset = min(offset, self.now() + _AHEAD_SECONDS - stamp)
-                    at = stamp + offset
+                    now = self.now()
+                    at = pinning.time_of(now if untimed else decoded.time, now)
                     self._stop.wait(at - self.now() - _AHEAD_SECONDS)  # A file over HTTP comes faster than it plays.
                     if self.reel:
                         self.reel.add(at, decoded, aspect)
