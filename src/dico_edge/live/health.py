@@ -57,7 +57,7 @@ def _problems(pulse: Pulse) -> Iterator[str]:
     for camera in pulse.cameras:
         if camera["state"] == "offline":
             yield f"{camera['camera']} is offline: {camera['fault']}."
-        elif camera["state"] == "behind":
-            yield f"{camera['camera']} is dropping frames, since the machine cannot keep up."
         if camera["unstored"] >= MANY_UNSTORED:
             yield f"{counted(camera['unstored'], 'sighting')} of {camera['camera']} cannot yet be stored."
+    if behind := [camera["camera"] for camera in pulse.cameras if camera["state"] == "behind"]:
+        yield f"The machine cannot keep up, and is dropping frames from {', '.join(behind)}."
