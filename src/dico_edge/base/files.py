@@ -117,15 +117,16 @@ def write_json(path: Path, value: object) -> None:
 
 
 def remembered(key: str) -> Any:
-    """What `remember` stored on this machine under `key`, or None."""
+    """What `remember` stored on this machine under `key`. None if nothing was, or if the file is damaged."""
     try:
-        return json.loads((cache_dir() / "facts" / key).read_bytes())
-    except (OSError, ValueError):
+        stored = json.loads((cache_dir() / "facts" / key).read_bytes())
+        return stored["value"] if stored["checksum"] == key_of(stored["value"]) else None
+    except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def remember(key: str, value: object) -> None:
     try:
-        write_json(cache_dir() / "facts" / key, value)
+        write_json(cache_dir() / "facts" / key, {"value": value, "checksum": key_of(value)})
     except OSError:
         return  # Without a writable cache the work is merely repeated.
