@@ -3,6 +3,11 @@
 The names in `__all__` are the public API. docs/python.md has examples.
 """
 
+import os
+
+# ONNX Runtime reports its use to Microsoft unless this is set before it is first imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 from dico_edge.api import (
     Feed,
     IndexReport,
