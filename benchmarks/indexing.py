@@ -58,21 +58,30 @@ def _covered(gallery: Path, found: dict[str, list[tuple[float, list]]]) -> float
     return float(np.mean(hits))
 
 
-def busy(setup: Setup) -> None:
-    """Whole processes, with their imports and model loading, and no flags."""
+def busy_clips(setup: Setup) -> list[Path]:
     clips = [setup.work / "kiosk.mp4", setup.work / "hikers.mp4"]
     for clip, (start, length) in zip(clips, ((20, 30), (0, 8)), strict=True):
         cut = ("-ss", start, "-t", length, "-i", setup.footage / clip.name)
         ffmpeg(*cut, "-an", "-crf", 16, "-preset", "veryfast", clip)
         os.utime(clip, (0, 0))  # A file that was only just written is watched for growth first.
-    gallery, boxes = setup.work / "busy", setup.work / "boxes.json"
+    return clips
 
-    def run(*arguments: object) -> None:
-        subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
+
+def run(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
+
+
+def index_afresh(clips: list[Path], gallery: Path, bundle: Path, *flags: str) -> None:
+    shutil.rmtree(gallery, ignore_errors=True)
+    run("dico_edge", "index", *clips, "--gallery", gallery, "--model", bundle, *flags)
+
+
+def busy(setup: Setup) -> None:
+    """Whole processes, with their imports and model loading, and no flags."""
+    clips, gallery, boxes = busy_clips(setup), setup.work / "busy", setup.work / "boxes.json"
 
     def ours() -> float:
-        shutil.rmtree(gallery, ignore_errors=True)
-        return seconds(lambda: run("dico_edge", "index", *clips, "--gallery", gallery, "--model", setup.bundle))
+        return seconds(lambda: index_afresh(clips, gallery, setup.bundle))
 
     before, baseline = ours(), seconds(lambda: run("benchmarks.plain", boxes, *clips))
     taken, found = float(np.median([before, ours(), ours()])), json.loads(boxes.read_text())

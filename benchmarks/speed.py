@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 import dico_edge
-from benchmarks import encoding, feeding, indexing, page, searching
+from benchmarks import backends, encoding, feeding, indexing, page, searching
 from benchmarks.measuring import Setup
 
 PARTS = {
     "busy": indexing.busy,
+    "openvino": backends.openvino,
     "quiet": indexing.quiet,
     "free": feeding.free_graphs,
     "fed": feeding.on_gpu,

@@ -10,7 +10,8 @@ from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
 from dico_edge.calib.detector_gate import quantize_detector
 from dico_edge.calib.recipe import OtherLayers
 from dico_edge.dico_train.checkpoint import load_checkpoint
-from dico_edge.export import bundling
+from dico_edge.export import bundle_writer, bundling
+from dico_edge.export.contents import Contents
 from dico_edge.export.detector import load_detector
 from dico_edge.export.tracing import trace
 from dico_edge.runtime import reference
@@ -25,7 +26,7 @@ FRAMES = [drawn.scene(drawn.THREE_WALKS, time, (96, 128)) for time in (2, 8)]
 @pytest.fixture(scope="module")
 def gated(figures, tmp_path_factory):
     """A folder with a bundle that went through the gate, and the calibration that it was made from."""
-    folder, calibrate = tmp_path_factory.mktemp("gated"), bundling.calibrate
+    folder, calibrate = tmp_path_factory.mktemp("gated"), bundle_writer.calibrate
 
     def keeping(*arguments):
         calibration = calibrate(*arguments)
@@ -33,7 +34,7 @@ def gated(figures, tmp_path_factory):
         return calibration
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bundling, "calibrate", keeping)
+        patch.setattr(bundle_writer, "calibrate", keeping)
         bundling.write_bundle(folder / "bundle", "x", *load_checkpoint(CHECKPOINT), None, [figures])
     return folder
 
@@ -44,7 +45,9 @@ def int8_graphs(bundle):
 
 def test_it_gives_the_graphs_that_the_gate_passed_with_no_data(gated, tmp_path):
     calibration = Calibration.load(gated / "kept.npz")
-    bundling.write_bundle(tmp_path / "again", "x", *load_checkpoint(CHECKPOINT), None, calibration, targets=["cpu"])
+    bundling.write_bundle(
+        tmp_path / "again", "x", *load_checkpoint(CHECKPOINT), None, calibration, contents=Contents(device="cpu")
+    )
     assert int8_graphs("again") == {("image", "cpu"), ("text", "cpu")}
     first, again = (dico_edge.Model(path, "cpu", "int8") for path in (gated / "bundle", "again"))
     assert again.manifest.int8_report == first.manifest.int8_report

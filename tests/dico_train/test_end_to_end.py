@@ -9,18 +9,13 @@ from tests.support import drawn, tiny
 from tests.support.needs import FORMAT_1, FORMAT_2
 
 
-def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(
-    cli, figures, tiny_siglip, tmp_path, monkeypatch
-):
+def test_a_tiny_dico_learns_unseen_outfits_and_runs_from_train_to_search(cli, figures, tiny_siglip, tmp_path):
     cli("train", figures, "--out", "run", "--backbone", tiny_siglip, *tiny.as_flags(tiny.LEARNING))
     trained = cli("eval", "run", figures, "--json").json
     assert all(level["r1"] > 65 for level in trained["levels"].values())  # Chance is 17; colours alone get 50.
     assert trained["slot_cosine"] < 0.7
 
-    monkeypatch.setattr(
-        "dico_edge.export.detector.STARTER_DETECTOR", str(tiny.write_detector(tmp_path / "detr", "detr"))
-    )
-    cli("export", "run", "--int8")
+    cli("export", "run", "--int8", "--detector", tiny.write_detector(tmp_path / "detr", "detr"))
     for precision, allowed in (("fp32", 0.3), ("int8", 0.5)):
         assert cli("eval", "bundle", figures, "--precision", precision, "--json").json["map"] == pytest.approx(
             trained["map"], abs=allowed

@@ -7,7 +7,7 @@ from transformers import AutoModelForObjectDetection
 import dico_edge
 from dico_edge import DicoError
 from dico_edge.calib.net import Net
-from dico_edge.export import bundling
+from dico_edge.export import bundle_writer
 from dico_edge.export.half import to_half
 from dico_edge.export.tracing import trace
 from dico_edge.runtime.backends.base import Plan
@@ -97,7 +97,7 @@ def test_a_graph_that_differs_from_pytorch_publishes_nothing_and_spares_the_old_
         }
         return half
 
-    monkeypatch.setattr(bundling, "to_half", spoiled)
+    monkeypatch.setattr(bundle_writer, "to_half", spoiled)
     with pytest.raises(DicoError, match=r"image\.fp16\.onnx differs from PyTorch"):
         dico_edge.export_bundle(CHECKPOINT, "bundle", detector="none")
     assert dico_edge.info("bundle") == before and [path.name for path in tmp_path.iterdir()] == ["bundle"]

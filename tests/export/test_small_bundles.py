@@ -1,3 +1,4 @@
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from dico_edge.calib.tables import quantize_token_table
 from dico_edge.dico_train.checkpoint import load_checkpoint
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import Settings
-from dico_edge.export import bundling
+from dico_edge.export import bundle_writer, bundling
 from dico_edge.export.contents import Contents
 from dico_edge.export.tracing import TextGraph, answers, trace
 from dico_edge.runtime import reference
@@ -26,9 +27,9 @@ CHECKPOINT = FORMAT_1 / "checkpoint"
 def small(figures, tmp_path_factory):
     """A bundle for each device, from one calibration. Its detector has no INT8."""
     folder, made = tmp_path_factory.mktemp("small"), []
-    calibrate = bundling.calibrate
+    calibrate = bundle_writer.calibrate
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bundling, "calibrate", lambda *given: made.append(calibrate(*given)) or made[0])
+        patch.setattr(bundle_writer, "calibrate", lambda *given: made.append(calibrate(*given)) or made[0])
         for device in ("cpu", "tensorrt"):
             model, calibration = load_checkpoint(CHECKPOINT), made[0] if made else [figures]
             contents = Contents("int8", device)
@@ -55,7 +56,9 @@ def test_it_searches_the_full_bundles_gallery_and_passes_doctor_bench_and_eval(c
     found = cli("search", drawn.describe(drawn.GREEN_PURPLE), "--gallery", gallery, "--model", small["cpu"], "--json")
     assert 11 < found.json["hits"][0]["start"] < 13
     checks = [each["subject"] for each in dico_edge.doctor(small["cpu"]) if each["detail"].startswith("off by")]
-    assert sorted(checks) == ["cpu: detector fp32", "cpu: image int8", "cpu: text int8"]
+    backends = ["cpu", "openvino"] if find_spec("openvino") else ["cpu"]
+    graphs = ["detector fp32", "image int8", "text int8"]
+    assert sorted(checks) == [f"{backend}: {graph}" for backend in backends for graph in graphs]
     assert [row["precision"] for row in dico_edge.bench(small["cpu"], backend="cpu")] == ["int8"]
     report = dico_edge.evaluate(small["cpu"], figures, baseline=bundle, backend="cpu")
     assert report["map"] > report["baseline"]["map"] - 2

@@ -8,8 +8,10 @@ from dico_edge.runtime import contract, machine, selection
 from dico_edge.runtime.backends.base import NotInstalled
 from dico_edge.scoring.score import combine, level_scores
 from tests.support import drawn
+from tests.support.openvino import needs_openvino
 
-CASES = [(name, precision) for name in ("cpu", "tensorrt", "imitation") for precision in ("fp32", "fp16", "int8")]
+NAMES = ("cpu", "openvino", "tensorrt", "imitation")
+CASES = [(name, precision) for name in NAMES for precision in ("fp32", "fp16", "int8")]
 CASES += [("cuda", "fp32"), ("cuda", "fp16")]
 OUTFITS = drawn.TEST_OUTFITS + drawn.VALIDATION_OUTFITS
 CROPS = [drawn.crop_of(outfit, np.random.default_rng(1)) for outfit in OUTFITS]
@@ -31,7 +33,9 @@ def loaded(request, bundle):
     if name == "imitation":
         request.getfixturevalue("gpu")
         name = "tensorrt"
-    if name != "cpu":
+    if name == "openvino":
+        needs_openvino()
+    elif name != "cpu":
         skip_if_absent(name)
     with Model(bundle, name, precision) as model:
         yield model

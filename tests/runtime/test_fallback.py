@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from dico_edge import DicoError, Model
 from dico_edge.runtime import contract, machine, selection
@@ -92,6 +93,7 @@ def test_a_card_is_noticed_without_its_driver(monkeypatch, tmp_path, vendor, kin
 )
 def test_each_way_that_cuda_runs_out_of_memory_lowers_the_batch(bundle, model, said):
     session = open_session(bundle / "image.fp32.onnx")
+    session.get_providers = lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
     run = session.run
 
     def run_with_room_for_two(names, inputs):
@@ -104,6 +106,24 @@ def test_each_way_that_cuda_runs_out_of_memory_lowers_the_batch(bundle, model, s
     found = runner.run(model.bundle.arrays("image/in"))
     assert runner.max_batch == 2
     np.testing.assert_allclose(found["global"], model.bundle.arrays("image/out")["global"], atol=1e-3)
+
+
+def test_an_output_too_large_for_the_cpus_memory_blames_no_gpu():
+    nodes = [helper.make_node("ConstantOfShape", ["shape"], ["huge"])]
+    ends = [[helper.make_tensor_value_info(*each, None)] for each in (("shape", 7), ("huge", 1))]
+    graph = helper.make_model(helper.make_graph(nodes, "huge", *ends), ir_version=9)
+    graph.opset_import[0].version = 18
+    with pytest.raises(DicoError, match="more memory than this machine has") as raised:
+        OrtRunner(open_session(graph.SerializeToString()), 4).run({"shape": np.array([2**25, 2**25])})
+    assert "GPU" not in str(raised.value)
+
+
+def test_the_cuda_provider_is_told_not_to_use_tf32(bundle, monkeypatch):
+    asked = []
+    monkeypatch.setattr("onnxruntime.InferenceSession", lambda *_, providers, **__: asked.extend(providers) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        open_session(bundle / "image.fp32.onnx", "CUDAExecutionProvider")
+    assert asked[0][1]["use_tf32"] == "0"
 
 
 def test_a_profile_shows_data_on_the_cpu_but_not_shapes(bundle, model, tmp_path):

@@ -9,11 +9,11 @@ import dico_edge
 from dico_edge.api import loading
 from dico_edge.datasets.evaluation import describe_all
 from dico_edge.imaging.pictures import from_jpeg
-from dico_edge.runtime.bundle import Bundle
 from dico_edge.server.app import make_app
 from tests.support import drawn
 from tests.support.galleries import contents, sql
 from tests.support.needs import FORMAT_1, FORMAT_2
+from tests.support.starter import TinyShipped
 
 RED_BLUE, BLUE_RED = drawn.describe(drawn.RED_BLUE), drawn.describe(drawn.BLUE_RED)
 
@@ -118,13 +118,7 @@ def test_a_model_with_no_part_slots_says_that_it_cannot_exclude(search, gallery)
 
 
 def test_a_gallery_of_the_old_starter_keeps_it_and_is_told_how_to_move(cli, gallery, tmp_path, monkeypatch):
-    def write_starter(out, *, parts):
-        manifest = Bundle(shutil.copytree((FORMAT_2 if parts else FORMAT_1) / "bundle", out)).manifest
-        manifest.name = "starter"
-        manifest.write(out)
-
-    monkeypatch.setenv("DICO_EDGE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(loading, "write_starter", write_starter)
+    TinyShipped.install(monkeypatch, tmp_path / "cache")
     sql(gallery, "UPDATE meta SET value = json_set(value, '$.name', 'starter', '$.path', '/gone') WHERE name = 'model'")
     ids = contents(gallery).keys()
     old = cli("search", RED_BLUE, "--json")

@@ -72,7 +72,7 @@ def _subject(name: PathLike, backend: str, precision: str) -> AbstractContextMan
     if not (path.is_file() or is_published or (may_be_a_name and not path.exists())):
         remedy = "A published model is named as OWNER/NAME, hf-hub:OWNER/NAME or ARCHITECTURE:WEIGHTS."
         raise DicoError(f"{name} is neither a bundle nor a checkpoint", remedy)
-    if backend == "tensorrt" or precision in ("fp16", "int8"):
+    if backend.startswith(("tensorrt", "openvino")) or precision in ("fp16", "int8"):
         cause = f"{name} is not a bundle, so it runs in PyTorch at FP32"
         raise UsageError(cause, "Export it to measure another back end or precision.")
     if backend not in ("auto", "cpu", "cuda") or precision not in ("auto", *PRECISIONS):

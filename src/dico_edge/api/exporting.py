@@ -1,19 +1,26 @@
-"""The command that makes a bundle. PyTorch is imported only once it is known to be there."""
+"""The command that makes a bundle. The starter needs no PyTorch; any other model is traced with it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from dico_edge.api import defaults
 from dico_edge.base.errors import DicoError, UsageError, require, require_training
 from dico_edge.base.files import PathLike, Paths, as_paths, scratch_folder
 from dico_edge.datasets.reading import find_list
+from dico_edge.dico_train.settings import STARTER_BACKBONE
 from dico_edge.export.contents import Contents
-from dico_edge.runtime import machine
+from dico_edge.export.starter import STARTER_DETECTOR
 from dico_edge.runtime.archives import names_an_archive, pack
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.manifest import StoredManifest
+
+if TYPE_CHECKING:  # They import onnx, which would slow the start of every command.
+    from dico_edge.calib.calibration import Calibration
+    from dico_edge.export.sources import TracedDetector, TracedEncoders
+
+_NEEDS_NO_TRACING = ("", STARTER_DETECTOR, "none")  # As a --detector.
 
 
 class BundleFacts(StoredManifest):
@@ -78,13 +85,21 @@ def export(
         own = detector_settings or {}
     elif detector_settings:
         raise UsageError("--detector-set is for a --detector that is an .onnx file.")
-    _require_exporting()
-    from dico_edge.export.bundling import check_destination
+    is_starter = not checkpoint and backbone in (None, STARTER_BACKBONE)
+    require("cpu", "onnxruntime")
+    if not is_starter or name not in _NEEDS_NO_TRACING:
+        require_training()
+    from dico_edge.export.bundle_writer import check_destination, publish_bundle
 
     check_destination(target := Path(out).resolve())
+    traced = _detector(name, own)  # First, since a user's own may well be refused.
+    if is_starter:
+        encoders, recipe = _starter(calibration, name, int8)
+    else:
+        encoders, recipe = _brought(checkpoint, backbone, calibration, int8)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(scratch_folder(target)), "bundle") if names_an_archive(target) else target
-        _write(checkpoint, folder, int8, calibration, name, max_drop, backbone=backbone, contents=contents, own=own)
+        publish_bundle(folder, encoders, traced(), recipe, max_drop, contents)
         facts = bundle_facts(folder, verify=False)
         if folder != target:
             pack(Bundle(folder), target)
@@ -92,51 +107,48 @@ def export(
     return facts
 
 
-def _require_exporting() -> None:
-    require_training("onnx")
-    require("cpu", "onnxruntime")
+def _detector(name: str, own: Mapping[str, Any] | None) -> Callable[[], "TracedDetector | None"]:
+    """Opens a user's own graph at once. Any other is loaded by the call, once the encoder is known to be good."""
+    if name in _NEEDS_NO_TRACING:
+        from dico_edge.export.starter.shipped import Shipped
 
-
-def write_starter(out: Path, *, parts: bool) -> None:
-    """For this machine, so TensorRT's INT8 graphs are made only beside a GPU. The earlier starter has no INT8."""
-    _require_exporting()
-    _write(None, out, parts, [], "", defaults.MAX_DROP, parts=parts, cpu_only=not machine.has_nvidia_gpu())
-
-
-def _write(
-    checkpoint: PathLike | None,
-    out: Path,
-    int8: bool,
-    calibration: list[Path],
-    detector: str,
-    max_drop: float,
-    *,
-    backbone: str | None = None,
-    contents: Contents | None = None,
-    own: Mapping[str, Any] | None = None,
-    parts: bool = True,
-    cpu_only: bool = False,
-) -> None:
-    from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
-    from dico_edge.dico_train.checkpoint import SAMPLES
-    from dico_edge.export.bundling import write_bundle
-    from dico_edge.export.detector import STARTER_DETECTOR, load_detector
-    from dico_edge.export.encoders import load_encoder, with_strength
+        return lambda: None if name == "none" else Shipped().detector()
+    from dico_edge.export.bundling import trace_detector
+    from dico_edge.export.detector import load_detector
     from dico_edge.export.own_detector.wrapping import OwnDetector
 
-    finder: Any = None if own is None else OwnDetector(Path(detector), own)  # First, since it may well be refused.
-    encoder = load_encoder(checkpoint, backbone, parts=parts)
-    if int8 and not encoder.is_starter and not any(map(find_list, calibration)):
+    opened = None if own is None else OwnDetector(Path(name), own)
+    return lambda: trace_detector(opened or load_detector(name))
+
+
+def _starter(data: list[Path], detector: str, int8: bool) -> tuple["TracedEncoders", "list[Path] | Calibration"]:
+    """Its encoders, and what to make their INT8 graphs from: the user's data, or else the shipped calibration."""
+    from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
+    from dico_edge.export.starter.shipped import Shipped
+
+    encoders = Shipped().encoders()
+    if data or not int8:
+        return encoders, data if int8 else []
+    shipped = Calibration.load(STARTER_CALIBRATION)
+    if detector not in ("", STARTER_DETECTOR):
+        fault = "there is none" if detector == "none" else "only the starter's own needs no --calib"
+        shipped = shipped.without("detector", fault)
+    return encoders, shipped
+
+
+def _brought(
+    checkpoint: PathLike | None, backbone: str | None, data: list[Path], int8: bool
+) -> tuple["TracedEncoders", "list[Path] | Calibration"]:
+    """Any other model's encoders, and the data to make their INT8 graphs from."""
+    from dico_edge.dico_train.checkpoint import SAMPLES
+    from dico_edge.export.bundling import trace_encoders
+    from dico_edge.export.encoders import load_encoder, with_strength
+
+    encoder = load_encoder(checkpoint, backbone)
+    if int8 and not any(map(find_list, data)):
         if encoder.samples:
-            calibration.append(encoder.samples)
-        elif not calibration:
+            data = [*data, encoder.samples]
+        elif not data:
             raise UsageError(f"{checkpoint or backbone} has no {SAMPLES} folder, so --int8 needs --calib.")
-    if own is None and detector != "none":
-        finder = load_detector(detector or STARTER_DETECTOR)
-    encoder, calibration = with_strength(encoder, calibration), calibration if int8 else []
-    shipped = Calibration.load(STARTER_CALIBRATION) if int8 and not calibration else None
-    if shipped and detector not in ("", STARTER_DETECTOR):
-        shipped = shipped.without("detector", "only the starter's own needs no --calib" if finder else "there is none")
-    targets = ["cpu"] if cpu_only else None
-    name, model, fitted = encoder.name, encoder.model, encoder.fitted
-    write_bundle(out, name, model, fitted, finder, shipped or calibration, max_drop, contents, targets)
+    encoder = with_strength(encoder, data)
+    return trace_encoders(encoder.name, encoder.model, encoder.fitted), data if int8 else []

@@ -7,43 +7,26 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dico_edge.api import defaults
-from dico_edge.api.exporting import write_starter
 from dico_edge.base.errors import DicoError
-from dico_edge.base.files import PathLike, Paths, as_paths, cache_dir
+from dico_edge.base.files import PathLike, Paths, as_paths
+from dico_edge.export.starter import STARTER_NAME
+from dico_edge.export.starter.cache import add_graph, starter, starter_path
 from dico_edge.gallery.store import Gallery, is_gallery
+from dico_edge.runtime.bundle import GRAPH_WRITERS
 from dico_edge.runtime.fetching import bundle_folder, check_present, is_whole, origin_of
 from dico_edge.runtime.model import Model
 from dico_edge.searching.searcher import Searcher
 
 log = logging.getLogger(__name__)
-
-
-STARTER = "starter"  # Its name in a manifest, and as a model to ask for.
-
-
-def starter_path(*, parts: bool = True) -> Path:
-    return cache_dir() / ("starter-3" if parts else "starter-1")
-
-
-def starter(*, parts: bool = True) -> Path:
-    """The bundle that needs no training, built on first use. Galleries from before part slots keep the one without."""
-    path = starter_path(parts=parts)
-    if not path.exists():
-        from filelock import FileLock
-
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                log.info("Building the starter model in %s, once: a 1 GB download and a few minutes.", path)
-                write_starter(path, parts=parts)
-    return path
+# However the cached starter is opened, even as `Model(folder)`, it can then write a graph that it lacks.
+GRAPH_WRITERS.append(add_graph)
 
 
 def own_bundle(gallery: PathLike) -> Path:
     with Gallery(gallery) as opened:
         facts = opened.model
     has_parts = bool(facts["part_shape"])
-    if facts["name"] == STARTER and not has_parts:
+    if facts["name"] == STARTER_NAME and not has_parts:
         log.warning(
             "This gallery has the earlier starter, which has no part slots and finds people less well. "
             "To move it over, run: dico-edge index --rebuild --model starter --gallery %s",
@@ -55,21 +38,21 @@ def own_bundle(gallery: PathLike) -> Path:
         except DicoError as error:
             cause = f"The gallery's bundle is not whole in this machine's cache. {error.cause}"
             raise DicoError(cause, "Give its new place with --model.") from error
-    if Path(facts["path"]).exists():
+    if Path(facts["path"]).exists() and Path(facts["path"]) != starter_path(parts=has_parts):
         return Path(facts["path"])
-    if facts["name"] != STARTER:
+    if facts["name"] != STARTER_NAME:
         raise DicoError(f"The gallery's bundle is no longer at {facts['path']}", "Give its new place with --model.")
     return starter(parts=has_parts)
 
 
 def bundle_named(model: PathLike) -> Path:
     """An archive or a repository is fetched. "starter" is the built-in one, unless a folder here has that name."""
-    return starter() if str(model) == STARTER and not Path(model).is_dir() else bundle_folder(model)
+    return starter() if str(model) == STARTER_NAME and not Path(model).is_dir() else bundle_folder(model)
 
 
 def check_named(model: PathLike) -> None:
     """As far as can be told without building, fetching or unpacking it."""
-    if str(model) != STARTER or Path(model).is_dir():
+    if str(model) != STARTER_NAME or Path(model).is_dir():
         check_present(model)
 
 

@@ -32,7 +32,10 @@ class Net:
 
     @staticmethod
     def load(path: Path) -> "Net":
-        model = onnx.load(path)
+        return Net.from_model(onnx.load(path))
+
+    @staticmethod
+    def from_model(model: onnx.ModelProto) -> "Net":
         graph, opset = model.graph, max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
         weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         nodes = []

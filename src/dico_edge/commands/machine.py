@@ -13,7 +13,8 @@ from dico_edge.commands.options import Backend, File, Json, Precision, show
 
 
 def doctor(
-    bundle: Annotated[File, Argument(help="A bundle to check on every back end.")] = None, as_json: Json = False
+    bundle: Annotated[File, Argument(help="A bundle, or starter, to check on every back end.")] = None,
+    as_json: Json = False,
 ) -> None:
     """Check this machine, and say how to mend what is wrong."""
     found = api.doctor(bundle)

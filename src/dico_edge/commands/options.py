@@ -22,7 +22,7 @@ Model = Annotated[
         help="A bundle's folder or archive, hf:OWNER/NAME, or starter.  [default: the gallery's own, or the starter]"
     ),
 ]
-Backend = Annotated[str, Option(help="auto, tensorrt, cuda or cpu.")]
+Backend = Annotated[str, Option(help="auto, tensorrt, cuda, cpu, openvino, openvino-gpu or openvino-npu.")]
 Precision = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Fps = Annotated[float, Option(help="Frames sampled each second.")]

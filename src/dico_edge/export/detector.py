@@ -1,6 +1,8 @@
 """Any DETR-family detector from transformers, as a graph that reports people alone."""
 
+from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,6 @@ from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import Normalise, downloading
 from dico_edge.runtime.manifest import DetectorSpec
 
-STARTER_DETECTOR = "facebook/detr-resnet-50"
 PERSON = ("person", "people", "pedestrian", "human")
 IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 # (confident, plausible). A softmax over classes gives real people far higher scores than a sigmoid does.
@@ -22,13 +23,27 @@ def corners(boxes: Tensor) -> Tensor:
     return torch.cat([centre - half, centre + half], -1)
 
 
+def _cumsum_of_ones(mask: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """DETR numbers its rows and columns by a cumulative sum over its padding mask, [batch, rows, columns].
+
+    No picture here is padded, so the mask is all ones, and a range gives the same numbers. TensorRT compiles a CumSum
+    as a loop, which is slow and cannot be recorded in a CUDA graph.
+    """
+    if mask.ndim != 3:
+        return torch.cumsum(mask, dim, dtype=dtype)
+    counts = torch.arange(1, mask.shape[dim] + 1).reshape([-1 if axis == dim % 3 else 1 for axis in range(3)])
+    return mask.to(dtype or mask.dtype) * counts.to(dtype or mask.dtype)
+
+
 class DetectorGraph(nn.Module):
     def __init__(self, model: nn.Module, normalise: Normalise, spec: DetectorSpec) -> None:
         super().__init__()
         self.model, self.normalise, self.spec = model, normalise, spec
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        found = self.model(pixel_values=self.normalise(pixels))
+        # Only while it is traced, so that the graph is checked against the model as it was published.
+        with patch.object(Tensor, "cumsum", _cumsum_of_ones) if torch.jit.is_tracing() else nullcontext():
+            found = self.model(pixel_values=self.normalise(pixels))
         scores = found.logits.softmax(dim=-1) if self.spec.scoring == "softmax" else found.logits.sigmoid()
         return {"scores": scores[..., self.spec.person_class], "boxes": corners(found.pred_boxes)}
 

@@ -13,10 +13,10 @@ from dico_edge.datasets.reading import check_images, find_list, read_dataset
 from dico_edge.dico_train.checkpoint import SAMPLES, Fitted, load_checkpoint
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import STARTER
+from dico_edge.export.starter import STARTER_NAME
 from dico_edge.scoring.strength import BORROWED, STARTER_STRENGTH, is_borrowed
 
 log = logging.getLogger(__name__)
-STARTER_NAME = "starter"  # A bundle of this name is given the starter's veto, and is built again when it is missing.
 FITTED_CROPS = 600  # The most validation crops that strength is fitted on.
 LEAST_IDENTITIES = 20  # With fewer, the 2% of strangers who may be strong are one or two people.
 
@@ -27,7 +27,6 @@ class NamedEncoder:
     model: Dico
     fitted: Fitted
     samples: Path | None = None  # Captioned crops that came with it, to calibrate on.
-    is_starter: bool = False
 
 
 def _own(name: str) -> str:
@@ -40,7 +39,7 @@ def _brought(name: str, model: Dico) -> NamedEncoder:
     return NamedEncoder(_own(name), model, replace(starters, strength=starters.strength | {BORROWED: [1.0]}))
 
 
-def load_encoder(checkpoint: PathLike | None, backbone: str | None, *, parts: bool = True) -> NamedEncoder:
+def load_encoder(checkpoint: PathLike | None, backbone: str | None) -> NamedEncoder:
     """`checkpoint` is train's folder or an IRRA-style file. With neither it nor a backbone, the starter."""
     if checkpoint and backbone is not None:
         raise UsageError("Give a checkpoint or --backbone, not both.")
@@ -55,8 +54,8 @@ def load_encoder(checkpoint: PathLike | None, backbone: str | None, *, parts: bo
         model, fitted = load_checkpoint(path)
         return NamedEncoder(_own(path.resolve().name), model, fitted, samples if samples.is_dir() else None)
     if backbone in (None, STARTER.backbone):
-        model = Dico.pretrained(replace(STARTER, parts=parts))
-        return NamedEncoder(STARTER_NAME, model, Fitted.untrained(model.settings), is_starter=True)
+        model = Dico.pretrained(STARTER)
+        return NamedEncoder(STARTER_NAME, model, Fitted.untrained(model.settings))
     if not backbone:
         raise UsageError("--backbone is empty. Give a model's name or folder.")
     return _brought(Path(backbone).resolve().name if Path(backbone).is_dir() else backbone, Dico.untrained(backbone))

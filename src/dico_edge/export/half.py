@@ -67,8 +67,14 @@ def risky_tensors(source: Net, inputs: Arrays) -> set[str]:
 
 
 def to_half(source: Net, inputs: Arrays) -> Net:
+    """The graph is first run on `inputs`, to see which tensors might overflow."""
+    return to_half_except(source, risky_tensors(source, inputs))
+
+
+def to_half_except(source: Net, risky: Collection[str]) -> Net:
+    """Whatever reads or writes one of the `risky` tensors stays FP32."""
     net = source.copy()
-    chosen = {layer.output[0] for layer in _half_nodes(net, risky_tensors(source, inputs))}
+    chosen = {layer.output[0] for layer in _half_nodes(net, risky)}
     outputs = {output.name for output in net.outputs}
     nodes: list[NodeProto] = []
     only_half: set[str] = set()

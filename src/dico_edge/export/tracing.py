@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from dico_edge.base.errors import DicoError
 from dico_edge.calib.net import OPSET, Net
 from dico_edge.dico_train.model import Dico
+from dico_edge.export.folding import fold_batch_norms
 from dico_edge.runtime.backends.base import Arrays
 
 MASKED = -1e4  # Stays finite in FP16.
@@ -105,8 +106,7 @@ def trace(module: nn.Module, example: Arrays, outputs: list[str], *, any_size: b
             raise DicoError(f"PyTorch cannot export this model to ONNX: {str(error).splitlines()[0]}") from error
         net = Net.load(path)
     _without_doubles(net)
-    _fold_into_convolutions(net)
-    return net.prune()
+    return fold_batch_norms(net)
 
 
 def _without_doubles(net: Net) -> None:
@@ -119,29 +119,3 @@ def _without_doubles(net: Net) -> None:
             attribute.i = TensorProto.FLOAT
         elif attribute.t.data_type == TensorProto.DOUBLE:
             attribute.t.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(attribute.t).astype(np.float32)))
-
-
-def _fold_into_convolutions(net: Net) -> None:
-    """A frozen batch norm is traced as a Mul and an Add, which would keep a convolution from its INT8 kernel."""
-    consumers, folded = net.consumers(), set()
-    for layer in net.nodes:
-        while (
-            layer.op_type == "Conv" and layer.input[1] in net.weights and len(users := consumers[layer.output[0]]) == 1
-        ):
-            user, weight = users[0], net.weights[layer.input[1]]
-            place = net.weight_place(user) if user.op_type in ("Mul", "Add") else None
-            if place is None or net.weights[user.input[place]].shape != (1, len(weight), 1, 1):
-                break
-            values = net.weights[user.input[place]].ravel()
-            if len(layer.input) == 2:
-                layer.input.append(net.constant(layer.input[1] + "/bias", np.zeros_like(values)))
-            bias = net.weights[layer.input[2]]
-            if user.op_type == "Mul":
-                net.set_weight(layer, 1, weight * values[:, None, None, None])
-            net.set_weight(layer, 2, bias * values if user.op_type == "Mul" else bias + values)
-            for other in net.nodes:  # Shape nodes may still read the old name.
-                if other.op_type == "Shape" and other.input[0] == layer.output[0]:
-                    other.input[0] = user.output[0]
-            layer.output[0] = user.output[0]
-            folded.add(id(user))
-    net.nodes = [layer for layer in net.nodes if id(layer) not in folded]

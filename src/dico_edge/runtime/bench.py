@@ -14,7 +14,7 @@ from dico_edge.runtime.backends.base import BackendError
 from dico_edge.runtime.backends.device import Device, open_device
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.model import GraphUse, Model
-from dico_edge.runtime.selection import graphs_for, misfit, open_backends, seconds_per_run
+from dico_edge.runtime.selection import GPU_BACKENDS, ask_for_graphs, graphs_for, misfit, open_backends, seconds_per_run
 
 _FRAME_HEIGHT = 360  # Of a wide frame at the default detect size.
 
@@ -46,6 +46,7 @@ def _in_own_process(bundle: Bundle, backend: str, precision: str) -> Speed:
 def bench(bundle: Bundle, backend: str, precision: str) -> list[Speed]:
     rows = []
     for present in open_backends(backend):
+        ask_for_graphs(bundle, present, precision)
         if precision == "auto" and (fault := misfit(bundle, present)):
             rows.append(Speed(backend=present.name, precision=precision, device=present.identity, error=str(fault)))
             continue
@@ -83,7 +84,7 @@ def _seconds_per_row(model: Model, role: str, batch: int | None = None) -> float
 
 def _measure(path: str, backend: str, precision: str) -> Speed:
     try:
-        device = None if backend == "cpu" else open_device()
+        device = open_device() if backend in GPU_BACKENDS else None
     except BackendError:  # ONNX Runtime's CUDA provider runs without the bindings.
         device = None
     before = _gpu_bytes(device)

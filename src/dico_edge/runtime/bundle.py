@@ -1,6 +1,7 @@
 """The bundle format: a manifest, a tokenizer, ONNX graphs and their reference answers."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from dico_edge.runtime.manifest import FORMAT, MANIFEST, REFERENCES, TOKENIZER, 
 from dico_edge.runtime.tokenizer import Tokenizer
 
 PRECISIONS = ("fp32", "fp16", "int8")
+# Making graphs is the work of a higher layer, which lists here the functions that `Bundle.ask_for` calls.
+GRAPH_WRITERS: list[Callable[["Bundle", str, str, str], None]] = []
 
 
 def damaged(bundle: object, cause: str) -> DicoError:
@@ -71,7 +74,18 @@ class Bundle:
 
     @property
     def roles(self) -> list[str]:
-        return list(dict.fromkeys(graph.role for graph in self.manifest.graphs))
+        return ["image", "text", "detector"] if self.manifest.detector else ["image", "text"]
+
+    def graphs(self, role: str, target: str) -> dict[str, Graph]:
+        """By precision, the graphs of one role that a target can run."""
+        graphs = [graph for graph in self.manifest.graphs if graph.role == role]
+        return {graph.precision: graph for graph in graphs if graph.target in ("any", target)}
+
+    def ask_for(self, role: str, precision: str, target: str) -> None:
+        """Have a missing graph written. Only the starter in the cache can gain one; any other bundle stays as it is."""
+        if precision not in self.graphs(role, target):
+            for write in GRAPH_WRITERS:
+                write(self, role, precision, target)
 
     def takes_any_size(self, role: str) -> bool:
         detector = self.manifest.detector

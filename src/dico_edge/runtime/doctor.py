@@ -29,7 +29,7 @@ _SAME_FOLDER = (
     ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"),
 )
 _REPORTED = (
-    *("numpy", "av", "tokenizers", "onnxruntime", "onnxruntime-gpu", "torch", "cuda-bindings", "pycuda"),
+    *("numpy", "av", "tokenizers", "onnxruntime", "onnxruntime-gpu", "openvino", "torch", "cuda-bindings", "pycuda"),
     *("tensorrt", "tensorrt-cu12", "tensorrt-cu13", "tensorrt-rtx-cu12", "tensorrt-rtx-cu13"),
 )
 
@@ -130,6 +130,10 @@ def _reference_check(bundle: Bundle, graph: Graph, backend: Backend) -> Finding:
     return Finding(subject, "ok", f"off by {off:.1e}; the limit is {graph.tolerance:g}")
 
 
+def _has_device_for(backend: str) -> bool:
+    return backend not in selection.GPU_BACKENDS or machine.has_nvidia_gpu()
+
+
 def _backends(bundle: Bundle | None) -> list[Finding]:
     findings = []
     names = list(selection.BACKENDS)
@@ -138,23 +142,22 @@ def _backends(bundle: Bundle | None) -> list[Finding]:
             findings.append(Finding("Providers", "ok", ", ".join(providers())))
         except BackendError as error:
             findings.append(_from_error("Providers", "fault", error, ""))
-            names = ["tensorrt"]  # Opening the others would crash this process too.
+            names = [name for name in names if name not in ("cuda", "cpu")]  # They would crash this process too.
     working = fits = False
     misfits: list[Finding] = []
     for name in names:
         try:
             backend = selection.open_backend(name)
         except BackendError as error:
-            if name == "cpu":
-                is_fault = not working
-            else:
-                is_fault = machine.has_nvidia_gpu() and not isinstance(error, NotInstalled)
+            is_broken = _has_device_for(name) and not isinstance(error, NotInstalled)
+            is_fault = not working if name == "cpu" else is_broken
             status = "fault" if is_fault else "absent"
             findings.append(_from_error(name, status, error, "It needs an NVIDIA GPU and its driver."))
             continue
         working = True
         findings.append(Finding(name, "ok", backend.identity))
-        if bundle and (name == "cpu" or machine.has_nvidia_gpu()):
+        if bundle and _has_device_for(name):
+            selection.ask_for_graphs(bundle, backend)
             if misfit := selection.misfit(bundle, backend):
                 misfits.append(_from_error(f"Bundle on {name}", "absent", misfit, ""))
                 continue

@@ -1,5 +1,6 @@
 """Facts about this machine that can be read without loading any library."""
 
+import os
 import platform
 import re
 import shutil
@@ -22,6 +23,16 @@ def _text(path: Path) -> str:
 def cpu_name() -> str:
     found = re.search(r"model name\s*: (.*)", _text(Path("/proc/cpuinfo")))
     return found[1] if found else platform.machine()
+
+
+def cpu_with_cores() -> str:
+    return f"{cpu_name()} ({os.cpu_count()} cores)"
+
+
+def cpu_features() -> str:
+    """Its instruction sets. Virtual machines with different ones often share a CPU's name."""
+    found = re.search(r"(?:flags|Features)\s*: (.*)", _text(Path("/proc/cpuinfo")))
+    return found[1] if found else ""
 
 
 def gpu_name() -> str:

@@ -110,5 +110,9 @@ class Manifest:
     def write(self, folder: Path) -> None:
         names = [TOKENIZER, REFERENCES, *(name for graph in self.graphs for name in graph.files)]
         self.hashes = {name: sha256(folder / name) for name in names}
+        self.save(folder)
+
+    def save(self, folder: Path) -> None:
+        """With the hashes as they are, where `write` works them out from the files."""
         content = {"format": FORMAT, **self.as_stored()}
         write_json(folder / MANIFEST, content | {"checksum": key_of(content)})

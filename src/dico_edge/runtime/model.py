@@ -51,8 +51,8 @@ class Model:
 
     Args:
         bundle: A bundle, its folder, its archive, or a repository as "hf:OWNER/NAME@REVISION".
-        backend: "tensorrt", "cuda" or "cpu". "auto" takes the first of those that works, and warns if that leaves an
-            NVIDIA GPU unused.
+        backend: "tensorrt", "cuda", "cpu" (ONNX Runtime), "openvino", "openvino-gpu" or "openvino-npu". "auto" takes
+            an NVIDIA GPU, and warns if it leaves one unused. On a CPU it takes OpenVINO where that is timed faster.
         precision: "fp32", "fp16" or "int8". "auto" takes the fastest that gives the right answers.
 
     Raises:

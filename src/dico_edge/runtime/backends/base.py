@@ -53,6 +53,7 @@ class Plan:
     shapes: dict[str, Shape]
     max_batch: int
     seldom_run: bool = False  # Opening it quickly matters more than running it quickly.
+    needs_fp32: bool = True  # Whatever the graph has in FP32 must run so, and not in a narrower type.
     afresh: bool = False  # Try `max_batch` even if only a smaller one fitted before.
 
 

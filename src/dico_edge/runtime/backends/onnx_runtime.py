@@ -21,6 +21,8 @@ from dico_edge.runtime.backends.placement import operators_on_cpu
 log = logging.getLogger(__name__)
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FULL = re.compile("out of memory|failed to allocate|ALLOC(ATION)?_FAILED", re.IGNORECASE)
+# TF32 has no more digits than FP16, which an FP32 graph's check would refuse.
+_CUDA_SETTINGS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 _GPU_EXTRA = "Uninstall it and install the `gpu` extra for the driver's CUDA version: gpu-cu12 or gpu-cu13."
 
 
@@ -61,7 +63,7 @@ def open_session(graph: Path | bytes, provider: str = _CPU, *, packed: bool = Tr
     if profile:
         options.enable_profiling = True
         options.profile_file_prefix = str(profile / "profile")
-    settings = {"cudnn_conv_algo_search": "HEURISTIC"} if provider == _CUDA else {}
+    settings = _CUDA_SETTINGS if provider == _CUDA else {}
     source = graph if isinstance(graph, bytes) else str(graph)
     session = onnxruntime.InferenceSession(source, options, providers=[(provider, settings)], enable_fallback=0)
     if provider not in session.get_providers():
@@ -70,11 +72,15 @@ def open_session(graph: Path | bytes, provider: str = _CPU, *, packed: bool = Tr
     return session
 
 
-def _translated(error: Exception) -> BackendError:
+def _translated(error: Exception, provider: str) -> BackendError:
     cause = f"ONNX Runtime failed: {error}"
     if "driver version is insufficient" in cause:
         return BackendError(cause, _GPU_EXTRA)
-    return OutOfMemory(cause) if _FULL.search(cause) else BackendError(cause)
+    if not _FULL.search(cause):
+        return BackendError(cause)
+    if provider == _CUDA:
+        return OutOfMemory(cause)
+    return BackendError(f"the graph asks for more memory than this machine has. {cause}")
 
 
 class OrtRunner(Runner):
@@ -88,7 +94,7 @@ class OrtRunner(Runner):
         try:
             values = self._session.run(None, {name: inputs[name] for name in self._inputs})
         except Exception as error:  # Its exceptions share no narrower base.
-            raise _translated(error) from error
+            raise _translated(error, self._session.get_providers()[0]) from error
         return dict(zip(self._outputs, values, strict=True))
 
     def close(self) -> None:
@@ -122,7 +128,7 @@ class OrtBackend(Backend):
             self._provider = _CPU
             self.automatic = ("int8", "fp32")  # CPUs only emulate FP16, so it is never the fastest.
             self.batches = {"image": 4, "text": 8, "detector": 1}
-            device = f"{machine.cpu_name()} ({os.cpu_count()} cores)"
+            device = machine.cpu_with_cores()
         self.identity = f"ONNX Runtime {onnxruntime.__version__} on {device}"
 
     def _open(self, plan: Plan, profile: Path | None = None) -> Any:
@@ -131,7 +137,7 @@ class OrtBackend(Backend):
         except BackendError:
             raise
         except Exception as error:
-            raise _translated(error) from error
+            raise _translated(error, self._provider) from error
 
     def _open_watched(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
         """Open and check a graph, and see where each of its operators ran."""
