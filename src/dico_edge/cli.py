@@ -11,11 +11,12 @@ import typer
 from typer import Option
 
 from dico_edge import __version__, console
-from dico_edge.base.errors import DicoError, Faults, UsageError
+from dico_edge.base.errors import DicoError, Faults, MissingExtra, UsageError
 from dico_edge.base.text import one_line
 from dico_edge.commands import alerts, exporting, galleries, indexing, machine, searching, sites, training, watching
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+_OPTIONAL_EXTRAS = ("train", "ray", "server")  # Any machine can take these. Its back ends' extras are a choice.
 COMMANDS: dict[str, Callable[..., None]] = {
     "search": searching.search,
     "case": searching.case,
@@ -58,6 +59,12 @@ def _root(_: Annotated[bool, Option("--version", callback=_show_version, help="P
     """Find a described person in camera footage, on your own hardware."""
 
 
+def _relaunch_with(extra: str, arguments: list[str]) -> None:
+    """Under ./dico-edge, which names itself in the environment, have it install an extra and start again."""
+    if launcher := os.environ.get("DICO_EDGE_LAUNCHER"):
+        os.execve(launcher, [launcher, *arguments], os.environ | {"DICO_EDGE_ADD_EXTRA": extra})
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
@@ -68,6 +75,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="dico-edge")
     except Exception as error:
+        if isinstance(error, MissingExtra) and error.extra in _OPTIONAL_EXTRAS:
+            _relaunch_with(error.extra, sys.argv[1:] if arguments is None else arguments)
         if os.environ.get("DICO_EDGE_DEBUG"):
             raise
         if isinstance(error, OSError) and error.strerror:

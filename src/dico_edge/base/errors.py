@@ -33,15 +33,23 @@ class Faults(DicoError):
         self.lines = lines
 
 
+class MissingExtra(DicoError):
+    """A command needs one of the package's extras, which the launcher can install."""
+
+    def __init__(self, module: str, extra: str) -> None:
+        super().__init__(f"{module} is not installed", f"In the project's folder run: pip install '.[{extra}]'")
+        self.extra = extra
+
+
 def require(extra: str, *modules: str) -> None:
     """Name the extra to install when one of its modules is missing."""
     for module in modules:
         if find_spec(module) is None:
-            raise DicoError(f"{module} is not installed", f"In the project's folder run: pip install '.[{extra}]'")
+            raise MissingExtra(module, extra)
 
 
 def require_training(*modules: str) -> None:
-    require("train", "torch", "transformers", "timm", "safetensors", *modules)
+    require("train", "torch", "transformers", "timm", *modules)
 
 
 def check_format(kind: str, where: object, found: object, known: int) -> None:
