@@ -1,8 +1,12 @@
 """A bundle from an archive or a repository."""
 
+import bz2
+import gzip
 import json
 import shutil
+import struct
 import tarfile
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -136,6 +140,89 @@ def test_a_bundle_over_the_limit_is_refused_before_its_graphs_are_fetched(bundle
         with pytest.raises(DicoError, match=r"too large.*0\.2 MB"):
             Model(model)
     assert [Path(path).name for method, path in hub.requests if method == "GET"] == ["manifest.json"]
+
+
+MEGABYTE = 2**20
+
+
+def zip_of_bzip2():
+    """It declares a few dozen bytes, and holds 32 MB."""
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("manifest.json", bz2.compress(bytes(32 * MEGABYTE)))
+    data = bytearray(Path("a.zip").read_bytes())
+    for method in (8, data.rfind(b"PK\1\2") + 10):
+        data[method : method + 2] = struct.pack("<H", zipfile.ZIP_BZIP2)
+    return "a.zip", data
+
+
+def zip_of(method, content):
+    with zipfile.ZipFile("a.zip", "w", method) as archive:
+        archive.writestr("manifest.json", content)
+    return "a.zip", Path("a.zip").read_bytes()
+
+
+def header(kind, size, name="x"):
+    member = tarfile.TarInfo(name)
+    member.type, member.size = kind, size
+    return member.tobuf(tarfile.GNU_FORMAT)
+
+
+def tar_of(*parts):
+    """Each part is packed once, however often it comes."""
+    packed = {part: gzip.compress(part) for part in set(parts)}
+    return "a.tgz", b"".join(map(packed.get, parts))
+
+
+def tar_of_one_huge(kind, size=64 * MEGABYTE):
+    return tar_of(header(kind, size), *[bytes(MEGABYTE)] * 65)
+
+
+def tar_of_shared_attributes():
+    attributes = tarfile.TarInfo.create_pax_global_header({f"k{number}": "" for number in range(10_000)})
+    return tar_of(attributes, header(tarfile.REGTYPE, 0) * 900, bytes(1024))
+
+
+def tar_of_holes():
+    holes = b"%d\n" % (8 * MEGABYTE)
+    member = tarfile.TarInfo("x")
+    member.pax_headers = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0"}
+    return tar_of(member.tobuf(tarfile.PAX_FORMAT) + holes, *[b"1\n" * (MEGABYTE // 2)] * 33)
+
+
+OVERSIZED = "names and attributes take over 2"
+SMALL_ARCHIVES = {
+    "bzip2": (zip_of_bzip2, "not with Deflate"),
+    "lzma": (lambda: zip_of(zipfile.ZIP_LZMA, b"{}"), "not with Deflate"),
+    "costly JSON": (lambda: zip_of(zipfile.ZIP_DEFLATED, b"[" + b"{}," * 10**6 + b"0]"), "too large at manifest.json"),
+    "long name": (lambda: tar_of_one_huge(tarfile.GNUTYPE_LONGNAME), OVERSIZED),
+    "long link": (lambda: tar_of_one_huge(tarfile.GNUTYPE_LONGLINK), OVERSIZED),
+    "long attributes": (lambda: tar_of_one_huge(tarfile.XHDTYPE), OVERSIZED),
+    "name of negative length": (lambda: tar_of_one_huge(tarfile.GNUTYPE_LONGNAME, -512), f"{OVERSIZED}|damaged"),
+    "negative size": (lambda: tar_of_one_huge(tarfile.REGTYPE, -512), "damaged"),
+    "chain of names": (lambda: tar_of(*[header(tarfile.GNUTYPE_LONGNAME, MEGABYTE) + bytes(MEGABYTE)] * 64), OVERSIZED),
+    "shared attributes": (tar_of_shared_attributes, "holds no manifest.json"),
+    "map of holes": (tar_of_holes, OVERSIZED),
+}
+
+
+@pytest.mark.parametrize("kind", SMALL_ARCHIVES)
+def test_a_small_archive_is_refused_without_taking_much_memory(kind):
+    make, cause = SMALL_ARCHIVES[kind]
+    name, data = make()
+    Path(name).write_bytes(data)
+    tracemalloc.start()
+    try:
+        with pytest.raises(DicoError, match=cause):
+            bundle_folder(name)
+        assert tracemalloc.get_traced_memory()[1] < 20 * MEGABYTE
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("packed", "named"), [("b.tar", "c.tar.gz"), ("b.tar.gz", "c.tar")])
+def test_a_tar_opens_whether_or_not_its_name_says_that_it_is_compressed(bundle, packed, named):
+    archives.pack(Bundle(bundle), Path(packed))
+    Bundle(bundle_folder(Path(packed).rename(named))).verify()
 
 
 def test_a_replaced_archive_is_unpacked_again_and_so_is_a_damaged_copy(bundle):
