@@ -86,7 +86,7 @@ def test_tensorrt_names_exist(wheel):
     used = set().union(
         *(names_used(file, TENSORRT_OBJECTS, rtx="rtx" in wheel) for file in ("trt_build.py", "trt_runner.py"))
     )
-    assert {"execute_async_v3", "STRONGLY_TYPED", "parse_from_file", "set_shape"} < used
+    assert {"execute_async_v3", "STRONGLY_TYPED", "parse_from_file", "set_shape", "clear_flag", "TF32"} < used
     assert (used | NEAR_MISSES) - names_in_wheel(wheel) == NEAR_MISSES
 
 

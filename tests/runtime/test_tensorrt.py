@@ -7,6 +7,7 @@ import pytest
 
 from dico_edge import DicoError, Model, doctor
 from dico_edge.runtime import selection
+from dico_edge.runtime.backends.trt_backend import TrtBackend
 from dico_edge.runtime.backends.trt_runner import TrtRunner
 from tests.support import drawn
 
@@ -136,6 +137,70 @@ def test_a_passing_fault_does_not_drop_a_precision_for_good(gpu, bundle, monkeyp
     assert encode(bundle, precision="auto") == ON_TENSORRT["fp16"]
     gpu.build_error = lambda _: None
     assert encode(bundle, precision="auto") == ON_TENSORRT["int8"]
+
+
+def test_no_engine_uses_tf32_and_those_that_an_earlier_release_built_or_refused_are_built_again(
+    gpu, bundle, monkeypatch
+):
+    start = TrtBackend.__init__
+
+    def as_released(backend):
+        start(backend)
+        backend.identity = "TensorRT 10.3.0 on an imitation"
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TrtBackend, "__init__", as_released)
+        patch.setattr(gpu, "spoil", lambda name, value: -value if "fp32" in name else value)
+        encode(bundle)
+        with pytest.raises(DicoError, match="answers off"):
+            encode(bundle, precision="fp32")
+    gpu.built.clear()
+    assert [encode(bundle, precision=name) for name in ON_TENSORRT] == list(ON_TENSORRT.values())
+    assert len(gpu.built) == 3 and gpu.with_tf32 == []
+
+
+SKIPPED_TACTICS = 4 * [
+    ("ERROR", "Error Code 2: OutOfMemory (no further information)"),
+    ("WARNING", "Tactic Device request: 900MB Available: 300MB. Device memory is insufficient to use tactic."),
+    ("WARNING", "UNSUPPORTED_STATE: Skipping tactic 4 due to insufficient memory on requested size of 943718400"),
+]
+NO_TACTIC = "Error Code 10: Could not find any implementation for node conv1."
+
+
+@pytest.mark.parametrize(("said", "builds"), [("Error Code 2: Assertion failed in conv1.", 1), (NO_TACTIC, 6)])
+def test_skipped_tactics_hide_no_cause_and_a_failed_build_is_not_repeated(gpu, bundle, caplog, said, builds):
+    gpu.build_log, gpu.build_error = SKIPPED_TACTICS, lambda _: said
+    for _ in range(2):
+        with pytest.raises(DicoError, match=said) as raised:
+            encode(bundle)
+        assert len(gpu.built) == builds
+    assert "found earlier" in raised.value.remedy
+    assert "out of gpu memory" not in f"{raised.value} {caplog.text}".lower()
+
+
+def test_an_error_that_comes_before_many_skipped_tactics_is_kept(gpu, bundle):
+    gpu.build_log = [("ERROR", "Error Code 9: conv1 has unsupported padding."), *SKIPPED_TACTICS]
+    gpu.build_error = lambda _: "Error Code 2: Assertion engine != nullptr failed."
+    with pytest.raises(DicoError, match="unsupported padding"):
+        encode(bundle)
+
+
+def test_a_build_whose_every_tactic_was_skipped_is_tried_at_a_smaller_batch(gpu, bundle):
+    gpu.build_log, gpu.build_error = SKIPPED_TACTICS, lambda name: gpu.profiles[name]["pixels"][0] > 8 and NO_TACTIC
+    with Model(bundle, "tensorrt", "fp16") as model:
+        assert model.load("image").runner.max_batch == 8
+
+
+def test_a_full_gpu_costs_later_starts_one_build_and_once_it_is_free_the_whole_batch_is_built(gpu, bundle):
+    gpu.build_error = lambda _: "Error Code 1: Cuda Runtime (out of memory)"
+    for builds in (6, 7, 8):
+        with pytest.raises(DicoError, match=r"even at batch 1.*Cuda Runtime \(out of memory\)"):
+            encode(bundle)
+        assert len(gpu.built) == builds
+    gpu.build_error = lambda _: None
+    for _ in range(2):
+        with Model(bundle, "tensorrt", "fp16") as model:
+            assert (model.load("image").runner.max_batch, len(gpu.built)) == (32, 10)
 
 
 def test_doctor_tries_again_what_was_refused_or_did_not_fit(gpu, bundle):

@@ -39,6 +39,9 @@ class FakeGpu:
         self.driver_is_too_old = False
         self.spoil = lambda name, value: value  # Changes an output of the graph with that file name.
         self.build_error = lambda name: None  # What the builder logs, if it is to fail on that graph.
+        self.build_log = []  # What every build logs first, as pairs of a severity's name and a message.
+        self.replays_work = lambda name: True  # Whether that graph's launch is captured in a CUDA graph.
+        self.with_tf32 = []  # The builds that were allowed it.
         self.memory = {}
         self.built = []  # Every build that was begun.
         self.profiles = {}  # The largest shapes of each graph's last build.
@@ -53,6 +56,7 @@ class FakeGpu:
             __version__=self.version,
             ILogger=_Logger,
             NetworkDefinitionCreationFlag=SimpleNamespace(STRONGLY_TYPED=1),
+            BuilderFlag=SimpleNamespace(TF32="tf32"),
             MemoryPoolType=SimpleNamespace(WORKSPACE="workspace"),
             TensorIOMode=SimpleNamespace(INPUT="in"),
             nptype=_TYPES.get,
@@ -92,7 +96,7 @@ class _Builder(_Root):
 
     def create_network(self, flags):
         assert flags == 2
-        self.least, self.most, self.workspace = {}, {}, None
+        self.least, self.most, self.workspace, self.flags = {}, {}, None, {"tf32"}
         return self
 
     def parse_from_file(self, path):
@@ -113,6 +117,9 @@ class _Builder(_Root):
     def add_optimization_profile(self, _):
         return 0
 
+    def clear_flag(self, flag):
+        self.flags.discard(flag)
+
     def set_memory_pool_limit(self, pool, size):
         assert pool == "workspace"
         self.workspace = size
@@ -121,6 +128,9 @@ class _Builder(_Root):
         gpu, name = self.gpu, Path(self.path).name
         gpu.built.append(name)
         gpu.profiles[name] = self.most
+        gpu.with_tf32 += [name] * ("tf32" in self.flags)
+        for severity, message in gpu.build_log:
+            self.logger.log(getattr(_Logger.Severity, severity), message)
         if gpu.scratch * max(map(prod, self.most.values())) > (self.workspace or gpu.total_memory):
             return self.error("Error Code 4: Could not find any implementation for node due to insufficient workspace.")
         if message := gpu.build_error(name):
@@ -168,7 +178,8 @@ class _Engine:
             self.error("Error Code 1: Cuda Runtime (operation not permitted when stream is capturing)")
             return False
         self.is_warm = True
-        _enqueue(self.gpu, self._execute, dict(self.shapes))
+        if self.gpu.capturing is None or self.gpu.replays_work(Path(self.facts["path"]).name):
+            _enqueue(self.gpu, self._execute, dict(self.shapes))
         return True
 
     def _execute(self, shapes):

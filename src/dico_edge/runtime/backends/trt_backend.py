@@ -8,10 +8,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dico_edge.base.files import cache_dir, key_of, write_file
-from dico_edge.runtime.backends.base import Backend, BackendError, NotInstalled, OutOfMemory, Plan, Runner, lower_batch
+from dico_edge.base.files import cache_dir, key_of, remember, remembered, write_file
+from dico_edge.runtime.backends.base import (
+    Backend,
+    BackendError,
+    NotInstalled,
+    OutOfMemory,
+    Plan,
+    Refused,
+    Runner,
+    lower_batch,
+)
 from dico_edge.runtime.backends.device import open_device
-from dico_edge.runtime.backends.trt_build import installed_toolkit, load_toolkit
+from dico_edge.runtime.backends.trt_build import NoTacticFits, installed_toolkit, load_toolkit
 from dico_edge.runtime.backends.trt_runner import TrtRunner
 
 log = logging.getLogger(__name__)
@@ -38,17 +47,39 @@ class TrtBackend(Backend):
         self._toolkit = toolkit = load_toolkit(module)
         with self.device.active():
             toolkit.start(toolkit.trt.Runtime, "runtime")  # A driver that is too old shows here.
-        self.identity = f"{toolkit.version} on {self.device.name}"
+        # Cached engines, refusals and timings are keyed by this, so none that was made with TF32 is used.
+        self.identity = f"{toolkit.version} without TF32 on {self.device.name}"
         self.batches = dict(SMALL_BATCHES if self.device.total_memory < SMALL_MEMORY else BATCHES)
 
     def load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
-        if not plan.afresh:
-            plan = self._as_cached(plan)
-        while True:
+        """Load the engine for the largest batch that fits, halving from the plan's."""
+        was_full = key_of("out of memory at batch 1", plan.key, self.identity, plan.shapes)
+        try:
+            if remembered(was_full):  # One build shows whether the memory is still taken, where halving takes several.
+                self._load(replace(plan, max_batch=1), check).close()
+            elif not plan.afresh:
+                plan = self._as_cached(plan)
+            runner = self._load_halving(plan, check)
+        except NoTacticFits as error:
+            raise Refused(f"even at batch 1, {error.cause}") from error
+        except OutOfMemory as error:  # Another program may hold the memory, so the graph is not refused for good.
+            remember(was_full, True)
+            remedy = "Stop other GPU programs, or use --backend cpu."
+            raise BackendError(f"even at batch 1, {error.cause}", remedy) from error
+        if remembered(was_full):
+            remember(was_full, None)
+        return runner
+
+    def _load_halving(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
+        while plan.max_batch > 1:
             try:
                 return self._load(plan, check)
+            except NoTacticFits as error:
+                log.warning("At batch %d, %s. Trying half of that.", plan.max_batch, error.cause.removesuffix("."))
+                plan = replace(plan, max_batch=plan.max_batch // 2)
             except OutOfMemory:
                 plan = replace(plan, max_batch=lower_batch(plan.max_batch))
+        return self._load(plan, check)
 
     def _engine_path(self, plan: Plan) -> Path:
         key = key_of(plan.key, self.identity, plan.shapes, plan.max_batch)
