@@ -12,19 +12,21 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures" / "format1"
 STEP_SECONDS = 1800  # A Jetson takes minutes for each engine of a real bundle. Past this a step has hung.
+NOT_APPLICABLE = 77  # The exit status of a step that cannot apply to this kind of device.
+PASSED, FAILED, RULED_OUT = "passed", "FAILED", "n/a"
 
 
 @dataclass(frozen=True)
 class Outcome:
     step: str
-    passed: bool
+    verdict: str
     seconds: float
-    result: str  # What it found, or why it failed.
+    result: str  # What it found, or why it failed or does not apply.
     log: str
 
     @property
     def line(self) -> str:
-        return f"{'passed' if self.passed else 'FAILED'}  {self.step} ({self.seconds:.0f} s)"
+        return f"{self.verdict:6}  {self.step} ({self.seconds:.0f} s)"
 
 
 def run_step(step: str, bundle: Path, clip: Path, work: Path) -> Outcome:
@@ -38,12 +40,13 @@ def run_step(step: str, bundle: Path, clip: Path, work: Path) -> Outcome:
         )
     except subprocess.TimeoutExpired as error:
         log = (error.stderr or b"").decode(errors="replace")
-        return Outcome(step, False, STEP_SECONDS, "It did not end.", log)
+        return Outcome(step, FAILED, STEP_SECONDS, "It did not end.", log)
     result = run.stdout.strip()
     if run.returncode < 0:
         result += f"\nIt was killed by signal {-run.returncode}."
     result = result.strip() or run.stderr.strip().rpartition("\n")[2]
-    return Outcome(step, run.returncode == 0, time.monotonic() - began, result, run.stderr.strip())
+    verdict = {0: PASSED, NOT_APPLICABLE: RULED_OUT}.get(run.returncode, FAILED)
+    return Outcome(step, verdict, time.monotonic() - began, result, run.stderr.strip())
 
 
 def report(outcomes: list[Outcome], bundle: Path, clip: Path) -> str:
@@ -80,18 +83,18 @@ def main() -> int:
             outcome = run_step(step, arguments.bundle, arguments.clip, Path(work))
             outcomes.append(outcome)
             print(outcome.line, flush=True)
-            if not outcome.passed:
+            if outcome.verdict != PASSED:
                 print("        " + outcome.result.rpartition("\n")[2], flush=True)
             arguments.out.write_text(report(outcomes, arguments.bundle, arguments.clip))  # Ctrl-C leaves a report too.
             return outcome
 
         run("machine")
         contracts = run("backends")
-        for pair in contracts.result.splitlines() if contracts.passed else ():
+        for pair in contracts.result.splitlines() if contracts.verdict == PASSED else ():
             run(f"contract {pair}")
         for step in ("cuda_graph", "int8", "index", "hardware_decoding", "second_start", "bench"):
             run(step)
-    failed = sum(not outcome.passed for outcome in outcomes)
+    failed = sum(outcome.verdict == FAILED for outcome in outcomes)
     print(f"{failed} of {len(outcomes)} steps failed. The report is {arguments.out}.")
     return 1 if failed else 0
 

@@ -1,8 +1,10 @@
 """The steps of scripts/gpu-check: gpu_steps.py BUNDLE CLIP WORK STEP [ARGUMENT]...
 
-Each prints what it found, and raises DicoError when it fails or cannot run. Nothing is skipped.
+Each prints what it found, and raises DicoError when it fails or cannot run. A step is left out only where
+the kind of device rules it out, and it then says why and exits with NOT_APPLICABLE.
 """
 
+import itertools
 import json
 import logging
 import sys
@@ -11,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from gpu_check import NOT_APPLICABLE
 
 import dico_edge
 from dico_edge import DicoError, Model
@@ -22,6 +25,11 @@ from dico_edge.runtime.backends.trt_build import installed_toolkit
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.contract import expect
 from dico_edge.runtime.doctor import examine
+from dico_edge.runtime.manifest import Graph
+
+NVIDIA_BACKENDS = ("tensorrt", "cuda")  # Whatever another back end runs, this GPU did not.
+REPLAYED_ROWS = 6
+JETPACK_6 = 36  # Its release of Jetson Linux.
 
 
 def _has_cuda_provider() -> bool:
@@ -44,12 +52,15 @@ class Steps:
         faults = [finding.detail for finding in findings if finding.status == "fault"]
         expect(not faults, "; ".join(faults))
 
+    def _tensorrt_precisions(self) -> list[str]:
+        has_int8 = any(graph.target == "tensorrt" for graph in self.bundle.manifest.graphs)
+        return ["fp32", "fp16"] + ["int8"] * has_int8
+
     def backends(self) -> None:
         """Print each installed GPU back end with each precision that the contract is to run in."""
         pairs = []
         if installed_toolkit():
-            has_int8 = any(graph.target == "tensorrt" for graph in self.bundle.manifest.graphs)
-            pairs += ["tensorrt fp32", "tensorrt fp16"] + ["tensorrt int8"] * has_int8
+            pairs += [f"tensorrt {precision}" for precision in self._tensorrt_precisions()]
         if _has_cuda_provider():
             pairs += ["cuda fp32", "cuda fp16"]
         expect(pairs, "No GPU back end is installed. scripts/extras names the extras for this machine.")
@@ -69,7 +80,7 @@ class Steps:
             raise broken[0]
 
     def cuda_graph(self) -> None:
-        """Directly, since TensorRT-RTX never reaches this code, and then through an engine that does."""
+        """Directly, since TensorRT-RTX never reaches this code, and then through every engine."""
         with closing(open_device()) as device, device.active():
             sent, received = device.allocate(256), device.allocate(256)
 
@@ -86,12 +97,26 @@ class Steps:
                 device.wait()
                 expect((received.host == sent.host).all(), "A replayed copy lost its bytes.")
         print("A recorded copy was replayed twice.")
-        if installed_toolkit() == "tensorrt":
-            with Model(self.bundle, "tensorrt", "fp16") as model:
-                contract.threads_change_nothing(model)
-                replays = model.load("image").runner.replays
-            expect(replays, "The image engine never replayed a CUDA graph.")
-            print(f"The image engine replayed its graph {replays} times, with the right answers.")
+        faults = []
+        for graph in self.bundle.manifest.graphs if installed_toolkit() else ():
+            if graph.target in ("any", "tensorrt"):
+                try:
+                    print(f"{graph.role} {graph.precision}: {self._replay(graph)}")
+                except DicoError as error:
+                    faults.append(f"{graph.role} {graph.precision}: {error.cause}")
+        expect(not faults, "; ".join(faults))
+
+    def _replay(self, graph: Graph) -> str:
+        """Run an engine on one row after another, since a graph is replayed only while the shape stays the same."""
+        with closing(selection.load_graph(self.bundle, graph, selection.open_backend("tensorrt")).runner) as runner:
+            cases = [case for case in reference.cases(self.bundle, graph.role) if case.expected is not None]
+            for case, row in itertools.product(cases, np.arange(REPLAYED_ROWS)[:, None]):
+                found = runner.run(reference.rows(case.inputs, row))
+                reference.compare(found, reference.rows(case.expected, row), graph.tolerance, "when replayed")
+        if installed_toolkit() == "tensorrt_rtx":
+            return "right answers on repeated runs, whose graph TensorRT-RTX records itself"
+        expect(runner.replays, "it never replayed a CUDA graph")
+        return f"replayed its graph {runner.replays} times, with the right answers"
 
     def int8(self) -> None:
         backend = selection.open_backend("tensorrt")
@@ -114,7 +139,7 @@ class Steps:
             raise DicoError("; ".join(error.report.files[0].warnings)) from error
         print(f"{report.sightings} sightings in {report.files[0].sampled_frames} frames, by {report.runtime}")
         expect(report.sightings, "Nobody was found in the clip.")
-        on_cpu = [role for role, used in report.runtime.items() if used["backend"] == "cpu"]
+        on_cpu = [role for role, used in report.runtime.items() if used["backend"] not in NVIDIA_BACKENDS]
         expect(not on_cpu, f"These graphs ran on the CPU: {', '.join(on_cpu)}.")
         return report
 
@@ -122,6 +147,9 @@ class Steps:
         self._index("software")
 
     def hardware_decoding(self) -> None:
+        if (release := machine.jetson_linux()) and release[0] == JETPACK_6:
+            print("On JetPack 6 the decoder is reached through GStreamer's nvv4l2decoder, which no PyAV wheel uses.")
+            sys.exit(NOT_APPLICABLE)
         report = self._index("hardware", "cuda")
         fallbacks = [warning for warning in report.files[0].warnings if warning.startswith(IN_SOFTWARE)]
         expect(not fallbacks, "; ".join(fallbacks))
@@ -141,7 +169,7 @@ class Steps:
     def bench(self) -> None:
         rows = dico_edge.bench(self.bundle.path)
         print("\n".join(map(json.dumps, rows)))
-        expect(any(row["backend"] != "cpu" for row in rows), "Only the CPU was measured.")
+        expect(any(row["backend"] in NVIDIA_BACKENDS for row in rows), "Only the CPU was measured.")
         errors = [f"{row['backend']} {row['precision']}: {row['error']}" for row in rows if "error" in row]
         expect(not errors, "; ".join(errors))
 
