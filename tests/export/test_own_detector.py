@@ -1,3 +1,5 @@
+import json
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -7,15 +9,17 @@ import torch
 
 import dico_edge
 from dico_edge import DicoError
+from dico_edge.export.own_detector import trial
 from dico_edge.export.own_detector.wrapping import OwnDetector
 from dico_edge.imaging.boxes import box_at, iou
 from dico_edge.runtime import contract, reference
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.overlaps import without_repeats
 from tests.support import compiling, drawn
-from tests.support.made_up import HEIGHT, PERSON, WIDTH, MadeUp, write
+from tests.support.made_up import HEIGHT, PERSON, WIDTH, MadeUp, Published, write
 from tests.support.needs import FORMAT_1
 
+pytestmark = pytest.mark.heavy
 CHECKPOINT = FORMAT_1 / "checkpoint"
 NAMES = ["cone", "Person", "dog"]
 PICTURE = torch.ones(1, 3, HEIGHT, WIDTH)
@@ -129,6 +133,101 @@ def test_each_layout_is_recognised_and_gives_one_true_box_for_each_person(form):
     assert detector.spec.max_batch == (None if form in ("detr", "labelled") else 1)
 
 
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "deviation": [0.229, 0.224, 0.225]}
+ULTRALYTICS_RT_DETR = {"task": "detect", "head": "RTDETRDecoder", "end2end": "False"}
+
+
+def ultralytics(name, classes, outputs=("output0",), **metadata):
+    person = [each.lower() for each in classes].index("person")
+    return write(FILE, Published(name, len(classes), person), outputs=outputs, classes=classes, metadata=metadata)
+
+
+def rf_detr(classes, person, names=None, scale=IMAGENET):
+    """It has one logit more than it has classes."""
+    stated = {"class_id_to_name": names, "means": scale["mean"], "stds": scale["deviation"]}
+    metadata = {"rfdetr_inference": json.dumps(stated)} if names else {}
+    module = Published("rf-detr", classes + 1, person, **scale)
+    return write(FILE, module, names=["input"], outputs=["dets", "labels"], metadata=metadata)
+
+
+def yolo_nas(classes, person, picture=PICTURE, order=1):
+    scale = {"deviation": [1 / 255] * 3} if picture.dtype == torch.uint8 else {}
+    layers = torch.nn.Sequential(Published("yolo-nas", classes, person, **scale), Lambda(lambda pair: pair[::order]))
+    return write(FILE, layers, picture, outputs=["first", "second"])
+
+
+# For each: what writes it, the settings that it needs, and a part of how it must be read.
+PUBLISHED = {
+    "RT-DETR": (lambda: ultralytics("rt-detr", NAMES, **ULTRALYTICS_RT_DETR), {}, "box_format=centres"),
+    "RT-DETR of one class": (lambda: ultralytics("rt-detr", ["person"], **ULTRALYTICS_RT_DETR), {}, "end-to-end"),
+    "RT-DETR of one class, no metadata": (lambda: write(FILE, Published("rt-detr", 1, 0)), {}, "box_format=centres"),
+    "RT-DETR, its layout given": (
+        lambda: ultralytics("rt-detr", NAMES, description="Ultralytics rtdetr-l model"), {"layout": "end-to-end"}, "",
+    ),
+    "RT-DETR, its box format given": (
+        lambda: write(FILE, Published("rt-detr", 1, 0)), {"layout": "end-to-end", "box_format": "centres"}, "",
+    ),
+    "earlier RT-DETR, six wide": (lambda: ultralytics("rt-detr with every class", ["dog", "person"]), {}, "yolov8"),
+    "YOLO26-pose": (lambda: ultralytics("yolo26-pose", ["person"], task="pose", end2end="True"), {}, "end-to-end"),
+    "YOLO26-pose, no metadata": (lambda: write(FILE, Published("yolo26-pose", 1, 0)), {}, "box_format=corners"),
+    "YOLO26-seg": (lambda: ultralytics("yolo26-seg", NAMES, ["output0", "output1"], task="segment"), {}, "end-to-end"),
+    "YOLOv8-pose, answers first": (lambda: ultralytics("yolov8-pose", ["person"], task="pose"), {}, "layout=yolov8"),
+    "YOLO-NAS": (lambda: yolo_nas(80, 0), {}, "layout=yolo-nas"),
+    "YOLO-NAS in uint8": (lambda: yolo_nas(1, 0, PICTURE.byte()), {}, "scale=none"),
+    "YOLO-NAS of four classes, scores first": (lambda: yolo_nas(4, 2, order=-1), {"person": 2}, "layout=yolo-nas"),
+    "YOLO-NAS, said to be detr": (lambda: yolo_nas(80, 0), {"layout": "detr"}, "box_format=corners"),
+    "RF-DETR": (lambda: rf_detr(3, 2, {0: "people", 1: "dog", 2: "person"}), {}, "scale=imagenet"),
+    "RF-DETR of one class": (lambda: rf_detr(1, 1, {1: "worker"}), {}, "scoring=sigmoid"),
+    "RF-DETR with its own scale": (
+        lambda: rf_detr(2, 0, {0: "person", 1: "dog"}, {"mean": [0.9] * 3, "deviation": [0.1] * 3}), {}, "metadata",
+    ),
+    "RF-DETR, no metadata": (lambda: rf_detr(2, 1), {"person": 1}, "scale=imagenet"),
+    "YOLOX, decoded": (lambda: write(FILE, Published("yolox-decoded", 80, 0), opset=11), {}, "scale=none channels=bgr"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_published_models_outputs_give_one_true_box_for_each_person(caplog, name):
+    make, settings, reading = PUBLISHED[name]
+    with caplog.at_level(logging.INFO, "dico_edge"):
+        detector = OwnDetector(make(), settings)
+    walks = [drawn.Walk(drawn.RED_BLUE, (0, 2), (place, place)) for place in (0.2, 0.7)]
+    found = people_found(detector, drawn.scene(walks, 1, (HEIGHT, WIDTH)))
+    assert found == pytest.approx(np.array([walk.box(1) for walk in walks]), abs=0.01)
+    assert reading in caplog.text
+
+
+def knowing_the_photograph(brightness, shift=0.0, people=3):
+    """A graph that boxes the trial's people, if the picture's brightest value is about `brightness`."""
+    boxes = torch.tensor(trial.letterboxed((HEIGHT, WIDTH))[1] + shift).float()[None, :people]
+
+    def forward(images):
+        scores = ((images.amax(dim=(1, 2, 3)) / brightness - 1).abs() < 0.3).float()[:, None, None]
+        return torch.cat([boxes, scores + 0 * boxes[..., :1], 0 * boxes[..., :1]], 2)
+
+    return write(FILE, Lambda(forward))
+
+
+@pytest.mark.parametrize(
+    ("graph", "settings", "said", "warning"),
+    [
+        ((1,), {}, "scale=unit", None),
+        ((255,), {}, "scale=none channels=bgr", None),
+        ((2.5,), {}, "scale=imagenet", None),
+        ((255,), {"scale": "unit"}, "scale=unit", "finds nobody in a frame of examples/campus.mp4"),
+        ((1,), {"person": 1}, "scale=unit", "finds nobody"),
+        ((1, 0.3), {}, "scale=unit", "none is on a person"),
+        ((1, 0.0, 1), {}, "scale=unit", "finds only 1"),
+    ],
+)
+def test_it_is_tried_on_real_people_to_settle_its_scale_or_to_warn(caplog, graph, settings, said, warning):
+    with caplog.at_level(logging.INFO, "dico_edge"):
+        OwnDetector(knowing_the_photograph(*graph), settings)
+    warnings = [record.getMessage() for record in caplog.records if record.levelno == logging.WARNING]
+    assert said in caplog.text and len(warnings) == bool(warning)
+    assert warning in warnings[0] if warning else "finds 3 of the 3 people" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
@@ -175,6 +274,7 @@ def yolo():
         (lambda: write(FILE, Lambda(torch.add), PICTURE, PICTURE, names="ab"), {}, "it takes a and b"),
         (lambda: with_operator("NonMaxSuppression"), {}, "holds NonMaxSuppression.*without NMS"),
         (lambda: with_operator("Custom"), {}, "Custom is from mmdeploy"),
+        (lambda: ultralytics("yolo26-pose", ["person"], task="obb"), {}, "its boxes are rotated"),
         (yolo, {}, "3 classes.*person=NUMBER"),
         (yolo, {"person": 3}, "classes 0 to 2"),
         (yolo, {"layout": "detr"}, "not in the detr layout"),

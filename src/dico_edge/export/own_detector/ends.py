@@ -7,26 +7,31 @@ from torch import Tensor, nn
 
 from dico_edge.export.detector import IMAGENET, corners
 from dico_edge.export.own_detector.graph import MASK, SIZES, OwnGraph
-from dico_edge.export.own_detector.settings import Layout
+from dico_edge.export.own_detector.metadata import Normalisation
+from dico_edge.export.own_detector.settings import BoxFormat, Layout
 
-# The mean and the deviation of each scale, in fractions of 255, for red, green and blue.
-_SCALES = {"unit": ([0.0] * 3, [1.0] * 3), "signed": ([0.5] * 3, [0.5] * 3), "imagenet": IMAGENET}
+SCALES: dict[str, Normalisation] = {
+    "unit": ([0.0] * 3, [1.0] * 3),
+    "signed": ([0.5] * 3, [0.5] * 3),
+    "imagenet": IMAGENET,
+}
 YOLOX_STRIDES = (8, 16, 32)
 
 
 class Feeding(nn.Module):
-    """From a bundle's `pixels` to the graph's inputs."""
+    """From a bundle's `pixels` to the graph's inputs. A `scale` of "metadata" is the one that the file states."""
 
     def __init__(self, graph: OwnGraph, size: tuple[int, int], scale: str, channels: str) -> None:
         super().__init__()
-        self._graph, self._size, self._scale, self._channels = graph, size, scale, channels
+        self._graph, self._size, self.scale, self.channels = graph, size, scale, channels
+        self._normalisation = graph.metadata.normalisation if scale == "metadata" else SCALES.get(scale)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         graph, picture = self._graph, pixels.float()
-        if self._scale != "none":
-            mean, deviation = (255 * torch.tensor(values) for values in _SCALES[self._scale])
+        if self._normalisation:
+            mean, deviation = (255 * torch.tensor(values) for values in self._normalisation)
             picture = (picture - mean) / deviation if any(mean) else picture / deviation
-        if self._channels == "bgr":
+        if self.channels == "bgr":
             picture = picture.index_select(3, torch.tensor([2, 1, 0]))
         inputs = {graph.picture: picture if graph.channels_last else picture.permute(0, 3, 1, 2)}
         nothing = 0 * picture[:, 0, 0, :1]  # [batch, 1], which gives a constant its batch.
@@ -44,10 +49,12 @@ class Form:
     layout: Layout
     outputs: list[str]  # Those that are read: one, or boxes and logits, or boxes, scores and labels.
     answers_last: bool  # As in [batch, 4 + classes, answers].
-    boxes: str
+    boxes: str  # Their unit: pixels or fractions.
+    box_format: BoxFormat
     scoring: str
     person: int
     classes: int | None  # None where each answer names its own.
+    repeats: bool  # It answers many times for each person, so it needs non-maximum suppression.
 
 
 def yolox_cells(size: tuple[int, int]) -> Tensor:
@@ -77,16 +84,16 @@ class Decoding(nn.Module):
             boxes = torch.cat([boxes[..., :2] + place, boxes[..., 2:].exp()], -1) * stride
         if form.boxes == "pixels":
             boxes = boxes / torch.tensor(self._size[::-1] * 2).float()
-        is_cornered = form.layout in ("end-to-end", "labelled")
+        is_cornered = form.box_format == "corners"
         return {"scores": self._scores(rows, others), "boxes": boxes if is_cornered else corners(boxes)}
 
     def _scores(self, rows: Tensor, others: tuple[Tensor, ...]) -> Tensor:
         form = self._form
         if form.layout == "yolov8":
             return rows[..., 4 + form.person]
-        if form.layout in ("yolov5", "yolox"):
+        if form.layout in ("yolov5", "yolox", "yolox-decoded"):
             return rows[..., 4] * rows[..., 5 + form.person]
-        if form.layout == "detr":
+        if form.layout in ("detr", "yolo-nas"):
             (logits,) = others
             chances = logits.softmax(dim=-1) if form.scoring == "softmax" else logits
             return (chances.sigmoid() if form.scoring == "sigmoid" else chances)[..., form.person]

@@ -1,8 +1,6 @@
 """Opening a user's ONNX file, and refusing what a bundle cannot hold."""
 
-import ast
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +10,7 @@ from onnx import TensorProto, helper, version_converter
 
 from dico_edge.base.errors import DicoError
 from dico_edge.calib.net import OPSET, Net
+from dico_edge.export.own_detector.metadata import read_metadata
 from dico_edge.export.own_detector.settings import Settings
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
@@ -41,7 +40,10 @@ class OwnGraph:
             self._model = onnx.load(path, format="protobuf")
         except Exception as error:  # protobuf's and onnx's errors share no narrower base.
             raise self.unsupported(f"it cannot be read as ONNX ({said(error)})") from error
-        graph = self._model.graph
+        graph, self.metadata = self._model.graph, read_metadata(self._model)
+        if self.metadata.task == "obb":
+            raise self.unsupported("its boxes are rotated", "Export a model for detection, segmentation or pose.")
+        self.operators = {layer.op_type for layer in graph.node}
         self._check_operators(list(graph.node))
         weights = {tensor.name for tensor in graph.initializer}
         self.inputs = {value.name: value for value in graph.input if value.name not in weights}
@@ -102,14 +104,6 @@ class OwnGraph:
                 raise DicoError(f"The detector {self.path} has its {name} fixed at {own}, so it cannot be {wanted}.")
         height, width = (own or wanted for own, wanted in zip(self._size, given, strict=True))
         return list(dict.fromkeys((height or rows, width or columns) for rows, columns in OPEN_SIZES))
-
-    def class_names(self) -> dict[int, str]:
-        """From the metadata that YOLO's exporters write, if it is there."""
-        text = next((entry.value for entry in self._model.metadata_props if entry.key == "names"), "")
-        with suppress(ValueError, SyntaxError, TypeError):
-            names = ast.literal_eval(text)
-            return {int(key): str(name) for key, name in (names.items() if type(names) is dict else enumerate(names))}
-        return {}
 
     def run(self, inputs: Arrays) -> Arrays:
         """The file as it is."""

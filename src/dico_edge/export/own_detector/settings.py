@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from dico_edge.base.errors import UsageError
 from dico_edge.runtime.selection import DETECTOR_SIDES
 
-Layout = Literal["yolov8", "yolov5", "yolox", "end-to-end", "detr", "labelled"]
+Layout = Literal["yolov8", "yolov5", "yolox", "yolox-decoded", "yolo-nas", "end-to-end", "detr", "labelled"]
+BoxFormat = Literal["corners", "centres"]  # Left, top, right and bottom; or the centre's x and y, width and height.
 Scale = Literal["unit", "imagenet", "signed", "none"]
 
 
@@ -23,6 +24,7 @@ class Settings(BaseModel):
     channels: Literal["rgb", "bgr"] | None = None
     layout: Layout | None = None
     boxes: Literal["pixels", "fractions"] | None = None
+    box_format: BoxFormat | None = None
     scoring: Literal["softmax", "sigmoid", "none"] | None = None
     person: int | None = Field(None, ge=0)
     confident: float | None = Field(None, gt=0, le=1)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from onnx import helper
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.calib.net import Net
 from dico_edge.export.detector import THRESHOLDS
-from dico_edge.export.own_detector.ends import Decoding, Feeding, Form
+from dico_edge.export.own_detector import trial
+from dico_edge.export.own_detector.ends import SCALES, Decoding, Feeding, Form
 from dico_edge.export.own_detector.forms import FormReader
 from dico_edge.export.own_detector.graph import OwnGraph
 from dico_edge.export.own_detector.settings import Settings, read_settings
@@ -23,7 +25,8 @@ from dico_edge.runtime.manifest import DetectorSpec
 
 log = logging.getLogger(__name__)
 SAME_PERSON = 0.6  # Of two answers that overlap more, the lower goes. Less loses people who walk side by side.
-_REPEATING = ("yolov8", "yolov5", "yolox")
+# The scales and channel orders that are tried when the usual ones for a layout find too few people.
+_OTHER_FEEDINGS = (("unit", "rgb"), ("imagenet", "rgb"), ("none", "bgr"), ("none", "rgb"), ("signed", "rgb"))
 
 
 class OwnDetector:
@@ -33,27 +36,42 @@ class OwnDetector:
         is_raw = graph.dtype(graph.picture) == np.uint8
         if is_raw and settings.scale not in (None, "none"):
             raise UsageError(f"The detector {path} takes uint8, so its scale cannot be {settings.scale}.")
-        size, found = self._try_sizes(settings, "none" if is_raw else settings.scale or "unit")
+        known_scale = "none" if is_raw else settings.scale or _stated_scale(graph)
+        size, found = self._try_sizes(settings, known_scale or "unit")
         self._form = form = FormReader(graph, found, size, settings).read()
-        scale = settings.scale or ("none" if is_raw else _usual_scale(form))
-        channels = settings.channels or ("bgr" if form.layout == "yolox" else "rgb")
-        self._feeding, self._decoding = Feeding(graph, size, scale, channels), Decoding(form, size)
-        self.frames = {"pixels": reference_frames(list(size))}
-        self._takes_batches = graph.takes_batches and self._answers_batches()
+        self._decoding = Decoding(form, size)
         scoring = "softmax" if form.scoring == "softmax" else "sigmoid"
         confident = settings.confident or max(THRESHOLDS[scoring][0], settings.plausible or 0)
         plausible = settings.plausible or min(THRESHOLDS[scoring][1], confident)
         if plausible > confident:
             raise UsageError(f"The detector's plausible, {plausible:g}, cannot be over its confident, {confident:g}.")
+        self._feeding, tried = self._choose_feeding(size, known_scale, settings.channels, confident)
+        self.frames = {"pixels": reference_frames(list(size))}
+        self._takes_batches = graph.takes_batches and self._answers_batches()
         self.spec = DetectorSpec(
             path.name, form.person, scoring, list(size), confident, plausible,
-            max_batch=None if self._takes_batches else 1, overlap=SAME_PERSON if form.layout in _REPEATING else None,
+            max_batch=None if self._takes_batches else 1, overlap=SAME_PERSON if form.repeats else None,
         )  # fmt: skip
         log.info(
-            "Reading %s with layout=%s height=%d width=%d scale=%s channels=%s boxes=%s scoring=%s person=%d. "
-            "--detector-set changes any that is wrong.",
-            path.name, form.layout, *size, scale, channels, form.boxes, form.scoring, form.person,
+            "Reading %s with layout=%s height=%d width=%d scale=%s channels=%s boxes=%s box_format=%s scoring=%s "
+            "person=%d. --detector-set changes any that is wrong.",
+            path.name, form.layout, *size, self._feeding.scale, self._feeding.channels, form.boxes, form.box_format,
+            form.scoring, form.person,
         )  # fmt: skip
+        trial.report(path.name, tried)
+
+    def _choose_feeding(
+        self, size: tuple[int, int], scale: str | None, channels: str | None, confident: float
+    ) -> tuple[Feeding, trial.Trial]:
+        """The layout's usual scale and channels, unless only others find real people. Those that are given stay."""
+        candidates = [_usual_feeding(self._form, self._graph), *(() if scale else _OTHER_FEEDINGS)]
+        tried = []
+        for pair in dict.fromkeys((scale or each, channels or order) for each, order in candidates):
+            feeding = Feeding(self._graph, size, *pair)
+            tried.append((feeding, trial.try_on_people(partial(self._detect, feeding), size, confident)))
+            if tried[-1][1].finds_most:
+                return tried[-1]
+        return tried[0]
 
     def _try_sizes(self, settings: Settings, scale: str) -> tuple[tuple[int, int], Arrays]:
         for size in self._graph.sizes(settings):
@@ -73,8 +91,11 @@ class OwnDetector:
     def _decoded(self, found: Arrays) -> Arrays:
         return answers(self._decoding, {name: found[name] for name in self._form.outputs})
 
+    def _detect(self, feeding: Feeding, inputs: Arrays) -> Arrays:
+        return self._decoded(self._singly(feeding, inputs["pixels"]))
+
     def answers(self, inputs: Arrays) -> Arrays:
-        found = self._decoded(self._singly(self._feeding, inputs["pixels"]))
+        found = self._detect(self._feeding, inputs)
         if not all(np.isfinite(value).all() for value in found.values()):
             raise DicoError(f"The detector {self._graph.path} gives values that are not finite", "Check its scale.")
         return found
@@ -112,11 +133,20 @@ class OwnDetector:
         return Net(before.nodes + own.nodes + after.nodes, weights, declared[:1], declared[1:], own.opset).prune()
 
 
-def _usual_scale(form: Form) -> str:
-    if form.layout == "yolox":
-        return "none"
+def _stated_scale(graph: OwnGraph) -> str | None:
+    """The name of the scale that the file's metadata gives, if it gives one."""
+    if (stated := graph.metadata.normalisation) is None:
+        return None
+    return next((name for name, known in SCALES.items() if np.allclose(stated, known, atol=1e-6)), "metadata")
+
+
+def _usual_feeding(form: Form, graph: OwnGraph) -> tuple[str, str]:
+    """The scale and the order of channels that models of this layout are trained with."""
+    if form.layout in ("yolox", "yolox-decoded"):
+        return "none", "bgr"
     # RT-DETR and its kin, which have COCO's 80 classes, take fractions as YOLO does.
-    return "imagenet" if form.layout == "detr" and (form.scoring == "softmax" or form.classes == 91) else "unit"
+    is_like_detr = form.scoring == "softmax" or form.classes == 91 or graph.metadata.is_rf_detr
+    return "imagenet" if form.layout == "detr" and is_like_detr else "unit", "rgb"
 
 
 def _rename(net: Net, prefix: str, special: dict[str, str]) -> None:
