@@ -11,15 +11,23 @@ import dico_edge
 from tests.support import surface
 from tests.support.needs import ROOT
 
-RELEASED = {line for path in ROOT.glob("tests/fixtures/surface-*.txt") for line in path.read_text().splitlines()}
+LISTS = {path.stem: set(path.read_text().splitlines()) for path in ROOT.glob("tests/fixtures/surface-*.txt")}
+RELEASED = set().union(*LISTS.values())
 NEEDS_TORCH = {line for line in RELEASED if line.startswith("torch ")}
+NEEDS_BROKER = {line for line in RELEASED if line.startswith("mqtt ")}
 
 
 def test_nothing_released_has_gone():
-    assert len(RELEASED - NEEDS_TORCH) > 900
-    assert RELEASED - NEEDS_TORCH - {*surface.python(), *surface.flags(), *surface.answers()} == set()
+    assert len(LISTS["surface-4e1827c"]) > 1100 and len(LISTS["surface-ff85bfb"]) > 3500
+    assert RELEASED - NEEDS_TORCH - NEEDS_BROKER - {*surface.python(), *surface.flags(), *surface.answers()} == set()
 
 
+def test_nothing_released_has_gone_from_mqtt():
+    assert "mqtt dico-edge/status says offline" in NEEDS_BROKER
+    assert NEEDS_BROKER - set(surface.mqtt()) == set()
+
+
+@pytest.mark.heavy
 @pytest.mark.skipif(not find_spec("torch"), reason="Training needs PyTorch")
 def test_nothing_released_has_gone_from_training_and_export():
     assert "torch setting prototype_residual" in NEEDS_TORCH
