@@ -114,6 +114,9 @@ class Manifest:
         _field(content, "graphs", list[Any])  # Its default is for a manifest that is being made.
         manifest = _read({name: value for name, value in content.items() if name != "format"}, Manifest, "")
         _check_consistency(manifest)
+        if "format" in content:  # One that has not yet been written into a bundle has no format, and no hashes.
+            for name in (TOKENIZER, REFERENCES):
+                _field(manifest.hashes, name, str, "hashes.")
         if manifest.int8_report is not None:
             _check_int8_report(manifest.int8_report)
         return manifest
@@ -190,8 +193,6 @@ def _check_consistency(manifest: Manifest) -> None:
         _check_length(name, values, length)
     for name, length in strength.items():
         _check_length(f"strength.{name}", _field(manifest.strength, name, Any, "strength."), length)
-    for name in (TOKENIZER, REFERENCES):
-        _field(manifest.hashes, name, str, "hashes.")
     for place, graph in enumerate(manifest.graphs):
         if graph.role not in ROLES:
             raise InvalidManifest(f"gives graphs[{place}].role as {graph.role!r}, which is none of {', '.join(ROLES)}")
