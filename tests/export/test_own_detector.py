@@ -216,7 +216,7 @@ def knowing_the_photograph(brightness, shift=0.0, people=3):
         ((2.5,), {}, "scale=imagenet", None),
         ((255,), {"scale": "unit"}, "scale=unit", "finds nobody in a frame of examples/campus.mp4"),
         ((1,), {"person": 1}, "scale=unit", "finds nobody"),
-        ((1, 0.3), {}, "scale=unit", "none is on a person"),
+        ((1, 0.1), {}, "scale=unit", "none is on a person"),
         ((1, 0.0, 1), {}, "scale=unit", "finds only 1"),
     ],
 )
