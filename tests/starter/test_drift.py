@@ -10,8 +10,9 @@ import pytest
 from dico_edge.base.files import read_json, sha256
 from dico_edge.calib.calibration import STARTER_CALIBRATION
 from dico_edge.export.starter import STARTER_NAME
-from dico_edge.export.starter.shipped import DATA, ROLES, Shipped
+from dico_edge.export.starter.shipped import DATA, Shipped
 from dico_edge.runtime import reference
+from dico_edge.runtime.manifest import ROLES
 from dico_edge.scoring import veto
 from dico_edge.scoring.bank import entries
 from dico_edge.scoring.descriptions import descriptions

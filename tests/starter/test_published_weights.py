@@ -12,8 +12,9 @@ from safetensors.numpy import save_file
 from dico_edge import DicoError
 from dico_edge.calib.net import Net, node
 from dico_edge.export.starter.downloads import PublishedFile
-from dico_edge.export.starter.shipped import ROLES, Shipped
+from dico_edge.export.starter.shipped import Shipped
 from dico_edge.export.starter.weights import fill_weights, strip_weights
+from dico_edge.runtime.manifest import ROLES
 from tests.support import hub as hubs
 
 CONTENT = b"weights" * 100

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from dico_edge.dico_train.part_slots import DERIVED
 from dico_edge.dico_train.settings import shape_of
 from dico_edge.export.bundle_writer import publish_bundle
 from dico_edge.export.contents import Contents
+from dico_edge.export.own_detector import trial
 from dico_edge.export.own_detector.wrapping import OwnDetector
 from dico_edge.export.references import reference_crops, reference_frames
 from dico_edge.export.sources import Source, TracedDetector, TracedEncoders
@@ -85,6 +87,8 @@ def trace_detector(detector: Any) -> TracedDetector:
     if isinstance(detector, OwnDetector):
         exact, most = detector.answers(detector.frames), spec.max_batch or Source.max_batch
         return TracedDetector(spec, Source(detector.net(), detector.frames, exact, origin=spec.name, max_batch=most))
+    found = trial.try_on_people(partial(answers, detector), spec.fixed_size or (384, 640), spec.confident)
+    trial.report(spec.name, found, has_settings=False)
     frames = {"pixels": reference_frames(spec.fixed_size or [224, 320])}
     example = reference.repeated({"pixels": reference_frames(spec.fixed_size or [96, 128])}, 3)
     return TracedDetector(spec, _source(detector, frames, example, any_size=not spec.fixed_size))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dico_edge.base.errors import DicoError, check_format
 from dico_edge.base.files import PathLike, key_of, read_json, remember, remembered, sha256, stamp_of
-from dico_edge.runtime.manifest import FORMAT, MANIFEST, REFERENCES, TOKENIZER, Graph, Manifest
+from dico_edge.runtime.manifest import FORMAT, MANIFEST, REFERENCES, ROLES, TOKENIZER, Graph, InvalidManifest, Manifest
 from dico_edge.runtime.tokenizer import Tokenizer
 
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -41,7 +41,10 @@ class Bundle:
         if content.pop("checksum", None) != key_of(content):
             raise self._damaged(f"{MANIFEST} does not match its checksum")
         self.format: int = content["format"]
-        self.manifest = Manifest.from_stored(content)
+        try:
+            self.manifest = Manifest.from_stored(content)
+        except InvalidManifest as error:
+            raise self._damaged(error.cause) from error
         for name in {*self.manifest.hashes, *(name for graph in self.manifest.graphs for name in graph.files)}:
             if name not in self.manifest.hashes or not re.fullmatch(r"\w[\w.-]*", name):
                 raise self._damaged(f"{MANIFEST} lists {name}, which has no hash or is not in its folder")
@@ -74,7 +77,7 @@ class Bundle:
 
     @property
     def roles(self) -> list[str]:
-        return ["image", "text", "detector"] if self.manifest.detector else ["image", "text"]
+        return [role for role in ROLES if role != "detector" or self.manifest.detector]
 
     def graphs(self, role: str, target: str) -> dict[str, Graph]:
         """By precision, the graphs of one role that a target can run."""

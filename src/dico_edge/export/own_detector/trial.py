@@ -53,7 +53,8 @@ def try_on_people(detect: Callable[[Arrays], Arrays], size: Sequence[int], confi
     return Trial(int((iou(people, boxes) >= LEAST_IOU).any(axis=1).sum()), len(boxes))
 
 
-def report(name: str, trial: Trial) -> None:
+def report(name: str, trial: Trial, *, has_settings: bool = True) -> None:
+    """`has_settings` is false for a model from transformers, to which --detector-set does not apply."""
     where = "in a frame of examples/campus.mp4"
     if trial.finds_most:
         log.info("%s finds %d of the %d people %s.", name, trial.found, len(PEOPLE), where)
@@ -62,8 +63,9 @@ def report(name: str, trial: Trial) -> None:
         advice = "It gives boxes, but none is on a person: check its person, boxes, box_format and scale"
     else:
         advice = "Check its person, scale, channels and confident"
+    advice = f"{advice}, which --detector-set changes" if has_settings else "Check that it was trained to find people"
     log.warning(
         "The detector %s finds %s %s, which shows %d people clearly, so it will probably miss people in your footage. "
-        "%s, which --detector-set changes.",
+        "%s.",
         name, f"only {trial.found}" if trial.found else "nobody", where, len(PEOPLE), advice,
     )  # fmt: skip

@@ -16,7 +16,7 @@ from dico_edge.export.sources import Source, TracedDetector, TracedEncoders, sco
 from dico_edge.export.starter.downloads import PublishedFile
 from dico_edge.export.starter.weights import fill_weights
 from dico_edge.runtime.backends.base import Arrays
-from dico_edge.runtime.manifest import Graph, Manifest
+from dico_edge.runtime.manifest import ROLES, Graph, Manifest
 from dico_edge.runtime.reference import WORKING_SIDES
 from dico_edge.runtime.tokenizer import Tokenizer
 from dico_edge.scoring.bank import entries
@@ -25,7 +25,6 @@ from dico_edge.scoring.space import PartSpace
 from dico_edge.scoring.veto import Veto
 
 DATA = Path(__file__).with_name("data")
-ROLES = ("image", "text", "detector")
 _PART_OUTPUTS = ("parts", "part_maps")
 
 

@@ -18,6 +18,7 @@ from typing import Any
 from dico_edge.runtime import machine
 from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, NotInstalled, Plan, Refused, Runner
 from dico_edge.runtime.backends.engine_cache import engine_path, read_engine, write_engine
+from dico_edge.runtime.manifest import ROLES
 
 log = logging.getLogger(__name__)
 DEVICES = {"openvino": "CPU", "openvino-gpu": "GPU", "openvino-npu": "NPU"}  # By the back end's name.
@@ -105,7 +106,7 @@ class OpenVinoBackend(Backend):
         if not is_installed():
             raise NotInstalled("OpenVINO is not installed", "In the project's folder run: pip install '.[openvino]'")
         self.name, self._device = name, DEVICES[name]
-        self.batches = dict.fromkeys(("image", "text", "detector"), 1)
+        self.batches = dict.fromkeys(ROLES, 1)
         if self._device == "CPU":  # It is not imported yet, since `auto` may know that it is the slower here.
             self.automatic, hardware = ("int8", "fp32"), machine.cpu_with_cores()
         else:

@@ -1,14 +1,12 @@
 """The TensorRT back end and its cache of checked engines."""
 
-import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from filelock import FileLock
 
-from dico_edge.base.files import cache_dir, key_of, remember, remembered, write_file
+from dico_edge.base.files import key_of, remember, remembered
 from dico_edge.runtime.backends.base import (
     Backend,
     BackendError,
@@ -20,6 +18,7 @@ from dico_edge.runtime.backends.base import (
     lower_batch,
 )
 from dico_edge.runtime.backends.device import open_device
+from dico_edge.runtime.backends.engine_cache import engine_path, read_engine, write_engine
 from dico_edge.runtime.backends.trt_build import NoTacticFits, installed_toolkit, load_toolkit
 from dico_edge.runtime.backends.trt_runner import TrtRunner
 
@@ -29,7 +28,6 @@ BATCHES = {"image": 128, "text": 32, "detector": 16}
 SMALL_BATCHES = {"image": 32, "text": 8, "detector": 4}
 SMALL_MEMORY = 12 << 30  # Under this a device takes the small batches.
 WORKSPACE_SHARE = 8  # An engine's scratch memory is at most this part of the device's. Less rules out some tactics.
-_DIGEST_BYTES = 32
 
 
 class TrtBackend(Backend):
@@ -81,24 +79,20 @@ class TrtBackend(Backend):
                 plan = replace(plan, max_batch=lower_batch(plan.max_batch))
         return self._load(plan, check)
 
-    def _engine_path(self, plan: Plan) -> Path:
-        key = key_of(plan.key, self.identity, plan.shapes, plan.max_batch)
-        return cache_dir() / "engines" / f"{plan.path.stem}.{key}.engine"
-
     def _as_cached(self, plan: Plan) -> Plan:
         """The plan at the largest batch that has an engine already, since the larger ones did not fit."""
         smaller = plan
         while smaller.max_batch:
-            if self._engine_path(smaller).exists():
+            if engine_path(smaller, self.identity).exists():
                 return smaller
             smaller = replace(smaller, max_batch=smaller.max_batch // 2)
         return plan
 
     def _load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
-        path = self._engine_path(plan)
+        path = engine_path(plan, self.identity)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):  # A second process waits, then finds the engine.
-            if (engine := _read_engine(path)) is not None:
+            if (engine := read_engine(path)) is not None:
                 try:
                     return TrtRunner(self._toolkit, open_device(), engine, plan)
                 except OutOfMemory:
@@ -111,19 +105,8 @@ class TrtBackend(Backend):
             runner = TrtRunner(self._toolkit, open_device(), engine, plan)
             try:
                 check(runner)
-                write_file(path, hashlib.sha256(engine).digest() + engine)
+                write_engine(path, engine)
             except BaseException:
                 runner.close()
                 raise
             return runner
-
-
-def _read_engine(path: Path) -> bytes | None:
-    if not path.exists():
-        return None
-    with path.open("rb") as file:
-        digest, engine = file.read(_DIGEST_BYTES), file.read()
-    if hashlib.sha256(engine).digest() == digest:
-        return engine
-    log.warning("The cached engine %s is damaged and will be rebuilt.", path.name)
-    return None
