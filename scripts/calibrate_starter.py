@@ -17,7 +17,7 @@ import typer
 from dico_edge import Model
 from dico_edge.api import defaults
 from dico_edge.calib.calibration import STARTER_CALIBRATION
-from dico_edge.calib.material import CALIBRATION_CROPS, Part
+from dico_edge.calib.material import CALIBRATION_CROPS, Samples
 from dico_edge.calib.net import Net
 from dico_edge.export.int8 import calibrate, material_from
 from dico_edge.imaging.resizing import resize
@@ -65,11 +65,11 @@ def retold(texts: list[str], random: np.random.Generator) -> list[str]:
     return told
 
 
-def varied(part: Part, random: np.random.Generator) -> Part:
+def varied(part: Samples, random: np.random.Generator) -> Samples:
     crops = [part.crops[place % len(part.crops)] for place in range(CALIBRATION_CROPS)]
     regions = [region(part.frames, random) for _ in range(2 * len(part.frames))]
     crops = [farther(relit(crop, random), random) for crop in crops]
-    return Part(crops, part.frames + regions, retold(part.texts, random))
+    return Samples(crops, part.frames + regions, retold(part.texts, random))
 
 
 def main(bundle: Path, footage: Path, out: Path = STARTER_CALIBRATION) -> None:

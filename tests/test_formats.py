@@ -53,7 +53,9 @@ def test_a_format_1_checkpoint_exports_to_its_old_fingerprint_also_after_a_setti
 
     added = [("heads", int, field(default=4)), ("patience", int, field(default=3))]
     monkeypatch.setattr(
-        settings, "Settings", make_dataclass("Settings", added, bases=(settings.Settings,), frozen=True)
+        settings,
+        "TrainingSettings",
+        make_dataclass("TrainingSettings", added, bases=(settings.TrainingSettings,), frozen=True),
     )
     monkeypatch.setitem(settings.LATER_SHAPE, "heads", 1)
     model, _ = load_checkpoint(FORMAT_1 / "checkpoint")

@@ -19,7 +19,7 @@ from dico_edge.indexing.results import IndexReport
 from dico_edge.reports.casebook import CaseFacts
 from dico_edge.reports.summary import GalleryFacts
 from dico_edge.runtime.bench import Speed
-from dico_edge.scoring.metrics import Metrics
+from dico_edge.scoring.metrics import RetrievalMetrics
 from dico_edge.scoring.score import LEVELS
 from dico_edge.scoring.strength import is_borrowed
 from dico_edge.searching.areas import box_text
@@ -248,13 +248,13 @@ def _int8_report(report: dict[str, Any]) -> None:
     say(*report["warnings"])
 
 
-def _metrics_row(name: str, metrics: Metrics) -> Sequence[str]:
+def _metrics_row(name: str, metrics: RetrievalMetrics) -> Sequence[str]:
     figures = (metrics["r1"], metrics["r5"], metrics["r10"], metrics["map"], metrics["minp"])
     return [name, *(f"{figure:.2f}" for figure in figures)]
 
 
 def evaluation(report: Evaluation) -> None:
-    rows: dict[str, Metrics] = {"overall": report}
+    rows: dict[str, RetrievalMetrics] = {"overall": report}
     if len(report["levels"]) > 1:
         rows |= report["levels"]
     if report["pictures"]:

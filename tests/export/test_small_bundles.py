@@ -10,7 +10,7 @@ from dico_edge.calib.net import Net
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.dico_train.checkpoint import load_checkpoint
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.export import bundle_writer, bundling
 from dico_edge.export.contents import Contents
 from dico_edge.export.tracing import TextGraph, answers, trace
@@ -95,7 +95,9 @@ def test_the_reference_check_refuses_wrong_answers_with_no_float_graph_to_fall_b
 
 
 def test_clips_token_table_is_found_too(tmp_path):
-    model = Dico.pretrained(Settings(backbone=f"local-dir:{tiny.write_clip(tmp_path / 'clip')}", height=56, width=28))
+    model = Dico.pretrained(
+        TrainingSettings(backbone=f"local-dir:{tiny.write_clip(tmp_path / 'clip')}", height=56, width=28)
+    )
     texts, module = model.tokenizer(["a red top", "a woman with an umbrella"]), TextGraph(model.for_inference())
     exact = answers(module, texts)
     net = quantize_token_table(trace(module, texts, list(exact)), "cpu")

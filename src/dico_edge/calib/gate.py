@@ -58,7 +58,7 @@ def mean_cosine(found: Embeddings, exact: Embeddings) -> float:
 
 
 @dataclass(frozen=True)
-class Encoded:
+class GateEmbeddings:
     """The held-out material, through one image graph and one text graph."""
 
     images: Embeddings
@@ -97,15 +97,15 @@ class EncoderGate:
             # A copy of the scorer, so that it remembers no phrase from another graph.
             return describe_all(replace(self._scorer), encode, self._material.gate.texts)
 
-    def encode_both(self, nets: dict[str, Net], precision: str) -> Encoded:
-        return Encoded(self._images(nets["image"], precision), self._texts(nets["text"]))
+    def encode_both(self, nets: dict[str, Net], precision: str) -> GateEmbeddings:
+        return GateEmbeddings(self._images(nets["image"], precision), self._texts(nets["text"]))
 
-    def _accepted_with(self, role: str, net: Net) -> Encoded:
+    def _accepted_with(self, role: str, net: Net) -> GateEmbeddings:
         if role == "image":
             return replace(self.accepted, images=self._images(net, "INT8"))
         return replace(self.accepted, texts=self._texts(net))
 
-    def figures(self, found: Encoded) -> dict[str, float]:
+    def figures(self, found: GateEmbeddings) -> dict[str, float]:
         ours, exact = (self._scorer.by_text(side.texts, side.images).score for side in (found, self.exact))
         figures = {
             "image_cosine": round(mean_cosine(found.images, self.exact.images), 5),

@@ -32,7 +32,7 @@ LEAST_CROPS = 32
 
 
 @dataclass
-class Part:
+class Samples:
     crops: list[np.ndarray] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
@@ -40,8 +40,8 @@ class Part:
 
 @dataclass
 class Material:
-    calibration: Part
-    gate: Part
+    calibration: Samples
+    gate: Samples
     examples: list[Example]  # With captions, the gate's crops and texts are these, in order.
     warnings: list[str]
 
@@ -61,7 +61,7 @@ def gather(
     paths: Sequence[Path], crop_size: Sequence[int], find_people: Callable[[np.ndarray], np.ndarray] | None
 ) -> Material:
     """Each path is a data set, a folder of crops or footage."""
-    calibration, gate = Part(), Part()
+    calibration, gate = Samples(), Samples()
     examples = [example for path in paths if find_list(path) for example in read_dataset(path)]
     held_out = spread([example for example in examples if example.split == "val"], GATE_CROPS)
     training = _evenly([example for example in examples if example.split == "train"], CALIBRATION_CROPS)

@@ -12,7 +12,7 @@ from onnx import NodeProto
 
 from dico_edge.calib.net import ORT_DOMAIN, Net, node
 from dico_edge.calib.rounding import TINY, to_integers, weight_scales
-from dico_edge.calib.sites import Site, bias_of
+from dico_edge.calib.sites import QuantizationSite, bias_of
 from dico_edge.runtime.backends.base import Arrays
 
 Ranges = dict[str, tuple[float, float]]
@@ -34,7 +34,7 @@ def _stored(net: Net, layer: NodeProto, place: int, integers: np.ndarray, scales
     return node("DequantizeLinear", [net.constant(name + key, value) for key, value in parts.items()], name, axis=axis)
 
 
-def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
+def quantize_linears(source: Net, sites: Collection[QuantizationSite], target: str) -> Net:
     net = source.copy()
     consumers = net.consumers()
     site_of = {layer: site for site in sites for layer in site.layers}

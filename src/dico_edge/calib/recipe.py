@@ -10,7 +10,7 @@ import numpy as np
 from dico_edge.base.errors import DicoError
 from dico_edge.calib import qdq
 from dico_edge.calib.net import Net
-from dico_edge.calib.sites import Site, find_sites
+from dico_edge.calib.sites import QuantizationSite, find_sites
 from dico_edge.calib.smoothing import smooth_as_before
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.runtime.backends.base import Arrays
@@ -30,7 +30,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Recipe:
-    sites: list[Site]  # Every site of the graph, smoothed.
+    sites: list[QuantizationSite]  # Every site of the graph, smoothed.
     ranges: list[tuple[float, float]] = field(default_factory=list)  # Of its convolutions' tensors.
     shares: dict[str, Share] = field(default_factory=dict)  # For each target that passed the gate.
 
@@ -49,7 +49,7 @@ class Recipe:
             net = qdq.quantize_convolutions(net, chosen, dict(zip(tensors, self.ranges, strict=True)), target)
         return quantize_token_table(net, target)
 
-    def _sites_in(self, net: Net) -> list[Site]:
+    def _sites_in(self, net: Net) -> list[QuantizationSite]:
         found = find_sites(net)
         if [len(site.total) for site in found] != [len(site.total) for site in self.sites]:
             raise OtherLayers("its linear layers are not those that were calibrated")
@@ -72,7 +72,7 @@ class Recipe:
         ends = np.cumsum(stored["widths"])
         factors, means = (np.split(stored[name].astype(np.float32), ends)[:-1] for name in ("factors", "means"))
         sites = [
-            Site("", [], bounds[:, None], mean, own, count=1)
+            QuantizationSite("", [], bounds[:, None], mean, own, count=1)
             for bounds, mean, own in zip(stored["bounds"], means, factors, strict=True)
         ]
         shares = {

@@ -5,11 +5,11 @@ from onnx import TensorProto, helper
 
 from dico_edge.base.progress import Progress
 from dico_edge.calib.net import Net, node
-from dico_edge.calib.sites import Site
+from dico_edge.calib.sites import QuantizationSite
 from dico_edge.runtime.backends.base import Arrays
 
 
-def most_sensitive_first(source: Net, sites: list[Site], batch: Arrays) -> list[Site]:
+def most_sensitive_first(source: Net, sites: list[QuantizationSite], batch: Arrays) -> list[QuantizationSite]:
     """Round one site's activation at a time, in one graph with a switch for each, and see the output move."""
     net = source.copy()
     net.inputs.append(helper.make_tensor_value_info("switches", TensorProto.FLOAT, [1, len(sites)]))

@@ -16,7 +16,7 @@ ONE_SIDED = 0.7  # An activation is, if it goes less far below zero than this sh
 
 
 @dataclass
-class Site:
+class QuantizationSite:
     """One activation and the linear layers that read it. q, k and v are one site."""
 
     tensor: str
@@ -72,20 +72,22 @@ def is_linear(net: Net, node: NodeProto) -> bool:
     return weight is not None and weight.ndim == 2 and node.input[0] not in net.weights and not in_head(node)
 
 
-def find_sites(net: Net) -> list[Site]:
+def find_sites(net: Net) -> list[QuantizationSite]:
     """The linear layers of the transformer blocks. Heads are small and sensitive, so they stay float."""
-    sites: dict[str, Site] = {}
+    sites: dict[str, QuantizationSite] = {}
     consumers = net.consumers()
     for node in net.nodes:
         if is_linear(net, node) and any(scope in node.name for scope in ("/layers.", "/resblocks.", "/blocks.")):
             zeros = np.zeros(len(net.weights[node.input[1]]), np.float32)
-            site = sites.setdefault(node.input[0], Site(node.input[0], [], np.stack([zeros, zeros]), zeros, zeros + 1))
+            site = sites.setdefault(
+                node.input[0], QuantizationSite(node.input[0], [], np.stack([zeros, zeros]), zeros, zeros + 1)
+            )
             site.biased &= bias_of(net, consumers, node) is not None
             site.layers.append(node.output[0])
     return list(sites.values())
 
 
-def observe(net: Net, sites: list[Site], batches: Iterable[Arrays]) -> None:
+def observe(net: Net, sites: list[QuantizationSite], batches: Iterable[Arrays]) -> None:
     random = np.random.default_rng(0)
     with net.running([site.tensor for site in sites], batch=1 << 20) as runner:
         for batch in batches:

@@ -7,12 +7,12 @@ from onnx import NodeProto
 
 from dico_edge.calib.net import Net, node
 from dico_edge.calib.rounding import TINY, rounded, storable, weight_scales
-from dico_edge.calib.sites import Site, bias_of, is_linear
+from dico_edge.calib.sites import QuantizationSite, bias_of, is_linear
 
 ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
-def _factors(site: Site, weight: np.ndarray, alpha: float) -> np.ndarray:
+def _factors(site: QuantizationSite, weight: np.ndarray, alpha: float) -> np.ndarray:
     # A channel that was nearly silent in calibration must not be blown up, in case it speaks later.
     peak = np.maximum(site.peak, max(0.1 * float(np.median(site.peak)), 0.003 * float(site.peak.max()), TINY))
     reach = np.maximum(np.abs(weight).max(axis=1), TINY)
@@ -20,7 +20,7 @@ def _factors(site: Site, weight: np.ndarray, alpha: float) -> np.ndarray:
     return storable(np.maximum(factors / np.median(factors), TINY))
 
 
-def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
+def _best_factors(site: QuantizationSite, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
     """Try each strength on the rows that were kept, and take the one whose output is nearest the float one."""
     exact, results = site.rows @ weight, []
     for alpha in alphas:
@@ -34,10 +34,10 @@ def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np
     return factors
 
 
-def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> None:
+def smooth(net: Net, sites: list[QuantizationSite], alphas: Sequence[float] = ALPHAS) -> None:
     """Rewrite `net`, which computes what it did before, and update the sites to match."""
 
-    def choose(site: Site, weights: list[np.ndarray]) -> np.ndarray:
+    def choose(site: QuantizationSite, weights: list[np.ndarray]) -> np.ndarray:
         site.factors = factors = _best_factors(site, np.concatenate(weights, axis=1), alphas)
         site.bounds, site.total, site.rows = site.bounds / factors, site.total / factors, site.rows / factors
         return factors
@@ -45,12 +45,14 @@ def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> Non
     _rewrite(net, sites, choose)
 
 
-def smooth_as_before(net: Net, sites: list[Site]) -> None:
+def smooth_as_before(net: Net, sites: list[QuantizationSite]) -> None:
     """By the factors that `smooth` left in the sites."""
     _rewrite(net, sites, lambda site, _: site.factors)
 
 
-def _rewrite(net: Net, sites: list[Site], factors_of: Callable[[Site, list[np.ndarray]], np.ndarray]) -> None:
+def _rewrite(
+    net: Net, sites: list[QuantizationSite], factors_of: Callable[[QuantizationSite, list[np.ndarray]], np.ndarray]
+) -> None:
     producers, consumers = net.producers(), net.consumers()
     # Last first: folding a site's scales into v changes the weights that v's own site is judged on.
     for site in reversed(sites):

@@ -9,7 +9,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.runtime.model import Encoder, GraphUse
-from dico_edge.scoring.metrics import NAMES, Metrics, query_metrics, summarise
+from dico_edge.scoring.metrics import NAMES, RetrievalMetrics, query_metrics, summarise
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import SHORTLIST, Embeddings, slot_cosine, to_int8, unit
 from dico_edge.scoring.scorers import Descriptions, Encode, GlobalScorer, PartScorer, Scorer
@@ -26,21 +26,21 @@ _QUERY_BATCH = 1024
 _R1, _MAP = NAMES.index("r1"), NAMES.index("map")
 
 
-class Evaluation(Metrics, total=False):
+class Evaluation(RetrievalMetrics, total=False):
     """The overall figures, and what they were measured on."""
 
     images: int
     captions: int
     identities: int
-    levels: dict[str, Metrics]  # Each level by itself.
-    pictures: Metrics | None  # Each image as the query, among the others. None if nobody has two.
+    levels: dict[str, RetrievalMetrics]  # Each level by itself.
+    pictures: RetrievalMetrics | None  # Each image as the query, among the others. None if nobody has two.
     verdict: str
     score_weights: list[float]  # These come with slots.
     shortlist_r1: float
     slot_cosine: float
     split: str
     runtime: dict[str, GraphUse]
-    baseline: Metrics
+    baseline: RetrievalMetrics
     model: str  # As it was named.
     crops_per_second: float
     query_ms: float  # To encode one sentence.
@@ -96,7 +96,7 @@ class Retrieval:
         """[captions, metrics]"""
         return np.concatenate([self._measured(self.scores(rows), rows) for rows in _batches(len(self.texts))])
 
-    def metrics(self) -> Metrics:
+    def metrics(self) -> RetrievalMetrics:
         return summarise(self.per_query())
 
     def per_level(self) -> dict[str, np.ndarray]:
@@ -106,7 +106,7 @@ class Retrieval:
                 found.setdefault(name, []).append(self._measured(level, rows))
         return {name: np.concatenate(batches) for name, batches in found.items()}
 
-    def picture_metrics(self) -> Metrics | None:
+    def picture_metrics(self) -> RetrievalMetrics | None:
         asked = np.flatnonzero(np.bincount(self.image_ids)[self.image_ids] > 1)
         found = []
         for rows in _batches(len(asked)):

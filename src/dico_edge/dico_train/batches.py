@@ -16,7 +16,7 @@ from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.distributed import rank, world_size
 from dico_edge.dico_train.feature_cache import FeatureCache
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.imaging.resizing import resize
 from dico_edge.scoring.bank import entries
@@ -56,7 +56,7 @@ def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return pixels
 
 
-class Feed(Protocol):
+class BatchSource(Protocol):
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]: ...
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
@@ -68,7 +68,7 @@ class Feed(Protocol):
 class Schedule:
     """Every caption with its image and identity, and which of them each process takes at each step."""
 
-    def __init__(self, examples: Sequence[Example], settings: Settings) -> None:
+    def __init__(self, examples: Sequence[Example], settings: TrainingSettings) -> None:
         self.examples, self.captions, self._seed = examples, captions_of(examples), settings.seed
         self.readings = [read(caption) for caption in self.captions] if settings.parts else []
         if settings.parts:
@@ -91,7 +91,7 @@ class Schedule:
 
 
 class _Crops(Dataset):
-    def __init__(self, schedule: Schedule, settings: Settings, epoch: int) -> None:
+    def __init__(self, schedule: Schedule, settings: TrainingSettings, epoch: int) -> None:
         self._schedule, self._settings, self._epoch = schedule, settings, epoch
 
     def __getitem__(self, pair: int) -> np.ndarray:
@@ -104,7 +104,7 @@ class _Crops(Dataset):
         )
 
 
-class PictureFeed:
+class PixelBatches:
     def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example]) -> None:
         self._model, self._schedule, self._held_out = model, schedule, held_out
 
@@ -130,7 +130,7 @@ class PictureFeed:
         return embed_images(self._model, self._held_out)
 
 
-class CachedFeed:
+class CachedBatches:
     """Runs a frozen backbone once on each picture and text."""
 
     def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], folder: Path) -> None:

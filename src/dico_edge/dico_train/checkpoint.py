@@ -14,7 +14,7 @@ from dico_edge.base.errors import DicoError, check_format
 from dico_edge.base.files import PathLike, new_file, read_json, write_file, write_json
 from dico_edge.dico_train.backbones import empty_backbone
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import Settings, from_stored
+from dico_edge.dico_train.settings import TrainingSettings, from_stored
 from dico_edge.runtime.tokenizer import Tokenizer
 from dico_edge.scoring.strength import STARTER_STRENGTH
 from dico_edge.scoring.thresholds import STARTER_THRESHOLDS, STARTER_WEIGHTS
@@ -33,7 +33,7 @@ class Fitted:
     validation: Mapping[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def untrained(settings: Settings) -> "Fitted":
+    def untrained(settings: TrainingSettings) -> "Fitted":
         if settings.parts:
             return Fitted(score_weights=list(STARTER_WEIGHTS), strength=dict(STARTER_THRESHOLDS))
         return Fitted()
@@ -79,7 +79,7 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def load_checkpoint(path: PathLike, settings: Settings | None = None) -> tuple[Dico, Fitted]:
+def load_checkpoint(path: PathLike, settings: TrainingSettings | None = None) -> tuple[Dico, Fitted]:
     """Needs no data set, network or pickle. `settings` replaces the stored ones, for further training."""
     folder = Path(path)
     config = read_config(folder)

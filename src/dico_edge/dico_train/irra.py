@@ -21,7 +21,7 @@ from dico_edge.dico_train.backbones.clip import empty_clip
 from dico_edge.dico_train.backbones.repository import Unsupported
 from dico_edge.dico_train.backbones.vocabularies import portable_tokenizer
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import STARTER, Settings, changed
+from dico_edge.dico_train.settings import STARTER, TrainingSettings, changed
 
 log = logging.getLogger(__name__)
 PREFIX = "base_model."
@@ -105,7 +105,7 @@ def _likely_crops(patches: int, patch: int) -> Iterator[dict[str, int]]:
         yield {"height": tallness * side, "width": side, "stride": patch}
 
 
-def _settings(path: Path, patches: int, patch: int) -> Settings:
+def _settings(path: Path, patches: int, patch: int) -> TrainingSettings:
     """The tensors give only the number of patches."""
     stated = _stated_crop(path)
     for crop in [stated] if stated else _likely_crops(patches, patch):
@@ -130,7 +130,7 @@ def _tower(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Any]:
     return {"width": width, "layers": len(blocks), "mlp_ratio": (hidden + 0.5) / width}  # open_clip rounds it down.
 
 
-def _architecture(weights: Mapping[str, Tensor], path: Path) -> tuple[dict[str, Any], Settings]:
+def _architecture(weights: Mapping[str, Tensor], path: Path) -> tuple[dict[str, Any], TrainingSettings]:
     """As open_clip describes one."""
     patch = weights["visual.conv1.weight"].shape[-1]
     vision, text = _tower(weights, "visual."), _tower(weights, "")

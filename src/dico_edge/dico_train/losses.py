@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, gelu, normalize
 
 from dico_edge.dico_train.distributed import gather
-from dico_edge.dico_train.model import Dico, Encoded
+from dico_edge.dico_train.model import Dico, HeadOutput
 from dico_edge.scoring import parts
 from dico_edge.scoring.bank import entries
 from dico_edge.scoring.space import coloured_rows, crowd_rows
@@ -66,7 +66,7 @@ class Objective(nn.Module):
             lengths = (math.prod(model.backbone.grid), model.tokenizer.length)
             self.decoders.extend(TokenDecoder(slot_width, length, width) for length in lengths)
 
-    def part_term(self, image: Encoded, text: Encoded, said: TextSlots, labels: Tensor) -> Tensor:
+    def part_term(self, image: HeadOutput, text: HeadOutput, said: TextSlots, labels: Tensor) -> Tensor:
         """The contrastive loss of the score that a search gives."""
         assert image.parts is not None and self.part_log_temperature is not None
         vectors, sentences = (normalize(gather(side.pooled), dim=-1) for side in (image, text))
@@ -79,7 +79,7 @@ class Objective(nn.Module):
         logits = score / self.part_log_temperature.exp().clamp(min=LEAST_TEMPERATURE)
         return 2 * cross_entropy(logits, matches / matches.sum(dim=1, keepdim=True))
 
-    def terms(self, image: Encoded, text: Encoded, labels: Tensor) -> dict[str, Tensor]:
+    def terms(self, image: HeadOutput, text: HeadOutput, labels: Tensor) -> dict[str, Tensor]:
         settings, labels = self.settings, gather(labels)
         matches = (labels[:, None] == labels).float()
         temperatures = self.log_temperatures.exp().clamp(min=LEAST_TEMPERATURE)
@@ -118,7 +118,7 @@ class Objective(nn.Module):
         return torch.stack(weighted).sum()
 
 
-def _reconstruction(decoder: nn.Module, side: Encoded) -> Tensor:
+def _reconstruction(decoder: nn.Module, side: HeadOutput) -> Tensor:
     assert side.refined is not None
     errors = (decoder(side.refined.slots) - side.refined.tokens.detach()).square().mean(dim=-1)
     mask = torch.ones_like(errors) if side.mask is None else side.mask

@@ -13,7 +13,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.dico_train.backbones import load_pretrained, pretrained_backbone
 from dico_edge.dico_train.backbones.base import Backbone, Features
 from dico_edge.dico_train.part_slots import Parts, PartSlots
-from dico_edge.dico_train.settings import STARTER, Settings
+from dico_edge.dico_train.settings import STARTER, TrainingSettings
 from dico_edge.dico_train.slots import Reader, Refined, SlotConcepts
 from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.tokenizer import Tokenizer
@@ -24,7 +24,7 @@ from dico_edge.scoring.scorers import Encode, GlobalScorer, PartScorer, Scorer
 from dico_edge.scoring.space import PartSpace
 
 
-class Encoded(NamedTuple):
+class HeadOutput(NamedTuple):
     pooled: Tensor  # [batch, width], not normalised.
     refined: Refined | None
     mask: Tensor | None  # [batch, tokens], for text.
@@ -60,7 +60,7 @@ class Adapter(nn.Module):
 
 
 class Dico(nn.Module):
-    def __init__(self, backbone: Backbone, tokenizer: Tokenizer, settings: Settings) -> None:
+    def __init__(self, backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> None:
         super().__init__()
         self.backbone, self.tokenizer, self.settings = backbone, tokenizer, settings
         self.adapters = nn.ModuleList(Adapter(backbone.width) if settings.adapter else nn.Identity() for _ in range(2))
@@ -69,7 +69,7 @@ class Dico(nn.Module):
         self._bank: Tensor | None = None
 
     @staticmethod
-    def pretrained(settings: Settings) -> "Dico":
+    def pretrained(settings: TrainingSettings) -> "Dico":
         return Dico._around(*pretrained_backbone(settings), settings)
 
     @staticmethod
@@ -80,7 +80,7 @@ class Dico(nn.Module):
         return Dico._around(found.adapt(settings).eval(), found.tokenizer, settings)
 
     @staticmethod
-    def _around(backbone: Backbone, tokenizer: Tokenizer, settings: Settings) -> "Dico":
+    def _around(backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> "Dico":
         model = Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
         if model.parts is not None:
             model.parts.aim(entries(), normalize(model.bank(), dim=-1))
@@ -127,7 +127,7 @@ class Dico(nn.Module):
     def text_features(self, ids: Tensor, lengths: Tensor) -> Features:
         return self.backbone.text(ids, lengths, self.concepts is not None)
 
-    def head(self, features: Features, lengths: Tensor | None = None) -> Encoded:
+    def head(self, features: Features, lengths: Tensor | None = None) -> HeadOutput:
         """Text comes with its lengths. Always FP32: a sharp head overflows in half precision."""
         with torch.autocast(features.pooled.device.type, enabled=False):
             pooled = self.adapters[lengths is not None](features.pooled.float())
@@ -136,12 +136,12 @@ class Dico(nn.Module):
                 patches = features.patches.float()
                 parts = self.parts(patches.detach() if self.settings.detach_tokens else patches, self.backbone)
             if self.concepts is None or features.tokens is None:
-                return Encoded(pooled, None, None, parts)
+                return HeadOutput(pooled, None, None, parts)
             tokens, mask = features.tokens.float(), None
             if lengths is not None:
                 mask = (torch.arange(int(tokens.shape[1]), device=tokens.device) < lengths[:, None]).float()
             refined = self.concepts(tokens.detach() if self.settings.detach_tokens else tokens, mask)
-            return Encoded(pooled, refined, mask, parts)
+            return HeadOutput(pooled, refined, mask, parts)
 
     def for_inference(self) -> "Dico":
         for module in self.modules():

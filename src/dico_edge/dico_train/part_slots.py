@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from dico_edge.dico_train.backbones.base import Backbone
-from dico_edge.scoring.bank import BACKGROUND, PARTS, Entry
+from dico_edge.scoring.bank import BACKGROUND, PARTS, BankEntry
 from dico_edge.scoring.space import coloured_rows, crowd_rows
 
 # From top to bottom of the crop, for each of PARTS. They only lean the competition, so a seated person is still parted.
@@ -53,7 +53,7 @@ class PartSlots(nn.Module):
         self.adapter = nn.Parameter(torch.zeros(slots, width, len(self.directions)))
 
     @torch.no_grad()
-    def aim(self, entries: Sequence[Entry], vectors: Tensor) -> None:
+    def aim(self, entries: Sequence[BankEntry], vectors: Tensor) -> None:
         """Take the queries, and the directions that the adapter may move a slot in, from the bank."""
         background = [row for row, entry in enumerate(entries) if entry.part == BACKGROUND]
         garments = [vectors[rows] for rows in coloured_rows(entries)]

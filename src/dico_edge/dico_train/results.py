@@ -2,10 +2,10 @@
 
 from typing_extensions import NotRequired, TypedDict
 
-from dico_edge.scoring.metrics import Metrics
+from dico_edge.scoring.metrics import RetrievalMetrics
 
 
-class EpochFigures(Metrics):
+class EpochFigures(RetrievalMetrics):
     """On the validation split. Epoch 0 is the model as it began."""
 
     epoch: int
@@ -16,7 +16,7 @@ class BestEpoch(TypedDict):
     epoch: int
     score_weights: list[float]
     strength: dict[str, list[float]]
-    validation: Metrics
+    validation: RetrievalMetrics
 
 
 class TrainingResult(TypedDict):

@@ -20,7 +20,7 @@ STARTER_BACKBONE = "google/siglip-base-patch16-224"
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """The `edge` preset, but for `letterbox`. docs/training.md explains each."""
 
     # The model. These are fixed once training has begun.
@@ -106,19 +106,19 @@ LATER_SHAPE: dict[str, Any] = {"parts": False}
 MODEL_SETTINGS = ("backbone", *_FIRST_SHAPE, *LATER_SHAPE)
 
 
-def from_stored(stored: Mapping[str, Any]) -> Settings:
-    return Settings(**{**LATER_SHAPE, **stored})
+def from_stored(stored: Mapping[str, Any]) -> TrainingSettings:
+    return TrainingSettings(**{**LATER_SHAPE, **stored})
 
 
-def shape_of(settings: Settings) -> list[Any]:
+def shape_of(settings: TrainingSettings) -> list[Any]:
     """For a fingerprint. A later setting counts only where it is used, so that no earlier fingerprint changes."""
     later = [[name, getattr(settings, name)] for name, old in LATER_SHAPE.items() if getattr(settings, name) != old]
     return [getattr(settings, name) for name in _FIRST_SHAPE] + later
 
 
 PRESETS = {
-    "edge": Settings(letterbox=True),
-    "paper": Settings(
+    "edge": TrainingSettings(letterbox=True),
+    "paper": TrainingSettings(
         backbone="ViT-L-14-quickgelu:openai",
         height=384,
         width=128,
@@ -137,7 +137,7 @@ PRESETS = {
         head_rate=6e-5,
         warmup=5 / 60,
     ),
-    "cpu": Settings(
+    "cpu": TrainingSettings(
         letterbox=True,
         adapter=True,
         frozen=True,
@@ -164,7 +164,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
 
 
-def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def changed(settings: TrainingSettings, changes: Mapping[str, Any]) -> TrainingSettings:
     """Values may be text, as `--set` gives them."""
     values: dict[str, Any] = {}
     for key, value in changes.items():
@@ -172,7 +172,7 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
         if name not in vars(settings):
             near = difflib.get_close_matches(name, vars(settings), 1)
             raise UsageError(f"There is no setting {key!r}." + (f" Did you mean {near[0]}?" if near else ""))
-        kind = type(getattr(Settings, name))
+        kind = type(getattr(TrainingSettings, name))
         try:
             text = str(value).strip()
             values[name] = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
@@ -187,7 +187,7 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     return replace(settings, **values)
 
 
-def preset_named(name: str) -> Settings:
+def preset_named(name: str) -> TrainingSettings:
     if name not in PRESETS:
         raise UsageError(f"Unknown preset {name!r}. Choose {', '.join(PRESETS)}.")
     return PRESETS[name]

@@ -12,7 +12,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm
 
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 
 BAND_SIGMA = 0.12  # Of the crop's height. Narrower pins each slot to its band; wider lets them merge.
 _MEAN_MOMENTUM = 0.05
@@ -120,7 +120,7 @@ class Reader(nn.Module):
 class SlotConcepts(nn.Module):
     """Everything is shared between the modalities but the two readers."""
 
-    def __init__(self, settings: Settings, token_width: int, grid: tuple[int, int]) -> None:
+    def __init__(self, settings: TrainingSettings, token_width: int, grid: tuple[int, int]) -> None:
         super().__init__()
         self.settings = settings
         slots, blocks, width = settings.slots, settings.blocks, settings.block_width

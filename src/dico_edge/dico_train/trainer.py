@@ -20,13 +20,13 @@ from dico_edge.datasets.evaluation import Retrieval, captions_of, describe_all
 from dico_edge.datasets.examples import Example, select, spread, write_dataset
 from dico_edge.datasets.reading import check_images
 from dico_edge.dico_train import checkpoint
-from dico_edge.dico_train.batches import CachedFeed, Feed, PictureFeed, Schedule
+from dico_edge.dico_train.batches import BatchSource, CachedBatches, PixelBatches, Schedule
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner, tensor_cores
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
-from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
+from dico_edge.dico_train.settings import MODEL_SETTINGS, TrainingSettings, from_stored
 from dico_edge.scoring.score import slot_cosine
 from dico_edge.scoring.scorers import caps_misfits
 
@@ -36,11 +36,11 @@ SAMPLE_SIZES = (128, 256)  # Training and validation images kept for `export --i
 _MAY_CHANGE = ("epochs", "workers", "gradient_checkpointing", "mixed_precision")  # When resuming.
 
 
-def stored_settings(folder: Path) -> Settings:
+def stored_settings(folder: Path) -> TrainingSettings:
     return from_stored(checkpoint.read_config(folder)["settings"])
 
 
-def _check_unchanged(settings: Settings, folder: Path, names: Iterable[str], flag: str) -> None:
+def _check_unchanged(settings: TrainingSettings, folder: Path, names: Iterable[str], flag: str) -> None:
     stored = stored_settings(folder)
     for name in names:
         if getattr(settings, name) != getattr(stored, name):
@@ -49,7 +49,7 @@ def _check_unchanged(settings: Settings, folder: Path, names: Iterable[str], fla
             )
 
 
-def _starting_model(settings: Settings, out: Path, resume: bool, start_from: Path | None) -> Dico:
+def _starting_model(settings: TrainingSettings, out: Path, resume: bool, start_from: Path | None) -> Dico:
     torch.manual_seed(settings.seed)
     if resume:
         _check_unchanged(settings, out, [name for name in vars(settings) if name not in _MAY_CHANGE], "--resume")
@@ -65,7 +65,7 @@ def can_resume(out: Path) -> bool:
 
 
 def train(
-    examples: list[Example], out: Path, settings: Settings, resume: bool, start_from: Path | None
+    examples: list[Example], out: Path, settings: TrainingSettings, resume: bool, start_from: Path | None
 ) -> TrainingResult:
     """The test split is never read."""
     if not resume and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -82,7 +82,7 @@ def train(
         wait_for_all()  # Each has seen the folder as it was.
         resume = resume and can_resume(out)
         model = _starting_model(settings, out, resume, start_from).to(device)
-        run = _Run(model, training, held_out, out, stack)
+        run = _TrainingRun(model, training, held_out, out, stack)
         if resume:
             run.restore()
         elif rank() == 0:
@@ -99,7 +99,7 @@ def train(
         return TrainingResult(checkpoint=str(out), best=best, history=run.history, rank=rank())
 
 
-class _Run:
+class _TrainingRun:
     def __init__(
         self, model: Dico, training: list[Example], held_out: list[Example], out: Path, stack: ExitStack
     ) -> None:
@@ -115,11 +115,11 @@ class _Run:
         if rank() == 0:
             sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
             log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
-        self.feed: Feed = PictureFeed(model, self.schedule, held_out)
+        self.feed: BatchSource = PixelBatches(model, self.schedule, held_out)
         if settings.frozen:
             out.parent.mkdir(parents=True, exist_ok=True)
             cache = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tokens-", dir=out.parent))
-            self.feed = CachedFeed(model, self.schedule, held_out, Path(cache))
+            self.feed = CachedBatches(model, self.schedule, held_out, Path(cache))
         self._stack = stack
         self._board: Any = None
 

@@ -32,7 +32,7 @@ _TAKEN_FOR_PEOPLE = ("a traffic cone", "a bollard", "a road sign", "a lamp post"
 
 
 @dataclass(frozen=True)
-class Entry:
+class BankEntry:
     text: str
     part: str
     kind: str = ""
@@ -110,16 +110,16 @@ def _passer_by(source: random.Random, wardrobe: dict[str, str]) -> str:
 
 
 @cache
-def entries() -> list[Entry]:
+def entries() -> list[BankEntry]:
     """A fingerprint hashes the texts, so changing any makes a new embedding space."""
     source = random.Random(1)
-    found = [Entry(_passer_by(source, _WARDROBES[number % 2]), WHOLE) for number in range(WHOLE_TEXTS)]
+    found = [BankEntry(_passer_by(source, _WARDROBES[number % 2]), WHOLE) for number in range(WHOLE_TEXTS)]
     for part, kinds in _COLOURED.items():
-        found += [Entry(prompt(f"{colour} {kind}"), part, kind, colour) for colour in COLOURS for kind in kinds]
+        found += [BankEntry(prompt(f"{colour} {kind}"), part, kind, colour) for colour in COLOURS for kind in kinds]
     for colour in _HAIR_COLOURS:
-        found += [Entry(prompt(f"{colour} {style}"), "head", kind, colour) for style, kind in _HAIR.items()]
+        found += [BankEntry(prompt(f"{colour} {style}"), "head", kind, colour) for style, kind in _HAIR.items()]
     for thing in dict.fromkeys(vocabulary().things.values()):
         text = f"a photo of a {thing.kind}" if thing.part == "person" else prompt(thing.kind)
-        found.append(Entry(text, thing.part, thing.kind))
-    found += [Entry(f"a photo of {thing}", NOBODY) for thing in _TAKEN_FOR_PEOPLE]
-    return found + [Entry(f"a photo of {place}", BACKGROUND) for place in _BACKGROUNDS]
+        found.append(BankEntry(text, thing.part, thing.kind))
+    found += [BankEntry(f"a photo of {thing}", NOBODY) for thing in _TAKEN_FOR_PEOPLE]
+    return found + [BankEntry(f"a photo of {place}", BACKGROUND) for place in _BACKGROUNDS]

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 NAMES = ("r1", "r5", "r10", "map", "minp")
 
 
-class Metrics(TypedDict):
+class RetrievalMetrics(TypedDict):
     """In percent: recall at 1, 5 and 10, mean average precision, and mean inverse negative penalty."""
 
     r1: float
@@ -29,9 +29,9 @@ def query_metrics(
     return np.stack([*recalls, precision, count / (matches * ranks).max(axis=1)], axis=1)
 
 
-def summarise(per_query: np.ndarray) -> Metrics:
+def summarise(per_query: np.ndarray) -> RetrievalMetrics:
     r1, r5, r10, precision, penalty = (round(100 * float(mean), 3) for mean in per_query.mean(axis=0))
-    return Metrics(r1=r1, r5=r5, r10=r10, map=precision, minp=penalty)
+    return RetrievalMetrics(r1=r1, r5=r5, r10=r10, map=precision, minp=penalty)
 
 
 def top_agreement(scores: np.ndarray, reference: np.ndarray, depth: int = 10) -> float:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dico_edge.scoring.bank import PARTS, Entry, prompt
+from dico_edge.scoring.bank import PARTS, BankEntry, prompt
 from dico_edge.scoring.reading import CLOTHES, Phrase, Reading
 from dico_edge.scoring.vocabulary import vocabulary
 
@@ -38,7 +38,7 @@ def _asked(reading: Reading) -> list[Phrase]:
 
 
 class Phrasing:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[BankEntry]) -> None:
         self._entries = entries
         self._coloured_kinds = {entry.kind for entry in entries if entry.colour}
         self._rows = lru_cache(maxsize=4096)(self._find_rows)

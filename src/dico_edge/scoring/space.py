@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dico_edge.scoring import parts
-from dico_edge.scoring.bank import PARTS, WHOLE, Entry
+from dico_edge.scoring.bank import PARTS, WHOLE, BankEntry
 from dico_edge.scoring.score import Embeddings, unit
 
 DIRECTIONS = 40  # For each part, and twice that for the whole. 64 gain 0.7 mAP by picture, and slow the scan.
@@ -29,24 +29,24 @@ def _main_directions(vectors: np.ndarray, count: int) -> np.ndarray:
     return (spanned @ left @ right).astype(np.float32)
 
 
-def coloured_rows(entries: Sequence[Entry]) -> list[list[int]]:
+def coloured_rows(entries: Sequence[BankEntry]) -> list[list[int]]:
     """For each part, the rows of its coloured garments."""
     return [[row for row, entry in enumerate(entries) if entry.part == part and entry.colour] for part in PARTS]
 
 
-def crowd_rows(entries: Sequence[Entry]) -> list[int]:
+def crowd_rows(entries: Sequence[BankEntry]) -> list[int]:
     return [row for row, entry in enumerate(entries) if entry.part == WHOLE]
 
 
 @dataclass(frozen=True, eq=False)
 class PartSpace:
-    entries: list[Entry]
+    entries: list[BankEntry]
     vectors: np.ndarray  # [entries, width]
     part_directions: np.ndarray  # [parts, width, DIRECTIONS]
     whole_directions: np.ndarray  # [width, 2 * DIRECTIONS]
 
     @staticmethod
-    def of(entries: list[Entry], vectors: np.ndarray) -> "PartSpace":
+    def of(entries: list[BankEntry], vectors: np.ndarray) -> "PartSpace":
         vectors = vectors.astype(np.float16).astype(np.float32)  # As a bundle stores them.
         groups = [vectors[rows] - vectors[rows].mean(axis=0) for rows in (*coloured_rows(entries), crowd_rows(entries))]
         for_parts = np.stack([_main_directions(group, DIRECTIONS) for group in groups[:-1]])
@@ -63,7 +63,7 @@ class PartSpace:
     @staticmethod
     def from_stored(arrays: Mapping[str, np.ndarray]) -> "PartSpace":
         labels = zip(*(arrays[name].tolist() for name in _ENTRY_FIELDS), strict=True)
-        entries = [Entry(**dict(zip(_ENTRY_FIELDS, row, strict=True))) for row in labels]
+        entries = [BankEntry(**dict(zip(_ENTRY_FIELDS, row, strict=True))) for row in labels]
         vectors = arrays["vectors"].astype(np.float32)
         return PartSpace(entries, vectors, arrays["part_directions"], arrays["whole_directions"])
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import Backbone, Pretrained
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
+from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.runtime.tokenizer import Tokenizer
 
 _OPEN_CLIP_CONFIG = "open_clip_config.json"
@@ -23,7 +23,7 @@ def _located(name: str) -> tuple[str, str]:
             return "open_clip", name
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).parent.is_dir():
             raise DicoError(f"There is no folder {name}.")
-    source = Repository(name)
+    source = ModelFiles(name)
     if is_folder and source.file(_OPEN_CLIP_CONFIG):
         return "open_clip", f"local-dir:{name}"
     config = source.settings("config.json")
@@ -58,15 +58,15 @@ def load_pretrained(name: str, *, needs_weights: bool = False) -> Pretrained:
         return load_clip(name, needs_weights=needs_weights)
     from dico_edge.dico_train.backbones.from_transformers import load_from_transformers
 
-    return load_from_transformers(Repository(name), library)
+    return load_from_transformers(ModelFiles(name), library)
 
 
-def pretrained_backbone(settings: Settings) -> tuple[Backbone, Tokenizer]:
+def pretrained_backbone(settings: TrainingSettings) -> tuple[Backbone, Tokenizer]:
     found = load_pretrained(settings.backbone)
     return found.adapt(settings), found.tokenizer
 
 
-def empty_backbone(spec: dict[str, Any], settings: Settings) -> Backbone:
+def empty_backbone(spec: dict[str, Any], settings: TrainingSettings) -> Backbone:
     """The architecture that a checkpoint records, with no download."""
     if spec["library"] == "open_clip":
         from dico_edge.dico_train.backbones.clip import empty_clip

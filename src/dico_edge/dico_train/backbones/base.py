@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.runtime.tokenizer import Tokenizer
 
 MARGIN_SHARE = 2 / 7  # Of a square input's width, on each side of a person.
@@ -41,7 +41,9 @@ class Normalise(nn.Module):
 class Backbone(nn.Module, ABC):
     pools_patches = False  # Whether it has the two methods that part slots need.
 
-    def __init__(self, spec: dict[str, Any], settings: Settings, width: int, size: tuple[int, int], patch: int) -> None:
+    def __init__(
+        self, spec: dict[str, Any], settings: TrainingSettings, width: int, size: tuple[int, int], patch: int
+    ) -> None:
         """`size` is the height and width of the pictures that it was trained on."""
         super().__init__()
         self.spec = spec  # JSON from which `empty_backbone` rebuilds the architecture.
@@ -87,12 +89,12 @@ class Backbone(nn.Module, ABC):
 class Pretrained(NamedTuple):
     """A published model, not yet given a crop size."""
 
-    adapt: Callable[[Settings], Backbone]
+    adapt: Callable[[TrainingSettings], Backbone]
     tokenizer: Tokenizer
     size: tuple[int, int]
     patch: int
 
-    def with_own_crop(self, settings: Settings) -> Settings:
+    def with_own_crop(self, settings: TrainingSettings) -> TrainingSettings:
         """A person fills an upright input, and stands between grey margins in a square one, so is never stretched."""
         height, width = self.size
         columns = width // self.patch
@@ -100,7 +102,7 @@ class Pretrained(NamedTuple):
         return replace(settings, height=height, width=width - 2 * side * self.patch, stride=0, letterbox=side > 0)
 
 
-def token_grid(settings: Settings, patch: int) -> tuple[int, int]:
+def token_grid(settings: TrainingSettings, patch: int) -> tuple[int, int]:
     if min(settings.height, settings.width) < patch:
         raise UsageError(f"The crop's height and width must be at least the backbone's patch, {patch} pixels.")
     stride = settings.stride or patch

@@ -20,9 +20,9 @@ from dico_edge.dico_train.backbones.base import (
     fit_positions,
     leaning_attention,
 )
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
 from dico_edge.dico_train.backbones.vocabularies import portable_tokenizer
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ def _pools_as_siglip(vision: Any) -> bool:
     return is_plain and head.latent_len == 1 and head.pos_embed is None and head.kv.bias is not None
 
 
-class Clip(Backbone):
-    def __init__(self, model: Any, spec: dict[str, Any], settings: Settings) -> None:
+class OpenClipBackbone(Backbone):
+    def __init__(self, model: Any, spec: dict[str, Any], settings: TrainingSettings) -> None:
         size, patch = _input_of(model.visual)
         super().__init__(spec, settings, spec["config"]["embed_dim"], size, patch)
         self.vision, self.words = model.visual, model.text
@@ -158,7 +158,7 @@ def _tokenizer(name: str, text: dict[str, Any]) -> Any:
     """open_clip's own. One from transformers is made here, since open_clip would let that offer to run its code."""
     if not text.get("hf_tokenizer_name"):
         return open_clip.get_tokenizer(name)
-    source = Repository(name.removeprefix("local-dir:") if name.startswith("local-dir:") else text["hf_tokenizer_name"])
+    source = ModelFiles(name.removeprefix("local-dir:") if name.startswith("local-dir:") else text["hf_tokenizer_name"])
     source.settings("tokenizer_config.json")  # Fetched beside the other, and refused if it asks for code.
     if not (file := source.file("tokenizer.json")):
         raise Unsupported(source.name, "it has no tokenizer (tokenizer.json)", "Save the model's own beside it.")
@@ -185,9 +185,9 @@ def load_clip(given: str, *, needs_weights: bool) -> Pretrained:
         raise Unsupported(shown, f"its image tower is a {type(trunk).__name__}")
     preprocess = model.visual.preprocess_cfg
     spec = {"library": "open_clip", "config": config, "mean": list(preprocess["mean"]), "std": list(preprocess["std"])}
-    return Pretrained(partial(Clip, model, spec), tokenizer, *_input_of(model.visual))
+    return Pretrained(partial(OpenClipBackbone, model, spec), tokenizer, *_input_of(model.visual))
 
 
-def empty_clip(spec: dict[str, Any], settings: Settings) -> Clip:
+def empty_clip(spec: dict[str, Any], settings: TrainingSettings) -> OpenClipBackbone:
     config = spec["config"] | {"vision_cfg": spec["config"]["vision_cfg"] | {"timm_model_pretrained": False}}
-    return Clip(open_clip.CustomTextCLIP(**config), spec, settings)
+    return OpenClipBackbone(open_clip.CustomTextCLIP(**config), spec, settings)

@@ -8,11 +8,11 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import Backbone, Pretrained, downloading
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
 from dico_edge.dico_train.backbones.siglip import Siglip
 from dico_edge.dico_train.backbones.transformers_clip import TransformersClip
 from dico_edge.dico_train.backbones.vocabularies import transformers_tokenizer
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 
 
 class _Family(NamedTuple):
@@ -28,7 +28,7 @@ _FAMILIES = {
 }
 
 
-def load_from_transformers(source: Repository, kind: str) -> Pretrained:
+def load_from_transformers(source: ModelFiles, kind: str) -> Pretrained:
     family = _FAMILIES[kind]
     with downloading(source.name):
         config = family.model.config_class.from_pretrained(source.name)
@@ -46,7 +46,7 @@ def load_from_transformers(source: Repository, kind: str) -> Pretrained:
     return Pretrained(partial(family.backbone, model, spec), tokenizer, (vision.image_size,) * 2, vision.patch_size)
 
 
-def empty_from_transformers(spec: dict[str, Any], settings: Settings) -> Backbone:
+def empty_from_transformers(spec: dict[str, Any], settings: TrainingSettings) -> Backbone:
     from transformers.initialization import no_init_weights
 
     family = _FAMILIES[spec["config"]["model_type"]]

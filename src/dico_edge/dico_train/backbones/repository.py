@@ -18,7 +18,7 @@ class Unsupported(UsageError):
 
 
 @dataclass(frozen=True)
-class Repository:
+class ModelFiles:
     name: str
 
     def file(self, name: str) -> Path | None:

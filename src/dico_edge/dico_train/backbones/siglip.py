@@ -5,13 +5,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from dico_edge.dico_train.backbones.base import Backbone, Features, fit_positions, leaning_attention
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 
 
 class Siglip(Backbone):
     pools_patches = True
 
-    def __init__(self, model: Any, spec: dict[str, Any], settings: Settings) -> None:
+    def __init__(self, model: Any, spec: dict[str, Any], settings: TrainingSettings) -> None:
         config = model.config.vision_config
         super().__init__(spec, settings, config.hidden_size, (config.image_size,) * 2, config.patch_size)
         self.vision, self.words = model.vision_model, model.text_model

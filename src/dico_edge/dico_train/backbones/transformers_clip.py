@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from dico_edge.dico_train.backbones.base import Backbone, Features, at_end_marker, fit_positions
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 
 
 class TransformersClip(Backbone):
-    def __init__(self, model: Any, spec: dict[str, Any], settings: Settings) -> None:
+    def __init__(self, model: Any, spec: dict[str, Any], settings: TrainingSettings) -> None:
         config = model.config.vision_config
         super().__init__(spec, settings, model.config.projection_dim, (config.image_size,) * 2, config.patch_size)
         self.vision, self.words = model.vision_model, model.text_model

@@ -10,7 +10,7 @@ from tokenizers import normalizers, pre_tokenizers, processors
 
 from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import downloading
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
 from dico_edge.runtime.tokenizer import Tokenizer
 
 _SAMPLES = ["A woman's off-white coat,  with 2 bags.", "red"]
@@ -78,7 +78,7 @@ def _from_sentencepiece(path: Path) -> str:
     return made.to_str()
 
 
-def _definition(source: Repository) -> str:
+def _definition(source: ModelFiles) -> str:
     if path := source.file("tokenizer.json"):
         return path.read_text("utf-8")
     if path := source.file("spiece.model"):
@@ -91,7 +91,7 @@ def _definition(source: Repository) -> str:
     raise Unsupported(source.name, f"it has no tokenizer ({wanted})", "Save the model's processor beside it.")
 
 
-def transformers_tokenizer(source: Repository, text_config: Any, *, lower_case: bool) -> Tokenizer:
+def transformers_tokenizer(source: ModelFiles, text_config: Any, *, lower_case: bool) -> Tokenizer:
     """`lower_case` is how such models are trained, for one that does not say."""
     options = source.settings("tokenizer_config.json")
     with downloading(source.name):
