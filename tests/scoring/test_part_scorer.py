@@ -78,12 +78,14 @@ def test_a_persons_score_does_not_depend_on_who_else_is_there(scorer, crowd):
 
 
 def test_a_phrase_scores_its_log_probability_among_its_rivals(scorer):
-    sides, bank = scorer.space.sides(PEOPLE), scorer.space.phrases[1]
+    features, bank = scorer.space.features(PEOPLE), scorer.space.phrases[1]
     said = scorer.describe([read("a red jacket")], lambda texts: ideal.encode(texts[:1]))  # The phrase is the bank's.
-    chances = np.exp(parts.PART_SHARPNESS * (PEOPLE.parts[:, 1] - parts.CONTEXT * PEOPLE.parts[:, 5]) @ bank.T)
+    chances = np.exp(
+        parts.PART_SHARPNESS * (PEOPLE.parts[:, 1] - parts.BODY_SUBTRACTED_SHARE * PEOPLE.parts[:, 5]) @ bank.T
+    )
     row = [entry.text for entry in entries() if entry.part == "top"].index("a person with red jacket")
     expected = np.log(chances[:, row] / chances.sum(axis=1)) / parts.PART_SHARPNESS * parts.PART_WEIGHTS[1]
-    assert parts.part_level(said.embedding.parts, said.counts, sides)[0] == pytest.approx(expected, abs=1e-4)
+    assert parts.part_level(said.embedding.parts, said.counts, features)[0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_description_encodes_few_phrases_and_each_only_once(scorer):

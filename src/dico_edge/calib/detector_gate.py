@@ -9,9 +9,9 @@ import numpy as np
 
 from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
-from dico_edge.calib.gate import TARGETS, Outcome
+from dico_edge.calib.gate import TARGETS, GateResult
 from dico_edge.calib.net import Net
-from dico_edge.calib.recipe import Recipe, Share
+from dico_edge.calib.recipe import Int8Layers, Recipe
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
 from dico_edge.imaging.boxes import iou
@@ -21,8 +21,8 @@ from dico_edge.runtime.manifest import DetectorSpec
 from dico_edge.runtime.overlaps import without_repeats
 
 log = logging.getLogger(__name__)
-LEAST_AGREEMENT = 0.98
-LEAST_PEOPLE = 10
+MIN_DETECTION_AGREEMENT = 0.98
+MIN_GATE_PEOPLE = 10
 FLOAT_SHARES = (0.0, 0.2, 0.45)  # Of the convolutions, from the first: early ones hold the fine detail.
 CALIBRATION_FRAMES = 16
 
@@ -55,24 +55,24 @@ def _calibrate(net: Net, inputs: list[Arrays]) -> Recipe:
     return Recipe(sites, list(ranges.values()))
 
 
-def _shares(target: str, sites: int, convolutions: int) -> list[Share]:
+def _shares(target: str, sites: int, convolutions: int) -> list[Int8Layers]:
     """The most first. TensorRT keeps the linear layers in FP16, where they are too narrow to take much time."""
-    shares = [Share([], int(share * convolutions)) for share in FLOAT_SHARES]
-    return [Share(list(range(sites))), *shares] if sites and target == "cpu" else shares
+    shares = [Int8Layers([], int(share * convolutions)) for share in FLOAT_SHARES]
+    return [Int8Layers(list(range(sites))), *shares] if sites and target == "cpu" else shares
 
 
 def quantize_detector(
     net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]
-) -> Outcome:
+) -> GateResult:
     layers = qdq.convolutions(net)
     fault: str | None
     exact = _answers(net, held_out, spec) if calibration and layers else []
     people = found_again(exact, exact, spec)[1]
-    if people < LEAST_PEOPLE:
+    if people < MIN_GATE_PEOPLE:
         fault = (
-            f"judging it takes footage with {LEAST_PEOPLE} people in --calib" if layers else "it has no convolutions"
+            f"judging it takes footage with {MIN_GATE_PEOPLE} people in --calib" if layers else "it has no convolutions"
         )
-        return Outcome(None, {"passed": False, "fault": fault})
+        return GateResult(None, {"passed": False, "fault": fault})
     frames = calibration[:: -(-len(calibration) // CALIBRATION_FRAMES)]
     recipe = _calibrate(net, [detector_input(frame, spec) for frame in frames])
     count = len(layers) + len(recipe.sites)
@@ -94,9 +94,9 @@ def quantize_detector(
                 count,
                 100 * min(kept, real),
             )
-            if min(kept, real) >= LEAST_AGREEMENT:
+            if min(kept, real) >= MIN_DETECTION_AGREEMENT:
                 passed[target] = share
                 break
-    fault = None if passed else f"it finds under {LEAST_AGREEMENT:.0%} of the same people"
+    fault = None if passed else f"it finds under {MIN_DETECTION_AGREEMENT:.0%} of the same people"
     report = {"passed": bool(passed), "fault": fault, "targets": list(passed), "people": people, "layers": count}
-    return Outcome(replace(recipe, shares=passed) if passed else None, report | {"tries": tries})
+    return GateResult(replace(recipe, shares=passed) if passed else None, report | {"tries": tries})

@@ -12,7 +12,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.material import Material
 from dico_edge.calib.net import Net
-from dico_edge.calib.recipe import Recipe, Share
+from dico_edge.calib.recipe import Int8Layers, Recipe
 from dico_edge.calib.sensitivity import most_sensitive_first
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
@@ -30,7 +30,7 @@ TARGETS = ("cpu", "tensorrt")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GateResult:
     recipe: Recipe | None  # None if the gate refused.
     report: dict[str, Any]
 
@@ -124,7 +124,7 @@ class EncoderGate:
         drop = self.baseline.get("map", 0.0) - figures.get("map", 0.0)
         return f"mAP fell by {drop:.2f} points, over --max-drop {self._max_drop:g}" if drop > self._max_drop else None
 
-    def quantize(self, role: str) -> Outcome:
+    def quantize(self, role: str) -> GateResult:
         net, inputs = self._nets[role].copy(), self._calibration[role]
         sites = find_sites(net)
         if not sites:
@@ -146,8 +146,8 @@ class EncoderGate:
         report: dict[str, Any] = {"passed": not fault, "fault": fault, "layers": len(sites), "tries": tries}
         report |= {"left_float": [site.name for site in ranked[:floats]], "alpha": {s.name: s.alpha for s in sites}}
         if fault:
-            return Outcome(None, report)
+            return GateResult(None, report)
         self.accepted = found
         kept = {site.tensor for site in ranked[floats:]}
-        share = Share([place for place, site in enumerate(sites) if site.tensor in kept])
-        return Outcome(Recipe(sites, shares=dict.fromkeys(TARGETS, share)), report)
+        share = Int8Layers([place for place, site in enumerate(sites) if site.tensor in kept])
+        return GateResult(Recipe(sites, shares=dict.fromkeys(TARGETS, share)), report)

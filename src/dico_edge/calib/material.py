@@ -26,9 +26,9 @@ from dico_edge.scoring.descriptions import descriptions
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 CALIBRATION_CROPS, CALIBRATION_TEXTS, GATE_CROPS, GATE_TEXTS = 96, 128, 192, 128
-FRAMES, CROPS_A_FRAME = 60, 4
+FRAMES, MAX_CROPS_PER_FRAME = 60, 4
 CALIBRATION_SHARE = 0.4  # The start of each recording calibrates and the rest judges, so they show other moments.
-LEAST_CROPS = 32
+MIN_CROPS = 32
 
 
 @dataclass
@@ -73,7 +73,7 @@ def gather(
             crops = [picture] if sample.is_crop else []
         else:
             part.frames.append(shrink_to(picture, 640))
-            crops = [cut_out(picture, box) for box in _evenly(list(find_people(part.frames[-1])), CROPS_A_FRAME)]
+            crops = [cut_out(picture, box) for box in _evenly(list(find_people(part.frames[-1])), MAX_CROPS_PER_FRAME)]
         part.crops += [resize(crop, *crop_size).copy() for crop in crops]
     built_in = descriptions(CALIBRATION_TEXTS + GATE_TEXTS)
     calibration.texts = _evenly(captions_of(training), CALIBRATION_TEXTS // 2)
@@ -93,7 +93,7 @@ def gather(
         calibration.crops, gate.crops = gate.crops[:half], gate.crops[half:]
     if not calibration.crops or not gate.crops:
         raise DicoError("--calib holds too few people: INT8 needs some to calibrate on and others to be judged by.")
-    return Material(calibration, gate, held_out, _doubts(calibration.crops, gate.crops))
+    return Material(calibration, gate, held_out, _data_warnings(calibration.crops, gate.crops))
 
 
 def _pictures(paths: Sequence[Path]) -> Iterator[_Sample]:
@@ -127,12 +127,12 @@ def _frame_at(path: Path, seconds: float) -> np.ndarray | None:
         return next(map(Converter(video.pixel_aspect), frames), None)
 
 
-def _doubts(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:
+def _data_warnings(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:
     doubts = []
-    if min(len(calibration), len(gate)) < LEAST_CROPS:
+    if min(len(calibration), len(gate)) < MIN_CROPS:
         doubts.append(
             f"Too little data: {len(calibration)} crops to calibrate on and {len(gate)} to judge by. "
-            f"Give at least {LEAST_CROPS} of each."
+            f"Give at least {MIN_CROPS} of each."
         )
     looks: list[np.ndarray] = []
     for crop in calibration:

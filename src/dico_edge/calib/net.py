@@ -16,7 +16,9 @@ from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 
 # ONNX Runtime has CUDA kernels for opset 19's Pad and Resize only from 1.25, which Python 3.10 cannot have.
 OPSET, IR_VERSION = 18, 9
-BESIDE_BYTES = 64 << 20  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
+EXTERNAL_WEIGHTS_BYTES = (
+    64 << 20
+)  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
 _HEAD_SCOPES = ("/concepts/", "/parts/")
 ORT_DOMAIN = "com.microsoft"  # Only in the CPU's INT8 graphs.
 _PAGE = 4096
@@ -93,8 +95,8 @@ class Net:
         """Write the graph, and return the names of its files."""
         self.prune()
         beside = path.with_suffix(".weights")
-        if split := sum(value.nbytes for value in self.weights.values()) > BESIDE_BYTES:
-            tensors = list(self._write_beside(beside))
+        if split := sum(value.nbytes for value in self.weights.values()) > EXTERNAL_WEIGHTS_BYTES:
+            tensors = list(self._write_external(beside))
         else:
             tensors = [numpy_helper.from_array(value, name) for name, value in self.weights.items()]
         graph = helper.make_graph(self.nodes, path.stem, self.inputs, self.outputs, tensors)
@@ -107,7 +109,7 @@ class Net:
         path.write_bytes(model.SerializeToString())
         return [path.name, beside.name] if split else [path.name]
 
-    def _write_beside(self, path: Path) -> Iterator[TensorProto]:
+    def _write_external(self, path: Path) -> Iterator[TensorProto]:
         with path.open("wb") as file:
             for name, value in self.weights.items():
                 if value.nbytes < 4 * _PAGE:

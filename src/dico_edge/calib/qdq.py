@@ -18,7 +18,7 @@ from dico_edge.runtime.backends.base import Arrays
 Ranges = dict[str, tuple[float, float]]
 
 
-def _round_trip(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
+def _qdq_pair(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
     terms = [net.constant(tensor + "/scale", np.float32(scale)), net.constant(tensor + "/zero", zero)]
     return [
         node("QuantizeLinear", [tensor, *terms], tensor + "/q"),
@@ -48,7 +48,7 @@ def quantize_linears(source: Net, sites: Collection[QuantizationSite], target: s
             if layer.output[0] == site.layers[0]:
                 if moved:
                     nodes.append(node("Sub", [site.tensor, net.constant(tensor + "_by", moved)], tensor))
-                nodes += _round_trip(net, tensor, step, np.uint8(128 - middle) if target == "cpu" else np.int8(0))
+                nodes += _qdq_pair(net, tensor, step, np.uint8(128 - middle) if target == "cpu" else np.int8(0))
             weight = net.weights[layer.input[1]]
             scales = weight_scales(weight)
             integers = to_integers(weight, scales)
@@ -151,6 +151,6 @@ def quantize_convolutions(source: Net, chosen: Collection[str], ranges: Ranges, 
             low, high = ranges[name]
             scales[name] = (high - low) / 255 if target == "cpu" else max(-low, high) / 127
             zero = np.uint8(round(-low / scales[name])) if target == "cpu" else np.int8(0)
-            nodes += _round_trip(net, name, scales[name], zero)
+            nodes += _qdq_pair(net, name, scales[name], zero)
     net.nodes = nodes
     return net.prune()

@@ -11,7 +11,7 @@ from dico_edge.base.errors import DicoError
 from dico_edge.calib import qdq
 from dico_edge.calib.net import Net
 from dico_edge.calib.sites import QuantizationSite, find_sites
-from dico_edge.calib.smoothing import smooth_as_before
+from dico_edge.calib.smoothing import apply_stored_smoothing
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.runtime.backends.base import Arrays
 
@@ -21,7 +21,7 @@ class OtherLayers(DicoError):
 
 
 @dataclass(frozen=True)
-class Share:
+class Int8Layers:
     """How much of a graph one target has in INT8."""
 
     linears: list[int]  # Places among the graph's sites.
@@ -32,13 +32,13 @@ class Share:
 class Recipe:
     sites: list[QuantizationSite]  # Every site of the graph, smoothed.
     ranges: list[tuple[float, float]] = field(default_factory=list)  # Of its convolutions' tensors.
-    shares: dict[str, Share] = field(default_factory=dict)  # For each target that passed the gate.
+    shares: dict[str, Int8Layers] = field(default_factory=dict)  # For each target that passed the gate.
 
     def quantize(self, source: Net, target: str) -> Net:
         net, share = source.copy(), self.shares[target]
         if share.linears:
             sites = self._sites_in(net)
-            smooth_as_before(net, sites)
+            apply_stored_smoothing(net, sites)
             net = qdq.quantize_linears(net, [sites[place] for place in share.linears], target)
         if self.ranges:
             layers = qdq.convolutions(net)
@@ -76,7 +76,7 @@ class Recipe:
             for bounds, mean, own in zip(stored["bounds"], means, factors, strict=True)
         ]
         shares = {
-            name.removeprefix("share."): Share(numbers[1:].tolist(), int(numbers[0]))
+            name.removeprefix("share."): Int8Layers(numbers[1:].tolist(), int(numbers[0]))
             for name, numbers in stored.items()
             if name.startswith("share.")
         }

@@ -24,7 +24,7 @@ def rounded(values: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
     return to_integers(values, scale) * scale
 
 
-def storable(values: np.ndarray) -> np.ndarray:
+def rounded_to_fp16(values: np.ndarray) -> np.ndarray:
     """As a recipe's file holds them, in FP16, so that it gives the very graph that the gate judged."""
     largest = np.finfo(np.float16).max
     return values.clip(-largest, largest).astype(np.float16).astype(np.float32)

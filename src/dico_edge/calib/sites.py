@@ -7,12 +7,12 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, in_head
-from dico_edge.calib.rounding import activation_scale, storable
+from dico_edge.calib.rounding import activation_scale, rounded_to_fp16
 from dico_edge.runtime.backends.base import Arrays
 
 KEPT_ROWS = 192  # Of each layer's input, however much data there is, for choosing the smoothing strength.
 HEADROOM = 1.15  # Other people go past the extremes of a hundred crops, and clipping costs more than coarser steps.
-ONE_SIDED = 0.7  # An activation is, if it goes less far below zero than this share of how far it goes above.
+ONE_SIDED_RATIO = 0.7  # An activation is, if it goes less far below zero than this share of how far it goes above.
 
 
 @dataclass
@@ -48,14 +48,14 @@ class QuantizationSite:
             HEADROOM * float((self.bounds[0] / factors).min()),
             HEADROOM * float((self.bounds[1] / factors).max()),
         )
-        if not self.biased or -low >= ONE_SIDED * high:
+        if not self.biased or -low >= ONE_SIDED_RATIO * high:
             return activation_scale(max(-low, high)), 0
         step = activation_scale((high - low) / 2)
         return step, round((high + low) / 2 / step)
 
     @property
     def mean(self) -> np.ndarray:
-        return storable(self.total / self.count)
+        return rounded_to_fp16(self.total / self.count)
 
     def add(self, values: np.ndarray, random: np.random.Generator) -> None:
         values = values.reshape(-1, len(self.total))

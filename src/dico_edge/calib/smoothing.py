@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, node
-from dico_edge.calib.rounding import TINY, rounded, storable, weight_scales
+from dico_edge.calib.rounding import TINY, rounded, rounded_to_fp16, weight_scales
 from dico_edge.calib.sites import QuantizationSite, bias_of, is_linear
 
 ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -17,7 +17,7 @@ def _factors(site: QuantizationSite, weight: np.ndarray, alpha: float) -> np.nda
     peak = np.maximum(site.peak, max(0.1 * float(np.median(site.peak)), 0.003 * float(site.peak.max()), TINY))
     reach = np.maximum(np.abs(weight).max(axis=1), TINY)
     factors = peak**alpha / reach ** (1 - alpha)
-    return storable(np.maximum(factors / np.median(factors), TINY))
+    return rounded_to_fp16(np.maximum(factors / np.median(factors), TINY))
 
 
 def _best_factors(site: QuantizationSite, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
@@ -45,7 +45,7 @@ def smooth(net: Net, sites: list[QuantizationSite], alphas: Sequence[float] = AL
     _rewrite(net, sites, choose)
 
 
-def smooth_as_before(net: Net, sites: list[QuantizationSite]) -> None:
+def apply_stored_smoothing(net: Net, sites: list[QuantizationSite]) -> None:
     """By the factors that `smooth` left in the sites."""
     _rewrite(net, sites, lambda site, _: site.factors)
 

@@ -11,7 +11,7 @@ from dico_edge.base.files import key_of
 
 SPLITS = ("train", "val", "test")
 LIST_NAME = "captions.jsonl"
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 1000  # Of the identities, for each split that has to be made.
+HELD_OUT_SHARE, MAX_HELD_OUT_IDENTITIES = 0.1, 1000  # Of the identities, for each split that has to be made.
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def with_splits(examples: list[Example]) -> list[Example]:
     present = {example.split for example in examples}
     wanted = ["val", "test"] if present == {""} else [] if "val" in present else ["val"]
     pool = sorted({example.identity for example in examples if example.split in ("", "train")}, key=key_of)
-    size = min(max(2 if len(pool) >= 6 else 1, round(HELD_OUT_SHARE * len(pool))), MOST_HELD_OUT)
+    size = min(max(2 if len(pool) >= 6 else 1, round(HELD_OUT_SHARE * len(pool))), MAX_HELD_OUT_IDENTITIES)
     moved: dict[str, str] = {}
     for split in wanted:
         if len(pool) - size >= 2:

@@ -25,8 +25,8 @@ from dico_edge.scoring.phrasing import Phrasing, SlotRecipe
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import Embeddings
 
-BANK_STEPS = 25  # How long the bank serves while the text tower learns. Encoding it costs about two steps.
-PADDING, ERASED_SHARE = 10, (0.02, 0.4)
+BANK_REFRESH_STEPS = 25  # How long the bank serves while the text tower learns. Encoding it costs about two steps.
+PADDING_PIXELS, ERASED_SHARE = 10, (0.02, 0.4)
 
 
 class Pairs(NamedTuple):
@@ -43,8 +43,11 @@ class Pairs(NamedTuple):
 def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The paper's: flip, pad and crop, then erase a patch."""
     height, width = pixels.shape[:2]
-    top, left = random.integers(0, 2 * PADDING + 1, 2)
-    padded = np.pad(pixels[:, :: random.choice([-1, 1])], ((PADDING, PADDING), (PADDING, PADDING), (0, 0)))
+    top, left = random.integers(0, 2 * PADDING_PIXELS + 1, 2)
+    padded = np.pad(
+        pixels[:, :: random.choice([-1, 1])],
+        ((PADDING_PIXELS, PADDING_PIXELS), (PADDING_PIXELS, PADDING_PIXELS), (0, 0)),
+    )
     pixels = padded[top : top + height, left : left + width].copy()
     for _ in range(10 * (random.random() < 0.5)):
         area, shape = random.uniform(*ERASED_SHARE) * height * width, math.exp(random.uniform(-1.2, 1.2))
@@ -116,12 +119,12 @@ class PixelBatches:
             crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu
         )
         for step, (pairs, pixels) in enumerate(zip(plan, loader, strict=True)):
-            if step % BANK_STEPS == 0:
-                model.forget_bank()
+            if step % BANK_REFRESH_STEPS == 0:
+                model.clear_bank_cache()
             ids, lengths = model.tokens([schedule.captions[pair] for pair in pairs])
             labels = torch.from_numpy(schedule.labels[pairs]).to(model.device)
             yield Pairs(pixels.to(model.device, non_blocking=True), ids, lengths, labels, schedule.recipe(pairs))
-        model.forget_bank()
+        model.clear_bank_cache()
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
         return self._model.encode_texts(texts)

@@ -19,7 +19,7 @@ from dico_edge.imaging.resizing import lit, resize
 from dico_edge.scoring.score import slot_cosine, unit
 
 log = logging.getLogger(__name__)
-COLLAPSED = 0.9  # The mean cosine between one crop's slots above which they are one slot in all but name.
+COLLAPSED_COSINE = 0.9  # The mean cosine between one crop's slots above which they are one slot in all but name.
 IMAGES, SHOWN = 96, 4
 
 
@@ -111,13 +111,13 @@ def inspect_model(model: Dico, examples: Sequence[Example], out: Path) -> Inspec
     for name, figure in figures.items():
         figure.savefig(out / f"{name}.png", dpi=100)
     cosine = slot_cosine(slots)
-    if cosine > COLLAPSED:
+    if cosine > COLLAPSED_COSINE:
         log.warning(
             "The slots have collapsed into one: their mean cosine is %.2f. Set bands, anchored and pooled.", cosine
         )
     return {
         "pictures": [str(out / f"{name}.png") for name in figures],
         "slot_cosine": round(cosine, 3),
-        "collapsed": cosine > COLLAPSED,
+        "collapsed": cosine > COLLAPSED_COSINE,
         "prototypes_used": round(float((use > 0.1 / use.shape[1]).mean()), 3),
     }

@@ -11,9 +11,9 @@ from dico_edge.dico_train.distributed import gather
 from dico_edge.dico_train.model import Dico, HeadOutput
 from dico_edge.scoring import parts
 from dico_edge.scoring.bank import entries
-from dico_edge.scoring.space import coloured_rows, crowd_rows
+from dico_edge.scoring.space import coloured_rows, description_rows
 
-LEAST_TEMPERATURE = 0.01
+MIN_TEMPERATURE = 0.01
 _DECODER_WIDTH = 256
 
 
@@ -61,7 +61,9 @@ class Objective(nn.Module):
         self.global_classifier = nn.Linear(width, identities) if settings.global_id_loss else None
         self.slot_classifier = nn.Linear(slot_width, identities) if settings.slots and settings.slot_id_loss else None
         self.decoders = nn.ModuleList()
-        self.part_log_temperature = nn.Parameter(torch.tensor(-math.log(parts.NATS))) if settings.parts else None
+        self.part_log_temperature = (
+            nn.Parameter(torch.tensor(-math.log(parts.NATS_PER_COSINE))) if settings.parts else None
+        )
         if settings.slots and settings.reconstruction_loss:
             lengths = (math.prod(model.backbone.grid), model.tokenizer.length)
             self.decoders.extend(TokenDecoder(slot_width, length, width) for length in lengths)
@@ -71,18 +73,20 @@ class Objective(nn.Module):
         assert image.parts is not None and self.part_log_temperature is not None
         vectors, sentences = (normalize(gather(side.pooled), dim=-1) for side in (image, text))
         phrases = [said.bank[rows] for rows in coloured_rows(entries())]
-        people = parts.sides_of(torch, vectors, gather(image.parts.vectors), said.bank[crowd_rows(entries())], phrases)
+        people = parts.person_features(
+            torch, vectors, gather(image.parts.vectors), said.bank[description_rows(entries())], phrases
+        )
         score = parts.whole_level(sentences, people) + parts.part_level(gather(said.slots), gather(said.counts), people)
         labels = gather(labels)
         matches = (labels[:, None] == labels).float()
         # From captions to images alone: the scores of different captions are not on one scale.
-        logits = score / self.part_log_temperature.exp().clamp(min=LEAST_TEMPERATURE)
+        logits = score / self.part_log_temperature.exp().clamp(min=MIN_TEMPERATURE)
         return 2 * cross_entropy(logits, matches / matches.sum(dim=1, keepdim=True))
 
     def terms(self, image: HeadOutput, text: HeadOutput, labels: Tensor) -> dict[str, Tensor]:
         settings, labels = self.settings, gather(labels)
         matches = (labels[:, None] == labels).float()
-        temperatures = self.log_temperatures.exp().clamp(min=LEAST_TEMPERATURE)
+        temperatures = self.log_temperatures.exp().clamp(min=MIN_TEMPERATURE)
         pooled = [gather(side.pooled) for side in (image, text)]
         whole = part_similarity(pooled[0], pooled[1], 1)[0]
         terms = {"global": contrastive(whole, matches, temperatures[0])}  # (8)

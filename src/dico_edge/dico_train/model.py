@@ -83,18 +83,18 @@ class Dico(nn.Module):
     def _around(backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> "Dico":
         model = Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
         if model.parts is not None:
-            model.parts.aim(entries(), normalize(model.bank(), dim=-1))
+            model.parts.initialise_from_bank(entries(), normalize(model.bank(), dim=-1))
         return model
 
     @torch.no_grad()
     def bank(self) -> Tensor:
-        """The backbone's vectors for the bank's texts. They are kept until `forget_bank`."""
+        """The backbone's vectors for the bank's texts. They are kept until `clear_bank_cache`."""
         if self._bank is None:
             batches = in_batches([entry.text for entry in entries()], 32, "Encoding", "built-in phrases")
             self._bank = torch.cat([self.pooled_texts(batch).float() for batch in batches])
         return self._bank.to(self.device)
 
-    def forget_bank(self) -> None:
+    def clear_bank_cache(self) -> None:
         self._bank = None
 
     def pooled_texts(self, texts: Sequence[str]) -> Tensor:

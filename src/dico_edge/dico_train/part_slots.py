@@ -14,13 +14,13 @@ from torch.nn.functional import normalize
 
 from dico_edge.dico_train.backbones.base import Backbone
 from dico_edge.scoring.bank import BACKGROUND, PARTS, BankEntry
-from dico_edge.scoring.space import coloured_rows, crowd_rows
+from dico_edge.scoring.space import coloured_rows, description_rows
 
 # From top to bottom of the crop, for each of PARTS. They only lean the competition, so a seated person is still parted.
 BANDS = ((0, 3 / 14), (2 / 14, 8 / 14), (7 / 14, 13 / 14), (11 / 14, 1), (2 / 14, 10 / 14))
 BAND_SOFTNESS = 1.5 / 14
 CENTRE_SOFTNESS = 0.235  # Of the crop's width. The edges are mostly background.
-SHARPNESS = 75.0  # Of the competition. Half or twice this costs under 1 mAP.
+LOGIT_SCALE = 75.0  # Of the competition. Half or twice this costs under 1 mAP.
 POOLING_FOCUS = 0.4  # 1 is the head's own attention, which dwells on a few patches, and 0 a plain mean.
 ADAPTER_RANK = 128  # Moving only where words differ keeps a few thousand pairs from being learned by heart.
 DERIVED = (
@@ -53,19 +53,19 @@ class PartSlots(nn.Module):
         self.adapter = nn.Parameter(torch.zeros(slots, width, len(self.directions)))
 
     @torch.no_grad()
-    def aim(self, entries: Sequence[BankEntry], vectors: Tensor) -> None:
+    def initialise_from_bank(self, entries: Sequence[BankEntry], vectors: Tensor) -> None:
         """Take the queries, and the directions that the adapter may move a slot in, from the bank."""
         background = [row for row, entry in enumerate(entries) if entry.part == BACKGROUND]
         garments = [vectors[rows] for rows in coloured_rows(entries)]
         self.queries.copy_(torch.stack([group.mean(dim=0) for group in (*garments, vectors[background])]))
-        centred = torch.cat([group - group.mean(dim=0) for group in (*garments, vectors[crowd_rows(entries)])])
+        centred = torch.cat([group - group.mean(dim=0) for group in (*garments, vectors[description_rows(entries)])])
         self.directions.copy_(torch.linalg.svd(centred, full_matrices=False).Vh[: len(self.directions)])
 
     def forward(self, patches: Tensor, backbone: Backbone) -> Parts:
-        queries = SHARPNESS * self.queries + self.query_change
-        liking = normalize(backbone.patch_values(patches), dim=-1) @ queries.T
-        liking = liking - liking.mean(dim=1, keepdim=True)  # Some queries like every patch of a crop.
-        won = (liking + self.bands + self.band_change).softmax(dim=-1)  # [B, N, K + 1]
+        queries = LOGIT_SCALE * self.queries + self.query_change
+        affinity = normalize(backbone.patch_values(patches), dim=-1) @ queries.T
+        affinity = affinity - affinity.mean(dim=1, keepdim=True)  # Some queries like every patch of a crop.
+        won = (affinity + self.bands + self.band_change).softmax(dim=-1)  # [B, N, K + 1]
         by_parts = won[..., :-1]
         shares = torch.cat([by_parts, by_parts.sum(dim=-1, keepdim=True)], dim=-1)
         prior = (shares + 1e-6).log() + self.centre

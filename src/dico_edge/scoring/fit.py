@@ -14,40 +14,40 @@ from dico_edge.scoring.space import PartSpace
 from dico_edge.scoring.vocabulary import vocabulary
 
 PLAINLY_NOT = 0.2  # A hit with a fit under this is never strong.
-PLAINLY_NOT_ODDS = float(np.log(PLAINLY_NOT / (1 - PLAINLY_NOT)))
-SHARPNESS = 70.0
-SECOND_DOUBT = 0.7  # How much it adds when both the kind and the colour are in doubt.
-LAYERED = 0.3  # How far a poor fit is believed when the part has other garments, which may hide this one.
+MISFIT_LOG_ODDS = float(np.log(PLAINLY_NOT / (1 - PLAINLY_NOT)))
+LOGIT_SCALE = 70.0
+SECOND_DOUBT_WEIGHT = 0.7  # How much it adds when both the kind and the colour are in doubt.
+LAYERED_MISFIT_WEIGHT = 0.3  # How far a poor fit is believed when the part has other garments, which may hide this one.
 
 
-class Scale(NamedTuple):
+class FitScale(NamedTuple):
     """The bank's log-odds at which a fit is PLAINLY_NOT, and at which it is a half."""
 
     plainly_not: float
     even: float
 
     def odds(self, found: np.ndarray) -> np.ndarray:
-        return (found - self.even) * PLAINLY_NOT_ODDS / (self.plainly_not - self.even)
+        return (found - self.even) * MISFIT_LOG_ODDS / (self.plainly_not - self.even)
 
 
 # From validation captions: a few in a hundred of the people described fall under the first figure. Raising it calls
 # fewer strangers strong, and loses people whose bag or hat is out of sight.
-_HEADWEAR = dict.fromkeys(("hat", "cap", "beanie", "helmet", "hard hat"), Scale(-0.3, 0.8))
-_STANDS_OUT = dict.fromkeys(("dress", "suit", "coat", "hi-vis vest", "overalls"), Scale(-1.6, 0.3))
-_KIND_SCALES = _HEADWEAR | _STANDS_OUT | {"backpack": Scale(0.0, 0.9)}
-_KIND_SCALES |= dict.fromkeys(("trousers", "leggings"), Scale(-3.5, 0.5))  # Witnesses say "pants" of shorts too.
+_HEADWEAR = dict.fromkeys(("hat", "cap", "beanie", "helmet", "hard hat"), FitScale(-0.3, 0.8))
+_STANDS_OUT = dict.fromkeys(("dress", "suit", "coat", "hi-vis vest", "overalls"), FitScale(-1.6, 0.3))
+_KIND_SCALES = _HEADWEAR | _STANDS_OUT | {"backpack": FitScale(0.0, 0.9)}
+_KIND_SCALES |= dict.fromkeys(("trousers", "leggings"), FitScale(-3.5, 0.5))  # Witnesses say "pants" of shorts too.
 _PART_SCALES = {
-    "head": Scale(-2.5, 0.5),
-    "top": Scale(-3.0, -0.5),
-    "bottom": Scale(-1.6, 0.5),
-    "feet": Scale(-2.0, 1.0),
-    "bag": Scale(-1.0, 1.2),
-    "other": Scale(-1.5, 0.6),
-    "person": Scale(-5.5, -0.3),  # Sex and age are often misjudged from behind.
+    "head": FitScale(-2.5, 0.5),
+    "top": FitScale(-3.0, -0.5),
+    "bottom": FitScale(-1.6, 0.5),
+    "feet": FitScale(-2.0, 1.0),
+    "bag": FitScale(-1.0, 1.2),
+    "other": FitScale(-1.5, 0.6),
+    "person": FitScale(-5.5, -0.3),  # Sex and age are often misjudged from behind.
 }
-_SOMEBODY_SCALE = Scale(-1.0, 0.0)
-_COLOUR_SCALES = {"top": Scale(-3.5, 0.0), "bottom": Scale(-4.2, 0.0), "bag": Scale(-3.2, -0.7)}
-_SMALL_COLOUR_SCALE = Scale(-6.0, -1.0)
+_SOMEBODY_SCALE = FitScale(-1.0, 0.0)
+_COLOUR_SCALES = {"top": FitScale(-3.5, 0.0), "bottom": FitScale(-4.2, 0.0), "bag": FitScale(-3.2, -0.7)}
+_SMALL_COLOUR_SCALE = FitScale(-6.0, -1.0)
 _TOO_SMALL_FOR_COLOUR = {"glasses", "sunglasses", "beard", "headphones", "tie", "scarf", "lanyard", "socks", "hood"}
 _ALSO_CALLED = {
     "dark": ("black", "dark gray", "dark blue", "brown"),
@@ -67,7 +67,7 @@ def _mean_logit(logits: np.ndarray) -> np.ndarray:
     return parts.smooth_max(np, logits, 1.0) - np.log(logits.shape[1])
 
 
-class Fits:
+class PhraseFits:
     """For some people. Every answer is in log-odds, [people]."""
 
     def __init__(self, space: PartSpace, people: Embeddings) -> None:
@@ -82,8 +82,8 @@ class Fits:
 
     def _find_logits(self, part: str) -> np.ndarray:
         """[people, entries]"""
-        seen = self._parts[:, PARTS.index(part)] if part in PARTS else parts.whole_of(self._vectors, self._parts)
-        return SHARPNESS * seen @ self._space.vectors.T
+        seen = self._parts[:, PARTS.index(part)] if part in PARTS else parts.whole_vectors(self._vectors, self._parts)
+        return LOGIT_SCALE * seen @ self._space.vectors.T
 
     def _odds(self, part: str, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         """The log of how much likelier some entries are than others."""
@@ -130,7 +130,7 @@ class Fits:
         if kind is None or colour is None:
             return next((odds for odds in (kind, colour) if odds is not None), np.zeros(len(self._vectors)))
         worse, better = np.minimum(kind, colour), np.maximum(kind, colour)
-        return worse + SECOND_DOUBT * np.minimum(better, 0)
+        return worse + SECOND_DOUBT_WEIGHT * np.minimum(better, 0)
 
     def of(self, reading: Reading) -> np.ndarray:
         """[phrases, people]. For something unwanted, it is high when the thing is absent."""
@@ -141,6 +141,6 @@ class Fits:
             if not phrase.wanted:
                 odds = -odds
             elif phrase.part != CLOTHES and garments.count(phrase.part) > 1:
-                odds = np.maximum(odds, LAYERED * odds)
+                odds = np.maximum(odds, LAYERED_MISFIT_WEIGHT * odds)
             found[row] = odds
         return found

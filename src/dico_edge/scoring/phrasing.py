@@ -54,7 +54,7 @@ class Phrasing:
     def _bank_rows(self, phrase: Phrase) -> list[int]:
         return self._rows(phrase.kind or "shirt", phrase.colours)
 
-    def _beyond_bank(self, phrase: Phrase) -> float:
+    def _extra_detail(self, phrase: Phrase) -> float:
         """How much a phrase says that the bank's nearest does not."""
         rows = self._bank_rows(phrase)
         if not rows:
@@ -65,8 +65,8 @@ class Phrasing:
         return len(qualities) + 0.7 * loses_colour + 0.5 * (len(phrase.colours) > 1)
 
     def _encoded(self, phrases: list[Phrase]) -> list[Phrase]:
-        rich = [phrase for phrase in phrases if self._beyond_bank(phrase)]
-        rich.sort(key=lambda phrase: (phrase.part == "head", -self._beyond_bank(phrase)))  # The head counts least.
+        rich = [phrase for phrase in phrases if self._extra_detail(phrase)]
+        rich.sort(key=lambda phrase: (phrase.part == "head", -self._extra_detail(phrase)))  # The head counts least.
         return rich[:MOST_ENCODED]
 
     def prompts(self, readings: Sequence[Reading]) -> list[str]:

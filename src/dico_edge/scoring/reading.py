@@ -11,10 +11,10 @@ from dico_edge.scoring.typos import mended
 from dico_edge.scoring.vocabulary import Thing, Words, vocabulary
 
 MAX_CHARACTERS = 2000
-ENGLISH_SHARE = 0.6  # Of a description's words must be known, or none of them is mended.
+MIN_KNOWN_WORD_SHARE = 0.6  # Of a description's words must be known, or none of them is mended.
 CLOTHES = "clothes"  # The part of a colour that is given to no garment.
 _TOKEN = re.compile(r"(?i)\bw/o?(?!\w)|\w+(?:['\u2019]\w+)?|[,.;:!?&/()]")
-_LONGEST_NAME = 3  # In words.
+_MAX_NAME_WORDS = 3  # In words.
 _JOINERS = ("and", "or", ",", "&", "/")
 _ANY_GARMENT = ("clothes", "clothing", "outfit", "attire")
 _ANYBODY = "a person"
@@ -88,7 +88,7 @@ def _mends(words: list[str]) -> dict[str, str]:
 
 def _name_at(words: list[str], place: int, names: Mapping[Words, T]) -> tuple[T | None, int]:
     """The longest name that begins at a word, and its length."""
-    for length in range(min(_LONGEST_NAME, len(words) - place), 0, -1):
+    for length in range(min(_MAX_NAME_WORDS, len(words) - place), 0, -1):
         if found := names.get(tuple(words[place : place + length])):
             return found, length
     return None, 1
@@ -273,7 +273,9 @@ def read(text: str) -> Reading:
     if is_foreign([_plain(word) for word in typed]):  # German's "Jacke" is no typo, and its "hat" is not worn.
         return Reading(text, other_words=list(dict.fromkeys(typed)), foreign=True)
     mends = _mends(typed)
-    is_english = sum(_plain(word) in words.known or word in mends for word in typed) >= ENGLISH_SHARE * len(typed)
+    is_english = sum(_plain(word) in words.known or word in mends for word in typed) >= MIN_KNOWN_WORD_SHARE * len(
+        typed
+    )
     if not is_english:
         mends = {}
     changes = words.short_for | mends

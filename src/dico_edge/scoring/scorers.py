@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from dico_edge.scoring import parts
-from dico_edge.scoring.fit import PLAINLY_NOT_ODDS, Fits
+from dico_edge.scoring.fit import MISFIT_LOG_ODDS, PhraseFits
 from dico_edge.scoring.phrasing import Phrasing
 from dico_edge.scoring.reading import Reading
 from dico_edge.scoring.score import LEVELS, Embeddings, combine, level_scores, to_int8
@@ -17,12 +17,12 @@ from dico_edge.scoring.strength import global_odds
 
 Encode = Callable[[Sequence[str]], Embeddings]
 EXCLUSION_WEIGHT = 4.0  # Nats for each nat of doubt. Lower lets the rest of a description outweigh an exclusion.
-_CLEARLY_ABSENT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
+_CLEARLY_ABSENT_LOG_FIT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
 _CAP_SLOPE = 30.0  # How quickly a fit just above PLAINLY_NOT stops holding a score down. At 8 it costs 1 mAP.
 _MISFIT_COST = 0.3  # Nats for each one by which a fit falls short of that.
-_BARE_SENTENCE = 0.1  # What is left of "a man with no hat" says little, and must not drown the exclusion.
+_BARE_SENTENCE_WEIGHT = 0.1  # What is left of "a man with no hat" says little, and must not drown the exclusion.
 UNLIKE_WEIGHT = 1.0  # Higher also pushes away the right person, when they dress like somebody who was ruled out.
-_REMEMBERED_PHRASES = 8192
+_MAX_CACHED_PHRASES = 8192
 
 
 @dataclass(frozen=True)
@@ -161,8 +161,8 @@ def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> n
     if any(unwanted):
         counted = fits[unwanted]
         if reading.is_bare:
-            odds, counted = _BARE_SENTENCE * odds, fits
-        odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT).sum(axis=0)
+            odds, counted = _BARE_SENTENCE_WEIGHT * odds, fits
+        odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT_LOG_FIT).sum(axis=0)
     return odds
 
 
@@ -173,7 +173,7 @@ def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
 
 def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
     """Below the bar, for anybody with a part that plainly does not fit."""
-    room = fits.min(axis=0, initial=np.inf) - PLAINLY_NOT_ODDS
+    room = fits.min(axis=0, initial=np.inf) - MISFIT_LOG_ODDS
     cap = _CAP_SLOPE * np.maximum(room, 0) - 0.2 / (1 + np.maximum(odds, 0))  # Those held down keep their order.
     return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
 
@@ -197,7 +197,7 @@ class PartScorer(Scorer):
         new = [text for text in recipe.prompts if text not in known]
         encoded = encode([*(reading.sentence for reading in readings), *new])
         known.update(zip(new, encoded.vectors[len(readings) :], strict=True))
-        if len(self._known) > _REMEMBERED_PHRASES:
+        if len(self._known) > _MAX_CACHED_PHRASES:
             self._known.clear()
         self._known.update(known)
         table = np.vstack([self.space.vectors, *(known[text] for text in recipe.prompts)])
@@ -206,17 +206,17 @@ class PartScorer(Scorer):
         return Descriptions(list(readings), embedding, recipe.counts)
 
     def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]:
-        sides, said = self.space.sides(people), texts.embedding
+        features, said = self.space.features(people), texts.embedding
         levels = dict(zip(LEVELS, level_scores(said, people), strict=False))
-        levels["global"] = parts.whole_level(said.vectors, sides)
-        levels["part"] = parts.part_level(said.parts, texts.counts, sides)
+        levels["global"] = parts.whole_level(said.vectors, features)
+        levels["part"] = parts.part_level(said.parts, texts.counts, features)
         return levels
 
     def _weight(self, level: str) -> float:
         return dict(zip(LEVELS, self.weights, strict=True))[level]
 
     def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
-        return np.sum([parts.NATS * self._weight(name) * level for name, level in levels.items()], axis=0)
+        return np.sum([parts.NATS_PER_COSINE * self._weight(name) * level for name, level in levels.items()], axis=0)
 
     def thresholds(self, texts: Descriptions) -> np.ndarray:
         """[descriptions]: the evidence that few strangers reach. Each phrase loses to its rivals, and so lowers it."""
@@ -225,7 +225,7 @@ class PartScorer(Scorer):
         return np.where(texts.counts.any(axis=1), start + texts.counts @ for_each_part, self.strength["sentence"][0])
 
     def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
-        levels, judge = self.levels(texts, people), Fits(self.space, people)
+        levels, judge = self.levels(texts, people), PhraseFits(self.space, people)
         odds = self.mixed(levels) - self.thresholds(texts)[:, None]
         fits = [judge.of(reading) for reading in texts.readings]
         uncapped = np.stack([_after_exclusions(*each) for each in zip(odds, texts.readings, fits, strict=True)])
@@ -254,7 +254,9 @@ class PartScorer(Scorer):
     def text_probe(self, text: Descriptions) -> np.ndarray:
         said, weight = text.embedding, self._weight("part")
         assert said.parts is not None and text.counts is not None
-        return parts.NATS * self.space.text_probe(said.vectors[0], weight * said.parts[0], weight * text.counts[0])
+        return parts.NATS_PER_COSINE * self.space.text_probe(
+            said.vectors[0], weight * said.parts[0], weight * text.counts[0]
+        )
 
     def picture_probe(self, picture: Embeddings) -> np.ndarray:
         _, slope = self.strength["likeness"]

@@ -34,7 +34,7 @@ def coloured_rows(entries: Sequence[BankEntry]) -> list[list[int]]:
     return [[row for row, entry in enumerate(entries) if entry.part == part and entry.colour] for part in PARTS]
 
 
-def crowd_rows(entries: Sequence[BankEntry]) -> list[int]:
+def description_rows(entries: Sequence[BankEntry]) -> list[int]:
     return [row for row, entry in enumerate(entries) if entry.part == WHOLE]
 
 
@@ -48,7 +48,9 @@ class PartSpace:
     @staticmethod
     def of(entries: list[BankEntry], vectors: np.ndarray) -> "PartSpace":
         vectors = vectors.astype(np.float16).astype(np.float32)  # As a bundle stores them.
-        groups = [vectors[rows] - vectors[rows].mean(axis=0) for rows in (*coloured_rows(entries), crowd_rows(entries))]
+        groups = [
+            vectors[rows] - vectors[rows].mean(axis=0) for rows in (*coloured_rows(entries), description_rows(entries))
+        ]
         for_parts = np.stack([_main_directions(group, DIRECTIONS) for group in groups[:-1]])
         return PartSpace(entries, vectors, for_parts, _main_directions(np.concatenate(groups), 2 * DIRECTIONS))
 
@@ -69,7 +71,7 @@ class PartSpace:
 
     @cached_property
     def crowd(self) -> np.ndarray:
-        return self.vectors[crowd_rows(self.entries)]
+        return self.vectors[description_rows(self.entries)]
 
     @cached_property
     def phrases(self) -> list[np.ndarray]:
@@ -79,8 +81,8 @@ class PartSpace:
     def _phrase_means(self) -> np.ndarray:
         return np.stack([bank.mean(axis=0) for bank in self.phrases])
 
-    def sides(self, people: Embeddings) -> parts.Sides:
-        return parts.sides_of(np, people.vectors, people.parts, self.crowd, self.phrases)
+    def features(self, people: Embeddings) -> parts.PersonFeatures:
+        return parts.person_features(np, people.vectors, people.parts, self.crowd, self.phrases)
 
     def _along_parts(self, vectors: np.ndarray) -> np.ndarray:
         """[count, parts, width] to [count, parts, DIRECTIONS]"""
@@ -88,16 +90,16 @@ class PartSpace:
 
     def looks(self, people: Embeddings) -> np.ndarray:
         """[people, LIKENESS_WEIGHTS, DIRECTIONS], whose weighted products are cosines free of background and blur."""
-        by_part = unit(self._along_parts(parts.own_of(people.parts)))
-        whole = unit(parts.whole_of(people.vectors, people.parts) @ self.whole_directions) * np.float32(2**0.5)
+        by_part = unit(self._along_parts(parts.part_residuals(people.parts)))
+        whole = unit(parts.whole_vectors(people.vectors, people.parts) @ self.whole_directions) * np.float32(2**0.5)
         return np.concatenate([by_part, whole.reshape(len(people), 2, DIRECTIONS)], axis=1)
 
     def scan_rows(self, people: Embeddings) -> np.ndarray:
         """[people, scan_width] int8, whose product with a probe is nearly that query's score."""
-        sides = self.sides(people)
-        hubness = sides.hubness - sides.whole @ self.crowd.mean(axis=0)
-        rivals = sides.rivals - (sides.own * self._phrase_means).sum(axis=2)
-        columns = [sides.whole, _TERM_SCALE * hubness, self._along_parts(sides.own), _TERM_SCALE * rivals]
+        features = self.features(people)
+        hubness = features.hubness - features.whole @ self.crowd.mean(axis=0)
+        rivals = features.rivals - (features.residuals * self._phrase_means).sum(axis=2)
+        columns = [features.whole, _TERM_SCALE * hubness, self._along_parts(features.residuals), _TERM_SCALE * rivals]
         rows = np.concatenate([each.reshape(len(people), -1) for each in (*columns, self.looks(people))], axis=1)
         return np.rint(127 * rows.clip(-1, 1)).astype(np.int8)
 
@@ -106,8 +108,8 @@ class PartSpace:
         weights = np.array(parts.PART_WEIGHTS)
         phrases = weights[:, None] * (slots - counts[:, None] * self._phrase_means)
         columns = [
-            sentence - parts.HUBNESS * self.crowd.mean(axis=0),
-            [-parts.HUBNESS / _TERM_SCALE],
+            sentence - parts.HUBNESS_PENALTY * self.crowd.mean(axis=0),
+            [-parts.HUBNESS_PENALTY / _TERM_SCALE],
             self._along_parts(phrases[None]).ravel(),
             -weights * counts / _TERM_SCALE,
             np.zeros(len(LIKENESS_WEIGHTS) * DIRECTIONS),

@@ -14,14 +14,14 @@ from dico_edge.scoring.score import unit
 
 STRONG = 0.5
 DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.
-RIVALS = 10  # The midpoint best tells "present" from "absent" among this many other people.
+DISTRACTOR_COUNT = 10  # The midpoint best tells "present" from "absent" among this many other people.
 # Midpoint, slope and correction, fitted to plain SigLIP. Training fits its own.
 STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0], "brevity": [0.46]}
 # A brief description cannot stand as far above the others, so it is given `brevity` more evidence: what makes its
 # false alarms as rare as a full one's. The allowance fades between these numbers of words.
 BRIEF_WORDS, FULL_WORDS = 6, 12
 BORROWED = "borrowed"  # Marks figures, with part slots or without, that are the starter's in another model.
-_MOST_FITTED = 2000
+_MAX_FITTED_QUERIES = 2000
 
 
 def is_borrowed(strength: Mapping[str, Sequence[float]]) -> bool:
@@ -67,7 +67,7 @@ def share(odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(odds / 2)
 
 
-def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = RIVALS) -> tuple[float, float]:
+def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = DISTRACTOR_COUNT) -> tuple[float, float]:
     """How often the right person reaches the threshold, and how often none of `rivals` other people does."""
     known = np.isfinite(found)
     others = ~same & known
@@ -81,7 +81,7 @@ def fit_strength(
     """Fit both kinds of query on validation vectors. A kind with too few matches keeps the starter's figures."""
     fitted = {kind: STARTER_STRENGTH[kind] for kind in ("text", "picture")}
     for kind, queries, ids in (("text", texts, text_ids), ("picture", images, image_ids)):
-        queries, same, best = queries[:_MOST_FITTED], ids[:_MOST_FITTED, None] == image_ids, 0.0
+        queries, same, best = queries[:_MAX_FITTED_QUERIES], ids[:_MAX_FITTED_QUERIES, None] == image_ids, 0.0
         for correction in (0.0, 0.5, 1.0):
             found = evidence(kind, queries, images, descriptions, correction)
             if kind == "picture":

@@ -4,22 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from dico_edge.scoring.fit import PLAINLY_NOT_ODDS
+from dico_edge.scoring.fit import MISFIT_LOG_ODDS
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, PartScorer
 
-STRANGERS_STRONG = 0.02
-PICTURES_STRONG = 0.002  # Strangers on one camera look far more alike than those of a data set.
-STRANGERS_ODDS = -8.0  # Where the median stranger's picture stands, which makes a picture weigh as much as a caption.
+TEXT_FALSE_MATCH_RATE = 0.02
+PICTURE_FALSE_MATCH_RATE = 0.002  # Strangers on one camera look far more alike than those of a data set.
+MEDIAN_STRANGER_LOG_ODDS = (
+    -8.0
+)  # Where the median stranger's picture stands, which makes a picture weigh as much as a caption.
 # Fitted on 500 validation identities. "parts" is a start and a term for each part; "likeness" a midpoint and a slope.
 STARTER_THRESHOLDS = {"parts": [0.05, -0.68, -4.82, -2.06, -2.62, -3.36], "sentence": [0.55], "likeness": [0.65, 21.4]}
 STARTER_WEIGHTS = [1.0, 0.0, 0.0, 1.0]
-MOST_HELD_DOWN = 1 / 3  # Of the right people. Past this, training has spoilt the model's sense of what fits.
-_MOST_FITTED = 3000
+MAX_TRUE_MISFIT_SHARE = 1 / 3  # Of the right people. Past this, training has spoilt the model's sense of what fits.
+_MAX_FITTED_QUERIES = 3000
 
 
-def _bar(
-    values: np.ndarray, strangers: np.ndarray, axis: int | None = None, share: float = STRANGERS_STRONG
+def _threshold(
+    values: np.ndarray, strangers: np.ndarray, axis: int | None = None, share: float = TEXT_FALSE_MATCH_RATE
 ) -> np.ndarray:
     return np.nanquantile(np.where(strangers, values, np.nan), 1 - share, axis=axis)
 
@@ -28,31 +30,31 @@ def fit_thresholds(
     scorer: PartScorer, texts: Descriptions, people: Embeddings, text_ids: np.ndarray, people_ids: np.ndarray
 ) -> dict[str, list[float]]:
     """With one identity there are no strangers, and the scorer's own figures stay."""
-    texts, strangers = texts[:_MOST_FITTED], text_ids[:_MOST_FITTED, None] != people_ids
+    texts, strangers = texts[:_MAX_FITTED_QUERIES], text_ids[:_MAX_FITTED_QUERIES, None] != people_ids
     if not strangers.any():
         return {name: list(figures) for name, figures in scorer.strength.items()}
     assert texts.counts is not None
     levels = scorer.levels(texts, people)
-    bars = _bar(scorer.mixed(levels), strangers, axis=1)
+    bars = _threshold(scorer.mixed(levels), strangers, axis=1)
     counts = texts.counts - texts.counts.mean(axis=0)
     for_each_part = np.linalg.solve(counts.T @ counts + np.eye(counts.shape[1]), counts.T @ bars)  # Ridge regression.
     start = float((bars - texts.counts @ for_each_part).mean())
     sentences_alone = scorer.mixed({name: level for name, level in levels.items() if name != "part"})
-    pictures = people[:_MOST_FITTED]
-    likeness, others = scorer.likeness(pictures, people), people_ids[:_MOST_FITTED, None] != people_ids
-    midpoint = float(_bar(likeness, others, share=PICTURES_STRONG))
+    pictures = people[:_MAX_FITTED_QUERIES]
+    likeness, others = scorer.likeness(pictures, people), people_ids[:_MAX_FITTED_QUERIES, None] != people_ids
+    midpoint = float(_threshold(likeness, others, share=PICTURE_FALSE_MATCH_RATE))
     fitted = {
         "parts": [start, *for_each_part.tolist()],
-        "sentence": [float(_bar(sentences_alone, strangers))],
-        "likeness": [midpoint, STRANGERS_ODDS / min(float(np.median(likeness[others])) - midpoint, -0.05)],
+        "sentence": [float(_threshold(sentences_alone, strangers))],
+        "likeness": [midpoint, MEDIAN_STRANGER_LOG_ODDS / min(float(np.median(likeness[others])) - midpoint, -0.05)],
     }
     # Parts that plainly do not fit turn some strangers away, which leaves room for a lower bar.
     lenient = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people)
-    misfits = np.stack([(fits < PLAINLY_NOT_ODDS).any(axis=0) for fits in lenient.fits])
+    misfits = np.stack([(fits < MISFIT_LOG_ODDS).any(axis=0) for fits in lenient.fits])
     unjudged = scorer.mixed(levels) - replace(scorer, strength=fitted).thresholds(texts)[:, None]
-    if misfits[~strangers].mean() > MOST_HELD_DOWN:
+    if misfits[~strangers].mean() > MAX_TRUE_MISFIT_SHARE:
         fitted["cap"] = [0.0]
     else:
         unjudged = np.where(lenient.odds >= 0, unjudged, -3.0)
-    fitted["parts"][0] += float(_bar(unjudged, strangers))
+    fitted["parts"][0] += float(_threshold(unjudged, strangers))
     return {name: [round(figure, 3) for figure in figures] for name, figures in fitted.items()}

@@ -10,25 +10,25 @@ from dico_edge.scoring.vocabulary import vocabulary
 
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _VOWELS = "aeiou"
-SHORTEST = 3  # Almost any shorter word is one slip from another.
-LONGEST = 20
+MIN_LETTERS = 3  # Almost any shorter word is one slip from another.
+MAX_LETTERS = 20
 
 
-def _near(letter: str) -> str:
+def _neighbouring_keys(letter: str) -> str:
     """The keys beside one, and for a vowel the other vowels."""
     row = next((row for row in _KEYBOARD if letter in row), "")
     place = row.find(letter)
     return row[max(place - 1, 0) : place + 2] + (_VOWELS if letter in _VOWELS else "")
 
 
-def _slips(word: str) -> Iterator[set[str]]:
+def _corrections(word: str) -> Iterator[set[str]]:
     """What may have been meant, the likeliest kind of slip first."""
     cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     yield {head + tail[1] + tail[0] + tail[2:] for head, tail in cuts if len(tail) > 1}
     yield {head + letter + tail for head, tail in cuts if head for letter in ascii_lowercase}
     yield {head + tail[1:] for head, tail in cuts if head and tail}
-    if len(word) > SHORTEST:
-        yield {head + letter + tail[1:] for head, tail in cuts if tail for letter in _near(tail[0])}
+    if len(word) > MIN_LETTERS:
+        yield {head + letter + tail[1:] for head, tail in cuts if tail for letter in _neighbouring_keys(tail[0])}
 
 
 @cache
@@ -39,12 +39,12 @@ def _english() -> SpellChecker:
 @lru_cache(maxsize=4096)
 def mended(word: str) -> str | None:
     """The one word of the vocabulary that is a single slip away, if there is just one and this is no English word."""
-    if not SHORTEST <= len(word) <= LONGEST or not (word.isascii() and word.isalpha()):
+    if not MIN_LETTERS <= len(word) <= MAX_LETTERS or not (word.isascii() and word.isalpha()):
         return None
     words = vocabulary()
-    for meant in _slips(word):
+    for meant in _corrections(word):
         # A guess must never turn a search into its opposite.
-        found = {each for each in meant & words.known if len(each) >= SHORTEST} - (words.negators - {"without"})
+        found = {each for each in meant & words.known if len(each) >= MIN_LETTERS} - (words.negators - {"without"})
         found -= {each + "s" for each in found}
         if found:
             return found.pop() if len(found) == 1 and word not in _english() else None

@@ -126,7 +126,7 @@ def at_end_marker(hidden: Tensor, lengths: Tensor) -> Tensor:
     return (hidden * is_last[..., None].to(hidden.dtype)).sum(dim=1)
 
 
-def leaning_attention(
+def biased_attention_pool(
     query: Tensor, keys: Tensor, values: Tensor, patches: Tensor, prior: Tensor, focus: float
 ) -> Tensor:
     """A pooling head's attention, [B, K, D], before its values' bias. `keys` and `values` are weights, [D, D].

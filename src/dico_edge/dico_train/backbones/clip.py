@@ -16,9 +16,9 @@ from dico_edge.dico_train.backbones.base import (
     Features,
     Pretrained,
     at_end_marker,
+    biased_attention_pool,
     downloading,
     fit_positions,
-    leaning_attention,
 )
 from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
 from dico_edge.dico_train.backbones.vocabularies import portable_tokenizer
@@ -88,7 +88,7 @@ class OpenClipBackbone(Backbone):
     def pool(self, patches: Tensor, prior: Tensor, focus: float) -> Tensor:
         head, width = self.vision.trunk.attn_pool, self.width
         query = head.q(head.latent[0]).reshape(head.num_heads, 1, -1)
-        mixed = leaning_attention(query, head.kv.weight[:width], head.kv.weight[width:], patches, prior, focus)
+        mixed = biased_attention_pool(query, head.kv.weight[:width], head.kv.weight[width:], patches, prior, focus)
         pooled = head.proj(mixed + head.kv.bias[width:])
         return pooled + head.mlp(head.norm(pooled))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dico_edge.dico_train.backbones.base import Backbone, Features, fit_positions, leaning_attention
+from dico_edge.dico_train.backbones.base import Backbone, Features, biased_attention_pool, fit_positions
 from dico_edge.dico_train.settings import TrainingSettings
 
 
@@ -45,7 +45,7 @@ class Siglip(Backbone):
         query = nn.functional.linear(head.probe[0], weight[:width], bias[:width]).reshape(
             head.attention.num_heads, 1, -1
         )
-        mixed = leaning_attention(query, weight[width : 2 * width], weight[2 * width :], patches, prior, focus)
+        mixed = biased_attention_pool(query, weight[width : 2 * width], weight[2 * width :], patches, prior, focus)
         return self._finish(head.attention.out_proj(mixed + bias[2 * width :]))
 
     def text(self, ids: Tensor, lengths: Tensor, want_tokens: bool) -> Features:
