@@ -21,10 +21,13 @@ from dico_edge.runtime.manifest import DetectorSpec
 from dico_edge.runtime.overlaps import without_repeats
 
 log = logging.getLogger(__name__)
-MIN_DETECTION_AGREEMENT = 0.98
-MIN_GATE_PEOPLE = 10
-FLOAT_SHARES = (0.0, 0.2, 0.45)  # Of the convolutions, from the first: early ones hold the fine detail.
+MIN_DETECTION_AGREEMENT = 0.98  # The share of each detector's people, FP32's and INT8's, that the other must find.
+MIN_GATE_PEOPLE = 10  # With fewer detections in the held-out frames, the detector is not judged and stays float.
+# The shares of the convolutions to leave in float, tried in turn. They are counted from the first, since early ones
+# hold the fine detail.
+FLOAT_SHARES = (0.0, 0.2, 0.45)
 CALIBRATION_FRAMES = 16
+_SAME_PERSON_IOU = 0.5  # Two detectors found the same person when their boxes overlap this much.
 
 
 def detector_input(frame: np.ndarray, spec: DetectorSpec) -> Arrays:
@@ -43,7 +46,7 @@ def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -
     for ours, theirs in zip(first, second, strict=True):
         sure = ours["boxes"][ours["scores"] >= spec.confident]
         overlaps = iou(sure, theirs["boxes"][theirs["scores"] >= spec.plausible])
-        again, total = again + int((overlaps >= 0.5).any(axis=1).sum()), total + len(sure)
+        again, total = again + int((overlaps >= _SAME_PERSON_IOU).any(axis=1).sum()), total + len(sure)
     return again, total
 
 

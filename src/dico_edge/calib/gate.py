@@ -24,8 +24,9 @@ from dico_edge.scoring.score import Embeddings, unit
 from dico_edge.scoring.scorers import Descriptions, Scorer
 
 log = logging.getLogger(__name__)
-LEAST_COSINE = 0.99
-FLOAT_SHARES = (0.0, 0.06, 0.12, 0.25, 0.5)  # Of the layers, tried in turn. Past half, INT8 is not worth having.
+LEAST_COSINE = 0.99  # The lowest mean cosine between INT8 and FP32 embeddings that passes.
+# The shares of the layers to leave in float, tried in turn until one passes. Past half, INT8 is not worth having.
+FLOAT_SHARES = (0.0, 0.06, 0.12, 0.25, 0.5)
 TARGETS = ("cpu", "tensorrt")
 
 

@@ -27,8 +27,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 CALIBRATION_CROPS, CALIBRATION_TEXTS, GATE_CROPS, GATE_TEXTS = 96, 128, 192, 128
 FRAMES, MAX_CROPS_PER_FRAME = 60, 4
-CALIBRATION_SHARE = 0.4  # The start of each recording calibrates and the rest judges, so they show other moments.
-MIN_CROPS = 32
+# This share of each recording, from its start, calibrates. The rest judges, so the two never show the same moment.
+CALIBRATION_SHARE = 0.4
+MIN_CROPS = 32  # Fewer crops than this, to calibrate on or to judge by, get a warning.
+# Calibration data is called too uniform when it has too few distinct crops. Two crops are distinct when their
+# thumbnails differ by more than this mean number of levels, out of 255.
+_DISTINCT_CROP_LEVELS = 12
+_MIN_DISTINCT_CROPS = 8
 
 
 @dataclass
@@ -137,8 +142,8 @@ def _data_warnings(calibration: list[np.ndarray], gate: list[np.ndarray]) -> lis
     looks: list[np.ndarray] = []
     for crop in calibration:
         look = resize(crop, 8, 4).astype(np.float32)
-        if all(np.abs(look - other).mean() > 12 for other in looks):
+        if all(np.abs(look - other).mean() > _DISTINCT_CROP_LEVELS for other in looks):
             looks.append(look)
-    if len(looks) < min(8, len(calibration)):
+    if len(looks) < min(_MIN_DISTINCT_CROPS, len(calibration)):
         doubts.append(f"The calibration data is too uniform: about {len(looks)} different looks. Add other people.")
     return doubts

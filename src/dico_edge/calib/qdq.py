@@ -16,6 +16,7 @@ from dico_edge.calib.sites import QuantizationSite, bias_of
 from dico_edge.runtime.backends.base import Arrays
 
 Ranges = dict[str, tuple[float, float]]
+_MIN_INPUT_CHANNELS = 8  # A convolution that reads fewer channels for each output stays float.
 
 
 def _qdq_pair(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
@@ -85,7 +86,9 @@ def convolutions(net: Net) -> list[NodeProto]:
     """All but the first, which reads three channels and gains nothing, and depthwise ones."""
     weights = {layer.output[0]: net.weights.get(layer.input[1]) for layer in net.nodes if layer.op_type == "Conv"}
     wide = {
-        name for name, weight in weights.items() if weight is not None and weight.ndim == 4 and weight.shape[1] >= 8
+        name
+        for name, weight in weights.items()
+        if weight is not None and weight.ndim == 4 and weight.shape[1] >= _MIN_INPUT_CHANNELS
     }
     return [layer for layer in net.nodes if layer.output[0] in wide]
 

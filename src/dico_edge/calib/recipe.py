@@ -24,14 +24,14 @@ class OtherLayers(DicoError):
 class Int8Layers:
     """How much of a graph one target has in INT8."""
 
-    linears: list[int]  # Places among the graph's sites.
-    float_convolutions: int = 0  # From the first.
+    linears: list[int]  # The quantized sites, as indices into the recipe's.
+    float_convolutions: int = 0  # This many convolutions, counted from the first, stay float.
 
 
 @dataclass(frozen=True)
 class Recipe:
     sites: list[QuantizationSite]  # Every site of the graph, smoothed.
-    ranges: list[tuple[float, float]] = field(default_factory=list)  # Of its convolutions' tensors.
+    ranges: list[tuple[float, float]] = field(default_factory=list)  # The range of each convolution's tensors.
     shares: dict[str, Int8Layers] = field(default_factory=dict)  # For each target that passed the gate.
 
     def quantize(self, source: Net, target: str) -> Net:

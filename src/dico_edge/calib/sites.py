@@ -10,9 +10,13 @@ from dico_edge.calib.net import Net, in_head
 from dico_edge.calib.rounding import activation_scale, rounded_to_fp16
 from dico_edge.runtime.backends.base import Arrays
 
-KEPT_ROWS = 192  # Of each layer's input, however much data there is, for choosing the smoothing strength.
-HEADROOM = 1.15  # Other people go past the extremes of a hundred crops, and clipping costs more than coarser steps.
-ONE_SIDED_RATIO = 0.7  # An activation is, if it goes less far below zero than this share of how far it goes above.
+KEPT_ROWS = 192  # The size of the random sample of each layer's input on which the smoothing strength is chosen.
+# Widens the range that calibration saw. New people go past the extremes of a hundred crops, and clipping costs more
+# accuracy than coarser steps do.
+HEADROOM = 1.15
+# An activation is one-sided, and is centred before rounding, if its negative range is under this share of its positive
+# range.
+ONE_SIDED_RATIO = 0.7
 
 
 @dataclass
@@ -22,14 +26,14 @@ class QuantizationSite:
     tensor: str
     layers: list[str]  # The outputs of its MatMul nodes.
     bounds: np.ndarray  # [2, channels]: the least and the greatest value of each, with zero between them.
-    total: np.ndarray
-    factors: np.ndarray  # By which smoothing divides each channel.
+    total: np.ndarray  # [channels]: the sum of the `count` rows that were observed.
+    factors: np.ndarray  # [channels]: smoothing divides each channel by its factor.
     biased: bool = True  # Each of its layers has a bias, which can take back a shift of its input.
     count: int = 0
-    rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    draws: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    alpha: float = 0.0
-    weight_share: float = 1.0  # The whole error over that of the activation alone.
+    rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # A random sample of its rows.
+    draws: np.ndarray = field(default_factory=lambda: np.zeros(0))  # The random key of each sampled row.
+    alpha: float = 0.0  # The smoothing strength that was chosen.
+    weight_share: float = 1.0  # The error of rounding weights and activation, over that of the activation alone.
 
     @property
     def name(self) -> str:
@@ -63,7 +67,7 @@ class QuantizationSite:
         self.bounds = np.stack([np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))])
         self.total, self.count = self.total + values.sum(axis=0), self.count + len(values)
         draws = np.concatenate([self.draws, random.random(len(values))])
-        kept = np.argsort(draws)[:KEPT_ROWS]  # The lowest draws so far are a fair sample.
+        kept = np.argsort(draws)[:KEPT_ROWS]  # Reservoir sampling: the lowest random keys are a fair sample.
         self.rows, self.draws = np.concatenate([self.rows.reshape(-1, len(self.total)), values])[kept], draws[kept]
 
 

@@ -9,12 +9,22 @@ from dico_edge.calib.net import Net, node
 from dico_edge.calib.rounding import TINY, rounded, rounded_to_fp16, weight_scales
 from dico_edge.calib.sites import QuantizationSite, bias_of, is_linear
 
-ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)  # SmoothQuant's migration strengths, each of which is tried on each layer.
+# A channel's peak is taken to be at least these shares of the median and the largest channel's. Otherwise one that was
+# nearly zero during calibration would be scaled up hugely, and would clip on other inputs.
+_MIN_SHARE_OF_MEDIAN_PEAK = 0.1
+_MIN_SHARE_OF_LARGEST_PEAK = 0.003
 
 
 def _factors(site: QuantizationSite, weight: np.ndarray, alpha: float) -> np.ndarray:
-    # A channel that was nearly silent in calibration must not be blown up, in case it speaks later.
-    peak = np.maximum(site.peak, max(0.1 * float(np.median(site.peak)), 0.003 * float(site.peak.max()), TINY))
+    peak = np.maximum(
+        site.peak,
+        max(
+            _MIN_SHARE_OF_MEDIAN_PEAK * float(np.median(site.peak)),
+            _MIN_SHARE_OF_LARGEST_PEAK * float(site.peak.max()),
+            TINY,
+        ),
+    )
     reach = np.maximum(np.abs(weight).max(axis=1), TINY)
     factors = peak**alpha / reach ** (1 - alpha)
     return rounded_to_fp16(np.maximum(factors / np.median(factors), TINY))

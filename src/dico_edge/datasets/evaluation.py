@@ -20,8 +20,8 @@ _GLOBAL_ONLY = (1.0, 0.0, 0.0)
 _CONCEPT_WEIGHTS = [_GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
     (1.0, slot * weight, block * weight) for weight in (0.1, 0.3, 1.0) for slot, block in ((1, 1), (1, 0), (0, 1))
 ]
-_BESIDE_PARTS = (0.0, 0.03, 0.1, 0.3, 1.0)  # For both concept levels.
-_PART_WEIGHTS = (0.0, 0.5, 1.0, 1.5)
+_BESIDE_PARTS = (0.0, 0.03, 0.1, 0.3, 1.0)  # The weights tried for both concept levels, in a model with part slots.
+_PART_WEIGHTS = (0.0, 0.5, 1.0, 1.5)  # The weights tried for the part level.
 _QUERY_BATCH = 1024
 _R1, _MAP = NAMES.index("r1"), NAMES.index("map")
 

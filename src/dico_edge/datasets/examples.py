@@ -11,7 +11,8 @@ from dico_edge.base.files import key_of
 
 SPLITS = ("train", "val", "test")
 LIST_NAME = "captions.jsonl"
-HELD_OUT_SHARE, MAX_HELD_OUT_IDENTITIES = 0.1, 1000  # Of the identities, for each split that has to be made.
+# A missing validation or test split is made from this share of the identities, up to this many.
+HELD_OUT_SHARE, MAX_HELD_OUT_IDENTITIES = 0.1, 1000
 
 
 @dataclass(frozen=True)

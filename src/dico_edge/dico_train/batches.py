@@ -25,7 +25,8 @@ from dico_edge.scoring.phrasing import Phrasing, SlotRecipe
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import Embeddings
 
-BANK_REFRESH_STEPS = 25  # How long the bank serves while the text tower learns. Encoding it costs about two steps.
+# While the text encoder learns, the bank is encoded again after this many steps. Doing so costs about two steps.
+BANK_REFRESH_STEPS = 25
 PADDING_PIXELS, ERASED_SHARE = 10, (0.02, 0.4)
 
 
@@ -114,7 +115,7 @@ class PixelBatches:
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]:
         model, schedule, on_gpu = self._model, self._schedule, self._model.device.type == "cuda"
         crops = _Crops(schedule, model.settings, epoch)
-        # On a CPU, loading is a trifle beside the model, and workers would only take its cores.
+        # On a CPU, loading takes little time beside the model, and loader processes would only compete for its cores.
         loader = DataLoader(
             crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu
         )

@@ -37,7 +37,7 @@ def process_group() -> Iterator[torch.device]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if joined:
-        # The others wait while the first validates.
+        # The timeout is long because the other processes wait while the first validates.
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
     try:
         yield device

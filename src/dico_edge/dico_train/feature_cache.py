@@ -19,7 +19,7 @@ class FeatureCache:
         self, items: Sequence[T], features_of: Callable[[Sequence[T]], Features], path: Path, unit: str
     ) -> None:
         self.count = len(items)
-        with path.open("wb") as file:  # Not through the map, where a full disk would be a crash.
+        with path.open("wb") as file:  # Not through a memory map, where a full disk would kill the process.
             for batch in in_batches(items, 16, "Caching", unit):
                 features = features_of(batch)
                 blocks = {name: block for name, block in features._asdict().items() if block is not None}

@@ -19,7 +19,7 @@ from dico_edge.imaging.resizing import lit, resize
 from dico_edge.scoring.score import slot_cosine, unit
 
 log = logging.getLogger(__name__)
-COLLAPSED_COSINE = 0.9  # The mean cosine between one crop's slots above which they are one slot in all but name.
+COLLAPSED_COSINE = 0.9  # Slots have collapsed into one when the mean cosine between those of a crop is over this.
 IMAGES, SHOWN = 96, 4
 
 

@@ -73,7 +73,7 @@ class Learner:
         self._run: nn.Module = self.network
         if world_size() > 1:
             self._run = DistributedDataParallel(self.network, find_unused_parameters=True)
-        # The global adapters move the space that the part slots live in, so beside those they learn as a backbone does.
+        # The global adapters change the space that the part slots work in, so with part slots they take the lower rate.
         slow = ("model.backbone.", "model.adapters.") if settings.parts else ("model.backbone.",)
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.network.named_parameters():

@@ -16,17 +16,19 @@ from dico_edge.dico_train.backbones.base import Backbone
 from dico_edge.scoring.bank import BACKGROUND, PARTS, BankEntry
 from dico_edge.scoring.space import coloured_rows, description_rows
 
-# From top to bottom of the crop, for each of PARTS. They only lean the competition, so a seated person is still parted.
+# Where each of PARTS usually is: its top and bottom, in fractions of the crop's height. A band is only a prior, so the
+# slots still find the parts of a seated person.
 BANDS = ((0, 3 / 14), (2 / 14, 8 / 14), (7 / 14, 13 / 14), (11 / 14, 1), (2 / 14, 10 / 14))
-BAND_SOFTNESS = 1.5 / 14
-CENTRE_SOFTNESS = 0.235  # Of the crop's width. The edges are mostly background.
-LOGIT_SCALE = 75.0  # Of the competition. Half or twice this costs under 1 mAP.
-POOLING_FOCUS = 0.4  # 1 is the head's own attention, which dwells on a few patches, and 0 a plain mean.
-ADAPTER_RANK = 128  # Moving only where words differ keeps a few thousand pairs from being learned by heart.
-DERIVED = (
-    "parts.queries",
-    "parts.directions",
-)  # Worked out from other weights, so their last bits differ between machines.
+BAND_SOFTNESS = 1.5 / 14  # In crop heights: the sigma of the Gaussian by which a slot's prior fades outside its band.
+CENTRE_SOFTNESS = 0.235  # In crop widths: the sigma of a prior towards the middle, since edges are background.
+LOGIT_SCALE = 75.0  # Of the softmax in which slots compete for a patch. Half or twice this costs under 1 mAP.
+# Scales the logits of the pooling head. 1 is its own attention, which dwells on a few patches, and 0 is a plain mean.
+POOLING_FOCUS = 0.4
+# An adapter may move a slot only along this many principal components of the bank, which keeps it from overfitting a
+# few thousand pairs.
+ADAPTER_RANK = 128
+# These buffers are computed from other weights, so their last bits differ between machines.
+DERIVED = ("parts.queries", "parts.directions")
 
 
 class Parts(NamedTuple):
@@ -47,7 +49,7 @@ class PartSlots(nn.Module):
         self.centre = nn.Buffer(-0.5 * ((across - 0.5) / CENTRE_SOFTNESS) ** 2, persistent=False)  # [N, 1]
         self.queries = nn.Buffer(torch.zeros(slots, width))
         self.directions = nn.Buffer(torch.zeros(min(ADAPTER_RANK, width), width))
-        # What training may change. Each starts by changing nothing.
+        # The trainable corrections. They start at zero, so an untrained model is the starter.
         self.query_change = nn.Parameter(torch.zeros(slots, width))
         self.band_change = nn.Parameter(torch.zeros(rows * columns, slots))
         self.adapter = nn.Parameter(torch.zeros(slots, width, len(self.directions)))
@@ -64,7 +66,7 @@ class PartSlots(nn.Module):
     def forward(self, patches: Tensor, backbone: Backbone) -> Parts:
         queries = LOGIT_SCALE * self.queries + self.query_change
         affinity = normalize(backbone.patch_values(patches), dim=-1) @ queries.T
-        affinity = affinity - affinity.mean(dim=1, keepdim=True)  # Some queries like every patch of a crop.
+        affinity = affinity - affinity.mean(dim=1, keepdim=True)  # Some queries score high on every patch of a crop.
         won = (affinity + self.bands + self.band_change).softmax(dim=-1)  # [B, N, K + 1]
         by_parts = won[..., :-1]
         shares = torch.cat([by_parts, by_parts.sum(dim=-1, keepdim=True)], dim=-1)

@@ -14,8 +14,10 @@ from torch.nn.functional import gelu, layer_norm
 
 from dico_edge.dico_train.settings import TrainingSettings
 
-BAND_SIGMA = 0.12  # Of the crop's height. Narrower pins each slot to its band; wider lets them merge.
-_MEAN_MOMENTUM = 0.05
+# In crop heights: the width of each slot's prior over rows. Narrower pins each slot to its band, and wider lets the
+# slots merge.
+BAND_SIGMA = 0.12
+_MEAN_MOMENTUM = 0.05  # Of the running mean on which tokens are centred.
 
 
 class Refined(NamedTuple):

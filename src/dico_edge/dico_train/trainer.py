@@ -79,7 +79,7 @@ def train(
         if settings.mixed_precision and device.type == "cuda":
             stack.enter_context(tensor_cores())
         check_images(training + held_out)
-        wait_for_all()  # Each has seen the folder as it was.
+        wait_for_all()  # Every process has looked at the folder before the first writes to it.
         resume = resume and can_resume(out)
         model = _starting_model(settings, out, resume, start_from).to(device)
         run = _TrainingRun(model, training, held_out, out, stack)

@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 
 Outline = tuple[tuple[float, float], ...]  # A polygon's corners as x and y, in fractions of the frame.
+_NESTED_AREA_SHARE = 0.85  # A box counts as inside another when more than this share of its area is.
+_EDGE_FRAME_SHARE = 0.01  # A side touches the border when it is within this share of the frame's width or height.
+_SAME_PLACE_IOU = 0.5  # Two paths are in one place at a moment when their boxes' IoU is over this.
+_SAME_PATH_TIME_SHARE = 0.5  # They are one person's when that holds for at least this share of their common time.
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
@@ -26,7 +30,7 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def distinct(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
     """Indices, best first, without the boxes that repeat a better one, or the upper or lower part of it."""
     areas, columns = area(boxes), boxes * [1, 0, 1, 0] + [0, 0, 0, 1]
-    nested = intersection(boxes, boxes) > 0.85 * np.minimum(areas[:, None], areas)
+    nested = intersection(boxes, boxes) > _NESTED_AREA_SHARE * np.minimum(areas[:, None], areas)
     repeats = (iou(boxes, boxes) > overlap) | (nested & (iou(columns, columns) > overlap))
     kept: list[int] = []
     for index in np.argsort(-scores, kind="stable"):
@@ -37,7 +41,7 @@ def distinct(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarra
 
 def at_edge(boxes: np.ndarray) -> np.ndarray:
     """Which sides of each box, in fractions, lie on the picture's border."""
-    return np.abs(boxes - [0, 0, 1, 1]) < 0.01
+    return np.abs(boxes - [0, 0, 1, 1]) < _EDGE_FRAME_SHARE
 
 
 def box_at(path: np.ndarray, seconds: float) -> np.ndarray:
@@ -47,13 +51,13 @@ def box_at(path: np.ndarray, seconds: float) -> np.ndarray:
 
 def same_person(path: np.ndarray, other: np.ndarray) -> bool:
     """Whether two paths through one recording cover the same place at the same time, for a second or throughout."""
-    slack = 0.35  # Runs at different rates sample different frames.
+    slack_seconds = 0.35  # Indexing runs at different frame rates sample different frames.
     start, end = max(path[0, 0], other[0, 0]), min(path[-1, 0], other[-1, 0])
-    if start > end + slack:
+    if start > end + slack_seconds:
         return False
     moments = np.linspace(start, end, 2 + min(400, int(abs(end - start) * 3)))
-    together = np.mean([iou(box_at(path, at)[None], box_at(other, at)[None])[0, 0] > 0.5 for at in moments])
-    return bool(together >= 0.5)
+    together = np.mean([iou(box_at(path, at)[None], box_at(other, at)[None])[0, 0] > _SAME_PLACE_IOU for at in moments])
+    return bool(together >= _SAME_PATH_TIME_SHARE)
 
 
 def twice(pair: Any) -> np.ndarray:

@@ -9,7 +9,9 @@ PQ, HLG = 16, 18  # H.273's numbers for the two transfer curves, which FFmpeg an
 WHITE_NITS = 203.0  # What white clothing is meant to show as, by BT.2408.
 _HLG_PEAK_NITS, _HLG_GAMMA, _DISPLAY_GAMMA = 1000.0, 1.2, 2.4
 _TABLE_SIDE = 65  # The most that Pillow takes.
-_HEADROOM = 1.2  # In whites. Up to this a channel is clipped; beyond it all are dimmed, which keeps the hue.
+# In multiples of white. Up to this a bright channel is clipped. Beyond it all three are dimmed together, which keeps
+# the hue.
+_HEADROOM = 1.2
 _TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 
 

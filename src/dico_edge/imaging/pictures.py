@@ -17,6 +17,7 @@ from dico_edge.imaging.hdr import to_standard_range
 Picture = np.ndarray | Image.Image  # One that a program holds in memory.
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 4  # The public data sets hold crops only a dozen pixels wide.
+_MIN_CROP_ASPECT = 1.3  # Height over width. A picture at least this tall is taken for a crop of one person.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 RAW_PHOTO = "a raw photo: export it as JPEG"
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"BM", b"P5", b"P6")
@@ -176,7 +177,7 @@ def _read_exif(image: Image.Image) -> tuple[object, str | None]:
 
 def is_crop(pixels: np.ndarray) -> bool:
     """Whether a picture's shape says that it is of one person, not of a scene."""
-    return pixels.shape[0] >= 1.3 * pixels.shape[1]
+    return pixels.shape[0] >= _MIN_CROP_ASPECT * pixels.shape[1]
 
 
 def to_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:

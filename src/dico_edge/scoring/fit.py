@@ -13,11 +13,13 @@ from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.space import PartSpace
 from dico_edge.scoring.vocabulary import vocabulary
 
-PLAINLY_NOT = 0.2  # A hit with a fit under this is never strong.
+PLAINLY_NOT = 0.2  # A fit, from 0 to 1, under this is a misfit. A hit with one is never strong.
 MISFIT_LOG_ODDS = float(np.log(PLAINLY_NOT / (1 - PLAINLY_NOT)))
-LOGIT_SCALE = 70.0
-SECOND_DOUBT_WEIGHT = 0.7  # How much it adds when both the kind and the colour are in doubt.
-LAYERED_MISFIT_WEIGHT = 0.3  # How far a poor fit is believed when the part has other garments, which may hide this one.
+LOGIT_SCALE = 70.0  # Turns a cosine with a text of the bank into a logit.
+# When both the kind and the colour fit poorly, the worse counts in full and the other by this weight.
+SECOND_DOUBT_WEIGHT = 0.7
+# Scales down a poor fit when the description names several garments for one part, since one may hide another.
+LAYERED_MISFIT_WEIGHT = 0.3
 
 
 class FitScale(NamedTuple):
@@ -30,8 +32,8 @@ class FitScale(NamedTuple):
         return (found - self.even) * MISFIT_LOG_ODDS / (self.plainly_not - self.even)
 
 
-# From validation captions: a few in a hundred of the people described fall under the first figure. Raising it calls
-# fewer strangers strong, and loses people whose bag or hat is out of sight.
+# Each scale was read from validation captions, so that a few in a hundred of the people described fall under its first
+# figure. Raising that figure makes fewer strangers strong matches, and loses people whose bag or hat is out of sight.
 _HEADWEAR = dict.fromkeys(("hat", "cap", "beanie", "helmet", "hard hat"), FitScale(-0.3, 0.8))
 _STANDS_OUT = dict.fromkeys(("dress", "suit", "coat", "hi-vis vest", "overalls"), FitScale(-1.6, 0.3))
 _KIND_SCALES = _HEADWEAR | _STANDS_OUT | {"backpack": FitScale(0.0, 0.9)}
@@ -98,7 +100,7 @@ class PhraseFits:
             people = self._owners == part
             somebody = _SOMEBODY_SCALE.odds(self._odds(part, people, self._owners == NOBODY))
             return np.minimum(scale.odds(self._odds(part, self._kinds == kind, people & ~agrees)), somebody)
-        # A slot that holds nothing of its own shows some other part, so all things are its rivals.
+        # An empty slot, such as the bag's for somebody with none, shows some other part. So every thing is a rival.
         rivals = (self._kinds != "") & (self._owners != "person") if part in PARTS else self._owners == part
         return scale.odds(self._odds(part, agrees, rivals & ~agrees))
 

@@ -9,25 +9,30 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 Array = Any
-# These were chosen on validation data, as docs/matching.md describes.
-BODY_SHARE = 0.65  # Of the whole person's vector. The rest is the backbone's own, which takes in the background.
-BODY_SUBTRACTED_SHARE = (
-    0.75  # Of the body's vector, taken from each part's: every patch knows of the others, and this undoes it.
-)
-HUBNESS_PENALTY = (
-    0.65  # Of how well somebody fits just any description. At 1, people in common clothes are never found.
-)
+
+# All of these were chosen on validation data, as docs/matching.md describes.
+
+# The body slot's share of a person's whole vector. The rest is the backbone's global vector, which also takes in the
+# background.
+BODY_SHARE = 0.65
+# How much of the body's vector is subtracted from each part's. Self-attention spreads the whole outfit into every
+# patch, and subtracting it leaves what is particular to the part.
+BODY_SUBTRACTED_SHARE = 0.75
+# How much of a person's hubness, which is how well they match any description at all, is taken off their score. At 1,
+# people in common clothes are never found.
+HUBNESS_PENALTY = 0.65
+# Inverse temperatures of the smooth maxima over the bank. Higher is nearer a plain maximum.
 WHOLE_SHARPNESS, PART_SHARPNESS = 80.0, 50.0
-PART_WEIGHTS = (0.15, 0.87, 0.73, 0.65, 0.87)
+PART_WEIGHTS = (0.15, 0.87, 0.73, 0.65, 0.87)  # For head, top, bottom, feet and bag.
 NATS_PER_COSINE = 52.0  # Turns the sum of the levels into a log-likelihood ratio.
 
 
 class PersonFeatures(NamedTuple):
     """What the score reads of some people."""
 
-    whole: Array  # [N, D]
+    whole: Array  # [N, D]: a blend of the global vector and the body slot.
     residuals: Array  # [N, K, D]: what each part shows that the body does not.
-    hubness: Array  # [N]
+    hubness: Array  # [N]: how well the person matches the best of the bank's whole descriptions.
     rivals: Array  # [N, K]: how well the part fits the best of its bank's phrases.
 
 

@@ -11,7 +11,12 @@ from dico_edge.scoring.bank import PARTS, BankEntry, prompt
 from dico_edge.scoring.reading import CLOTHES, Phrase, Reading
 from dico_edge.scoring.vocabulary import vocabulary
 
-MOST_ENCODED = 2  # Phrases of one description. Each costs as much as the sentence, and encoding all gains 0.25 mAP.
+# The most phrases of one description that go through the text encoder. Each costs as much time as the sentence, and
+# encoding all of them gains only 0.25 mAP.
+MOST_ENCODED = 2
+# The phrases that differ most from the bank's are encoded first. A quality such as "striped" counts 1, and these less.
+_LOST_COLOUR_DETAIL = 0.7  # The bank does not have this kind of thing in the phrase's colour.
+_SEVERAL_COLOURS_DETAIL = 0.5  # The phrase names more than one colour.
 _SHADES = {"dark": ("black", "dark gray", "dark blue"), "light": ("white", "light gray", "beige")}
 _MEANS_NOTHING = {"colour", "color", "coloured", "colored"}
 
@@ -62,7 +67,7 @@ class Phrasing:
         *before, _ = phrase.text.replace("-", " ").split()
         qualities = set(before) & vocabulary().qualities - _MEANS_NOTHING
         loses_colour = bool(phrase.colours) and not self._entries[rows[0]].colour
-        return len(qualities) + 0.7 * loses_colour + 0.5 * (len(phrase.colours) > 1)
+        return len(qualities) + _LOST_COLOUR_DETAIL * loses_colour + _SEVERAL_COLOURS_DETAIL * (len(phrase.colours) > 1)
 
     def _encoded(self, phrases: list[Phrase]) -> list[Phrase]:
         rich = [phrase for phrase in phrases if self._extra_detail(phrase)]

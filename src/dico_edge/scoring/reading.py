@@ -11,10 +11,11 @@ from dico_edge.scoring.typos import mended
 from dico_edge.scoring.vocabulary import Thing, Words, vocabulary
 
 MAX_CHARACTERS = 2000
-MIN_KNOWN_WORD_SHARE = 0.6  # Of a description's words must be known, or none of them is mended.
-CLOTHES = "clothes"  # The part of a colour that is given to no garment.
+# Typos are corrected only if this share of a description's words are in the vocabulary, or one typo from it.
+MIN_KNOWN_WORD_SHARE = 0.6
+CLOTHES = "clothes"  # The part of a colour with no garment, as in "a man in red".
 _TOKEN = re.compile(r"(?i)\bw/o?(?!\w)|\w+(?:['\u2019]\w+)?|[,.;:!?&/()]")
-_MAX_NAME_WORDS = 3  # In words.
+_MAX_NAME_WORDS = 3  # The longest name of a thing or a colour in the vocabulary.
 _JOINERS = ("and", "or", ",", "&", "/")
 _ANY_GARMENT = ("clothes", "clothing", "outfit", "attire")
 _ANYBODY = "a person"
@@ -54,7 +55,7 @@ class _Term:
     end: int
     thing: Thing | None = None
     colour: str | None = None
-    denied: bool = False  # A quality that a negator takes by itself, leaving the noun after it wanted.
+    denied: bool = False  # A negated quality, whose noun is still wanted: "tall" in "a not tall man".
 
     @property
     def describes(self) -> bool:

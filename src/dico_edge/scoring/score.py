@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 LEVELS = ("global", "slot", "block", "part")
-SHORTLIST = 200  # Rescored with all levels. More costs one row read each; fewer can lose the best hit.
+# How many of the scan's best rows are rescored exactly. Each costs one read from the database, and too few can lose the
+# best hit.
+SHORTLIST = 200
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -16,12 +16,21 @@ from dico_edge.scoring.space import LIKENESS_WEIGHTS, PartSpace
 from dico_edge.scoring.strength import global_odds
 
 Encode = Callable[[Sequence[str]], Embeddings]
-EXCLUSION_WEIGHT = 4.0  # Nats for each nat of doubt. Lower lets the rest of a description outweigh an exclusion.
+# How much score a person loses for each nat of doubt that an excluded thing is absent. Lower lets the rest of a
+# description outweigh an exclusion.
+EXCLUSION_WEIGHT = 4.0
 _CLEARLY_ABSENT_LOG_FIT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
-_CAP_SLOPE = 30.0  # How quickly a fit just above PLAINLY_NOT stops holding a score down. At 8 it costs 1 mAP.
-_MISFIT_COST = 0.3  # Nats for each one by which a fit falls short of that.
-_BARE_SENTENCE_WEIGHT = 0.1  # What is left of "a man with no hat" says little, and must not drown the exclusion.
-UNLIKE_WEIGHT = 1.0  # Higher also pushes away the right person, when they dress like somebody who was ruled out.
+# How quickly the cap lifts as the worst fit rises above a misfit, in nats of score for each nat of fit. At 8 it costs 1
+# mAP.
+_CAP_SLOPE = 30.0
+_CAP_MARGIN_NATS = 0.2  # The cap lies at most this far under the threshold of a strong match.
+_MISFIT_COST = 0.3  # Nats of score lost for each nat by which the worst fit is under MISFIT_LOG_ODDS.
+# Scales the score of a sentence that names only a person. What is left of "a man with no hat" says little, and must not
+# drown the exclusion.
+_BARE_SENTENCE_WEIGHT = 0.1
+# How much of a match with an `unlike` picture is taken off the score. Higher also pushes away the right person, when
+# they dress like somebody who was ruled out.
+UNLIKE_WEIGHT = 1.0
 _MAX_CACHED_PHRASES = 8192
 
 
@@ -174,7 +183,7 @@ def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
 def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
     """Below the bar, for anybody with a part that plainly does not fit."""
     room = fits.min(axis=0, initial=np.inf) - MISFIT_LOG_ODDS
-    cap = _CAP_SLOPE * np.maximum(room, 0) - 0.2 / (1 + np.maximum(odds, 0))  # Those held down keep their order.
+    cap = _CAP_SLOPE * np.maximum(room, 0) - _CAP_MARGIN_NATS / (1 + np.maximum(odds, 0))
     return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
 
 

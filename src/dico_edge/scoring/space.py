@@ -10,9 +10,14 @@ from dico_edge.scoring import parts
 from dico_edge.scoring.bank import PARTS, WHOLE, BankEntry
 from dico_edge.scoring.score import Embeddings, unit
 
-DIRECTIONS = 40  # For each part, and twice that for the whole. 64 gain 0.7 mAP by picture, and slow the scan.
-LIKENESS_WEIGHTS = np.array([0.5, 1, 1, 0.6, 0.6, 0.75, 0.75], np.float32) / 5.2  # The parts, then the whole's halves.
-_TERM_SCALE = 2.0  # Stored terms are small, and their weights large, so this evens out the rounding.
+# The principal components kept for each part, and twice as many for the whole person. 64 gain 0.7 mAP by picture, and
+# slow the scan.
+DIRECTIONS = 40
+# For comparing pictures: a weight for each of the five parts, then for each half of the whole person's components.
+LIKENESS_WEIGHTS = np.array([0.5, 1, 1, 0.6, 0.6, 0.75, 0.75], np.float32) / 5.2
+# The hubness and rival terms of a scan row are small and have large weights. They are stored this many times larger, so
+# that rounding to INT8 harms them no more than the rest.
+_TERM_SCALE = 2.0
 _ENTRY_FIELDS = ("text", "part", "kind", "colour")
 
 

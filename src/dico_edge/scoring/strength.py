@@ -12,15 +12,19 @@ import numpy as np
 
 from dico_edge.scoring.score import unit
 
-STRONG = 0.5
-DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.
-DISTRACTOR_COUNT = 10  # The midpoint best tells "present" from "absent" among this many other people.
-# Midpoint, slope and correction, fitted to plain SigLIP. Training fits its own.
+STRONG = 0.5  # A hit is a strong match from this strength up.
+# The principal components in which pictures are compared. More tell people apart better across cameras, and worse on
+# one camera.
+DIRECTIONS = 32
+DISTRACTOR_COUNT = 10  # The threshold is fitted to best tell "present" from "absent" among this many other people.
+# For each kind of query: the threshold, the logistic slope, and the `correction` of `evidence`. These were fitted to
+# plain SigLIP, and training fits its own.
 STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0], "brevity": [0.46]}
 # A brief description cannot stand as far above the others, so it is given `brevity` more evidence: what makes its
 # false alarms as rare as a full one's. The allowance fades between these numbers of words.
 BRIEF_WORDS, FULL_WORDS = 6, 12
-BORROWED = "borrowed"  # Marks figures, with part slots or without, that are the starter's in another model.
+# A key that marks strength figures as copied from the starter, and not fitted to their own model.
+BORROWED = "borrowed"
 _MAX_FITTED_QUERIES = 2000
 
 

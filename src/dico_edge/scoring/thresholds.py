@@ -8,16 +8,20 @@ from dico_edge.scoring.fit import MISFIT_LOG_ODDS
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, PartScorer
 
-TEXT_FALSE_MATCH_RATE = 0.02
-PICTURE_FALSE_MATCH_RATE = 0.002  # Strangers on one camera look far more alike than those of a data set.
-MEDIAN_STRANGER_LOG_ODDS = (
-    -8.0
-)  # Where the median stranger's picture stands, which makes a picture weigh as much as a caption.
-# Fitted on 500 validation identities. "parts" is a start and a term for each part; "likeness" a midpoint and a slope.
+TEXT_FALSE_MATCH_RATE = 0.02  # The share of strangers who should be strong matches for a description.
+# The same for a picture. It is lower because strangers on one camera look far more alike than those of a data set.
+PICTURE_FALSE_MATCH_RATE = 0.002
+# The score that the median stranger gets against a picture. This sets the slope of picture scores, so that a picture
+# weighs as much as a description when a search has both.
+MEDIAN_STRANGER_LOG_ODDS = -8.0
+# Fitted on 500 validation identities. "parts" is an intercept and a term for each part, in nats. "sentence" is the
+# threshold of a description with no phrases. "likeness" is a midpoint and a slope, for pictures.
 STARTER_THRESHOLDS = {"parts": [0.05, -0.68, -4.82, -2.06, -2.62, -3.36], "sentence": [0.55], "likeness": [0.65, 21.4]}
 STARTER_WEIGHTS = [1.0, 0.0, 0.0, 1.0]
-MAX_TRUE_MISFIT_SHARE = 1 / 3  # Of the right people. Past this, training has spoilt the model's sense of what fits.
-_MAX_FITTED_QUERIES = 3000
+# If more than this share of the right people have a misfit, training has spoilt the fits, and they no longer cap a
+# score.
+MAX_TRUE_MISFIT_SHARE = 1 / 3
+_MAX_FITTED_QUERIES = 3000  # Bounds the time and memory that fitting takes.
 
 
 def _threshold(
@@ -48,7 +52,7 @@ def fit_thresholds(
         "sentence": [float(_threshold(sentences_alone, strangers))],
         "likeness": [midpoint, MEDIAN_STRANGER_LOG_ODDS / min(float(np.median(likeness[others])) - midpoint, -0.05)],
     }
-    # Parts that plainly do not fit turn some strangers away, which leaves room for a lower bar.
+    # Misfits already reject some strangers, so a lower threshold gives the same rate of false matches.
     lenient = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people)
     misfits = np.stack([(fits < MISFIT_LOG_ODDS).any(axis=0) for fits in lenient.fits])
     unjudged = scorer.mixed(levels) - replace(scorer, strength=fitted).thresholds(texts)[:, None]

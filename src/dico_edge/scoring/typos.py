@@ -10,7 +10,7 @@ from dico_edge.scoring.vocabulary import vocabulary
 
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _VOWELS = "aeiou"
-MIN_LETTERS = 3  # Almost any shorter word is one slip from another.
+MIN_LETTERS = 3  # Almost any shorter word is one typo away from another.
 MAX_LETTERS = 20
 
 
