@@ -33,7 +33,7 @@ class Calibration:
         return Calibration({role: Recipe.from_stored(stored) for role, stored in roles.items()}, report)
 
     def without(self, role: str, fault: str) -> "Calibration":
-        """With one graph left float."""
+        """Return a copy in which one graph stays float, with `fault` as the reason in the report."""
         graphs = self.report["graphs"] | {role: {"passed": False, "fault": fault}}
         recipes = {name: recipe for name, recipe in self.recipes.items() if name != role}
         return Calibration(recipes, self.report | {"graphs": graphs})

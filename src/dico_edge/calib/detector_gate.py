@@ -41,7 +41,7 @@ def _answers(net: Net, frames: Sequence[np.ndarray], spec: DetectorSpec) -> list
 
 
 def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -> tuple[int, int]:
-    """How many of the people that one detector is sure of the other also finds, and how many there are."""
+    """Count the confident detections of `first` that `second` also finds. Return that and their total."""
     again = total = 0
     for ours, theirs in zip(first, second, strict=True):
         sure = ours["boxes"][ours["scores"] >= spec.confident]
@@ -59,7 +59,10 @@ def _calibrate(net: Net, inputs: list[Arrays]) -> Recipe:
 
 
 def _shares(target: str, sites: int, convolutions: int) -> list[Int8Layers]:
-    """The most first. TensorRT keeps the linear layers in FP16, where they are too narrow to take much time."""
+    """List the choices of INT8 layers to try, the most quantized first.
+
+    TensorRT keeps the linear layers in FP16, where they are too narrow to take much time.
+    """
     shares = [Int8Layers([], int(share * convolutions)) for share in FLOAT_SHARES]
     return [Int8Layers(list(range(sites))), *shares] if sites and target == "cpu" else shares
 
@@ -67,6 +70,7 @@ def _shares(target: str, sites: int, convolutions: int) -> list[Int8Layers]:
 def quantize_detector(
     net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]
 ) -> GateResult:
+    """Calibrate the detector, and choose for each target the most INT8 layers with which it passes."""
     layers = qdq.convolutions(net)
     fault: str | None
     exact = _answers(net, held_out, spec) if calibration and layers else []

@@ -1,4 +1,4 @@
-"""Quantizing each graph as far as measurement allows, and no further."""
+"""The INT8 accuracy gate for the encoders: quantize a graph, measure it, and return layers to float until it passes."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +47,7 @@ def embed(net: Net, inputs: Arrays, title: str) -> Embeddings:
 
 
 def mean_cosine(found: Embeddings, exact: Embeddings) -> float:
-    """Of the global vectors, the concept slots or any one part slot, whichever is worst."""
+    """Return the worst mean cosine between two sets of embeddings, of the global, concept and part vectors."""
     pairs = [(found.vectors, exact.vectors)]
     if found.slots is not None and exact.slots is not None:
         pairs.append((found.slots.reshape(len(found), -1), exact.slots.reshape(len(found), -1)))
@@ -60,14 +60,18 @@ def mean_cosine(found: Embeddings, exact: Embeddings) -> float:
 
 @dataclass(frozen=True)
 class GateEmbeddings:
-    """The held-out material, through one image graph and one text graph."""
+    """The embeddings of the held-out crops and texts, from one image graph and one text graph."""
 
     images: Embeddings
     texts: Descriptions
 
 
 class EncoderGate:
-    """Judges the image graph, then the text graph beside it, against one allowance."""
+    """Quantizes and judges the image graph, and then the text graph.
+
+    The text graph is judged together with the accepted image graph, so `max_drop` bounds the mAP that both cost
+    together.
+    """
 
     def __init__(
         self,
@@ -119,6 +123,7 @@ class EncoderGate:
         return figures
 
     def fault(self, figures: dict[str, float]) -> str | None:
+        """Return the reason why these figures fail the gate, or None if they pass."""
         cosine = float(np.min([figures["image_cosine"], figures["text_cosine"]]))
         if not cosine >= LEAST_COSINE:
             return f"mean cosine {cosine:.4f} is under {LEAST_COSINE}"
@@ -126,6 +131,7 @@ class EncoderGate:
         return f"mAP fell by {drop:.2f} points, over --max-drop {self._max_drop:g}" if drop > self._max_drop else None
 
     def quantize(self, role: str) -> GateResult:
+        """Quantize the "image" or "text" graph, leaving more of its most sensitive layers in float until it passes."""
         net, inputs = self._nets[role].copy(), self._calibration[role]
         sites = find_sites(net)
         if not sites:

@@ -1,4 +1,4 @@
-"""Gathering what INT8 is calibrated on, and separate data to judge it by. Both are bounded in size."""
+"""Gathers the calibration data for INT8, and separate held-out data for the gate. Both are bounded in size."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -65,7 +65,7 @@ def _evenly(items: Sequence[T], count: int) -> list[T]:
 def gather(
     paths: Sequence[Path], crop_size: Sequence[int], find_people: Callable[[np.ndarray], np.ndarray] | None
 ) -> Material:
-    """Each path is a data set, a folder of crops or footage."""
+    """Sample the calibration and held-out data. Each path is a data set, a folder of crops or footage."""
     calibration, gate = Samples(), Samples()
     examples = [example for path in paths if find_list(path) for example in read_dataset(path)]
     held_out = spread([example for example in examples if example.split == "val"], GATE_CROPS)
@@ -102,7 +102,7 @@ def gather(
 
 
 def _pictures(paths: Sequence[Path]) -> Iterator[_Sample]:
-    """A bounded, even sample of the files."""
+    """Yield a bounded number of stills and video frames, spread evenly over the files."""
     files = _evenly([item.path for item in discover(paths) if not item.problem], CALIBRATION_CROPS + GATE_CROPS)
     progress, scenes = Progress("Reading calibration data", len(files), "files"), 0
     for index, path in enumerate(files):
@@ -133,6 +133,7 @@ def _frame_at(path: Path, seconds: float) -> np.ndarray | None:
 
 
 def _data_warnings(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:
+    """Warn if there are too few crops, or if the calibration crops are too much alike."""
     doubts = []
     if min(len(calibration), len(gate)) < MIN_CROPS:
         doubts.append(

@@ -53,14 +53,14 @@ class Net:
         return Net(nodes, weights, deepcopy(list(graph.input)), deepcopy(list(graph.output)), opset)
 
     def copy(self) -> "Net":
-        """Arrays are shared, so replace them and never write into them."""
+        """Copy the graph. The weights' arrays are shared, so replace them and never write into them."""
         return Net(deepcopy(self.nodes), dict(self.weights), list(self.inputs), list(self.outputs), self.opset)
 
     def producers(self) -> dict[str, NodeProto]:
         return {name: node for node in self.nodes for name in node.output}
 
     def consumers(self) -> dict[str, list[NodeProto]]:
-        """Leaves out Shape nodes, which do not read the values."""
+        """Map each tensor to the nodes that read its values. Shape nodes do not, so they are left out."""
         found = defaultdict(list)
         for node in self.nodes:
             for name in set(node.input) if node.op_type != "Shape" else ():
@@ -68,6 +68,7 @@ class Net:
         return found
 
     def constant(self, name: str, value: np.ndarray | np.generic) -> str:
+        """Add a weight, and return its name, which is `name` made unique."""
         while name in self.weights:
             name += "_"
         self.weights[name] = np.asarray(value)
@@ -79,9 +80,11 @@ class Net:
         node.input[place] = self.constant(old, value.astype(self.weights[old].dtype))
 
     def weight_place(self, node: NodeProto) -> int | None:
+        """Return the index of a node's first input that is a weight, or None."""
         return next((place for place, name in enumerate(node.input) if name in self.weights), None)
 
     def prune(self) -> "Net":
+        """Remove the nodes and weights that no output depends on."""
         needed, kept = {output.name for output in self.outputs}, []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
@@ -141,7 +144,7 @@ class Net:
 
 
 def in_head(layer: NodeProto) -> bool:
-    """The slots stay FP32 in every graph."""
+    """Tell whether a node belongs to the part or concept slots, which stay FP32 in every graph."""
     return any(scope in layer.name for scope in _HEAD_SCOPES)
 
 

@@ -20,6 +20,7 @@ _MIN_INPUT_CHANNELS = 8  # A convolution that reads fewer channels for each outp
 
 
 def _qdq_pair(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
+    """Make the QuantizeLinear and DequantizeLinear nodes for one activation."""
     terms = [net.constant(tensor + "/scale", np.float32(scale)), net.constant(tensor + "/zero", zero)]
     return [
         node("QuantizeLinear", [tensor, *terms], tensor + "/q"),
@@ -36,6 +37,7 @@ def _stored(net: Net, layer: NodeProto, place: int, integers: np.ndarray, scales
 
 
 def quantize_linears(source: Net, sites: Collection[QuantizationSite], target: str) -> Net:
+    """Return a copy of the graph with the linear layers of these sites in INT8."""
     net = source.copy()
     consumers = net.consumers()
     site_of = {layer: site for site in sites for layer in site.layers}
@@ -67,7 +69,10 @@ def quantize_linears(source: Net, sites: Collection[QuantizationSite], target: s
 
 
 def _fuse_biases(net: Net) -> None:
-    """ONNX Runtime makes this operator of Q/DQ by itself, but then adds the bias in a pass of its own."""
+    """Fuse each quantized MatMul and its bias into one MatMulIntegerToFloat node.
+
+    ONNX Runtime makes that operator from Q/DQ nodes by itself, but then adds the bias in a separate pass.
+    """
     producers = net.producers()
     for place, add in enumerate(net.nodes):
         bias = net.weight_place(add) if add.op_type == "Add" else None
@@ -83,7 +88,7 @@ def _fuse_biases(net: Net) -> None:
 
 
 def convolutions(net: Net) -> list[NodeProto]:
-    """All but the first, which reads three channels and gains nothing, and depthwise ones."""
+    """List the convolutions worth quantizing: not the first, which reads three channels, nor depthwise ones."""
     weights = {layer.output[0]: net.weights.get(layer.input[1]) for layer in net.nodes if layer.op_type == "Conv"}
     wide = {
         name
@@ -94,7 +99,11 @@ def convolutions(net: Net) -> list[NodeProto]:
 
 
 def convolution_tensors(net: Net, layers: Collection[NodeProto], target: str) -> list[str]:
-    """The inputs of some convolutions. The CPU's kernels also write integers, so there the outputs and sums too."""
+    """List the activations to quantize for some convolutions.
+
+    These are their inputs. The CPU's kernels also write integers, so for the CPU the outputs and residual sums are
+    included.
+    """
     tensors = dict.fromkeys(layer.input[0] for layer in layers)
     if target == "cpu":
         consumers, chosen = net.consumers(), {layer.output[0] for layer in layers}
@@ -106,7 +115,7 @@ def convolution_tensors(net: Net, layers: Collection[NodeProto], target: str) ->
 
 
 def observe_ranges(net: Net, tensors: list[str], batches: Iterable[Arrays]) -> Ranges:
-    """Each tensor's least and greatest value, averaged over batches so that one outlier does not set the scale."""
+    """Measure each tensor's minimum and maximum, averaged over batches so that one outlier does not set the scale."""
     totals, count = {name: np.zeros(2) for name in tensors}, 0
     with net.running(tensors) as runner:
         for batch in batches:
@@ -118,7 +127,10 @@ def observe_ranges(net: Net, tensors: list[str], batches: Iterable[Arrays]) -> R
 
 
 def _pool_before_rectifying(net: Net, tensors: Collection[str]) -> None:
-    """The two commute. With the pool last, ONNX Runtime moves it into a uint8 kernel that is twenty times slower."""
+    """Swap each ReLU with the MaxPool after it, which gives the same result.
+
+    With the pool last, ONNX Runtime moves it into a uint8 kernel that is twenty times slower.
+    """
     producers = net.producers()
     for pool in [layer for layer in net.nodes if layer.op_type == "MaxPool" and layer.output[0] in tensors]:
         between = pool.input[0]
@@ -130,6 +142,7 @@ def _pool_before_rectifying(net: Net, tensors: Collection[str]) -> None:
 
 
 def quantize_convolutions(source: Net, chosen: Collection[str], ranges: Ranges, target: str) -> Net:
+    """Return a copy of the graph with the convolutions whose outputs are named in `chosen` in INT8."""
     net = source.copy()
     layers = [layer for layer in convolutions(net) if layer.output[0] in chosen]
     tensors = set(convolution_tensors(net, layers, target))

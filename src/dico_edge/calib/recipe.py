@@ -1,6 +1,6 @@
-"""What calibration learned of one graph, which is enough to quantize it again with no data.
+"""A quantization recipe: what calibration learned of one graph, which is enough to quantize it again with no data.
 
-Layers are known by their order, since their names change with the versions of PyTorch and transformers.
+Layers are identified by their order, since their names change with the versions of PyTorch and transformers.
 """
 
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ class OtherLayers(DicoError):
 
 @dataclass(frozen=True)
 class Int8Layers:
-    """How much of a graph one target has in INT8."""
+    """Which layers of a graph are in INT8, for one target (the CPU or TensorRT)."""
 
     linears: list[int]  # The quantized sites, as indices into the recipe's.
     float_convolutions: int = 0  # This many convolutions, counted from the first, stay float.
@@ -35,6 +35,7 @@ class Recipe:
     shares: dict[str, Int8Layers] = field(default_factory=dict)  # For each target that passed the gate.
 
     def quantize(self, source: Net, target: str) -> Net:
+        """Return an INT8 copy of a float graph, for one target."""
         net, share = source.copy(), self.shares[target]
         if share.linears:
             sites = self._sites_in(net)

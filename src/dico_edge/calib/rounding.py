@@ -21,11 +21,12 @@ def to_integers(values: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
 
 
 def rounded(values: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
+    """Quantize and dequantize, which gives the values that INT8 can hold."""
     return to_integers(values, scale) * scale
 
 
 def rounded_to_fp16(values: np.ndarray) -> np.ndarray:
-    """As a recipe's file holds them, in FP16, so that it gives the very graph that the gate judged."""
+    """Round to FP16, as a recipe's file stores values, so that the file gives the very graph that the gate judged."""
     largest = np.finfo(np.float16).max
     return values.clip(-largest, largest).astype(np.float16).astype(np.float32)
 

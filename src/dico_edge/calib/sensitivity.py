@@ -1,4 +1,4 @@
-"""Which layers INT8 hurts most."""
+"""Sensitivity analysis: ranks a graph's layers by how much INT8 rounding harms the output."""
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -10,7 +10,10 @@ from dico_edge.runtime.backends.base import Arrays
 
 
 def most_sensitive_first(source: Net, sites: list[QuantizationSite], batch: Arrays) -> list[QuantizationSite]:
-    """Round one site's activation at a time, in one graph with a switch for each, and see the output move."""
+    """Sort the sites by how far the output moves when that site alone is rounded.
+
+    The graph is built once, with an extra input that switches each site's rounding on or off.
+    """
     net = source.copy()
     net.inputs.append(helper.make_tensor_value_info("switches", TensorProto.FLOAT, [1, len(sites)]))
     place_of = {layer: place for place, site in enumerate(sites) for layer in site.layers}

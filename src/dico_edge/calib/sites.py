@@ -1,4 +1,4 @@
-"""The places where a graph can be quantized, and what flows through them."""
+"""Finds the activations of a graph that can be quantized, and collects their statistics for calibration."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ ONE_SIDED_RATIO = 0.7
 
 @dataclass
 class QuantizationSite:
-    """One activation and the linear layers that read it. q, k and v are one site."""
+    """One activation and the linear layers that read it. Attention's q, k and v share one site."""
 
     tensor: str
     layers: list[str]  # The outputs of its MatMul nodes.
@@ -44,9 +44,9 @@ class QuantizationSite:
         return np.abs(self.bounds).max(axis=0)
 
     def grid(self, factors: np.ndarray | float = 1.0) -> tuple[float, int]:
-        """The step of its integers, and how many steps their middle lies above zero, once divided by `factors`.
+        """Return the quantization step and the offset of the range's middle, in steps, after dividing by `factors`.
 
-        After a GELU or a ReLU little is negative, and integers that centre on zero would leave half of them unused.
+        After a GELU or a ReLU little is negative, and a range centred on zero would leave half of the integers unused.
         """
         low, high = (
             HEADROOM * float((self.bounds[0] / factors).min()),
@@ -62,6 +62,7 @@ class QuantizationSite:
         return rounded_to_fp16(self.total / self.count)
 
     def add(self, values: np.ndarray, random: np.random.Generator) -> None:
+        """Update the statistics with one batch of the activation's values."""
         values = values.reshape(-1, len(self.total))
         low, high = self.bounds
         self.bounds = np.stack([np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))])
@@ -77,7 +78,7 @@ def is_linear(net: Net, node: NodeProto) -> bool:
 
 
 def find_sites(net: Net) -> list[QuantizationSite]:
-    """The linear layers of the transformer blocks. Heads are small and sensitive, so they stay float."""
+    """Find the linear layers of the transformer blocks. Heads are small and sensitive, so they stay float."""
     sites: dict[str, QuantizationSite] = {}
     consumers = net.consumers()
     for node in net.nodes:
@@ -92,6 +93,7 @@ def find_sites(net: Net) -> list[QuantizationSite]:
 
 
 def observe(net: Net, sites: list[QuantizationSite], batches: Iterable[Arrays]) -> None:
+    """Run the graph on calibration batches, and record each site's statistics in it."""
     random = np.random.default_rng(0)
     with net.running([site.tensor for site in sites], batch=1 << 20) as runner:
         for batch in batches:
@@ -101,7 +103,7 @@ def observe(net: Net, sites: list[QuantizationSite], batches: Iterable[Arrays]) 
 
 
 def bias_of(net: Net, consumers: dict[str, list[NodeProto]], layer: NodeProto) -> tuple[NodeProto, int] | None:
-    """The Add that gives a MatMul its bias, and which of its inputs that is."""
+    """Find the Add node that gives a MatMul its bias, and the index of the bias among that node's inputs."""
     users = consumers[layer.output[0]]
     place = net.weight_place(users[0]) if len(users) == 1 and users[0].op_type == "Add" else None
     if place is None or net.weights[users[0].input[place]].shape != net.weights[layer.input[1]].shape[1:]:

@@ -17,6 +17,7 @@ _MIN_SHARE_OF_LARGEST_PEAK = 0.003
 
 
 def _factors(site: QuantizationSite, weight: np.ndarray, alpha: float) -> np.ndarray:
+    """Compute SmoothQuant's factor for each input channel, at the migration strength `alpha`."""
     peak = np.maximum(
         site.peak,
         max(
@@ -31,7 +32,7 @@ def _factors(site: QuantizationSite, weight: np.ndarray, alpha: float) -> np.nda
 
 
 def _best_factors(site: QuantizationSite, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
-    """Try each strength on the rows that were kept, and take the one whose output is nearest the float one."""
+    """Try each strength on the site's sampled rows, and return the factors whose output is nearest the float one."""
     exact, results = site.rows @ weight, []
     for alpha in alphas:
         factors = _factors(site, weight, alpha)
@@ -45,7 +46,10 @@ def _best_factors(site: QuantizationSite, weight: np.ndarray, alphas: Sequence[f
 
 
 def smooth(net: Net, sites: list[QuantizationSite], alphas: Sequence[float] = ALPHAS) -> None:
-    """Rewrite `net`, which computes what it did before, and update the sites to match."""
+    """Choose each site's smoothing factors, and apply them to `net` and to the sites' statistics, in place.
+
+    The graph's outputs do not change: activations are divided by the factors, and weights multiplied by them.
+    """
 
     def choose(site: QuantizationSite, weights: list[np.ndarray]) -> np.ndarray:
         site.factors = factors = _best_factors(site, np.concatenate(weights, axis=1), alphas)
@@ -56,7 +60,7 @@ def smooth(net: Net, sites: list[QuantizationSite], alphas: Sequence[float] = AL
 
 
 def apply_stored_smoothing(net: Net, sites: list[QuantizationSite]) -> None:
-    """By the factors that `smooth` left in the sites."""
+    """Rewrite `net` with the factors that an earlier `smooth` left in the sites, which needs no data."""
     _rewrite(net, sites, lambda site, _: site.factors)
 
 
@@ -84,7 +88,10 @@ def _rewrite(
 def _fold(
     net: Net, producers: dict[str, NodeProto], consumers: dict[str, list[NodeProto]], tensor: str, factors: np.ndarray
 ) -> bool:
-    """Divide a tensor by `factors` for free: in the norm that makes it, or in the layer that makes its values."""
+    """Fold a division by `factors` into the weights that produce a tensor, so that it costs nothing at run time.
+
+    Those are a LayerNorm's, or a linear layer's such as attention's value projection. Return False if there are none.
+    """
     source = producers.get(tensor)
     if source is not None and source.op_type == "LayerNormalization":
         if not all(name in net.weights for name in source.input[1:]):

@@ -1,4 +1,4 @@
-"""Holding a text graph's token table in 8 bits, with a scale for each token."""
+"""Quantizes a text graph's token embedding table to INT8, with a scale for each token."""
 
 import numpy as np
 from onnx import NodeProto, TensorProto
@@ -8,7 +8,7 @@ from dico_edge.calib.rounding import TINY, to_integers
 
 
 def _token_lookups(net: Net) -> set[str]:
-    """The outputs of the Gathers that read a row of weights for each of the graph's `ids`."""
+    """Find the outputs of the Gather nodes that look up an embedding for each of the graph's `ids`."""
     from_ids = {"ids"}
     lookups: set[str] = set()
     for layer in net.nodes:
@@ -40,7 +40,7 @@ def _in_8_bits(net: Net, lookup: NodeProto, target: str) -> list[NodeProto]:
 
 
 def quantize_token_table(source: Net, target: str) -> Net:
-    """A graph that has none comes back as it was."""
+    """Return a copy of the graph with its token table in INT8. A graph with no such table is unchanged."""
     net, lookups = source.copy(), _token_lookups(source)
     net.nodes = [
         each

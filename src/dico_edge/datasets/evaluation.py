@@ -1,4 +1,4 @@
-"""Ranking a split's images for each of its captions, and for each of its pictures."""
+"""Retrieval evaluation: ranks a split's images with each caption as the query, and with each image."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -93,7 +93,7 @@ class Retrieval:
         return query_metrics(scores, self.text_ids[rows], self.image_ids)
 
     def per_query(self) -> np.ndarray:
-        """[captions, metrics]"""
+        """Compute each caption's metrics, [captions, metrics]."""
         return np.concatenate([self._measured(self.scores(rows), rows) for rows in _batches(len(self.texts))])
 
     def metrics(self) -> RetrievalMetrics:
@@ -117,7 +117,7 @@ class Retrieval:
         return summarise(np.concatenate(found)) if found else None
 
     def _weight_choices(self) -> list[tuple[float, ...]]:
-        """The global level alone comes first."""
+        """List the candidate weights of the levels. The first is the global level alone."""
         has_concepts = self.images.slots is not None
         if self.images.parts is None:
             return list(_CONCEPT_WEIGHTS) if has_concepts else [_GLOBAL_ONLY]
@@ -125,7 +125,7 @@ class Retrieval:
         return [(1.0, concept, concept, part) for concept in concepts for part in _PART_WEIGHTS]
 
     def fit_weights(self) -> list[float]:
-        """The weights with the best mAP, of those whose R@1 is no worse than the global level's."""
+        """Choose the levels' weights with the best mAP, of those whose R@1 is no worse than the global level's."""
         choices = self._weight_choices()
         scorers = [replace(self.scorer, weights=choice) for choice in choices]
         totals = np.zeros((len(choices), len(NAMES)))
@@ -137,7 +137,7 @@ class Retrieval:
         return list(choices[max(allowed, key=lambda index: (round(totals[index, _MAP], 6), sum(choices[index])))])
 
     def with_fitted_strength(self) -> "Retrieval":
-        """With a scorer whose bar for a strong match is fitted to these people."""
+        """Return a copy whose scorer has its thresholds for a strong match fitted to these people."""
         scorer, ids = self.scorer, (self.text_ids, self.image_ids)
         if isinstance(scorer, PartScorer):
             strength = fit_thresholds(scorer, self.texts, self.images, *ids)
@@ -180,7 +180,7 @@ class Retrieval:
         return report
 
     def verdict(self, ours: np.ndarray, theirs: np.ndarray, rival: str) -> str:
-        """Whether the slots helped, by more than twice the standard error over identities."""
+        """Say in a sentence whether the slots changed mAP by more than twice the standard error over identities."""
         change = 100 * (ours - theirs)
         gain = float(change[:, _MAP].mean())
         by_identity = np.bincount(self.text_ids, change[:, _MAP] - gain)

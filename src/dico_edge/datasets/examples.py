@@ -1,4 +1,4 @@
-"""A data set is a list of examples."""
+"""A data set as a list of examples, each a captioned crop: splitting, sampling and writing one."""
 
 import json
 import shutil
@@ -37,13 +37,13 @@ def with_splits(examples: list[Example]) -> list[Example]:
 
 
 def identities(examples: Sequence[Example]) -> list[str]:
-    """In order of id: numbers by value, then names."""
+    """List the distinct identities in order: numbers by value, then names."""
     names = {example.identity for example in examples}
     return sorted(names, key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, name))
 
 
 def select(examples: Sequence[Example], split: str, limit: int | None = None) -> list[Example]:
-    """One split, or its first `limit` identities."""
+    """Return the examples of one split, or of its first `limit` identities."""
     split = "val" if split == "validation" else split
     if split not in SPLITS:
         raise UsageError(f"Unknown split {split!r}. Choose {', '.join(SPLITS)}.")
@@ -58,7 +58,7 @@ def select(examples: Sequence[Example], split: str, limit: int | None = None) ->
 
 
 def spread(examples: Sequence[Example], count: int) -> list[Example]:
-    """About `count` examples, as whole identities from all over the list."""
+    """Sample at most `count` examples, up to four of each identity, in an order that is random but repeatable."""
     by_identity: dict[str, list[Example]] = {}
     for example in examples:
         by_identity.setdefault(example.identity, []).append(example)

@@ -1,4 +1,4 @@
-"""Feeding the trainer. Order and augmentation follow from the seed and the epoch, so a run can be repeated."""
+"""Training batches. Their order and augmentation follow from the seed and the epoch, so a run can be repeated."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ class Pairs(NamedTuple):
 
 
 def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The paper's: flip, pad and crop, then erase a patch."""
+    """Augment a crop as the paper does: a random flip, padding and cropping, then random erasing."""
     height, width = pixels.shape[:2]
     top, left = random.integers(0, 2 * PADDING_PIXELS + 1, 2)
     padded = np.pad(
@@ -61,10 +61,12 @@ def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 class BatchSource(Protocol):
+    """Supplies a run's training batches and its validation embeddings."""
+
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]: ...
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
-        """Of validation's captions, their phrases, or the built-in descriptions."""
+        """Encode validation captions, their phrases, or the built-in descriptions."""
 
     def validation_images(self) -> Embeddings: ...
 
@@ -89,7 +91,7 @@ class Schedule:
         return self._phrasing.recipe([self.readings[pair] for pair in pairs]) if self.readings else None
 
     def plan(self, epoch: int) -> np.ndarray:
-        """[steps, this process's share of a batch]"""
+        """Shuffle the captions for an epoch. Return this process's indices, [steps, its share of a batch]."""
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self.captions))
         return order[: self.steps * self._share * world_size()].reshape(self.steps, world_size(), -1)[:, rank()]
 
@@ -109,6 +111,8 @@ class _Crops(Dataset):
 
 
 class PixelBatches:
+    """Reads and augments the pictures at every step, for a backbone that is being trained."""
+
     def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example]) -> None:
         self._model, self._schedule, self._held_out = model, schedule, held_out
 
@@ -135,7 +139,7 @@ class PixelBatches:
 
 
 class CachedBatches:
-    """Runs a frozen backbone once on each picture and text."""
+    """Runs a frozen backbone once on each picture and text, and serves batches of its cached features."""
 
     def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], folder: Path) -> None:
         self._model, self._schedule = model.eval(), schedule

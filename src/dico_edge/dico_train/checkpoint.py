@@ -25,7 +25,10 @@ CONFIG, TOKENIZER, WEIGHTS, SAMPLES = "config.json", "tokenizer.json", "model.sa
 
 @dataclass(frozen=True)
 class Fitted:
-    """What validation chose. It is stored inside the weights file, so that the two change together."""
+    """The levels' weights and strength thresholds that validation chose.
+
+    They are stored inside the weights file, so that the two always change together.
+    """
 
     epoch: int = 0
     score_weights: list[float] = field(default_factory=lambda: [1.0, 0.0, 0.0])
@@ -80,7 +83,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def load_checkpoint(path: PathLike, settings: TrainingSettings | None = None) -> tuple[Dico, Fitted]:
-    """Needs no data set, network or pickle. `settings` replaces the stored ones, for further training."""
+    """Load a checkpoint, with no data set, network or pickle. `settings` replaces the stored ones, to train further."""
     folder = Path(path)
     config = read_config(folder)
     settings = settings or from_stored(config["settings"])

@@ -60,5 +60,5 @@ class _Gather(torch.autograd.Function):
 
 
 def gather(part: Tensor) -> Tensor:
-    """Every process's rows, in order of rank, with gradients."""
+    """Concatenate every process's rows in order of rank (all-gather), keeping gradients."""
     return _Gather.apply(part.contiguous()) if dist.is_initialized() else part

@@ -45,7 +45,11 @@ def _slot_maps(model: Dico, crops: list[np.ndarray]) -> Figure:
 
 
 def _words(model: Dico, captions: list[str]) -> Figure:
-    """A block's weight on a word is how much of the word its slots took, by how well that part of it fits them."""
+    """Plot how much each slot and each block attends to each word.
+
+    A block's weight on a word is the slots' attention to that word, times how well the word's value agrees with that
+    block of each slot.
+    """
     assert model.concepts is not None
     reader, settings = model.concepts.readers[1], model.settings
     assert isinstance(reader, Reader)

@@ -53,7 +53,7 @@ def _harmless() -> list[Any]:
 
 
 def _read(path: Path) -> Any:
-    """PyTorch's restricted reader builds tensors and plain data, and calls nothing else."""
+    """Read a checkpoint safely. PyTorch's restricted unpickler builds tensors and plain data, and runs no code."""
     path.open("rb").close()  # So that a file that cannot be opened is not called damaged.
     try:
         if path.suffix == ".safetensors":
@@ -72,7 +72,10 @@ def _read(path: Path) -> Any:
 
 
 def _weights_in(content: Any, path: Path) -> tuple[dict[str, Tensor], list[str]]:
-    """Without what DataParallel and torch.compile add to their names, and the names of what lies beside them."""
+    """Return a checkpoint's weights, and the names of the other entries beside them.
+
+    The prefixes that DataParallel and torch.compile add to the weights' names are removed.
+    """
     if not isinstance(content, Mapping):
         raise Unsupported(path, f"it holds a {type(content).__name__}, not named weights", _REMEDY)
     key = next((key for key in ("model", "state_dict") if isinstance(content.get(key), Mapping)), None)
@@ -106,7 +109,7 @@ def _likely_crops(patches: int, patch: int) -> Iterator[dict[str, int]]:
 
 
 def _settings(path: Path, patches: int, patch: int) -> TrainingSettings:
-    """The tensors give only the number of patches."""
+    """Work out the crop's size and stride. The tensors give only the number of patches."""
     stated = _stated_crop(path)
     for crop in [stated] if stated else _likely_crops(patches, patch):
         settings = changed(replace(STARTER, backbone=path.name, letterbox=False, parts=False), crop)
@@ -131,7 +134,7 @@ def _tower(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Any]:
 
 
 def _architecture(weights: Mapping[str, Tensor], path: Path) -> tuple[dict[str, Any], TrainingSettings]:
-    """As open_clip describes one."""
+    """Infer the architecture from the tensors, as an open_clip configuration and the crop's settings."""
     patch = weights["visual.conv1.weight"].shape[-1]
     vision, text = _tower(weights, "visual."), _tower(weights, "")
     for tower in (vision, text):
@@ -171,7 +174,7 @@ def _check_fit(path: Path, weights: Mapping[str, Tensor], expected: Mapping[str,
 
 
 def load_irra(path: Path) -> Dico:
-    """With no part slots, so that its score is the cosine that it was trained and published with."""
+    """Load an IRRA-style checkpoint. It gets no part slots, so its score is the cosine that it was trained with."""
     tensors, beside = _weights_in(_read(path), path)
     weights = {name.removeprefix(PREFIX): value for name, value in tensors.items() if name.startswith(PREFIX)}
     weights = {name: value for name, value in weights.items() if name not in _NOT_WEIGHTS}

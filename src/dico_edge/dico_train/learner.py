@@ -64,6 +64,8 @@ def tensor_cores() -> Iterator[None]:
 
 
 class Learner:
+    """The optimiser, its learning-rate schedule and the gradient scaler."""
+
     def __init__(self, model: Dico, identities: int, total_steps: int) -> None:
         self.settings = settings = model.settings
         model.backbone.requires_grad_(not settings.frozen)
@@ -92,7 +94,7 @@ class Learner:
         self._total_steps = total_steps
 
     def rate_share(self, step: int) -> float:
-        """A linear warm-up, then a cosine decay."""
+        """Return the learning rate at a step, as a share of its peak: a linear warm-up, then a cosine decay."""
         warm = self.settings.warmup * self._total_steps
         if step < warm:
             return min(1.0, (step + 1) / warm)

@@ -18,7 +18,7 @@ _DECODER_WIDTH = 256
 
 
 def contrastive(similarity: Tensor, matches: Tensor, temperature: Tensor) -> Tensor:
-    """Both directions, averaged over any leading axes. Every pair of one identity is a match."""
+    """Compute the symmetric InfoNCE loss, averaged over any leading axes. Every pair of one identity is a match."""
     logits, targets = similarity / temperature, matches / matches.sum(dim=1, keepdim=True)
     both = logits.log_softmax(dim=-1) + logits.transpose(-1, -2).log_softmax(dim=-1)
     return -(targets * both).sum(dim=-1).mean()
@@ -51,7 +51,7 @@ class TokenDecoder(nn.Module):
 
 
 class Objective(nn.Module):
-    """Holds the layers that only training needs. Negatives come from every process."""
+    """The losses, with the layers that only training needs. Negatives are gathered from every process."""
 
     def __init__(self, model: Dico, identities: int) -> None:
         super().__init__()
@@ -69,7 +69,7 @@ class Objective(nn.Module):
             self.decoders.extend(TokenDecoder(slot_width, length, width) for length in lengths)
 
     def part_term(self, image: HeadOutput, text: HeadOutput, said: TextSlots, labels: Tensor) -> Tensor:
-        """The contrastive loss of the score that a search gives."""
+        """Compute the part slots' loss: a contrastive loss on the same score that a search ranks by."""
         assert image.parts is not None and self.part_log_temperature is not None
         vectors, sentences = (normalize(gather(side.pooled), dim=-1) for side in (image, text))
         phrases = [said.bank[rows] for rows in coloured_rows(entries())]
@@ -114,7 +114,7 @@ class Objective(nn.Module):
         return terms
 
     def total(self, terms: dict[str, Tensor], with_head: bool = True) -> Tensor:
-        """Equation 14."""
+        """Sum the weighted losses (equation 14). Without `with_head`, only the global losses count."""
         weighted = [
             getattr(self.settings, f"{name}_loss") * (with_head or name.startswith("global")) * value
             for name, value in terms.items()

@@ -25,13 +25,15 @@ from dico_edge.scoring.space import PartSpace
 
 
 class HeadOutput(NamedTuple):
+    """The model's output tensors for a batch of images or texts."""
+
     pooled: Tensor  # [batch, width], not normalised.
     refined: Refined | None
     mask: Tensor | None  # [batch, tokens], for text.
     parts: Parts | None = None  # For images.
 
     def outputs(self) -> dict[str, Tensor]:
-        """What an exported graph gives."""
+        """Return the normalised tensors, under the names of an exported graph's outputs."""
         outputs = {"global": normalize(self.pooled, dim=-1)}
         if self.refined is not None:
             slots = self.refined.slots
@@ -46,7 +48,7 @@ class HeadOutput(NamedTuple):
 
 
 class Adapter(nn.Module):
-    """Lets the global level learn while the backbone is frozen. It starts by changing nothing."""
+    """A residual linear layer, which lets the global vector learn on a frozen backbone. It starts as the identity."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -74,7 +76,7 @@ class Dico(nn.Module):
 
     @staticmethod
     def untrained(name: str) -> "Dico":
-        """A published model as it is, at its own size, with part slots if it has a pooling head."""
+        """Load a published model unchanged, at its own input size, with part slots if it pools by attention."""
         found = load_pretrained(name, needs_weights=True)
         settings = found.with_own_crop(replace(STARTER, backbone=name))
         return Dico._around(found.adapt(settings).eval(), found.tokenizer, settings)
@@ -88,7 +90,7 @@ class Dico(nn.Module):
 
     @torch.no_grad()
     def bank(self) -> Tensor:
-        """The backbone's vectors for the bank's texts. They are kept until `clear_bank_cache`."""
+        """Encode the bank's texts with the backbone. The result is cached until `clear_bank_cache`."""
         if self._bank is None:
             batches = in_batches([entry.text for entry in entries()], 32, "Encoding", "built-in phrases")
             self._bank = torch.cat([self.pooled_texts(batch).float() for batch in batches])
@@ -101,7 +103,7 @@ class Dico(nn.Module):
         return self.backbone.text(*self.tokens(texts), False).pooled
 
     def text_vectors(self, pooled: Tensor) -> Tensor:
-        """From the backbone's vectors to those of the text graph."""
+        """Apply the text adapter to the backbone's vectors and normalise them, as the exported text graph does."""
         return normalize(self.adapters[1](pooled.float()), dim=-1)
 
     @torch.no_grad()
@@ -111,7 +113,7 @@ class Dico(nn.Module):
     def scorer(
         self, weights: Sequence[float], strength: Mapping[str, Sequence[float]], encode: Encode | None = None
     ) -> Scorer:
-        """`encode` stands in for `encode_texts`, where its answers are cached."""
+        """Make this model's scorer. Give `encode` to use cached text encodings in place of `encode_texts`."""
         if self.parts is not None:
             return PartScorer(weights, strength, self.part_space())
         return GlobalScorer(weights, strength, (encode or self.encode_texts)(descriptions()).vectors)
@@ -128,7 +130,10 @@ class Dico(nn.Module):
         return self.backbone.text(ids, lengths, self.concepts is not None)
 
     def head(self, features: Features, lengths: Tensor | None = None) -> HeadOutput:
-        """Text comes with its lengths. Always FP32: a sharp head overflows in half precision."""
+        """Run the adapters and slots on the backbone's features. Give `lengths` for text, and none for images.
+
+        It always runs in FP32, since the slots' large logits overflow in half precision.
+        """
         with torch.autocast(features.pooled.device.type, enabled=False):
             pooled = self.adapters[lengths is not None](features.pooled.float())
             parts = None

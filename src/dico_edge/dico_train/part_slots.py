@@ -56,7 +56,7 @@ class PartSlots(nn.Module):
 
     @torch.no_grad()
     def initialise_from_bank(self, entries: Sequence[BankEntry], vectors: Tensor) -> None:
-        """Take the queries, and the directions that the adapter may move a slot in, from the bank."""
+        """Set each slot's query, and the directions in which its adapter may move it, from the bank's vectors."""
         background = [row for row, entry in enumerate(entries) if entry.part == BACKGROUND]
         garments = [vectors[rows] for rows in coloured_rows(entries)]
         self.queries.copy_(torch.stack([group.mean(dim=0) for group in (*garments, vectors[background])]))

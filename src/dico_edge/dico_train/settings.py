@@ -21,7 +21,7 @@ STARTER_BACKBONE = "google/siglip-base-patch16-224"
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    """The `edge` preset, but for `letterbox`. docs/training.md explains each."""
+    """The settings that docs/training.md explains. The defaults are the `edge` preset's, except `letterbox`."""
 
     # The model. These are fixed once training has begun.
     backbone: str = STARTER_BACKBONE
@@ -107,11 +107,16 @@ MODEL_SETTINGS = ("backbone", *_FIRST_SHAPE, *LATER_SHAPE)
 
 
 def from_stored(stored: Mapping[str, Any]) -> TrainingSettings:
+    """Read a checkpoint's settings. One that was added since it was saved takes the value of the old behaviour."""
     return TrainingSettings(**{**LATER_SHAPE, **stored})
 
 
 def shape_of(settings: TrainingSettings) -> list[Any]:
-    """For a fingerprint. A later setting counts only where it is used, so that no earlier fingerprint changes."""
+    """List the settings that go into a model's fingerprint.
+
+    A setting that was added later is listed only when it differs from the old behaviour, so no earlier fingerprint
+    changes.
+    """
     later = [[name, getattr(settings, name)] for name, old in LATER_SHAPE.items() if getattr(settings, name) != old]
     return [getattr(settings, name) for name in _FIRST_SHAPE] + later
 
@@ -165,7 +170,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def changed(settings: TrainingSettings, changes: Mapping[str, Any]) -> TrainingSettings:
-    """Values may be text, as `--set` gives them."""
+    """Return the settings with some changes, checked. Values may be text, as `--set` gives them."""
     values: dict[str, Any] = {}
     for key, value in changes.items():
         name = key.strip().lower().replace("-", "_")

@@ -59,6 +59,7 @@ class BlockGRU(nn.Module):
 
     @torch.no_grad()
     def pass_input_through(self) -> None:
+        """Initialise the weights so that the new state is nearly the tanh of the input."""
         width = self.width
         self.state.weight.zero_()
         self.input.weight.zero_()
@@ -82,7 +83,10 @@ class SlotSelfAttention(nn.Module):
 
 
 class Reader(nn.Module):
-    """One modality's q, k and v (equations 2 to 4). Keys and values are never projected token by token."""
+    """Slot attention over one modality's tokens (equations 2 to 4).
+
+    The products are ordered so that the k and v matrices are applied to the few slots, and never to each token.
+    """
 
     def __init__(self, token_width: int, slot_width: int, centred: bool) -> None:
         super().__init__()
@@ -99,6 +103,7 @@ class Reader(nn.Module):
         self.folded = (self.q @ self.k.T * self.scale).detach()
 
     def prepare(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
+        """Layer-normalise the tokens, after subtracting their running mean if this reader is `centred`."""
         if self.centred and self.training:
             with torch.no_grad():
                 real = tokens.flatten(0, 1) if mask is None else tokens[mask.bool()]
@@ -120,7 +125,7 @@ class Reader(nn.Module):
 
 
 class SlotConcepts(nn.Module):
-    """Everything is shared between the modalities but the two readers."""
+    """The concept slots. Images and text share every weight, except that each has its own `Reader`."""
 
     def __init__(self, settings: TrainingSettings, token_width: int, grid: tuple[int, int]) -> None:
         super().__init__()
@@ -140,7 +145,7 @@ class SlotConcepts(nn.Module):
 
     @torch.no_grad()
     def _start_aligned(self) -> None:
-        """Start as a rotation of the pretrained joint space; from random weights the head ranks below no head."""
+        """Initialise the head as a rotation of the pretrained space. A random head ranks worse than none at all."""
         image, text = (reader for reader in self.readers if isinstance(reader, Reader))
         nn.init.orthogonal_(image.v)
         text.load_state_dict(image.state_dict())

@@ -67,7 +67,7 @@ def can_resume(out: Path) -> bool:
 def train(
     examples: list[Example], out: Path, settings: TrainingSettings, resume: bool, start_from: Path | None
 ) -> TrainingResult:
-    """The test split is never read."""
+    """Train on the training split, and keep the epoch with the best validation mAP. The test split is never read."""
     if not resume and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DicoError(f"{out} is not empty. Add --resume to carry on a run there, or choose another --out.")
     stranded = resume and not can_resume(out) and (out / checkpoint.WEIGHTS).exists()
@@ -133,7 +133,7 @@ class _TrainingRun:
                 self._board.add_scalar(f"{group}/{name}", value, step)
 
     def begin(self) -> None:
-        """Epoch 0 is the model as it came, so that there is always a good checkpoint."""
+        """Save the untrained model as epoch 0, so that there is always a good checkpoint."""
         checkpoint.save_description(self.out, self.model)
         samples = spread(self.training, SAMPLE_SIZES[0]) + spread(self.held_out, SAMPLE_SIZES[1])
         shutil.rmtree(self.out / checkpoint.SAMPLES, ignore_errors=True)
@@ -169,7 +169,7 @@ class _TrainingRun:
         return DicoError(f"{cause}. The checkpoint in {self.out} is intact. Lower rate and head_rate, and start again.")
 
     def _validation(self) -> Retrieval:
-        """With a scorer whose weights and strength are fitted to it."""
+        """Encode the validation split, and fit the levels' weights and the strength thresholds to it."""
         model, untrained = self.model.eval(), Fitted.untrained(self.model.settings)
         images = self.feed.validation_images()
         if not all(np.isfinite(part).all() for part in vars(images).values() if part is not None) or (
@@ -184,6 +184,7 @@ class _TrainingRun:
         return replace(found, scorer=replace(scorer, weights=found.fit_weights())).with_fitted_strength()
 
     def finish_epoch(self) -> None:
+        """Validate, save the weights if they are the best so far, and save the state that `--resume` needs."""
         retrieval = self._validation()
         metrics, images, scorer = retrieval.metrics(), retrieval.images, retrieval.scorer
         figures = EpochFigures(epoch=self.epoch, **metrics)

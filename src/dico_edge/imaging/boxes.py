@@ -1,4 +1,4 @@
-"""Boxes as rows of left, top, right and bottom."""
+"""Box geometry. A box is a row of left, top, right and bottom."""
 
 from typing import Any
 
@@ -23,12 +23,17 @@ def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Compute the intersection over union of every pair, [len(first), len(second)]."""
     shared = intersection(first, second)
     return shared / np.maximum(area(first)[:, None] + area(second)[None] - shared, 1e-12)
 
 
 def distinct(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
-    """Indices, best first, without the boxes that repeat a better one, or the upper or lower part of it."""
+    """Non-maximum suppression (NMS). Return the indices of the boxes to keep, best first.
+
+    A box is suppressed if its IoU with a better one is over `overlap`. It is also suppressed if one of the two lies
+    inside the other and they span the same columns, as the upper or lower half of a person does.
+    """
     areas, columns = area(boxes), boxes * [1, 0, 1, 0] + [0, 0, 0, 1]
     nested = intersection(boxes, boxes) > _NESTED_AREA_SHARE * np.minimum(areas[:, None], areas)
     repeats = (iou(boxes, boxes) > overlap) | (nested & (iou(columns, columns) > overlap))
@@ -45,12 +50,12 @@ def at_edge(boxes: np.ndarray) -> np.ndarray:
 
 
 def box_at(path: np.ndarray, seconds: float) -> np.ndarray:
-    """A path's box at a moment; a path's rows are a time and a box."""
+    """Interpolate a path's box at a moment. Each row of a path is a time in seconds and a box."""
     return np.array([np.interp(seconds, path[:, 0], path[:, side]) for side in range(1, 5)])
 
 
 def same_person(path: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two paths through one recording cover the same place at the same time, for a second or throughout."""
+    """Tell whether two paths through one recording are in the same place for at least half of their common time."""
     slack_seconds = 0.35  # Indexing runs at different frame rates sample different frames.
     start, end = max(path[0, 0], other[0, 0]), min(path[-1, 0], other[-1, 0])
     if start > end + slack_seconds:
@@ -61,7 +66,7 @@ def same_person(path: np.ndarray, other: np.ndarray) -> bool:
 
 
 def twice(pair: Any) -> np.ndarray:
-    """A point or a size, for both corners of a box."""
+    """Repeat an (x, y) pair as (x, y, x, y), to shift or scale both corners of a box."""
     across, down = pair
     return np.array([across, down, across, down])
 
@@ -75,20 +80,22 @@ def heights(boxes: np.ndarray) -> np.ndarray:
 
 
 def padded(boxes: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    """`margin` is what is added beside, and what above and below."""
+    """Grow boxes by `margin`, which is (x, y): x on the left and right, and y above and below."""
     return boxes + np.concatenate([-margin, margin], axis=-1)
 
 
 def holds(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """Tell whether each outer box wholly contains its inner box."""
     return np.asarray(((outer[..., :2] <= inner[..., :2]) & (outer[..., 2:] >= inner[..., 2:])).all(axis=-1))
 
 
 def union(boxes: np.ndarray) -> np.ndarray:
+    """Return the smallest box that contains all of these."""
     return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
 def gathered(boxes: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Boxes joined until none touches another when each is padded by `reach` times its height."""
+    """Merge nearby boxes, until none touches another when each is padded by `reach` times its height."""
     while len(boxes) > 1:
         grown = padded(boxes, reach * heights(boxes)[:, None])
         leaders = (intersection(grown, grown) > 0).argmax(axis=1)

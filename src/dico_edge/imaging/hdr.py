@@ -1,4 +1,4 @@
-"""High dynamic range pictures in the ordinary colours that the models know. The formulas are ITU-R BT.2100's."""
+"""Tone mapping of HDR pictures to the standard range that the models know. The formulas are ITU-R BT.2100's."""
 
 from functools import cache
 
@@ -33,7 +33,7 @@ def _table(transfer: int) -> ImageFilter.Color3DLUT:
 
 
 def to_standard_range(pixels: np.ndarray, transfer: int | None) -> np.ndarray:
-    """RGB bytes with any other transfer curve are left as they are."""
+    """Tone-map RGB bytes with the PQ or HLG transfer curve. Those with any other are returned unchanged."""
     if transfer not in (PQ, HLG):
         return pixels
     return np.array(Image.fromarray(pixels).filter(_table(transfer)))

@@ -128,7 +128,10 @@ def read_picture(path: Path) -> np.ndarray:
 
 
 def own_pixels(picture: Picture, what: str, *, upright: bool = True) -> np.ndarray:
-    """A checked copy of a caller's picture, which errors call `what`. `upright` follows a PIL image's EXIF."""
+    """Check a caller's picture, and return a copy of it as an RGB array.
+
+    Errors call the picture `what`. With `upright`, a PIL image is turned as its EXIF orientation says.
+    """
     try:
         if isinstance(picture, Image.Image):
             check_size(*picture.size)
@@ -164,7 +167,10 @@ def _rgb(image: Image.Image) -> np.ndarray:
 
 
 def _read_exif(image: Image.Image) -> tuple[object, str | None]:
-    """The orientation and the time. `ImageOps.exif_transpose` writes every tag anew, and fails on any odd one."""
+    """Read the orientation and the time taken.
+
+    `ImageOps.exif_transpose` is not used, because it writes every tag again and fails on any odd one.
+    """
     orientation = None
     try:
         exif = image.getexif()
@@ -187,7 +193,7 @@ def to_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
 
 
 def to_ppm(pixels: np.ndarray) -> bytes:
-    """A picture file that loses nothing, and takes no time to write."""
+    """Encode a picture as PPM, which is lossless and takes almost no time."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PPM")
     return buffer.getvalue()

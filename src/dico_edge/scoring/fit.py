@@ -1,4 +1,4 @@
-"""Whether a phrase fits a person, judged apart for its two concepts: the kind of thing, and its colour."""
+"""Judges how well each phrase of a description fits a person. The kind of thing and its colour are judged apart."""
 
 from collections.abc import Callable
 from functools import cache
@@ -23,7 +23,10 @@ LAYERED_MISFIT_WEIGHT = 0.3
 
 
 class FitScale(NamedTuple):
-    """The bank's log-odds at which a fit is PLAINLY_NOT, and at which it is a half."""
+    """A linear calibration from raw log-odds against the bank to the log-odds of a fit.
+
+    It is given by two points: the raw values at which the fit is PLAINLY_NOT and at which it is a half.
+    """
 
     plainly_not: float
     even: float
@@ -66,11 +69,12 @@ _ALSO_CALLED = {
 
 
 def _mean_logit(logits: np.ndarray) -> np.ndarray:
+    """Return the log of the mean of the exponentials, so that groups of different sizes can be compared."""
     return parts.smooth_max(np, logits, 1.0) - np.log(logits.shape[1])
 
 
 class PhraseFits:
-    """For some people. Every answer is in log-odds, [people]."""
+    """Zero-shot classification of some people's parts against the bank. Answers are log-odds, one for each person."""
 
     def __init__(self, space: PartSpace, people: Embeddings) -> None:
         assert people.parts is not None
@@ -83,15 +87,16 @@ class PhraseFits:
         self._by_colour: Callable[[str], dict[str, np.ndarray]] = cache(self._find_by_colour)
 
     def _find_logits(self, part: str) -> np.ndarray:
-        """[people, entries]"""
+        """Compare one part of each person with every text of the bank, [people, entries]."""
         seen = self._parts[:, PARTS.index(part)] if part in PARTS else parts.whole_vectors(self._vectors, self._parts)
         return LOGIT_SCALE * seen @ self._space.vectors.T
 
     def _odds(self, part: str, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        """The log of how much likelier some entries are than others."""
+        """Return the log-odds that a part shows one of the bank's entries in the mask `ours` and not in `theirs`."""
         return _mean_logit(self._logits(part)[:, ours]) - _mean_logit(self._logits(part)[:, theirs])
 
     def _find_kind(self, part: str, kind: str) -> np.ndarray | None:
+        """Judge whether a part shows this kind of thing, in any colour. None if the bank has no such kind."""
         if kind not in self._kinds:  # The vocabulary is newer than the bundle.
             return None
         agrees = np.isin(self._kinds, [kind, *vocabulary().covers.get(kind, ())])
@@ -112,7 +117,11 @@ class PhraseFits:
         }
 
     def _colour(self, part: str, colours: tuple[str, ...]) -> np.ndarray | None:
-        """Against the likeliest other colour, so that red is not passed as orange for being unlike blue."""
+        """Judge whether a part has one of these colours. None if the bank has nothing to compare.
+
+        The comparison is with the likeliest other colour. Against the average of the others, a red jacket would pass as
+        orange merely for being unlike blue.
+        """
         named = {each for colour in colours for each in (colour, *_ALSO_CALLED.get(colour, ()))}
         ours = [logits for colour, logits in self._by_colour(part).items() if colour in named]
         theirs = [logits for colour, logits in self._by_colour(part).items() if colour not in named]
@@ -121,7 +130,7 @@ class PhraseFits:
         return _COLOUR_SCALES.get(part, _SMALL_COLOUR_SCALE).odds(np.max(ours, axis=0) - np.max(theirs, axis=0))
 
     def _present(self, phrase: Phrase) -> np.ndarray:
-        """Even odds where the bank has nothing to judge by."""
+        """Judge whether the phrase's thing is present. The odds are even where the bank has nothing to judge by."""
         if phrase.kind is None:  # A colour by itself may be on either half.
             halves = [self._colour(part, phrase.colours) for part in ("top", "bottom")]
             judged = [odds for odds in halves if odds is not None]
@@ -135,7 +144,7 @@ class PhraseFits:
         return worse + SECOND_DOUBT_WEIGHT * np.minimum(better, 0)
 
     def of(self, reading: Reading) -> np.ndarray:
-        """[phrases, people]. For something unwanted, it is high when the thing is absent."""
+        """Judge every phrase of a description, [phrases, people]. An excluded thing fits when it is absent."""
         garments = [each.part for each in reading.phrases if each.wanted and each.kind not in _TOO_SMALL_FOR_COLOUR]
         found = np.zeros((len(reading.phrases), len(self._vectors)), np.float32)
         for row, phrase in enumerate(reading.phrases):

@@ -19,7 +19,10 @@ class RetrievalMetrics(TypedDict):
 def query_metrics(
     scores: np.ndarray, query_ids: np.ndarray, gallery_ids: np.ndarray, among: np.ndarray | bool = True
 ) -> np.ndarray:
-    """[queries, NAMES] as fractions. A query ranks the images that it looks `among`, and matches its identity."""
+    """Compute each query's metrics as fractions, [queries, NAMES].
+
+    An image is a match when it has the query's identity. The mask `among` limits the images that each query ranks.
+    """
     order = np.argsort(np.where(among, -scores, np.inf), axis=1, kind="stable")
     matches = np.take_along_axis((gallery_ids == query_ids[:, None]) & among, order, axis=1)
     ranks = np.arange(1, matches.shape[1] + 1)
@@ -35,6 +38,6 @@ def summarise(per_query: np.ndarray) -> RetrievalMetrics:
 
 
 def top_agreement(scores: np.ndarray, reference: np.ndarray, depth: int = 10) -> float:
-    """The share of the reference's first hits that are also among the first hits here."""
+    """Return the share of the reference's top `depth` hits that are also in the top `depth` by `scores`."""
     ours, theirs = (np.argsort(-side, axis=1)[:, :depth] for side in (scores, reference))
     return float((ours[:, :, None] == theirs[:, None, :]).any(axis=2).mean())

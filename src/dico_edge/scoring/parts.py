@@ -28,7 +28,7 @@ NATS_PER_COSINE = 52.0  # Turns the sum of the levels into a log-likelihood rati
 
 
 class PersonFeatures(NamedTuple):
-    """What the score reads of some people."""
+    """The terms of the score that depend only on the people, and not on the query."""
 
     whole: Array  # [N, D]: a blend of the global vector and the body slot.
     residuals: Array  # [N, K, D]: what each part shows that the body does not.
@@ -37,35 +37,44 @@ class PersonFeatures(NamedTuple):
 
 
 def smooth_max(xp: ModuleType, values: Array, sharpness: float) -> Array:
-    """Over the last axis."""
+    """Take a smooth maximum (log-sum-exp) over the last axis. `xp` is the module numpy or torch."""
     peak = xp.amax(values, -1)
     return peak + xp.log(xp.exp(sharpness * (values - peak[..., None])).sum(-1)) / sharpness
 
 
 def whole_vectors(vectors: Array, parts: Array) -> Array:
+    """Blend each person's global vector with their body slot, [N, D]."""
     return (1 - BODY_SHARE) * vectors + BODY_SHARE * parts[:, -1]
 
 
 def part_residuals(parts: Array) -> Array:
+    """Subtract most of the body's vector from each part's, [N, K, D]."""
     return parts[:, :-1] - BODY_SUBTRACTED_SHARE * parts[:, -1:]
 
 
 def person_features(
     xp: ModuleType, vectors: Array, parts: Array, crowd: Array, phrases: Sequence[Array]
 ) -> PersonFeatures:
-    """`crowd` holds the bank's whole descriptions, and `phrases` each part's coloured garments."""
+    """Compute the query-independent terms of some people's scores.
+
+    `crowd` holds the vectors of the bank's whole descriptions, and `phrases` those of each part's coloured garments.
+    """
     whole, residuals = whole_vectors(vectors, parts), part_residuals(parts)
     rivals = [smooth_max(xp, residuals[:, part] @ bank.T, PART_SHARPNESS) for part, bank in enumerate(phrases)]
     return PersonFeatures(whole, residuals, smooth_max(xp, whole @ crowd.T, WHOLE_SHARPNESS), xp.stack(rivals, 1))
 
 
 def whole_level(sentences: Array, people: PersonFeatures) -> Array:
-    """[Q, N]"""
+    """Score each sentence against each whole person, [Q, N]: their similarity, less a penalty for hubness."""
     return sentences @ people.whole.T - HUBNESS_PENALTY * people.hubness
 
 
 def part_level(slots: Array, counts: Array, people: PersonFeatures) -> Array:
-    """[Q, N]: how far each phrase beats its rivals. `slots` [Q, K, D] sum the phrases, and `counts` their weights."""
+    """Score each description part by part, [Q, N]: how far its phrases beat the bank's best for each part.
+
+    `slots` [Q, K, D] holds the weighted sum of each part's phrase vectors, and `counts` [Q, K] the sum of those
+    weights.
+    """
     return sum(
         weight * (slots[:, part] @ people.residuals[:, part].T - counts[:, part, None] * people.rivals[:, part])
         for part, weight in enumerate(PART_WEIGHTS)

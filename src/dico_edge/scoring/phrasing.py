@@ -1,4 +1,8 @@
-"""Which vectors each text slot reads: the bank's own for a plain phrase, or an encoding of the phrase itself."""
+"""Turns a description's phrases into one text vector for each part slot.
+
+A plain phrase such as "red jacket" reuses a vector from the bank of built-in texts. Only a phrase that says more than
+any of those goes through the text encoder.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,17 +27,22 @@ _MEANS_NOTHING = {"colour", "color", "coloured", "colored"}
 
 @dataclass(frozen=True)
 class SlotRecipe:
-    """For some descriptions. Their slots are `weights @` the bank's vectors followed by those of `prompts`."""
+    """How to build the text slots of a batch of descriptions.
+
+    Stack the bank's vectors and then the encodings of `prompts`. The slots are `weights @` that table.
+    """
 
     prompts: list[str]
     weights: np.ndarray  # [descriptions, parts, bank + prompts]
 
     @property
     def counts(self) -> np.ndarray:
+        """Return the total weight of the phrases in each slot, [descriptions, parts]."""
         return self.weights.sum(axis=2)
 
 
 def slot_of(phrase: Phrase) -> int | None:
+    """Return the index of the part slot that a phrase is compared with, or None if its part has no slot."""
     part = "top" if phrase.part == CLOTHES else phrase.part
     return PARTS.index(part) if part in PARTS else None
 
@@ -43,13 +52,15 @@ def _asked(reading: Reading) -> list[Phrase]:
 
 
 class Phrasing:
+    """Chooses, for each phrase, between the bank's vectors and the text encoder."""
+
     def __init__(self, entries: Sequence[BankEntry]) -> None:
         self._entries = entries
         self._coloured_kinds = {entry.kind for entry in entries if entry.colour}
         self._rows = lru_cache(maxsize=4096)(self._find_rows)
 
     def _find_rows(self, kind: str, colours: tuple[str, ...]) -> list[int]:
-        """The bank's nearest to a phrase: its colours of its kind, or else the kind alone."""
+        """Find the bank's rows for this kind of thing in these colours, or else for the kind with no colour."""
         kinds = [kind] if kind in self._coloured_kinds else vocabulary().covers.get(kind, [])
         shades = {shade for colour in colours for shade in _SHADES.get(colour, [colour])}
         numbered = list(enumerate(self._entries))
@@ -60,7 +71,7 @@ class Phrasing:
         return self._rows(phrase.kind or "shirt", phrase.colours)
 
     def _extra_detail(self, phrase: Phrase) -> float:
-        """How much a phrase says that the bank's nearest does not."""
+        """Rate how much a phrase says that its nearest rows of the bank do not. 0 means nothing."""
         rows = self._bank_rows(phrase)
         if not rows:
             return np.inf
@@ -70,12 +81,13 @@ class Phrasing:
         return len(qualities) + _LOST_COLOUR_DETAIL * loses_colour + _SEVERAL_COLOURS_DETAIL * (len(phrase.colours) > 1)
 
     def _encoded(self, phrases: list[Phrase]) -> list[Phrase]:
+        """Choose the phrases that are worth a run of the text encoder."""
         rich = [phrase for phrase in phrases if self._extra_detail(phrase)]
         rich.sort(key=lambda phrase: (phrase.part == "head", -self._extra_detail(phrase)))  # The head counts least.
         return rich[:MOST_ENCODED]
 
     def prompts(self, readings: Sequence[Reading]) -> list[str]:
-        """What must be encoded, beside the sentences."""
+        """Return the texts that must be encoded in addition to the sentences, each once."""
         return list(dict.fromkeys(prompt(each.text) for reading in readings for each in self._encoded(_asked(reading))))
 
     def recipe(self, readings: Sequence[Reading]) -> SlotRecipe:

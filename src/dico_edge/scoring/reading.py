@@ -1,4 +1,4 @@
-"""Reading a description: its phrases, what it excludes, and the sentence that is left to encode."""
+"""Parses a description into phrases, exclusions, and the sentence that is left for the text encoder."""
 
 import re
 from collections.abc import Mapping
@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Phrase:
+    """One thing that a description mentions, such as "red jacket". `wanted` is False for an exclusion."""
+
     text: str
     part: str
     kind: str | None  # None for a colour by itself.
@@ -33,6 +35,8 @@ class Phrase:
 
 @dataclass(frozen=True)
 class Reading:
+    """A parsed description."""
+
     sentence: str  # With typos mended and exclusions taken out.
     phrases: list[Phrase] = field(default_factory=list)
     mended: dict[str, str] = field(default_factory=dict)  # From what was typed to what was read.
@@ -83,12 +87,13 @@ def _plain(token: str) -> str:
 
 
 def _mends(words: list[str]) -> dict[str, str]:
+    """Map each misspelt word to its correction."""
     unknown = {word for word in words if word not in vocabulary().known}
     return {word: meant for word in sorted(unknown) if (meant := mended(word))}
 
 
 def _name_at(words: list[str], place: int, names: Mapping[Words, T]) -> tuple[T | None, int]:
-    """The longest name that begins at a word, and its length."""
+    """Find the longest of `names` that begins at word number `place`. Return its value and its length in words."""
     for length in range(min(_MAX_NAME_WORDS, len(words) - place), 0, -1):
         if found := names.get(tuple(words[place : place + length])):
             return found, length
@@ -96,6 +101,7 @@ def _name_at(words: list[str], place: int, names: Mapping[Words, T]) -> tuple[T 
 
 
 def _terms(text: str) -> list[_Term]:
+    """Split a text into terms, and tag each thing, colour and negated quality."""
     tokens = list(_TOKEN.finditer(text))
     words = [_plain(token[0]) for token in tokens]
     terms, place = [], 0
@@ -122,7 +128,10 @@ def _terms(text: str) -> list[_Term]:
 
 
 def _joins_qualities(terms: list[_Term], place: int) -> bool:
-    """True in "a red and white shirt", but not in "white stripes and blue jeans" or "in red, black jeans"."""
+    """Tell whether the "and" or comma at `place` joins two qualities of one thing.
+
+    It does in "a red and white shirt", but not in "white stripes and blue jeans" or "in red, black jeans".
+    """
     before = [term.text for term in terms[max(place - 2, 0) : place]]
     ends_a_phrase = bool(before) and before[-1] in vocabulary().details
     if terms[place].text == "," and before[:1] == ["in"] and terms[place - 1].colour:
@@ -131,7 +140,10 @@ def _joins_qualities(terms: list[_Term], place: int) -> bool:
 
 
 def _run_of_qualities(terms: list[_Term], start: int, step: int) -> int:
-    """The furthest term in one direction that still describes the same thing. `start - step` if there is none."""
+    """Walk from `start` in steps of 1 or -1 over the colours and qualities of one thing.
+
+    Return the index of the last of them, or `start - step` if there is none.
+    """
     reached, place = start - step, start
     while 0 <= place < len(terms):
         if terms[place].describes:
@@ -143,6 +155,8 @@ def _run_of_qualities(terms: list[_Term], start: int, step: int) -> int:
 
 
 def _spans(text: str, terms: list[_Term]) -> list[_Span]:
+    """Group the terms into phrases: each thing with its colours and qualities, and then colours that stand alone."""
+
     def words(first: int, last: int) -> str:
         return " ".join(text[terms[first].start : terms[last].end].lower().split())
 
@@ -189,7 +203,10 @@ def _spans(text: str, terms: list[_Term]) -> list[_Span]:
 
 
 def _is_worn(terms: list[_Term], first: int, last: int) -> bool:
-    """ "In red" and "not wearing red" are of clothes, and "a red door" and "with red stripes" are not."""
+    """Tell whether a colour that stands alone is that of clothes.
+
+    It is in "in red" and "not wearing red", but not in "a red door" or "with red stripes".
+    """
     words = vocabulary()
     before = terms[first - 1].text if first else "in"
     after = terms[last + 1].text if last + 1 < len(terms) else "."
@@ -198,7 +215,7 @@ def _is_worn(terms: list[_Term], first: int, last: int) -> bool:
 
 
 def _excluded_by(terms: list[_Term], spans: list[_Span], negator: int) -> list[_Span]:
-    """The phrases that a negator reaches: "no hat", "not wearing a hat, scarf or bag", "without a hat and bag"."""
+    """Find the phrases that a negator excludes: "no hat", "not wearing a hat, scarf or bag", "without hat and bag"."""
     reached: list[_Span] = []
     listed: list[_Span] = []  # After commas. They are excluded only if the list ends with "or".
     last = negator
@@ -224,7 +241,7 @@ def _excluded_by(terms: list[_Term], spans: list[_Span], negator: int) -> list[_
 
 
 def _unknown_exclusion(terms: list[_Term], negator: int) -> int:
-    """The last term of what a negator denies when that is no phrase: "no collar", "not very tall"."""
+    """Find the last term that a negator denies when it denies no known phrase: "no collar", "not very tall"."""
     words, place = vocabulary(), negator + 1
     while place < len(terms) and terms[place].text in words.links:
         place += 1
@@ -241,7 +258,7 @@ def _unknown_exclusion(terms: list[_Term], negator: int) -> int:
 
 
 def _without(text: str, terms: list[_Term], removed: list[range]) -> str:
-    """The text less some runs of terms, each with the words that led up to it."""
+    """Remove runs of terms from the text, each with the linking words before it, such as "and is wearing"."""
     leads = {
         "with",
         "and",
@@ -269,6 +286,7 @@ def _without(text: str, terms: list[_Term], removed: list[range]) -> str:
 
 
 def read(text: str) -> Reading:
+    """Parse a description, correcting its typos and taking its exclusions out of the sentence."""
     words = vocabulary()
     typed = [token.lower() for token in _TOKEN.findall(text) if token[0].isalpha()]
     if is_foreign([_plain(word) for word in typed]):  # German's "Jacke" is no typo, and its "hat" is not worn.

@@ -12,18 +12,21 @@ SHORTLIST = 200
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """L2-normalise along the last axis."""
     vectors = vectors.astype(np.float32, copy=False)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def to_int8(vectors: np.ndarray) -> np.ndarray:
-    """Keep each vector's direction. Every score is a cosine, so the scale need not be stored."""
+    """Quantize each vector to INT8, keeping only its direction. Every score is a cosine, so no scale is stored."""
     peak = np.maximum(np.abs(vectors).max(axis=-1, keepdims=True), 1e-12)
     return np.rint(vectors * (127 / peak)).astype(np.int8)
 
 
 @dataclass(frozen=True)
 class Embeddings:
+    """An encoder's outputs for a batch of crops or texts. What the model does not have is None."""
+
     vectors: np.ndarray  # [count, width], unit length: the global level.
     slots: np.ndarray | None = None  # [count, slots, blocks, block width]
     attention: np.ndarray | None = None  # [count, slots, tokens]
@@ -51,14 +54,14 @@ class Embeddings:
         return Embeddings(**{name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names})
 
     def pooled(self) -> "Embeddings":
-        """One set of vectors for several views of a person."""
+        """Average several views of one person into one embedding."""
         slots = None if self.slots is None else self.slots.mean(axis=0, keepdims=True)
         parts = None if self.parts is None else unit(self.parts.mean(axis=0, keepdims=True))
         return Embeddings(unit(self.vectors.mean(axis=0, keepdims=True)), slots=slots, parts=parts)
 
 
 def slot_cosine(slots: np.ndarray) -> float:
-    """The mean cosine between different slots of one crop: 1 when they have collapsed into one."""
+    """Return the mean cosine between different slots of one crop. It is 1 when they have collapsed into one."""
     count, number = slots.shape[:2]
     directions = unit(slots.reshape(count, number, -1))
     total = (directions @ directions.transpose(0, 2, 1)).sum(axis=(1, 2)).mean()
@@ -80,5 +83,6 @@ def level_scores(queries: Embeddings, gallery: Embeddings) -> np.ndarray:
 
 
 def combine(levels: np.ndarray, weights: Sequence[float]) -> np.ndarray:
+    """Take the weighted mean of the levels, which lie along the first axis."""
     used = np.asarray(weights[: len(levels)], np.float32)
     return np.tensordot(used / used.sum(), levels, axes=1)

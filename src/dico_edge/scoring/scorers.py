@@ -1,4 +1,4 @@
-"""The one score of search, alerts, evaluation and validation, for models with part slots and without."""
+"""Scores people against descriptions and pictures. Search, alerts, evaluation and training all use these scorers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -36,6 +36,8 @@ _MAX_CACHED_PHRASES = 8192
 
 @dataclass(frozen=True)
 class Descriptions:
+    """A batch of descriptions, parsed and encoded."""
+
     readings: list[Reading]
     embedding: Embeddings  # Of the sentences. Its `parts` are the text slots, [descriptions, parts, width].
     counts: np.ndarray | None = None  # [descriptions, parts]: the sum of the weights of each slot's phrases.
@@ -59,17 +61,20 @@ class Descriptions:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each array is [queries, people]."""
+    """The result of scoring some queries against some people. Each array is [queries, people]."""
 
     score: np.ndarray
-    odds: np.ndarray  # A hit is strong from 0.
+    odds: np.ndarray  # The log-odds of the match strength. A hit is strong from 0 up.
     levels: dict[str, np.ndarray]
     fits: list[np.ndarray] = field(default_factory=list)  # For each description, log-odds [phrases, people].
     uncapped: np.ndarray | None = None  # The odds before a part that plainly does not fit held them down.
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
-    """One query's scores, from those of its words and pictures. A single one of them keeps its own."""
+    """Combine the scores of one search's description, `like` pictures and `unlike` pictures.
+
+    A search with only a description, or only one picture, keeps that score unchanged.
+    """
     first = text or like
     assert first is not None
     if unlike is None and sum(len(each.odds) for each in (text, like) if each) == 1:
@@ -86,6 +91,12 @@ def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) 
 
 @dataclass(frozen=True, eq=False)
 class Scorer(ABC):
+    """The scoring rule of one model, with its levels' weights and its thresholds for a strong match.
+
+    A search has two stages. It first scans INT8 `scan_rows` with a probe vector for a shortlist, and then scores the
+    shortlist exactly with `by_text` or `by_picture`.
+    """
+
     weights: Sequence[float]  # Of LEVELS, or of the first of them.
     strength: Mapping[str, Sequence[float]]
     scan_metric: ClassVar[str]
@@ -98,7 +109,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The levels by their weights, before any judgement of parts."""
+        """Combine the levels by their weights, before exclusions and misfits are counted."""
 
     @abstractmethod
     def by_text(self, texts: Descriptions, people: Embeddings) -> Scores: ...
@@ -108,14 +119,14 @@ class Scorer(ABC):
 
     @abstractmethod
     def for_gallery(self, people: Embeddings) -> Embeddings:
-        """With whatever else a gallery stores of them."""
+        """Return the embeddings with anything else that a gallery stores for this model, such as scan rows."""
 
     @abstractmethod
     def scan_rows(self, people: Embeddings) -> np.ndarray: ...
 
     @abstractmethod
     def text_probe(self, text: Descriptions) -> np.ndarray:
-        """What the scan compares with its rows, for one description. Probes of one search may be added."""
+        """Return the vector that the scan compares with its rows, for one description. Probes may be summed."""
 
     @abstractmethod
     def picture_probe(self, picture: Embeddings) -> np.ndarray: ...
@@ -123,7 +134,7 @@ class Scorer(ABC):
 
 @dataclass(frozen=True, eq=False)
 class GlobalScorer(Scorer):
-    """For a model with no part slots: the score is a weighted mean of cosines, and strength is judged apart."""
+    """The scorer of a model with no part slots: a weighted mean of cosines. Strength is computed separately."""
 
     descriptions: np.ndarray
     scan_metric = "cosine"
@@ -162,10 +173,12 @@ class GlobalScorer(Scorer):
 
 
 def _log_fit(odds: np.ndarray) -> np.ndarray:
+    """Turn log-odds into a log-probability (log-sigmoid)."""
     return -np.logaddexp(0, -odds)
 
 
 def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> np.ndarray:
+    """Lower the odds of people who seem to have an excluded thing, and raise them a little for those who do not."""
     unwanted = [not phrase.wanted for phrase in reading.phrases]
     if any(unwanted):
         counted = fits[unwanted]
@@ -176,12 +189,15 @@ def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> n
 
 
 def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
-    """Training switches the cap off for a model whose fits cannot be believed."""
+    """Tell whether a misfit keeps a hit from being strong. Training turns this off if the fits are unreliable."""
     return bool(strength.get("cap", [1])[0])
 
 
 def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """Below the bar, for anybody with a part that plainly does not fit."""
+    """Hold the odds under the threshold of a strong match for anybody with a part that clearly does not fit.
+
+    The cap rises slightly with the uncapped odds, so that the people who are held down keep their order.
+    """
     room = fits.min(axis=0, initial=np.inf) - MISFIT_LOG_ODDS
     cap = _CAP_SLOPE * np.maximum(room, 0) - _CAP_MARGIN_NATS / (1 + np.maximum(odds, 0))
     return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
@@ -189,7 +205,11 @@ def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class PartScorer(Scorer):
-    """The score is the log-odds of being strong, so strength cannot contradict the order, and needs no gallery."""
+    """The scorer of a model with part slots.
+
+    Its score is the log-odds of the match strength. So strength always agrees with the ranking, and does not depend on
+    who else is in the gallery.
+    """
 
     space: PartSpace
     scan_metric = "dot"
@@ -200,7 +220,7 @@ class PartScorer(Scorer):
         object.__setattr__(self, "_phrasing", Phrasing(self.space.entries))
 
     def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions:
-        """Sentences and new phrases are encoded in one batch."""
+        """Encode the sentences, and any phrases that are not yet cached, in one batch."""
         recipe = self._phrasing.recipe(readings)
         known = {text: vector for text in recipe.prompts if (vector := self._known.get(text)) is not None}
         new = [text for text in recipe.prompts if text not in known]
@@ -228,7 +248,10 @@ class PartScorer(Scorer):
         return np.sum([parts.NATS_PER_COSINE * self._weight(name) * level for name, level in levels.items()], axis=0)
 
     def thresholds(self, texts: Descriptions) -> np.ndarray:
-        """[descriptions]: the evidence that few strangers reach. Each phrase loses to its rivals, and so lowers it."""
+        """Return each description's threshold for a strong match: the score that few strangers reach.
+
+        A phrase usually scores below the best of its rivals in the bank, so each phrase lowers the threshold.
+        """
         assert texts.counts is not None
         start, *for_each_part = self.strength["parts"]
         return np.where(texts.counts.any(axis=1), start + texts.counts @ for_each_part, self.strength["sentence"][0])
@@ -244,7 +267,7 @@ class PartScorer(Scorer):
         return Scores(odds, odds, levels, fits, uncapped)
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
-        """[pictures, people]: a weighted mean of the parts' cosines."""
+        """Compare pictures with people, [pictures, people], by a weighted mean of their parts' cosines."""
         asked = self.space.looks(pictures) * LIKENESS_WEIGHTS[:, None]
         return asked.reshape(len(pictures), -1) @ self.space.looks(people).reshape(len(people), -1).T
 

@@ -1,4 +1,4 @@
-"""One model's bank as vectors, and what is derived from it: the directions that words can tell apart, and scan rows."""
+"""The bank of built-in texts in one model's embedding space, and the INT8 scan rows that are derived from it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,11 +22,16 @@ _ENTRY_FIELDS = ("text", "part", "kind", "colour")
 
 
 def scan_width(width: int) -> int:
+    """Return the length of a scan row, for embeddings of this width."""
     return width + 1 + len(PARTS) * (DIRECTIONS + 1) + len(LIKENESS_WEIGHTS) * DIRECTIONS
 
 
 def _main_directions(vectors: np.ndarray, count: int) -> np.ndarray:
-    """[width, count]. Two exports of one model must agree on them, which the signs and order of an SVD would not."""
+    """Find a basis for the first `count` principal components, [width, count].
+
+    The signs and order of an SVD's vectors can differ between two exports of one model, whose galleries must agree. So
+    the basis is rotated to lie nearest a fixed random matrix.
+    """
     _, sizes, directions = np.linalg.svd(vectors.astype(float), full_matrices=False)
     spanned = directions[sizes > 1e-2 * sizes[0]][:count].T
     fixed = np.random.RandomState(0).standard_normal((len(spanned), count))  # This generator's stream is frozen.
@@ -35,16 +40,19 @@ def _main_directions(vectors: np.ndarray, count: int) -> np.ndarray:
 
 
 def coloured_rows(entries: Sequence[BankEntry]) -> list[list[int]]:
-    """For each part, the rows of its coloured garments."""
+    """List, for each part, the bank's rows that are coloured garments."""
     return [[row for row, entry in enumerate(entries) if entry.part == part and entry.colour] for part in PARTS]
 
 
 def description_rows(entries: Sequence[BankEntry]) -> list[int]:
+    """List the bank's rows that describe a whole person."""
     return [row for row, entry in enumerate(entries) if entry.part == WHOLE]
 
 
 @dataclass(frozen=True, eq=False)
 class PartSpace:
+    """The bank's vectors, with their principal components for each part and for the whole person."""
+
     entries: list[BankEntry]
     vectors: np.ndarray  # [entries, width]
     part_directions: np.ndarray  # [parts, width, DIRECTIONS]
@@ -76,10 +84,12 @@ class PartSpace:
 
     @cached_property
     def crowd(self) -> np.ndarray:
+        """The vectors of the bank's descriptions of whole people, against which hubness is measured."""
         return self.vectors[description_rows(self.entries)]
 
     @cached_property
     def phrases(self) -> list[np.ndarray]:
+        """For each part, the vectors of the bank's coloured garments."""
         return [self.vectors[rows] for rows in coloured_rows(self.entries)]
 
     @cached_property
@@ -90,17 +100,20 @@ class PartSpace:
         return parts.person_features(np, people.vectors, people.parts, self.crowd, self.phrases)
 
     def _along_parts(self, vectors: np.ndarray) -> np.ndarray:
-        """[count, parts, width] to [count, parts, DIRECTIONS]"""
+        """Project each part onto its principal components: [count, parts, width] to [count, parts, DIRECTIONS]."""
         return (vectors.transpose(1, 0, 2) @ self.part_directions).transpose(1, 0, 2)
 
     def looks(self, people: Embeddings) -> np.ndarray:
-        """[people, LIKENESS_WEIGHTS, DIRECTIONS], whose weighted products are cosines free of background and blur."""
+        """Compute the appearance features by which pictures are compared, [people, LIKENESS_WEIGHTS, DIRECTIONS].
+
+        They keep only the directions in which the bank's texts differ, which leaves out background and blur.
+        """
         by_part = unit(self._along_parts(parts.part_residuals(people.parts)))
         whole = unit(parts.whole_vectors(people.vectors, people.parts) @ self.whole_directions) * np.float32(2**0.5)
         return np.concatenate([by_part, whole.reshape(len(people), 2, DIRECTIONS)], axis=1)
 
     def scan_rows(self, people: Embeddings) -> np.ndarray:
-        """[people, scan_width] int8, whose product with a probe is nearly that query's score."""
+        """Pack each person into an INT8 row, whose dot product with a query's probe approximates their score."""
         features = self.features(people)
         hubness = features.hubness - features.whole @ self.crowd.mean(axis=0)
         rivals = features.rivals - (features.residuals * self._phrase_means).sum(axis=2)
@@ -109,7 +122,10 @@ class PartSpace:
         return np.rint(127 * rows.clip(-1, 1)).astype(np.int8)
 
     def text_probe(self, sentence: np.ndarray, slots: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """For one description's whole level plus its part level. Scale `slots` and `counts` to weigh the second."""
+        """Build the scan's probe for one description: its whole level plus its part level.
+
+        To weight the part level, scale `slots` and `counts`.
+        """
         weights = np.array(parts.PART_WEIGHTS)
         phrases = weights[:, None] * (slots - counts[:, None] * self._phrase_means)
         columns = [
@@ -122,5 +138,6 @@ class PartSpace:
         return np.concatenate(columns)
 
     def picture_probe(self, person: Embeddings) -> np.ndarray:
+        """Build the scan's probe for one picture. It reads only the appearance features at the end of a row."""
         weighted = (LIKENESS_WEIGHTS[:, None] * self.looks(person)[0]).ravel()
         return np.pad(weighted, (scan_width(self.vectors.shape[1]) - len(weighted), 0))

@@ -33,7 +33,7 @@ def is_borrowed(strength: Mapping[str, Sequence[float]]) -> bool:
 
 
 def describable(descriptions: np.ndarray) -> np.ndarray:
-    """[width, directions]: those in which the descriptions differ."""
+    """Find the principal components of the descriptions' vectors, [width, directions]."""
     _, sizes, directions = np.linalg.svd(descriptions - descriptions.mean(axis=0), full_matrices=False)
     return directions[sizes >= 1e-3 * sizes[0]][:DIRECTIONS].T
 
@@ -41,7 +41,10 @@ def describable(descriptions: np.ndarray) -> np.ndarray:
 def evidence(
     kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray, correction: float
 ) -> np.ndarray:
-    """[queries, people], from global vectors. With a correction of 0 it is the cosine."""
+    """Compute the corrected similarity of global vectors, [queries, people], as the module describes.
+
+    `kind` is "text" or "picture". `correction` runs from 0, which gives the plain cosine, to 1.
+    """
     scores = queries @ people.T
     if kind == "picture":
         along = describable(descriptions)
@@ -58,7 +61,7 @@ def global_odds(
     fitted: Mapping[str, Sequence[float]],
     words: Sequence[int] = (FULL_WORDS,),
 ) -> np.ndarray:
-    """[queries, people]. `words` gives the length of each description."""
+    """Compute the log-odds of the match strength, [queries, people]. `words` is each description's length."""
     midpoint, slope, correction = fitted[kind]
     found = evidence(kind, queries, people, descriptions, correction)
     if kind == "text" and "brevity" in fitted:
@@ -67,12 +70,12 @@ def global_odds(
 
 
 def share(odds: np.ndarray) -> np.ndarray:
-    """Log-odds as a number from 0 to 1."""
+    """Turn log-odds into a number from 0 to 1 (the logistic sigmoid)."""
     return 0.5 + 0.5 * np.tanh(odds / 2)
 
 
 def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = DISTRACTOR_COUNT) -> tuple[float, float]:
-    """How often the right person reaches the threshold, and how often none of `rivals` other people does."""
+    """Measure how often the right person reaches the threshold, and how often none of `rivals` others does."""
     known = np.isfinite(found)
     others = ~same & known
     below = ((found < threshold) & others).sum(axis=1) / np.maximum(others.sum(axis=1), 1)

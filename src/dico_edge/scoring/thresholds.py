@@ -1,4 +1,4 @@
-"""Where a model with part slots calls a hit strong, fitted on validation data."""
+"""Fits the thresholds of a strong match on validation data, for a model with part slots."""
 
 from dataclasses import replace
 
@@ -27,13 +27,17 @@ _MAX_FITTED_QUERIES = 3000  # Bounds the time and memory that fitting takes.
 def _threshold(
     values: np.ndarray, strangers: np.ndarray, axis: int | None = None, share: float = TEXT_FALSE_MATCH_RATE
 ) -> np.ndarray:
+    """Return the value that only `share` of the pairs in the mask `strangers` exceed."""
     return np.nanquantile(np.where(strangers, values, np.nan), 1 - share, axis=axis)
 
 
 def fit_thresholds(
     scorer: PartScorer, texts: Descriptions, people: Embeddings, text_ids: np.ndarray, people_ids: np.ndarray
 ) -> dict[str, list[float]]:
-    """With one identity there are no strangers, and the scorer's own figures stay."""
+    """Fit thresholds that give the intended false match rates, in the form of STARTER_THRESHOLDS.
+
+    With only one identity there are no strangers to fit on, and the scorer's own figures are returned.
+    """
     texts, strangers = texts[:_MAX_FITTED_QUERIES], text_ids[:_MAX_FITTED_QUERIES, None] != people_ids
     if not strangers.any():
         return {name: list(figures) for name, figures in scorer.strength.items()}

@@ -1,4 +1,4 @@
-"""Mending a slip of the fingers in a word of the vocabulary."""
+"""Spelling correction for the words of the vocabulary."""
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -15,14 +15,14 @@ MAX_LETTERS = 20
 
 
 def _neighbouring_keys(letter: str) -> str:
-    """The keys beside one, and for a vowel the other vowels."""
+    """Return a letter with the keys on either side of it, and for a vowel all the vowels."""
     row = next((row for row in _KEYBOARD if letter in row), "")
     place = row.find(letter)
     return row[max(place - 1, 0) : place + 2] + (_VOWELS if letter in _VOWELS else "")
 
 
 def _corrections(word: str) -> Iterator[set[str]]:
-    """What may have been meant, the likeliest kind of slip first."""
+    """Yield the words one edit away, likeliest first: swapped, missing, extra and then wrong letters."""
     cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     yield {head + tail[1] + tail[0] + tail[2:] for head, tail in cuts if len(tail) > 1}
     yield {head + letter + tail for head, tail in cuts if head for letter in ascii_lowercase}
@@ -38,7 +38,11 @@ def _english() -> SpellChecker:
 
 @lru_cache(maxsize=4096)
 def mended(word: str) -> str | None:
-    """The one word of the vocabulary that is a single slip away, if there is just one and this is no English word."""
+    """Correct a typo, or return None.
+
+    A word is corrected only if it is not English, and the likeliest kind of edit that leads to the vocabulary leads to
+    exactly one word.
+    """
     if not MIN_LETTERS <= len(word) <= MAX_LETTERS or not (word.isascii() and word.isalpha()):
         return None
     words = vocabulary()

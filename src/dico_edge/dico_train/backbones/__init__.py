@@ -14,7 +14,7 @@ _NOT_TAKEN = {"siglip2": "it is a NaFlex model, whose input has no fixed size"}
 
 
 def _located(name: str) -> tuple[str, str]:
-    """What loads it (open_clip, siglip or clip), and its name there."""
+    """Return the loader for a backbone (open_clip, siglip or clip), and the name that this loader knows it by."""
     if not (is_folder := Path(name).is_dir()):
         if Path(name).exists():
             remedy = "Export an IRRA-style file without --backbone, or open_clip's as ARCHITECTURE:FILE."
@@ -50,7 +50,7 @@ def check_backbone(name: str) -> None:
 
 
 def load_pretrained(name: str, *, needs_weights: bool = False) -> Pretrained:
-    """Without `needs_weights`, an open_clip architecture by itself starts from random ones."""
+    """Load a published model. An open_clip architecture with no weights gets random ones, unless `needs_weights`."""
     library, name = _located(name)
     if library == "open_clip":
         from dico_edge.dico_train.backbones.clip import load_clip
@@ -67,7 +67,7 @@ def pretrained_backbone(settings: TrainingSettings) -> tuple[Backbone, Tokenizer
 
 
 def empty_backbone(spec: dict[str, Any], settings: TrainingSettings) -> Backbone:
-    """The architecture that a checkpoint records, with no download."""
+    """Build the architecture that a checkpoint records, without downloading any weights."""
     if spec["library"] == "open_clip":
         from dico_edge.dico_train.backbones.clip import empty_clip
 

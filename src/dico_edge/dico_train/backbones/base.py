@@ -56,12 +56,12 @@ class Backbone(nn.Module, ABC):
             raise UsageError(f"letterbox needs a height of {size[0]}, and whole patches on both sides.")
 
     def canvas(self, pixels: Tensor) -> Tensor:
-        """Standardised, between its margins. Zero is the mean colour, a grey."""
+        """Standardise the pixels and add the letterbox margins. They are zero, which is the mean colour, a grey."""
         canvas = self.normalise(pixels)
         return nn.functional.pad(canvas, (self.margin, self.margin)) if self.margin else canvas
 
     def crop_patches(self, hidden: Tensor) -> Tensor:
-        """Those that are not the grey margin."""
+        """Drop the tokens of the grey margins, and keep those of the crop."""
         if not (side := self.side_columns):
             return hidden
         (rows, columns), width = self.grid, int(hidden.shape[-1])
@@ -69,11 +69,14 @@ class Backbone(nn.Module, ABC):
         return square[:, :, side:-side].reshape(-1, rows * columns, width)
 
     def patch_values(self, patches: Tensor) -> Tensor:
-        """Each patch, roughly in the joint space."""
+        """Project each patch, approximately, into the joint space of images and text."""
         raise NotImplementedError
 
     def pool(self, patches: Tensor, prior: Tensor, focus: float) -> Tensor:
-        """[batch, slots, width], each slot leaning to the patches with a high `prior` [batch, slots, tokens]."""
+        """Pool the patches once for each slot, [batch, slots, width].
+
+        `prior` [batch, slots, tokens] is added to the attention's logits, after they are scaled by `focus`.
+        """
         raise NotImplementedError
 
     @abstractmethod
@@ -95,7 +98,7 @@ class Pretrained(NamedTuple):
     patch: int
 
     def with_own_crop(self, settings: TrainingSettings) -> TrainingSettings:
-        """A person fills an upright input, and stands between grey margins in a square one, so is never stretched."""
+        """Choose a crop that does not stretch people: all of an upright input, or the middle of a square one."""
         height, width = self.size
         columns = width // self.patch
         side = min(round(columns * MARGIN_SHARE), (columns - 1) // 2) if height <= width else 0
@@ -110,7 +113,10 @@ def token_grid(settings: TrainingSettings, patch: int) -> tuple[int, int]:
 
 
 def fit_positions(table: Tensor, grid: tuple[int, int], own: tuple[int, int] | None = None) -> Tensor:
-    """A position table for another grid than its `own`, by default a square: its middle columns if it is as tall."""
+    """Adapt a table of position embeddings from its `own` grid, by default a square, to another.
+
+    A grid that is as tall and no wider takes the middle columns. Any other is interpolated.
+    """
     rows, columns = own or (round(len(table) ** 0.5),) * 2
     square = table.detach().view(rows, columns, -1)
     if grid[0] == rows and grid[1] <= columns:
@@ -121,7 +127,10 @@ def fit_positions(table: Tensor, grid: tuple[int, int], own: tuple[int, int] | N
 
 
 def at_end_marker(hidden: Tensor, lengths: Tensor) -> Tensor:
-    """It is found from the length, not as the largest id: in FP16 CLIP's two markers are equal."""
+    """Pick each text's hidden state at its end token.
+
+    That is found from the length. CLIP's code takes the largest id, but in FP16 its start and end ids are equal.
+    """
     is_last = torch.arange(int(hidden.shape[1]), device=hidden.device) == lengths[:, None] - 1
     return (hidden * is_last[..., None].to(hidden.dtype)).sum(dim=1)
 
@@ -129,9 +138,11 @@ def at_end_marker(hidden: Tensor, lengths: Tensor) -> Tensor:
 def biased_attention_pool(
     query: Tensor, keys: Tensor, values: Tensor, patches: Tensor, prior: Tensor, focus: float
 ) -> Tensor:
-    """A pooling head's attention, [B, K, D], before its values' bias. `keys` and `values` are weights, [D, D].
+    """Run an attention pooling head once for each slot, with `prior` added to its logits, [B, K, D].
 
-    B batch, N patches, D width, K slots, H heads, C head width. `query` is [H, 1, C]. No patch is projected by itself.
+    B batch, N patches, D width, K slots, H heads, C head width. `query` is [H, 1, C], and `keys` and `values` are
+    weight matrices, [D, D]. The caller adds the values' bias. The products are ordered so that no patch is projected by
+    itself.
     """
     heads, width, slots = int(query.shape[0]), int(keys.shape[1]), int(prior.shape[1])
     keys, values = keys.reshape(heads, -1, width), values.reshape(heads, -1, width)

@@ -28,14 +28,14 @@ log = logging.getLogger(__name__)
 
 
 def _input_of(vision: Any) -> tuple[tuple[int, int], int]:
-    """Its own height and width, and the side of a patch."""
+    """Return an image tower's own input height and width, and the side of its patches."""
     embedding = vision.trunk.patch_embed if hasattr(vision, "trunk") else None
     height, width = embedding.img_size if embedding else vision.image_size
     return (height, width), (embedding or vision).patch_size[0]
 
 
 def _pools_as_siglip(vision: Any) -> bool:
-    """With one query over the patches alone, and nothing after that."""
+    """Tell whether an image tower pools as SigLIP does: one query attends to the patches, with no layer after it."""
     trunk = getattr(vision, "trunk", None)
     head = getattr(trunk, "attn_pool", None)
     if trunk is None or not isinstance(head, AttentionPoolLatent) or trunk.num_prefix_tokens or len(vision.head):
@@ -130,7 +130,7 @@ def _unsupported_in(config: dict[str, Any]) -> str | None:
 
 
 def described(given: str, *, needs_weights: bool) -> tuple[str, str, dict[str, Any]]:
-    """The architecture's name, that of its weights if they lie apart, and its configuration."""
+    """Look up an open_clip model. Return its architecture's name, its weights' if separate, and its configuration."""
     name, tag, shown = given, "", given.removeprefix("local-dir:")
     if not name.startswith(("hf-hub:", "local-dir:")):
         name, _, tag = name.partition(":")
@@ -155,7 +155,10 @@ def described(given: str, *, needs_weights: bool) -> tuple[str, str, dict[str, A
 
 
 def _tokenizer(name: str, text: dict[str, Any]) -> Any:
-    """open_clip's own. One from transformers is made here, since open_clip would let that offer to run its code."""
+    """Load the tokenizer of an open_clip model.
+
+    One that comes from transformers is loaded here, since open_clip would let it offer to run its own code.
+    """
     if not text.get("hf_tokenizer_name"):
         return open_clip.get_tokenizer(name)
     source = ModelFiles(name.removeprefix("local-dir:") if name.startswith("local-dir:") else text["hf_tokenizer_name"])

@@ -22,7 +22,7 @@ class ModelFiles:
     name: str
 
     def file(self, name: str) -> Path | None:
-        """None if it has no such file, or, with no network, if that is not in the cache."""
+        """Return a file's local path, downloading it if need be. None if it is absent, or offline and not cached."""
         if Path(self.name).is_dir():
             return path if (path := Path(self.name, name)).is_file() else None
         from huggingface_hub import errors, hf_hub_download
@@ -43,7 +43,7 @@ class ModelFiles:
         return content
 
     def pixel_statistics(self, mean: Sequence[float], deviation: Sequence[float]) -> dict[str, list[float]]:
-        """What its image processor takes from pixels of 0 to 1 and divides them by, or else the given figures."""
+        """Return the image processor's mean and deviation for pixels of 0 to 1, or else those given."""
         own = self.settings("preprocessor_config.json") or self.settings("processor_config.json").get("image_processor")
         own = {key: value for key, value in (own or {}).items() if value is not None}
         found = own.get("image_mean", mean), own.get("image_std", deviation)

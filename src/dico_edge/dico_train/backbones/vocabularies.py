@@ -44,7 +44,7 @@ def _cleaning_of(original: Any) -> list[Any]:
 
 
 def portable_tokenizer(original: Any, name: str = "This model") -> Tokenizer:
-    """From open_clip's."""
+    """Convert an open_clip tokenizer."""
     if hasattr(original, "bpe_ranks"):
         tokenizer = Tokenizer(_from_clips_merges(original), original.context_length, 0)
     elif backend := getattr(getattr(original, "tokenizer", None), "backend_tokenizer", None):
@@ -60,7 +60,7 @@ def portable_tokenizer(original: Any, name: str = "This model") -> Tokenizer:
 
 
 def _from_sentencepiece(path: Path) -> str:
-    """transformers saves the first SigLIP's tokenizer in this form alone."""
+    """Convert a SentencePiece model, the only form in which transformers saves the first SigLIP's tokenizer."""
     from google.protobuf.message import DecodeError
     from transformers.convert_slow_tokenizer import import_protobuf
 
@@ -92,7 +92,7 @@ def _definition(source: ModelFiles) -> str:
 
 
 def transformers_tokenizer(source: ModelFiles, text_config: Any, *, lower_case: bool) -> Tokenizer:
-    """`lower_case` is how such models are trained, for one that does not say."""
+    """Load a transformers model's tokenizer. `lower_case` is the default, for a model that does not say."""
     options = source.settings("tokenizer_config.json")
     with downloading(source.name):
         definition = _definition(source)
