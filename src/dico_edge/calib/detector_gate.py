@@ -9,9 +9,9 @@ import numpy as np
 
 from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
-from dico_edge.calib.gate import TARGETS, Outcome
+from dico_edge.calib.gate import TARGETS, GateResult
 from dico_edge.calib.net import Net
-from dico_edge.calib.recipe import Recipe, Share
+from dico_edge.calib.recipe import Int8Layers, Recipe
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
 from dico_edge.imaging.boxes import iou
@@ -21,10 +21,13 @@ from dico_edge.runtime.manifest import DetectorSpec
 from dico_edge.runtime.overlaps import without_repeats
 
 log = logging.getLogger(__name__)
-LEAST_AGREEMENT = 0.98
-LEAST_PEOPLE = 10
-FLOAT_SHARES = (0.0, 0.2, 0.45)  # Of the convolutions, from the first: early ones hold the fine detail.
+MIN_DETECTION_AGREEMENT = 0.98  # The share of each detector's people, FP32's and INT8's, that the other must find.
+MIN_GATE_PEOPLE = 10  # With fewer detections in the held-out frames, the detector is not judged and stays float.
+# The shares of the convolutions to leave in float, tried in turn. They are counted from the first, since early ones
+# hold the fine detail.
+FLOAT_SHARES = (0.0, 0.2, 0.45)
 CALIBRATION_FRAMES = 16
+_SAME_PERSON_IOU = 0.5  # Two detectors found the same person when their boxes overlap this much.
 
 
 def detector_input(frame: np.ndarray, spec: DetectorSpec) -> Arrays:
@@ -38,12 +41,12 @@ def _answers(net: Net, frames: Sequence[np.ndarray], spec: DetectorSpec) -> list
 
 
 def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -> tuple[int, int]:
-    """How many of the people that one detector is sure of the other also finds, and how many there are."""
+    """Count the confident detections of `first` that `second` also finds. Return that and their total."""
     again = total = 0
     for ours, theirs in zip(first, second, strict=True):
         sure = ours["boxes"][ours["scores"] >= spec.confident]
         overlaps = iou(sure, theirs["boxes"][theirs["scores"] >= spec.plausible])
-        again, total = again + int((overlaps >= 0.5).any(axis=1).sum()), total + len(sure)
+        again, total = again + int((overlaps >= _SAME_PERSON_IOU).any(axis=1).sum()), total + len(sure)
     return again, total
 
 
@@ -55,24 +58,28 @@ def _calibrate(net: Net, inputs: list[Arrays]) -> Recipe:
     return Recipe(sites, list(ranges.values()))
 
 
-def _shares(target: str, sites: int, convolutions: int) -> list[Share]:
-    """The most first. TensorRT keeps the linear layers in FP16, where they are too narrow to take much time."""
-    shares = [Share([], int(share * convolutions)) for share in FLOAT_SHARES]
-    return [Share(list(range(sites))), *shares] if sites and target == "cpu" else shares
+def _shares(target: str, sites: int, convolutions: int) -> list[Int8Layers]:
+    """List the choices of INT8 layers to try, the most quantized first.
+
+    TensorRT keeps the linear layers in FP16, where they are too narrow to take much time.
+    """
+    shares = [Int8Layers([], int(share * convolutions)) for share in FLOAT_SHARES]
+    return [Int8Layers(list(range(sites))), *shares] if sites and target == "cpu" else shares
 
 
 def quantize_detector(
     net: Net, spec: DetectorSpec, calibration: list[np.ndarray], held_out: list[np.ndarray]
-) -> Outcome:
+) -> GateResult:
+    """Calibrate the detector, and choose for each target the most INT8 layers with which it passes."""
     layers = qdq.convolutions(net)
     fault: str | None
     exact = _answers(net, held_out, spec) if calibration and layers else []
     people = found_again(exact, exact, spec)[1]
-    if people < LEAST_PEOPLE:
+    if people < MIN_GATE_PEOPLE:
         fault = (
-            f"judging it takes footage with {LEAST_PEOPLE} people in --calib" if layers else "it has no convolutions"
+            f"judging it takes footage with {MIN_GATE_PEOPLE} people in --calib" if layers else "it has no convolutions"
         )
-        return Outcome(None, {"passed": False, "fault": fault})
+        return GateResult(None, {"passed": False, "fault": fault})
     frames = calibration[:: -(-len(calibration) // CALIBRATION_FRAMES)]
     recipe = _calibrate(net, [detector_input(frame, spec) for frame in frames])
     count = len(layers) + len(recipe.sites)
@@ -94,9 +101,9 @@ def quantize_detector(
                 count,
                 100 * min(kept, real),
             )
-            if min(kept, real) >= LEAST_AGREEMENT:
+            if min(kept, real) >= MIN_DETECTION_AGREEMENT:
                 passed[target] = share
                 break
-    fault = None if passed else f"it finds under {LEAST_AGREEMENT:.0%} of the same people"
+    fault = None if passed else f"it finds under {MIN_DETECTION_AGREEMENT:.0%} of the same people"
     report = {"passed": bool(passed), "fault": fault, "targets": list(passed), "people": people, "layers": count}
-    return Outcome(replace(recipe, shares=passed) if passed else None, report | {"tries": tries})
+    return GateResult(replace(recipe, shares=passed) if passed else None, report | {"tries": tries})

@@ -1,4 +1,4 @@
-"""Quantizing each graph as far as measurement allows, and no further."""
+"""The INT8 accuracy gate for the encoders: quantize a graph, measure it, and return layers to float until it passes."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.material import Material
 from dico_edge.calib.net import Net
-from dico_edge.calib.recipe import Recipe, Share
+from dico_edge.calib.recipe import Int8Layers, Recipe
 from dico_edge.calib.sensitivity import most_sensitive_first
 from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
@@ -24,13 +24,14 @@ from dico_edge.scoring.score import Embeddings, unit
 from dico_edge.scoring.scorers import Descriptions, Scorer
 
 log = logging.getLogger(__name__)
-LEAST_COSINE = 0.99
-FLOAT_SHARES = (0.0, 0.06, 0.12, 0.25, 0.5)  # Of the layers, tried in turn. Past half, INT8 is not worth having.
+LEAST_COSINE = 0.99  # The lowest mean cosine between INT8 and FP32 embeddings that passes.
+# The shares of the layers to leave in float, tried in turn until one passes. Past half, INT8 is not worth having.
+FLOAT_SHARES = (0.0, 0.06, 0.12, 0.25, 0.5)
 TARGETS = ("cpu", "tensorrt")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GateResult:
     recipe: Recipe | None  # None if the gate refused.
     report: dict[str, Any]
 
@@ -46,7 +47,7 @@ def embed(net: Net, inputs: Arrays, title: str) -> Embeddings:
 
 
 def mean_cosine(found: Embeddings, exact: Embeddings) -> float:
-    """Of the global vectors, the concept slots or any one part slot, whichever is worst."""
+    """Return the worst mean cosine between two sets of embeddings, of the global, concept and part vectors."""
     pairs = [(found.vectors, exact.vectors)]
     if found.slots is not None and exact.slots is not None:
         pairs.append((found.slots.reshape(len(found), -1), exact.slots.reshape(len(found), -1)))
@@ -58,15 +59,19 @@ def mean_cosine(found: Embeddings, exact: Embeddings) -> float:
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """The held-out material, through one image graph and one text graph."""
+class GateEmbeddings:
+    """The embeddings of the held-out crops and texts, from one image graph and one text graph."""
 
     images: Embeddings
     texts: Descriptions
 
 
 class EncoderGate:
-    """Judges the image graph, then the text graph beside it, against one allowance."""
+    """Quantizes and judges the image graph, and then the text graph.
+
+    The text graph is judged together with the accepted image graph, so `max_drop` bounds the mAP that both cost
+    together.
+    """
 
     def __init__(
         self,
@@ -97,15 +102,15 @@ class EncoderGate:
             # A copy of the scorer, so that it remembers no phrase from another graph.
             return describe_all(replace(self._scorer), encode, self._material.gate.texts)
 
-    def encode_both(self, nets: dict[str, Net], precision: str) -> Encoded:
-        return Encoded(self._images(nets["image"], precision), self._texts(nets["text"]))
+    def encode_both(self, nets: dict[str, Net], precision: str) -> GateEmbeddings:
+        return GateEmbeddings(self._images(nets["image"], precision), self._texts(nets["text"]))
 
-    def _accepted_with(self, role: str, net: Net) -> Encoded:
+    def _accepted_with(self, role: str, net: Net) -> GateEmbeddings:
         if role == "image":
             return replace(self.accepted, images=self._images(net, "INT8"))
         return replace(self.accepted, texts=self._texts(net))
 
-    def figures(self, found: Encoded) -> dict[str, float]:
+    def figures(self, found: GateEmbeddings) -> dict[str, float]:
         ours, exact = (self._scorer.by_text(side.texts, side.images).score for side in (found, self.exact))
         figures = {
             "image_cosine": round(mean_cosine(found.images, self.exact.images), 5),
@@ -118,13 +123,15 @@ class EncoderGate:
         return figures
 
     def fault(self, figures: dict[str, float]) -> str | None:
+        """Return the reason why these figures fail the gate, or None if they pass."""
         cosine = float(np.min([figures["image_cosine"], figures["text_cosine"]]))
         if not cosine >= LEAST_COSINE:
             return f"mean cosine {cosine:.4f} is under {LEAST_COSINE}"
         drop = self.baseline.get("map", 0.0) - figures.get("map", 0.0)
         return f"mAP fell by {drop:.2f} points, over --max-drop {self._max_drop:g}" if drop > self._max_drop else None
 
-    def quantize(self, role: str) -> Outcome:
+    def quantize(self, role: str) -> GateResult:
+        """Quantize the "image" or "text" graph, leaving more of its most sensitive layers in float until it passes."""
         net, inputs = self._nets[role].copy(), self._calibration[role]
         sites = find_sites(net)
         if not sites:
@@ -146,8 +153,8 @@ class EncoderGate:
         report: dict[str, Any] = {"passed": not fault, "fault": fault, "layers": len(sites), "tries": tries}
         report |= {"left_float": [site.name for site in ranked[:floats]], "alpha": {s.name: s.alpha for s in sites}}
         if fault:
-            return Outcome(None, report)
+            return GateResult(None, report)
         self.accepted = found
         kept = {site.tensor for site in ranked[floats:]}
-        share = Share([place for place, site in enumerate(sites) if site.tensor in kept])
-        return Outcome(Recipe(sites, shares=dict.fromkeys(TARGETS, share)), report)
+        share = Int8Layers([place for place, site in enumerate(sites) if site.tensor in kept])
+        return GateResult(Recipe(sites, shares=dict.fromkeys(TARGETS, share)), report)

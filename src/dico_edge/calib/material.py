@@ -1,4 +1,4 @@
-"""Gathering what INT8 is calibrated on, and separate data to judge it by. Both are bounded in size."""
+"""Gathers the calibration data for INT8, and separate held-out data for the gate. Both are bounded in size."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -26,13 +26,18 @@ from dico_edge.scoring.descriptions import descriptions
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 CALIBRATION_CROPS, CALIBRATION_TEXTS, GATE_CROPS, GATE_TEXTS = 96, 128, 192, 128
-FRAMES, CROPS_A_FRAME = 60, 4
-CALIBRATION_SHARE = 0.4  # The start of each recording calibrates and the rest judges, so they show other moments.
-LEAST_CROPS = 32
+FRAMES, MAX_CROPS_PER_FRAME = 60, 4
+# This share of each recording, from its start, calibrates. The rest judges, so the two never show the same moment.
+CALIBRATION_SHARE = 0.4
+MIN_CROPS = 32  # Fewer crops than this, to calibrate on or to judge by, get a warning.
+# Calibration data is called too uniform when it has too few distinct crops. Two crops are distinct when their
+# thumbnails differ by more than this mean number of levels, out of 255.
+_DISTINCT_CROP_LEVELS = 12
+_MIN_DISTINCT_CROPS = 8
 
 
 @dataclass
-class Part:
+class Samples:
     crops: list[np.ndarray] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
@@ -40,8 +45,8 @@ class Part:
 
 @dataclass
 class Material:
-    calibration: Part
-    gate: Part
+    calibration: Samples
+    gate: Samples
     examples: list[Example]  # With captions, the gate's crops and texts are these, in order.
     warnings: list[str]
 
@@ -60,8 +65,8 @@ def _evenly(items: Sequence[T], count: int) -> list[T]:
 def gather(
     paths: Sequence[Path], crop_size: Sequence[int], find_people: Callable[[np.ndarray], np.ndarray] | None
 ) -> Material:
-    """Each path is a data set, a folder of crops or footage."""
-    calibration, gate = Part(), Part()
+    """Sample the calibration and held-out data. Each path is a data set, a folder of crops or footage."""
+    calibration, gate = Samples(), Samples()
     examples = [example for path in paths if find_list(path) for example in read_dataset(path)]
     held_out = spread([example for example in examples if example.split == "val"], GATE_CROPS)
     training = _evenly([example for example in examples if example.split == "train"], CALIBRATION_CROPS)
@@ -73,7 +78,7 @@ def gather(
             crops = [picture] if sample.is_crop else []
         else:
             part.frames.append(shrink_to(picture, 640))
-            crops = [cut_out(picture, box) for box in _evenly(list(find_people(part.frames[-1])), CROPS_A_FRAME)]
+            crops = [cut_out(picture, box) for box in _evenly(list(find_people(part.frames[-1])), MAX_CROPS_PER_FRAME)]
         part.crops += [resize(crop, *crop_size).copy() for crop in crops]
     built_in = descriptions(CALIBRATION_TEXTS + GATE_TEXTS)
     calibration.texts = _evenly(captions_of(training), CALIBRATION_TEXTS // 2)
@@ -93,11 +98,11 @@ def gather(
         calibration.crops, gate.crops = gate.crops[:half], gate.crops[half:]
     if not calibration.crops or not gate.crops:
         raise DicoError("--calib holds too few people: INT8 needs some to calibrate on and others to be judged by.")
-    return Material(calibration, gate, held_out, _doubts(calibration.crops, gate.crops))
+    return Material(calibration, gate, held_out, _data_warnings(calibration.crops, gate.crops))
 
 
 def _pictures(paths: Sequence[Path]) -> Iterator[_Sample]:
-    """A bounded, even sample of the files."""
+    """Yield a bounded number of stills and video frames, spread evenly over the files."""
     files = _evenly([item.path for item in discover(paths) if not item.problem], CALIBRATION_CROPS + GATE_CROPS)
     progress, scenes = Progress("Reading calibration data", len(files), "files"), 0
     for index, path in enumerate(files):
@@ -127,18 +132,19 @@ def _frame_at(path: Path, seconds: float) -> np.ndarray | None:
         return next(map(Converter(video.pixel_aspect), frames), None)
 
 
-def _doubts(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:
+def _data_warnings(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:
+    """Warn if there are too few crops, or if the calibration crops are too much alike."""
     doubts = []
-    if min(len(calibration), len(gate)) < LEAST_CROPS:
+    if min(len(calibration), len(gate)) < MIN_CROPS:
         doubts.append(
             f"Too little data: {len(calibration)} crops to calibrate on and {len(gate)} to judge by. "
-            f"Give at least {LEAST_CROPS} of each."
+            f"Give at least {MIN_CROPS} of each."
         )
     looks: list[np.ndarray] = []
     for crop in calibration:
         look = resize(crop, 8, 4).astype(np.float32)
-        if all(np.abs(look - other).mean() > 12 for other in looks):
+        if all(np.abs(look - other).mean() > _DISTINCT_CROP_LEVELS for other in looks):
             looks.append(look)
-    if len(looks) < min(8, len(calibration)):
+    if len(looks) < min(_MIN_DISTINCT_CROPS, len(calibration)):
         doubts.append(f"The calibration data is too uniform: about {len(looks)} different looks. Add other people.")
     return doubts

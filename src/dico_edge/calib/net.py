@@ -16,7 +16,9 @@ from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
 
 # ONNX Runtime has CUDA kernels for opset 19's Pad and Resize only from 1.25, which Python 3.10 cannot have.
 OPSET, IR_VERSION = 18, 9
-BESIDE_BYTES = 64 << 20  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
+EXTERNAL_WEIGHTS_BYTES = (
+    64 << 20
+)  # Larger weights go in a file of their own, which ONNX Runtime maps instead of parsing.
 _HEAD_SCOPES = ("/concepts/", "/parts/")
 ORT_DOMAIN = "com.microsoft"  # Only in the CPU's INT8 graphs.
 _PAGE = 4096
@@ -51,14 +53,14 @@ class Net:
         return Net(nodes, weights, deepcopy(list(graph.input)), deepcopy(list(graph.output)), opset)
 
     def copy(self) -> "Net":
-        """Arrays are shared, so replace them and never write into them."""
+        """Copy the graph. The weights' arrays are shared, so replace them and never write into them."""
         return Net(deepcopy(self.nodes), dict(self.weights), list(self.inputs), list(self.outputs), self.opset)
 
     def producers(self) -> dict[str, NodeProto]:
         return {name: node for node in self.nodes for name in node.output}
 
     def consumers(self) -> dict[str, list[NodeProto]]:
-        """Leaves out Shape nodes, which do not read the values."""
+        """Map each tensor to the nodes that read its values. Shape nodes do not, so they are left out."""
         found = defaultdict(list)
         for node in self.nodes:
             for name in set(node.input) if node.op_type != "Shape" else ():
@@ -66,6 +68,7 @@ class Net:
         return found
 
     def constant(self, name: str, value: np.ndarray | np.generic) -> str:
+        """Add a weight, and return its name, which is `name` made unique."""
         while name in self.weights:
             name += "_"
         self.weights[name] = np.asarray(value)
@@ -77,9 +80,11 @@ class Net:
         node.input[place] = self.constant(old, value.astype(self.weights[old].dtype))
 
     def weight_place(self, node: NodeProto) -> int | None:
+        """Return the index of a node's first input that is a weight, or None."""
         return next((place for place, name in enumerate(node.input) if name in self.weights), None)
 
     def prune(self) -> "Net":
+        """Remove the nodes and weights that no output depends on."""
         needed, kept = {output.name for output in self.outputs}, []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
@@ -93,8 +98,8 @@ class Net:
         """Write the graph, and return the names of its files."""
         self.prune()
         beside = path.with_suffix(".weights")
-        if split := sum(value.nbytes for value in self.weights.values()) > BESIDE_BYTES:
-            tensors = list(self._write_beside(beside))
+        if split := sum(value.nbytes for value in self.weights.values()) > EXTERNAL_WEIGHTS_BYTES:
+            tensors = list(self._write_external(beside))
         else:
             tensors = [numpy_helper.from_array(value, name) for name, value in self.weights.items()]
         graph = helper.make_graph(self.nodes, path.stem, self.inputs, self.outputs, tensors)
@@ -107,7 +112,7 @@ class Net:
         path.write_bytes(model.SerializeToString())
         return [path.name, beside.name] if split else [path.name]
 
-    def _write_beside(self, path: Path) -> Iterator[TensorProto]:
+    def _write_external(self, path: Path) -> Iterator[TensorProto]:
         with path.open("wb") as file:
             for name, value in self.weights.items():
                 if value.nbytes < 4 * _PAGE:
@@ -139,7 +144,7 @@ class Net:
 
 
 def in_head(layer: NodeProto) -> bool:
-    """The slots stay FP32 in every graph."""
+    """Tell whether a node belongs to the part or concept slots, which stay FP32 in every graph."""
     return any(scope in layer.name for scope in _HEAD_SCOPES)
 
 

@@ -12,13 +12,15 @@ from onnx import NodeProto
 
 from dico_edge.calib.net import ORT_DOMAIN, Net, node
 from dico_edge.calib.rounding import TINY, to_integers, weight_scales
-from dico_edge.calib.sites import Site, bias_of
+from dico_edge.calib.sites import QuantizationSite, bias_of
 from dico_edge.runtime.backends.base import Arrays
 
 Ranges = dict[str, tuple[float, float]]
+_MIN_INPUT_CHANNELS = 8  # A convolution that reads fewer channels for each output stays float.
 
 
-def _round_trip(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
+def _qdq_pair(net: Net, tensor: str, scale: float, zero: np.generic) -> list[NodeProto]:
+    """Make the QuantizeLinear and DequantizeLinear nodes for one activation."""
     terms = [net.constant(tensor + "/scale", np.float32(scale)), net.constant(tensor + "/zero", zero)]
     return [
         node("QuantizeLinear", [tensor, *terms], tensor + "/q"),
@@ -34,7 +36,8 @@ def _stored(net: Net, layer: NodeProto, place: int, integers: np.ndarray, scales
     return node("DequantizeLinear", [net.constant(name + key, value) for key, value in parts.items()], name, axis=axis)
 
 
-def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
+def quantize_linears(source: Net, sites: Collection[QuantizationSite], target: str) -> Net:
+    """Return a copy of the graph with the linear layers of these sites in INT8."""
     net = source.copy()
     consumers = net.consumers()
     site_of = {layer: site for site in sites for layer in site.layers}
@@ -48,7 +51,7 @@ def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
             if layer.output[0] == site.layers[0]:
                 if moved:
                     nodes.append(node("Sub", [site.tensor, net.constant(tensor + "_by", moved)], tensor))
-                nodes += _round_trip(net, tensor, step, np.uint8(128 - middle) if target == "cpu" else np.int8(0))
+                nodes += _qdq_pair(net, tensor, step, np.uint8(128 - middle) if target == "cpu" else np.int8(0))
             weight = net.weights[layer.input[1]]
             scales = weight_scales(weight)
             integers = to_integers(weight, scales)
@@ -66,7 +69,10 @@ def quantize_linears(source: Net, sites: Collection[Site], target: str) -> Net:
 
 
 def _fuse_biases(net: Net) -> None:
-    """ONNX Runtime makes this operator of Q/DQ by itself, but then adds the bias in a pass of its own."""
+    """Fuse each quantized MatMul and its bias into one MatMulIntegerToFloat node.
+
+    ONNX Runtime makes that operator from Q/DQ nodes by itself, but then adds the bias in a separate pass.
+    """
     producers = net.producers()
     for place, add in enumerate(net.nodes):
         bias = net.weight_place(add) if add.op_type == "Add" else None
@@ -82,16 +88,22 @@ def _fuse_biases(net: Net) -> None:
 
 
 def convolutions(net: Net) -> list[NodeProto]:
-    """All but the first, which reads three channels and gains nothing, and depthwise ones."""
+    """List the convolutions worth quantizing: not the first, which reads three channels, nor depthwise ones."""
     weights = {layer.output[0]: net.weights.get(layer.input[1]) for layer in net.nodes if layer.op_type == "Conv"}
     wide = {
-        name for name, weight in weights.items() if weight is not None and weight.ndim == 4 and weight.shape[1] >= 8
+        name
+        for name, weight in weights.items()
+        if weight is not None and weight.ndim == 4 and weight.shape[1] >= _MIN_INPUT_CHANNELS
     }
     return [layer for layer in net.nodes if layer.output[0] in wide]
 
 
 def convolution_tensors(net: Net, layers: Collection[NodeProto], target: str) -> list[str]:
-    """The inputs of some convolutions. The CPU's kernels also write integers, so there the outputs and sums too."""
+    """List the activations to quantize for some convolutions.
+
+    These are their inputs. The CPU's kernels also write integers, so for the CPU the outputs and residual sums are
+    included.
+    """
     tensors = dict.fromkeys(layer.input[0] for layer in layers)
     if target == "cpu":
         consumers, chosen = net.consumers(), {layer.output[0] for layer in layers}
@@ -103,7 +115,7 @@ def convolution_tensors(net: Net, layers: Collection[NodeProto], target: str) ->
 
 
 def observe_ranges(net: Net, tensors: list[str], batches: Iterable[Arrays]) -> Ranges:
-    """Each tensor's least and greatest value, averaged over batches so that one outlier does not set the scale."""
+    """Measure each tensor's minimum and maximum, averaged over batches so that one outlier does not set the scale."""
     totals, count = {name: np.zeros(2) for name in tensors}, 0
     with net.running(tensors) as runner:
         for batch in batches:
@@ -115,7 +127,10 @@ def observe_ranges(net: Net, tensors: list[str], batches: Iterable[Arrays]) -> R
 
 
 def _pool_before_rectifying(net: Net, tensors: Collection[str]) -> None:
-    """The two commute. With the pool last, ONNX Runtime moves it into a uint8 kernel that is twenty times slower."""
+    """Swap each ReLU with the MaxPool after it, which gives the same result.
+
+    With the pool last, ONNX Runtime moves it into a uint8 kernel that is twenty times slower.
+    """
     producers = net.producers()
     for pool in [layer for layer in net.nodes if layer.op_type == "MaxPool" and layer.output[0] in tensors]:
         between = pool.input[0]
@@ -127,6 +142,7 @@ def _pool_before_rectifying(net: Net, tensors: Collection[str]) -> None:
 
 
 def quantize_convolutions(source: Net, chosen: Collection[str], ranges: Ranges, target: str) -> Net:
+    """Return a copy of the graph with the convolutions whose outputs are named in `chosen` in INT8."""
     net = source.copy()
     layers = [layer for layer in convolutions(net) if layer.output[0] in chosen]
     tensors = set(convolution_tensors(net, layers, target))
@@ -151,6 +167,6 @@ def quantize_convolutions(source: Net, chosen: Collection[str], ranges: Ranges, 
             low, high = ranges[name]
             scales[name] = (high - low) / 255 if target == "cpu" else max(-low, high) / 127
             zero = np.uint8(round(-low / scales[name])) if target == "cpu" else np.int8(0)
-            nodes += _round_trip(net, name, scales[name], zero)
+            nodes += _qdq_pair(net, name, scales[name], zero)
     net.nodes = nodes
     return net.prune()

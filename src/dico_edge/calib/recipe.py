@@ -1,6 +1,6 @@
-"""What calibration learned of one graph, which is enough to quantize it again with no data.
+"""A quantization recipe: what calibration learned of one graph, which is enough to quantize it again with no data.
 
-Layers are known by their order, since their names change with the versions of PyTorch and transformers.
+Layers are identified by their order, since their names change with the versions of PyTorch and transformers.
 """
 
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,8 @@ import numpy as np
 from dico_edge.base.errors import DicoError
 from dico_edge.calib import qdq
 from dico_edge.calib.net import Net
-from dico_edge.calib.sites import Site, find_sites
-from dico_edge.calib.smoothing import smooth_as_before
+from dico_edge.calib.sites import QuantizationSite, find_sites
+from dico_edge.calib.smoothing import apply_stored_smoothing
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.runtime.backends.base import Arrays
 
@@ -21,24 +21,25 @@ class OtherLayers(DicoError):
 
 
 @dataclass(frozen=True)
-class Share:
-    """How much of a graph one target has in INT8."""
+class Int8Layers:
+    """Which layers of a graph are in INT8, for one target (the CPU or TensorRT)."""
 
-    linears: list[int]  # Places among the graph's sites.
-    float_convolutions: int = 0  # From the first.
+    linears: list[int]  # The quantized sites, as indices into the recipe's.
+    float_convolutions: int = 0  # This many convolutions, counted from the first, stay float.
 
 
 @dataclass(frozen=True)
 class Recipe:
-    sites: list[Site]  # Every site of the graph, smoothed.
-    ranges: list[tuple[float, float]] = field(default_factory=list)  # Of its convolutions' tensors.
-    shares: dict[str, Share] = field(default_factory=dict)  # For each target that passed the gate.
+    sites: list[QuantizationSite]  # Every site of the graph, smoothed.
+    ranges: list[tuple[float, float]] = field(default_factory=list)  # The range of each convolution's tensors.
+    shares: dict[str, Int8Layers] = field(default_factory=dict)  # For each target that passed the gate.
 
     def quantize(self, source: Net, target: str) -> Net:
+        """Return an INT8 copy of a float graph, for one target."""
         net, share = source.copy(), self.shares[target]
         if share.linears:
             sites = self._sites_in(net)
-            smooth_as_before(net, sites)
+            apply_stored_smoothing(net, sites)
             net = qdq.quantize_linears(net, [sites[place] for place in share.linears], target)
         if self.ranges:
             layers = qdq.convolutions(net)
@@ -49,7 +50,7 @@ class Recipe:
             net = qdq.quantize_convolutions(net, chosen, dict(zip(tensors, self.ranges, strict=True)), target)
         return quantize_token_table(net, target)
 
-    def _sites_in(self, net: Net) -> list[Site]:
+    def _sites_in(self, net: Net) -> list[QuantizationSite]:
         found = find_sites(net)
         if [len(site.total) for site in found] != [len(site.total) for site in self.sites]:
             raise OtherLayers("its linear layers are not those that were calibrated")
@@ -72,11 +73,11 @@ class Recipe:
         ends = np.cumsum(stored["widths"])
         factors, means = (np.split(stored[name].astype(np.float32), ends)[:-1] for name in ("factors", "means"))
         sites = [
-            Site("", [], bounds[:, None], mean, own, count=1)
+            QuantizationSite("", [], bounds[:, None], mean, own, count=1)
             for bounds, mean, own in zip(stored["bounds"], means, factors, strict=True)
         ]
         shares = {
-            name.removeprefix("share."): Share(numbers[1:].tolist(), int(numbers[0]))
+            name.removeprefix("share."): Int8Layers(numbers[1:].tolist(), int(numbers[0]))
             for name, numbers in stored.items()
             if name.startswith("share.")
         }

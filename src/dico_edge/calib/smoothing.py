@@ -6,22 +6,33 @@ import numpy as np
 from onnx import NodeProto
 
 from dico_edge.calib.net import Net, node
-from dico_edge.calib.rounding import TINY, rounded, storable, weight_scales
-from dico_edge.calib.sites import Site, bias_of, is_linear
+from dico_edge.calib.rounding import TINY, rounded, rounded_to_fp16, weight_scales
+from dico_edge.calib.sites import QuantizationSite, bias_of, is_linear
 
-ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)  # SmoothQuant's migration strengths, each of which is tried on each layer.
+# A channel's peak is taken to be at least these shares of the median and the largest channel's. Otherwise one that was
+# nearly zero during calibration would be scaled up hugely, and would clip on other inputs.
+_MIN_SHARE_OF_MEDIAN_PEAK = 0.1
+_MIN_SHARE_OF_LARGEST_PEAK = 0.003
 
 
-def _factors(site: Site, weight: np.ndarray, alpha: float) -> np.ndarray:
-    # A channel that was nearly silent in calibration must not be blown up, in case it speaks later.
-    peak = np.maximum(site.peak, max(0.1 * float(np.median(site.peak)), 0.003 * float(site.peak.max()), TINY))
+def _factors(site: QuantizationSite, weight: np.ndarray, alpha: float) -> np.ndarray:
+    """Compute SmoothQuant's factor for each input channel, at the migration strength `alpha`."""
+    peak = np.maximum(
+        site.peak,
+        max(
+            _MIN_SHARE_OF_MEDIAN_PEAK * float(np.median(site.peak)),
+            _MIN_SHARE_OF_LARGEST_PEAK * float(site.peak.max()),
+            TINY,
+        ),
+    )
     reach = np.maximum(np.abs(weight).max(axis=1), TINY)
     factors = peak**alpha / reach ** (1 - alpha)
-    return storable(np.maximum(factors / np.median(factors), TINY))
+    return rounded_to_fp16(np.maximum(factors / np.median(factors), TINY))
 
 
-def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
-    """Try each strength on the rows that were kept, and take the one whose output is nearest the float one."""
+def _best_factors(site: QuantizationSite, weight: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
+    """Try each strength on the site's sampled rows, and return the factors whose output is nearest the float one."""
     exact, results = site.rows @ weight, []
     for alpha in alphas:
         factors = _factors(site, weight, alpha)
@@ -34,10 +45,13 @@ def _best_factors(site: Site, weight: np.ndarray, alphas: Sequence[float]) -> np
     return factors
 
 
-def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> None:
-    """Rewrite `net`, which computes what it did before, and update the sites to match."""
+def smooth(net: Net, sites: list[QuantizationSite], alphas: Sequence[float] = ALPHAS) -> None:
+    """Choose each site's smoothing factors, and apply them to `net` and to the sites' statistics, in place.
 
-    def choose(site: Site, weights: list[np.ndarray]) -> np.ndarray:
+    The graph's outputs do not change: activations are divided by the factors, and weights multiplied by them.
+    """
+
+    def choose(site: QuantizationSite, weights: list[np.ndarray]) -> np.ndarray:
         site.factors = factors = _best_factors(site, np.concatenate(weights, axis=1), alphas)
         site.bounds, site.total, site.rows = site.bounds / factors, site.total / factors, site.rows / factors
         return factors
@@ -45,12 +59,14 @@ def smooth(net: Net, sites: list[Site], alphas: Sequence[float] = ALPHAS) -> Non
     _rewrite(net, sites, choose)
 
 
-def smooth_as_before(net: Net, sites: list[Site]) -> None:
-    """By the factors that `smooth` left in the sites."""
+def apply_stored_smoothing(net: Net, sites: list[QuantizationSite]) -> None:
+    """Rewrite `net` with the factors that an earlier `smooth` left in the sites, which needs no data."""
     _rewrite(net, sites, lambda site, _: site.factors)
 
 
-def _rewrite(net: Net, sites: list[Site], factors_of: Callable[[Site, list[np.ndarray]], np.ndarray]) -> None:
+def _rewrite(
+    net: Net, sites: list[QuantizationSite], factors_of: Callable[[QuantizationSite, list[np.ndarray]], np.ndarray]
+) -> None:
     producers, consumers = net.producers(), net.consumers()
     # Last first: folding a site's scales into v changes the weights that v's own site is judged on.
     for site in reversed(sites):
@@ -72,7 +88,10 @@ def _rewrite(net: Net, sites: list[Site], factors_of: Callable[[Site, list[np.nd
 def _fold(
     net: Net, producers: dict[str, NodeProto], consumers: dict[str, list[NodeProto]], tensor: str, factors: np.ndarray
 ) -> bool:
-    """Divide a tensor by `factors` for free: in the norm that makes it, or in the layer that makes its values."""
+    """Fold a division by `factors` into the weights that produce a tensor, so that it costs nothing at run time.
+
+    Those are a LayerNorm's, or a linear layer's such as attention's value projection. Return False if there are none.
+    """
     source = producers.get(tensor)
     if source is not None and source.op_type == "LayerNormalization":
         if not all(name in net.weights for name in source.input[1:]):

@@ -1,4 +1,4 @@
-"""Ranking a split's images for each of its captions, and for each of its pictures."""
+"""Retrieval evaluation: ranks a split's images with each caption as the query, and with each image."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.runtime.model import Encoder, GraphUse
-from dico_edge.scoring.metrics import NAMES, Metrics, query_metrics, summarise
+from dico_edge.scoring.metrics import NAMES, RetrievalMetrics, query_metrics, summarise
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import SHORTLIST, Embeddings, slot_cosine, to_int8, unit
 from dico_edge.scoring.scorers import Descriptions, Encode, GlobalScorer, PartScorer, Scorer
@@ -20,27 +20,27 @@ _GLOBAL_ONLY = (1.0, 0.0, 0.0)
 _CONCEPT_WEIGHTS = [_GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
     (1.0, slot * weight, block * weight) for weight in (0.1, 0.3, 1.0) for slot, block in ((1, 1), (1, 0), (0, 1))
 ]
-_BESIDE_PARTS = (0.0, 0.03, 0.1, 0.3, 1.0)  # For both concept levels.
-_PART_WEIGHTS = (0.0, 0.5, 1.0, 1.5)
+_BESIDE_PARTS = (0.0, 0.03, 0.1, 0.3, 1.0)  # The weights tried for both concept levels, in a model with part slots.
+_PART_WEIGHTS = (0.0, 0.5, 1.0, 1.5)  # The weights tried for the part level.
 _QUERY_BATCH = 1024
 _R1, _MAP = NAMES.index("r1"), NAMES.index("map")
 
 
-class Evaluation(Metrics, total=False):
+class Evaluation(RetrievalMetrics, total=False):
     """The overall figures, and what they were measured on."""
 
     images: int
     captions: int
     identities: int
-    levels: dict[str, Metrics]  # Each level by itself.
-    pictures: Metrics | None  # Each image as the query, among the others. None if nobody has two.
+    levels: dict[str, RetrievalMetrics]  # Each level by itself.
+    pictures: RetrievalMetrics | None  # Each image as the query, among the others. None if nobody has two.
     verdict: str
     score_weights: list[float]  # These come with slots.
     shortlist_r1: float
     slot_cosine: float
     split: str
     runtime: dict[str, GraphUse]
-    baseline: Metrics
+    baseline: RetrievalMetrics
     model: str  # As it was named.
     crops_per_second: float
     query_ms: float  # To encode one sentence.
@@ -93,10 +93,10 @@ class Retrieval:
         return query_metrics(scores, self.text_ids[rows], self.image_ids)
 
     def per_query(self) -> np.ndarray:
-        """[captions, metrics]"""
+        """Compute each caption's metrics, [captions, metrics]."""
         return np.concatenate([self._measured(self.scores(rows), rows) for rows in _batches(len(self.texts))])
 
-    def metrics(self) -> Metrics:
+    def metrics(self) -> RetrievalMetrics:
         return summarise(self.per_query())
 
     def per_level(self) -> dict[str, np.ndarray]:
@@ -106,7 +106,7 @@ class Retrieval:
                 found.setdefault(name, []).append(self._measured(level, rows))
         return {name: np.concatenate(batches) for name, batches in found.items()}
 
-    def picture_metrics(self) -> Metrics | None:
+    def picture_metrics(self) -> RetrievalMetrics | None:
         asked = np.flatnonzero(np.bincount(self.image_ids)[self.image_ids] > 1)
         found = []
         for rows in _batches(len(asked)):
@@ -117,7 +117,7 @@ class Retrieval:
         return summarise(np.concatenate(found)) if found else None
 
     def _weight_choices(self) -> list[tuple[float, ...]]:
-        """The global level alone comes first."""
+        """List the candidate weights of the levels. The first is the global level alone."""
         has_concepts = self.images.slots is not None
         if self.images.parts is None:
             return list(_CONCEPT_WEIGHTS) if has_concepts else [_GLOBAL_ONLY]
@@ -125,7 +125,7 @@ class Retrieval:
         return [(1.0, concept, concept, part) for concept in concepts for part in _PART_WEIGHTS]
 
     def fit_weights(self) -> list[float]:
-        """The weights with the best mAP, of those whose R@1 is no worse than the global level's."""
+        """Choose the levels' weights with the best mAP, of those whose R@1 is no worse than the global level's."""
         choices = self._weight_choices()
         scorers = [replace(self.scorer, weights=choice) for choice in choices]
         totals = np.zeros((len(choices), len(NAMES)))
@@ -137,7 +137,7 @@ class Retrieval:
         return list(choices[max(allowed, key=lambda index: (round(totals[index, _MAP], 6), sum(choices[index])))])
 
     def with_fitted_strength(self) -> "Retrieval":
-        """With a scorer whose bar for a strong match is fitted to these people."""
+        """Return a copy whose scorer has its thresholds for a strong match fitted to these people."""
         scorer, ids = self.scorer, (self.text_ids, self.image_ids)
         if isinstance(scorer, PartScorer):
             strength = fit_thresholds(scorer, self.texts, self.images, *ids)
@@ -180,7 +180,7 @@ class Retrieval:
         return report
 
     def verdict(self, ours: np.ndarray, theirs: np.ndarray, rival: str) -> str:
-        """Whether the slots helped, by more than twice the standard error over identities."""
+        """Say in a sentence whether the slots changed mAP by more than twice the standard error over identities."""
         change = 100 * (ours - theirs)
         gain = float(change[:, _MAP].mean())
         by_identity = np.bincount(self.text_ids, change[:, _MAP] - gain)

@@ -1,4 +1,4 @@
-"""Feeding the trainer. Order and augmentation follow from the seed and the epoch, so a run can be repeated."""
+"""Training batches. Their order and augmentation follow from the seed and the epoch, so a run can be repeated."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.distributed import rank, world_size
 from dico_edge.dico_train.feature_cache import FeatureCache
 from dico_edge.dico_train.model import Dico
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.imaging.resizing import resize
 from dico_edge.scoring.bank import entries
@@ -25,8 +25,9 @@ from dico_edge.scoring.phrasing import Phrasing, SlotRecipe
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import Embeddings
 
-BANK_STEPS = 25  # How long the bank serves while the text tower learns. Encoding it costs about two steps.
-PADDING, ERASED_SHARE = 10, (0.02, 0.4)
+# While the text encoder learns, the bank is encoded again after this many steps. Doing so costs about two steps.
+BANK_REFRESH_STEPS = 25
+PADDING_PIXELS, ERASED_SHARE = 10, (0.02, 0.4)
 
 
 class Pairs(NamedTuple):
@@ -41,10 +42,13 @@ class Pairs(NamedTuple):
 
 
 def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The paper's: flip, pad and crop, then erase a patch."""
+    """Augment a crop as the paper does: a random flip, padding and cropping, then random erasing."""
     height, width = pixels.shape[:2]
-    top, left = random.integers(0, 2 * PADDING + 1, 2)
-    padded = np.pad(pixels[:, :: random.choice([-1, 1])], ((PADDING, PADDING), (PADDING, PADDING), (0, 0)))
+    top, left = random.integers(0, 2 * PADDING_PIXELS + 1, 2)
+    padded = np.pad(
+        pixels[:, :: random.choice([-1, 1])],
+        ((PADDING_PIXELS, PADDING_PIXELS), (PADDING_PIXELS, PADDING_PIXELS), (0, 0)),
+    )
     pixels = padded[top : top + height, left : left + width].copy()
     for _ in range(10 * (random.random() < 0.5)):
         area, shape = random.uniform(*ERASED_SHARE) * height * width, math.exp(random.uniform(-1.2, 1.2))
@@ -56,11 +60,13 @@ def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return pixels
 
 
-class Feed(Protocol):
+class BatchSource(Protocol):
+    """Supplies a run's training batches and its validation embeddings."""
+
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]: ...
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
-        """Of validation's captions, their phrases, or the built-in descriptions."""
+        """Encode validation captions, their phrases, or the built-in descriptions."""
 
     def validation_images(self) -> Embeddings: ...
 
@@ -68,7 +74,7 @@ class Feed(Protocol):
 class Schedule:
     """Every caption with its image and identity, and which of them each process takes at each step."""
 
-    def __init__(self, examples: Sequence[Example], settings: Settings) -> None:
+    def __init__(self, examples: Sequence[Example], settings: TrainingSettings) -> None:
         self.examples, self.captions, self._seed = examples, captions_of(examples), settings.seed
         self.readings = [read(caption) for caption in self.captions] if settings.parts else []
         if settings.parts:
@@ -85,13 +91,13 @@ class Schedule:
         return self._phrasing.recipe([self.readings[pair] for pair in pairs]) if self.readings else None
 
     def plan(self, epoch: int) -> np.ndarray:
-        """[steps, this process's share of a batch]"""
+        """Shuffle the captions for an epoch. Return this process's indices, [steps, its share of a batch]."""
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self.captions))
         return order[: self.steps * self._share * world_size()].reshape(self.steps, world_size(), -1)[:, rank()]
 
 
 class _Crops(Dataset):
-    def __init__(self, schedule: Schedule, settings: Settings, epoch: int) -> None:
+    def __init__(self, schedule: Schedule, settings: TrainingSettings, epoch: int) -> None:
         self._schedule, self._settings, self._epoch = schedule, settings, epoch
 
     def __getitem__(self, pair: int) -> np.ndarray:
@@ -104,24 +110,26 @@ class _Crops(Dataset):
         )
 
 
-class PictureFeed:
+class PixelBatches:
+    """Reads and augments the pictures at every step, for a backbone that is being trained."""
+
     def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example]) -> None:
         self._model, self._schedule, self._held_out = model, schedule, held_out
 
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]:
         model, schedule, on_gpu = self._model, self._schedule, self._model.device.type == "cuda"
         crops = _Crops(schedule, model.settings, epoch)
-        # On a CPU, loading is a trifle beside the model, and workers would only take its cores.
+        # On a CPU, loading takes little time beside the model, and loader processes would only compete for its cores.
         loader = DataLoader(
             crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu
         )
         for step, (pairs, pixels) in enumerate(zip(plan, loader, strict=True)):
-            if step % BANK_STEPS == 0:
-                model.forget_bank()
+            if step % BANK_REFRESH_STEPS == 0:
+                model.clear_bank_cache()
             ids, lengths = model.tokens([schedule.captions[pair] for pair in pairs])
             labels = torch.from_numpy(schedule.labels[pairs]).to(model.device)
             yield Pairs(pixels.to(model.device, non_blocking=True), ids, lengths, labels, schedule.recipe(pairs))
-        model.forget_bank()
+        model.clear_bank_cache()
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
         return self._model.encode_texts(texts)
@@ -130,8 +138,8 @@ class PictureFeed:
         return embed_images(self._model, self._held_out)
 
 
-class CachedFeed:
-    """Runs a frozen backbone once on each picture and text."""
+class CachedBatches:
+    """Runs a frozen backbone once on each picture and text, and serves batches of its cached features."""
 
     def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], folder: Path) -> None:
         self._model, self._schedule = model.eval(), schedule

@@ -64,6 +64,8 @@ def tensor_cores() -> Iterator[None]:
 
 
 class Learner:
+    """The optimiser, its learning-rate schedule and the gradient scaler."""
+
     def __init__(self, model: Dico, identities: int, total_steps: int) -> None:
         self.settings = settings = model.settings
         model.backbone.requires_grad_(not settings.frozen)
@@ -73,7 +75,7 @@ class Learner:
         self._run: nn.Module = self.network
         if world_size() > 1:
             self._run = DistributedDataParallel(self.network, find_unused_parameters=True)
-        # The global adapters move the space that the part slots live in, so beside those they learn as a backbone does.
+        # The global adapters change the space that the part slots work in, so with part slots they take the lower rate.
         slow = ("model.backbone.", "model.adapters.") if settings.parts else ("model.backbone.",)
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.network.named_parameters():
@@ -92,7 +94,7 @@ class Learner:
         self._total_steps = total_steps
 
     def rate_share(self, step: int) -> float:
-        """A linear warm-up, then a cosine decay."""
+        """Return the learning rate at a step, as a share of its peak: a linear warm-up, then a cosine decay."""
         warm = self.settings.warmup * self._total_steps
         if step < warm:
             return min(1.0, (step + 1) / warm)

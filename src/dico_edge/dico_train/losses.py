@@ -8,17 +8,17 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, gelu, normalize
 
 from dico_edge.dico_train.distributed import gather
-from dico_edge.dico_train.model import Dico, Encoded
+from dico_edge.dico_train.model import Dico, HeadOutput
 from dico_edge.scoring import parts
 from dico_edge.scoring.bank import entries
-from dico_edge.scoring.space import coloured_rows, crowd_rows
+from dico_edge.scoring.space import coloured_rows, description_rows
 
-LEAST_TEMPERATURE = 0.01
+MIN_TEMPERATURE = 0.01
 _DECODER_WIDTH = 256
 
 
 def contrastive(similarity: Tensor, matches: Tensor, temperature: Tensor) -> Tensor:
-    """Both directions, averaged over any leading axes. Every pair of one identity is a match."""
+    """Compute the symmetric InfoNCE loss, averaged over any leading axes. Every pair of one identity is a match."""
     logits, targets = similarity / temperature, matches / matches.sum(dim=1, keepdim=True)
     both = logits.log_softmax(dim=-1) + logits.transpose(-1, -2).log_softmax(dim=-1)
     return -(targets * both).sum(dim=-1).mean()
@@ -51,7 +51,7 @@ class TokenDecoder(nn.Module):
 
 
 class Objective(nn.Module):
-    """Holds the layers that only training needs. Negatives come from every process."""
+    """The losses, with the layers that only training needs. Negatives are gathered from every process."""
 
     def __init__(self, model: Dico, identities: int) -> None:
         super().__init__()
@@ -61,28 +61,32 @@ class Objective(nn.Module):
         self.global_classifier = nn.Linear(width, identities) if settings.global_id_loss else None
         self.slot_classifier = nn.Linear(slot_width, identities) if settings.slots and settings.slot_id_loss else None
         self.decoders = nn.ModuleList()
-        self.part_log_temperature = nn.Parameter(torch.tensor(-math.log(parts.NATS))) if settings.parts else None
+        self.part_log_temperature = (
+            nn.Parameter(torch.tensor(-math.log(parts.NATS_PER_COSINE))) if settings.parts else None
+        )
         if settings.slots and settings.reconstruction_loss:
             lengths = (math.prod(model.backbone.grid), model.tokenizer.length)
             self.decoders.extend(TokenDecoder(slot_width, length, width) for length in lengths)
 
-    def part_term(self, image: Encoded, text: Encoded, said: TextSlots, labels: Tensor) -> Tensor:
-        """The contrastive loss of the score that a search gives."""
+    def part_term(self, image: HeadOutput, text: HeadOutput, said: TextSlots, labels: Tensor) -> Tensor:
+        """Compute the part slots' loss: a contrastive loss on the same score that a search ranks by."""
         assert image.parts is not None and self.part_log_temperature is not None
         vectors, sentences = (normalize(gather(side.pooled), dim=-1) for side in (image, text))
         phrases = [said.bank[rows] for rows in coloured_rows(entries())]
-        people = parts.sides_of(torch, vectors, gather(image.parts.vectors), said.bank[crowd_rows(entries())], phrases)
+        people = parts.person_features(
+            torch, vectors, gather(image.parts.vectors), said.bank[description_rows(entries())], phrases
+        )
         score = parts.whole_level(sentences, people) + parts.part_level(gather(said.slots), gather(said.counts), people)
         labels = gather(labels)
         matches = (labels[:, None] == labels).float()
         # From captions to images alone: the scores of different captions are not on one scale.
-        logits = score / self.part_log_temperature.exp().clamp(min=LEAST_TEMPERATURE)
+        logits = score / self.part_log_temperature.exp().clamp(min=MIN_TEMPERATURE)
         return 2 * cross_entropy(logits, matches / matches.sum(dim=1, keepdim=True))
 
-    def terms(self, image: Encoded, text: Encoded, labels: Tensor) -> dict[str, Tensor]:
+    def terms(self, image: HeadOutput, text: HeadOutput, labels: Tensor) -> dict[str, Tensor]:
         settings, labels = self.settings, gather(labels)
         matches = (labels[:, None] == labels).float()
-        temperatures = self.log_temperatures.exp().clamp(min=LEAST_TEMPERATURE)
+        temperatures = self.log_temperatures.exp().clamp(min=MIN_TEMPERATURE)
         pooled = [gather(side.pooled) for side in (image, text)]
         whole = part_similarity(pooled[0], pooled[1], 1)[0]
         terms = {"global": contrastive(whole, matches, temperatures[0])}  # (8)
@@ -110,7 +114,7 @@ class Objective(nn.Module):
         return terms
 
     def total(self, terms: dict[str, Tensor], with_head: bool = True) -> Tensor:
-        """Equation 14."""
+        """Sum the weighted losses (equation 14). Without `with_head`, only the global losses count."""
         weighted = [
             getattr(self.settings, f"{name}_loss") * (with_head or name.startswith("global")) * value
             for name, value in terms.items()
@@ -118,7 +122,7 @@ class Objective(nn.Module):
         return torch.stack(weighted).sum()
 
 
-def _reconstruction(decoder: nn.Module, side: Encoded) -> Tensor:
+def _reconstruction(decoder: nn.Module, side: HeadOutput) -> Tensor:
     assert side.refined is not None
     errors = (decoder(side.refined.slots) - side.refined.tokens.detach()).square().mean(dim=-1)
     mask = torch.ones_like(errors) if side.mask is None else side.mask

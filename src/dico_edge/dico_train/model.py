@@ -13,7 +13,7 @@ from dico_edge.base.progress import in_batches
 from dico_edge.dico_train.backbones import load_pretrained, pretrained_backbone
 from dico_edge.dico_train.backbones.base import Backbone, Features
 from dico_edge.dico_train.part_slots import Parts, PartSlots
-from dico_edge.dico_train.settings import STARTER, Settings
+from dico_edge.dico_train.settings import STARTER, TrainingSettings
 from dico_edge.dico_train.slots import Reader, Refined, SlotConcepts
 from dico_edge.imaging.resizing import crop_batch
 from dico_edge.runtime.tokenizer import Tokenizer
@@ -24,14 +24,16 @@ from dico_edge.scoring.scorers import Encode, GlobalScorer, PartScorer, Scorer
 from dico_edge.scoring.space import PartSpace
 
 
-class Encoded(NamedTuple):
+class HeadOutput(NamedTuple):
+    """The model's output tensors for a batch of images or texts."""
+
     pooled: Tensor  # [batch, width], not normalised.
     refined: Refined | None
     mask: Tensor | None  # [batch, tokens], for text.
     parts: Parts | None = None  # For images.
 
     def outputs(self) -> dict[str, Tensor]:
-        """What an exported graph gives."""
+        """Return the normalised tensors, under the names of an exported graph's outputs."""
         outputs = {"global": normalize(self.pooled, dim=-1)}
         if self.refined is not None:
             slots = self.refined.slots
@@ -46,7 +48,7 @@ class Encoded(NamedTuple):
 
 
 class Adapter(nn.Module):
-    """Lets the global level learn while the backbone is frozen. It starts by changing nothing."""
+    """A residual linear layer, which lets the global vector learn on a frozen backbone. It starts as the identity."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -60,7 +62,7 @@ class Adapter(nn.Module):
 
 
 class Dico(nn.Module):
-    def __init__(self, backbone: Backbone, tokenizer: Tokenizer, settings: Settings) -> None:
+    def __init__(self, backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> None:
         super().__init__()
         self.backbone, self.tokenizer, self.settings = backbone, tokenizer, settings
         self.adapters = nn.ModuleList(Adapter(backbone.width) if settings.adapter else nn.Identity() for _ in range(2))
@@ -69,39 +71,39 @@ class Dico(nn.Module):
         self._bank: Tensor | None = None
 
     @staticmethod
-    def pretrained(settings: Settings) -> "Dico":
+    def pretrained(settings: TrainingSettings) -> "Dico":
         return Dico._around(*pretrained_backbone(settings), settings)
 
     @staticmethod
     def untrained(name: str) -> "Dico":
-        """A published model as it is, at its own size, with part slots if it has a pooling head."""
+        """Load a published model unchanged, at its own input size, with part slots if it pools by attention."""
         found = load_pretrained(name, needs_weights=True)
         settings = found.with_own_crop(replace(STARTER, backbone=name))
         return Dico._around(found.adapt(settings).eval(), found.tokenizer, settings)
 
     @staticmethod
-    def _around(backbone: Backbone, tokenizer: Tokenizer, settings: Settings) -> "Dico":
+    def _around(backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> "Dico":
         model = Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
         if model.parts is not None:
-            model.parts.aim(entries(), normalize(model.bank(), dim=-1))
+            model.parts.initialise_from_bank(entries(), normalize(model.bank(), dim=-1))
         return model
 
     @torch.no_grad()
     def bank(self) -> Tensor:
-        """The backbone's vectors for the bank's texts. They are kept until `forget_bank`."""
+        """Encode the bank's texts with the backbone. The result is cached until `clear_bank_cache`."""
         if self._bank is None:
             batches = in_batches([entry.text for entry in entries()], 32, "Encoding", "built-in phrases")
             self._bank = torch.cat([self.pooled_texts(batch).float() for batch in batches])
         return self._bank.to(self.device)
 
-    def forget_bank(self) -> None:
+    def clear_bank_cache(self) -> None:
         self._bank = None
 
     def pooled_texts(self, texts: Sequence[str]) -> Tensor:
         return self.backbone.text(*self.tokens(texts), False).pooled
 
     def text_vectors(self, pooled: Tensor) -> Tensor:
-        """From the backbone's vectors to those of the text graph."""
+        """Apply the text adapter to the backbone's vectors and normalise them, as the exported text graph does."""
         return normalize(self.adapters[1](pooled.float()), dim=-1)
 
     @torch.no_grad()
@@ -111,7 +113,7 @@ class Dico(nn.Module):
     def scorer(
         self, weights: Sequence[float], strength: Mapping[str, Sequence[float]], encode: Encode | None = None
     ) -> Scorer:
-        """`encode` stands in for `encode_texts`, where its answers are cached."""
+        """Make this model's scorer. Give `encode` to use cached text encodings in place of `encode_texts`."""
         if self.parts is not None:
             return PartScorer(weights, strength, self.part_space())
         return GlobalScorer(weights, strength, (encode or self.encode_texts)(descriptions()).vectors)
@@ -127,8 +129,11 @@ class Dico(nn.Module):
     def text_features(self, ids: Tensor, lengths: Tensor) -> Features:
         return self.backbone.text(ids, lengths, self.concepts is not None)
 
-    def head(self, features: Features, lengths: Tensor | None = None) -> Encoded:
-        """Text comes with its lengths. Always FP32: a sharp head overflows in half precision."""
+    def head(self, features: Features, lengths: Tensor | None = None) -> HeadOutput:
+        """Run the adapters and slots on the backbone's features. Give `lengths` for text, and none for images.
+
+        It always runs in FP32, since the slots' large logits overflow in half precision.
+        """
         with torch.autocast(features.pooled.device.type, enabled=False):
             pooled = self.adapters[lengths is not None](features.pooled.float())
             parts = None
@@ -136,12 +141,12 @@ class Dico(nn.Module):
                 patches = features.patches.float()
                 parts = self.parts(patches.detach() if self.settings.detach_tokens else patches, self.backbone)
             if self.concepts is None or features.tokens is None:
-                return Encoded(pooled, None, None, parts)
+                return HeadOutput(pooled, None, None, parts)
             tokens, mask = features.tokens.float(), None
             if lengths is not None:
                 mask = (torch.arange(int(tokens.shape[1]), device=tokens.device) < lengths[:, None]).float()
             refined = self.concepts(tokens.detach() if self.settings.detach_tokens else tokens, mask)
-            return Encoded(pooled, refined, mask, parts)
+            return HeadOutput(pooled, refined, mask, parts)
 
     def for_inference(self) -> "Dico":
         for module in self.modules():

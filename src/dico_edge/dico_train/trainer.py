@@ -20,13 +20,13 @@ from dico_edge.datasets.evaluation import Retrieval, captions_of, describe_all
 from dico_edge.datasets.examples import Example, select, spread, write_dataset
 from dico_edge.datasets.reading import check_images
 from dico_edge.dico_train import checkpoint
-from dico_edge.dico_train.batches import CachedFeed, Feed, PictureFeed, Schedule
+from dico_edge.dico_train.batches import BatchSource, CachedBatches, PixelBatches, Schedule
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner, tensor_cores
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
-from dico_edge.dico_train.settings import MODEL_SETTINGS, Settings, from_stored
+from dico_edge.dico_train.settings import MODEL_SETTINGS, TrainingSettings, from_stored
 from dico_edge.scoring.score import slot_cosine
 from dico_edge.scoring.scorers import caps_misfits
 
@@ -36,11 +36,11 @@ SAMPLE_SIZES = (128, 256)  # Training and validation images kept for `export --i
 _MAY_CHANGE = ("epochs", "workers", "gradient_checkpointing", "mixed_precision")  # When resuming.
 
 
-def stored_settings(folder: Path) -> Settings:
+def stored_settings(folder: Path) -> TrainingSettings:
     return from_stored(checkpoint.read_config(folder)["settings"])
 
 
-def _check_unchanged(settings: Settings, folder: Path, names: Iterable[str], flag: str) -> None:
+def _check_unchanged(settings: TrainingSettings, folder: Path, names: Iterable[str], flag: str) -> None:
     stored = stored_settings(folder)
     for name in names:
         if getattr(settings, name) != getattr(stored, name):
@@ -49,7 +49,7 @@ def _check_unchanged(settings: Settings, folder: Path, names: Iterable[str], fla
             )
 
 
-def _starting_model(settings: Settings, out: Path, resume: bool, start_from: Path | None) -> Dico:
+def _starting_model(settings: TrainingSettings, out: Path, resume: bool, start_from: Path | None) -> Dico:
     torch.manual_seed(settings.seed)
     if resume:
         _check_unchanged(settings, out, [name for name in vars(settings) if name not in _MAY_CHANGE], "--resume")
@@ -65,9 +65,9 @@ def can_resume(out: Path) -> bool:
 
 
 def train(
-    examples: list[Example], out: Path, settings: Settings, resume: bool, start_from: Path | None
+    examples: list[Example], out: Path, settings: TrainingSettings, resume: bool, start_from: Path | None
 ) -> TrainingResult:
-    """The test split is never read."""
+    """Train on the training split, and keep the epoch with the best validation mAP. The test split is never read."""
     if not resume and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DicoError(f"{out} is not empty. Add --resume to carry on a run there, or choose another --out.")
     stranded = resume and not can_resume(out) and (out / checkpoint.WEIGHTS).exists()
@@ -79,10 +79,10 @@ def train(
         if settings.mixed_precision and device.type == "cuda":
             stack.enter_context(tensor_cores())
         check_images(training + held_out)
-        wait_for_all()  # Each has seen the folder as it was.
+        wait_for_all()  # Every process has looked at the folder before the first writes to it.
         resume = resume and can_resume(out)
         model = _starting_model(settings, out, resume, start_from).to(device)
-        run = _Run(model, training, held_out, out, stack)
+        run = _TrainingRun(model, training, held_out, out, stack)
         if resume:
             run.restore()
         elif rank() == 0:
@@ -99,7 +99,7 @@ def train(
         return TrainingResult(checkpoint=str(out), best=best, history=run.history, rank=rank())
 
 
-class _Run:
+class _TrainingRun:
     def __init__(
         self, model: Dico, training: list[Example], held_out: list[Example], out: Path, stack: ExitStack
     ) -> None:
@@ -115,11 +115,11 @@ class _Run:
         if rank() == 0:
             sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
             log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
-        self.feed: Feed = PictureFeed(model, self.schedule, held_out)
+        self.feed: BatchSource = PixelBatches(model, self.schedule, held_out)
         if settings.frozen:
             out.parent.mkdir(parents=True, exist_ok=True)
             cache = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tokens-", dir=out.parent))
-            self.feed = CachedFeed(model, self.schedule, held_out, Path(cache))
+            self.feed = CachedBatches(model, self.schedule, held_out, Path(cache))
         self._stack = stack
         self._board: Any = None
 
@@ -133,7 +133,7 @@ class _Run:
                 self._board.add_scalar(f"{group}/{name}", value, step)
 
     def begin(self) -> None:
-        """Epoch 0 is the model as it came, so that there is always a good checkpoint."""
+        """Save the untrained model as epoch 0, so that there is always a good checkpoint."""
         checkpoint.save_description(self.out, self.model)
         samples = spread(self.training, SAMPLE_SIZES[0]) + spread(self.held_out, SAMPLE_SIZES[1])
         shutil.rmtree(self.out / checkpoint.SAMPLES, ignore_errors=True)
@@ -169,7 +169,7 @@ class _Run:
         return DicoError(f"{cause}. The checkpoint in {self.out} is intact. Lower rate and head_rate, and start again.")
 
     def _validation(self) -> Retrieval:
-        """With a scorer whose weights and strength are fitted to it."""
+        """Encode the validation split, and fit the levels' weights and the strength thresholds to it."""
         model, untrained = self.model.eval(), Fitted.untrained(self.model.settings)
         images = self.feed.validation_images()
         if not all(np.isfinite(part).all() for part in vars(images).values() if part is not None) or (
@@ -184,6 +184,7 @@ class _Run:
         return replace(found, scorer=replace(scorer, weights=found.fit_weights())).with_fitted_strength()
 
     def finish_epoch(self) -> None:
+        """Validate, save the weights if they are the best so far, and save the state that `--resume` needs."""
         retrieval = self._validation()
         metrics, images, scorer = retrieval.metrics(), retrieval.images, retrieval.scorer
         figures = EpochFigures(epoch=self.epoch, **metrics)

@@ -17,6 +17,7 @@ from dico_edge.imaging.hdr import to_standard_range
 Picture = np.ndarray | Image.Image  # One that a program holds in memory.
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 4  # The public data sets hold crops only a dozen pixels wide.
+_MIN_CROP_ASPECT = 1.3  # Height over width. A picture at least this tall is taken for a crop of one person.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 RAW_PHOTO = "a raw photo: export it as JPEG"
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"BM", b"P5", b"P6")
@@ -127,7 +128,10 @@ def read_picture(path: Path) -> np.ndarray:
 
 
 def own_pixels(picture: Picture, what: str, *, upright: bool = True) -> np.ndarray:
-    """A checked copy of a caller's picture, which errors call `what`. `upright` follows a PIL image's EXIF."""
+    """Check a caller's picture, and return a copy of it as an RGB array.
+
+    Errors call the picture `what`. With `upright`, a PIL image is turned as its EXIF orientation says.
+    """
     try:
         if isinstance(picture, Image.Image):
             check_size(*picture.size)
@@ -163,7 +167,10 @@ def _rgb(image: Image.Image) -> np.ndarray:
 
 
 def _read_exif(image: Image.Image) -> tuple[object, str | None]:
-    """The orientation and the time. `ImageOps.exif_transpose` writes every tag anew, and fails on any odd one."""
+    """Read the orientation and the time taken.
+
+    `ImageOps.exif_transpose` is not used, because it writes every tag again and fails on any odd one.
+    """
     orientation = None
     try:
         exif = image.getexif()
@@ -176,7 +183,7 @@ def _read_exif(image: Image.Image) -> tuple[object, str | None]:
 
 def is_crop(pixels: np.ndarray) -> bool:
     """Whether a picture's shape says that it is of one person, not of a scene."""
-    return pixels.shape[0] >= 1.3 * pixels.shape[1]
+    return pixels.shape[0] >= _MIN_CROP_ASPECT * pixels.shape[1]
 
 
 def to_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
@@ -186,7 +193,7 @@ def to_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
 
 
 def to_ppm(pixels: np.ndarray) -> bytes:
-    """A picture file that loses nothing, and takes no time to write."""
+    """Encode a picture as PPM, which is lossless and takes almost no time."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PPM")
     return buffer.getvalue()

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 NAMES = ("r1", "r5", "r10", "map", "minp")
 
 
-class Metrics(TypedDict):
+class RetrievalMetrics(TypedDict):
     """In percent: recall at 1, 5 and 10, mean average precision, and mean inverse negative penalty."""
 
     r1: float
@@ -19,7 +19,10 @@ class Metrics(TypedDict):
 def query_metrics(
     scores: np.ndarray, query_ids: np.ndarray, gallery_ids: np.ndarray, among: np.ndarray | bool = True
 ) -> np.ndarray:
-    """[queries, NAMES] as fractions. A query ranks the images that it looks `among`, and matches its identity."""
+    """Compute each query's metrics as fractions, [queries, NAMES].
+
+    An image is a match when it has the query's identity. The mask `among` limits the images that each query ranks.
+    """
     order = np.argsort(np.where(among, -scores, np.inf), axis=1, kind="stable")
     matches = np.take_along_axis((gallery_ids == query_ids[:, None]) & among, order, axis=1)
     ranks = np.arange(1, matches.shape[1] + 1)
@@ -29,12 +32,12 @@ def query_metrics(
     return np.stack([*recalls, precision, count / (matches * ranks).max(axis=1)], axis=1)
 
 
-def summarise(per_query: np.ndarray) -> Metrics:
+def summarise(per_query: np.ndarray) -> RetrievalMetrics:
     r1, r5, r10, precision, penalty = (round(100 * float(mean), 3) for mean in per_query.mean(axis=0))
-    return Metrics(r1=r1, r5=r5, r10=r10, map=precision, minp=penalty)
+    return RetrievalMetrics(r1=r1, r5=r5, r10=r10, map=precision, minp=penalty)
 
 
 def top_agreement(scores: np.ndarray, reference: np.ndarray, depth: int = 10) -> float:
-    """The share of the reference's first hits that are also among the first hits here."""
+    """Return the share of the reference's top `depth` hits that are also in the top `depth` by `scores`."""
     ours, theirs = (np.argsort(-side, axis=1)[:, :depth] for side in (scores, reference))
     return float((ours[:, :, None] == theirs[:, None, :]).any(axis=2).mean())

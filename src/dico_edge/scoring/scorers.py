@@ -1,4 +1,4 @@
-"""The one score of search, alerts, evaluation and validation, for models with part slots and without."""
+"""Scores people against descriptions and pictures. Search, alerts, evaluation and training all use these scorers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from dico_edge.scoring import parts
-from dico_edge.scoring.fit import PLAINLY_NOT_ODDS, Fits
+from dico_edge.scoring.fit import MISFIT_LOG_ODDS, PhraseFits
 from dico_edge.scoring.phrasing import Phrasing
 from dico_edge.scoring.reading import Reading
 from dico_edge.scoring.score import LEVELS, Embeddings, combine, level_scores, to_int8
@@ -16,17 +16,28 @@ from dico_edge.scoring.space import LIKENESS_WEIGHTS, PartSpace
 from dico_edge.scoring.strength import global_odds
 
 Encode = Callable[[Sequence[str]], Embeddings]
-EXCLUSION_WEIGHT = 4.0  # Nats for each nat of doubt. Lower lets the rest of a description outweigh an exclusion.
-_CLEARLY_ABSENT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
-_CAP_SLOPE = 30.0  # How quickly a fit just above PLAINLY_NOT stops holding a score down. At 8 it costs 1 mAP.
-_MISFIT_COST = 0.3  # Nats for each one by which a fit falls short of that.
-_BARE_SENTENCE = 0.1  # What is left of "a man with no hat" says little, and must not drown the exclusion.
-UNLIKE_WEIGHT = 1.0  # Higher also pushes away the right person, when they dress like somebody who was ruled out.
-_REMEMBERED_PHRASES = 8192
+# How much score a person loses for each nat of doubt that an excluded thing is absent. Lower lets the rest of a
+# description outweigh an exclusion.
+EXCLUSION_WEIGHT = 4.0
+_CLEARLY_ABSENT_LOG_FIT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
+# How quickly the cap lifts as the worst fit rises above a misfit, in nats of score for each nat of fit. At 8 it costs 1
+# mAP.
+_CAP_SLOPE = 30.0
+_CAP_MARGIN_NATS = 0.2  # The cap lies at most this far under the threshold of a strong match.
+_MISFIT_COST = 0.3  # Nats of score lost for each nat by which the worst fit is under MISFIT_LOG_ODDS.
+# Scales the score of a sentence that names only a person. What is left of "a man with no hat" says little, and must not
+# drown the exclusion.
+_BARE_SENTENCE_WEIGHT = 0.1
+# How much of a match with an `unlike` picture is taken off the score. Higher also pushes away the right person, when
+# they dress like somebody who was ruled out.
+UNLIKE_WEIGHT = 1.0
+_MAX_CACHED_PHRASES = 8192
 
 
 @dataclass(frozen=True)
 class Descriptions:
+    """A batch of descriptions, parsed and encoded."""
+
     readings: list[Reading]
     embedding: Embeddings  # Of the sentences. Its `parts` are the text slots, [descriptions, parts, width].
     counts: np.ndarray | None = None  # [descriptions, parts]: the sum of the weights of each slot's phrases.
@@ -50,17 +61,20 @@ class Descriptions:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each array is [queries, people]."""
+    """The result of scoring some queries against some people. Each array is [queries, people]."""
 
     score: np.ndarray
-    odds: np.ndarray  # A hit is strong from 0.
+    odds: np.ndarray  # The log-odds of the match strength. A hit is strong from 0 up.
     levels: dict[str, np.ndarray]
     fits: list[np.ndarray] = field(default_factory=list)  # For each description, log-odds [phrases, people].
     uncapped: np.ndarray | None = None  # The odds before a part that plainly does not fit held them down.
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
-    """One query's scores, from those of its words and pictures. A single one of them keeps its own."""
+    """Combine the scores of one search's description, `like` pictures and `unlike` pictures.
+
+    A search with only a description, or only one picture, keeps that score unchanged.
+    """
     first = text or like
     assert first is not None
     if unlike is None and sum(len(each.odds) for each in (text, like) if each) == 1:
@@ -77,6 +91,12 @@ def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) 
 
 @dataclass(frozen=True, eq=False)
 class Scorer(ABC):
+    """The scoring rule of one model, with its levels' weights and its thresholds for a strong match.
+
+    A search has two stages. It first scans INT8 `scan_rows` with a probe vector for a shortlist, and then scores the
+    shortlist exactly with `by_text` or `by_picture`.
+    """
+
     weights: Sequence[float]  # Of LEVELS, or of the first of them.
     strength: Mapping[str, Sequence[float]]
     scan_metric: ClassVar[str]
@@ -89,7 +109,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The levels by their weights, before any judgement of parts."""
+        """Combine the levels by their weights, before exclusions and misfits are counted."""
 
     @abstractmethod
     def by_text(self, texts: Descriptions, people: Embeddings) -> Scores: ...
@@ -99,14 +119,14 @@ class Scorer(ABC):
 
     @abstractmethod
     def for_gallery(self, people: Embeddings) -> Embeddings:
-        """With whatever else a gallery stores of them."""
+        """Return the embeddings with anything else that a gallery stores for this model, such as scan rows."""
 
     @abstractmethod
     def scan_rows(self, people: Embeddings) -> np.ndarray: ...
 
     @abstractmethod
     def text_probe(self, text: Descriptions) -> np.ndarray:
-        """What the scan compares with its rows, for one description. Probes of one search may be added."""
+        """Return the vector that the scan compares with its rows, for one description. Probes may be summed."""
 
     @abstractmethod
     def picture_probe(self, picture: Embeddings) -> np.ndarray: ...
@@ -114,7 +134,7 @@ class Scorer(ABC):
 
 @dataclass(frozen=True, eq=False)
 class GlobalScorer(Scorer):
-    """For a model with no part slots: the score is a weighted mean of cosines, and strength is judged apart."""
+    """The scorer of a model with no part slots: a weighted mean of cosines. Strength is computed separately."""
 
     descriptions: np.ndarray
     scan_metric = "cosine"
@@ -153,34 +173,43 @@ class GlobalScorer(Scorer):
 
 
 def _log_fit(odds: np.ndarray) -> np.ndarray:
+    """Turn log-odds into a log-probability (log-sigmoid)."""
     return -np.logaddexp(0, -odds)
 
 
 def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> np.ndarray:
+    """Lower the odds of people who seem to have an excluded thing, and raise them a little for those who do not."""
     unwanted = [not phrase.wanted for phrase in reading.phrases]
     if any(unwanted):
         counted = fits[unwanted]
         if reading.is_bare:
-            odds, counted = _BARE_SENTENCE * odds, fits
-        odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT).sum(axis=0)
+            odds, counted = _BARE_SENTENCE_WEIGHT * odds, fits
+        odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT_LOG_FIT).sum(axis=0)
     return odds
 
 
 def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
-    """Training switches the cap off for a model whose fits cannot be believed."""
+    """Tell whether a misfit keeps a hit from being strong. Training turns this off if the fits are unreliable."""
     return bool(strength.get("cap", [1])[0])
 
 
 def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """Below the bar, for anybody with a part that plainly does not fit."""
-    room = fits.min(axis=0, initial=np.inf) - PLAINLY_NOT_ODDS
-    cap = _CAP_SLOPE * np.maximum(room, 0) - 0.2 / (1 + np.maximum(odds, 0))  # Those held down keep their order.
+    """Hold the odds under the threshold of a strong match for anybody with a part that clearly does not fit.
+
+    The cap rises slightly with the uncapped odds, so that the people who are held down keep their order.
+    """
+    room = fits.min(axis=0, initial=np.inf) - MISFIT_LOG_ODDS
+    cap = _CAP_SLOPE * np.maximum(room, 0) - _CAP_MARGIN_NATS / (1 + np.maximum(odds, 0))
     return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class PartScorer(Scorer):
-    """The score is the log-odds of being strong, so strength cannot contradict the order, and needs no gallery."""
+    """The scorer of a model with part slots.
+
+    Its score is the log-odds of the match strength. So strength always agrees with the ranking, and does not depend on
+    who else is in the gallery.
+    """
 
     space: PartSpace
     scan_metric = "dot"
@@ -191,13 +220,13 @@ class PartScorer(Scorer):
         object.__setattr__(self, "_phrasing", Phrasing(self.space.entries))
 
     def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions:
-        """Sentences and new phrases are encoded in one batch."""
+        """Encode the sentences, and any phrases that are not yet cached, in one batch."""
         recipe = self._phrasing.recipe(readings)
         known = {text: vector for text in recipe.prompts if (vector := self._known.get(text)) is not None}
         new = [text for text in recipe.prompts if text not in known]
         encoded = encode([*(reading.sentence for reading in readings), *new])
         known.update(zip(new, encoded.vectors[len(readings) :], strict=True))
-        if len(self._known) > _REMEMBERED_PHRASES:
+        if len(self._known) > _MAX_CACHED_PHRASES:
             self._known.clear()
         self._known.update(known)
         table = np.vstack([self.space.vectors, *(known[text] for text in recipe.prompts)])
@@ -206,26 +235,29 @@ class PartScorer(Scorer):
         return Descriptions(list(readings), embedding, recipe.counts)
 
     def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]:
-        sides, said = self.space.sides(people), texts.embedding
+        features, said = self.space.features(people), texts.embedding
         levels = dict(zip(LEVELS, level_scores(said, people), strict=False))
-        levels["global"] = parts.whole_level(said.vectors, sides)
-        levels["part"] = parts.part_level(said.parts, texts.counts, sides)
+        levels["global"] = parts.whole_level(said.vectors, features)
+        levels["part"] = parts.part_level(said.parts, texts.counts, features)
         return levels
 
     def _weight(self, level: str) -> float:
         return dict(zip(LEVELS, self.weights, strict=True))[level]
 
     def mixed(self, levels: Mapping[str, np.ndarray]) -> np.ndarray:
-        return np.sum([parts.NATS * self._weight(name) * level for name, level in levels.items()], axis=0)
+        return np.sum([parts.NATS_PER_COSINE * self._weight(name) * level for name, level in levels.items()], axis=0)
 
     def thresholds(self, texts: Descriptions) -> np.ndarray:
-        """[descriptions]: the evidence that few strangers reach. Each phrase loses to its rivals, and so lowers it."""
+        """Return each description's threshold for a strong match: the score that few strangers reach.
+
+        A phrase usually scores below the best of its rivals in the bank, so each phrase lowers the threshold.
+        """
         assert texts.counts is not None
         start, *for_each_part = self.strength["parts"]
         return np.where(texts.counts.any(axis=1), start + texts.counts @ for_each_part, self.strength["sentence"][0])
 
     def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
-        levels, judge = self.levels(texts, people), Fits(self.space, people)
+        levels, judge = self.levels(texts, people), PhraseFits(self.space, people)
         odds = self.mixed(levels) - self.thresholds(texts)[:, None]
         fits = [judge.of(reading) for reading in texts.readings]
         uncapped = np.stack([_after_exclusions(*each) for each in zip(odds, texts.readings, fits, strict=True)])
@@ -235,7 +267,7 @@ class PartScorer(Scorer):
         return Scores(odds, odds, levels, fits, uncapped)
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
-        """[pictures, people]: a weighted mean of the parts' cosines."""
+        """Compare pictures with people, [pictures, people], by a weighted mean of their parts' cosines."""
         asked = self.space.looks(pictures) * LIKENESS_WEIGHTS[:, None]
         return asked.reshape(len(pictures), -1) @ self.space.looks(people).reshape(len(people), -1).T
 
@@ -254,7 +286,9 @@ class PartScorer(Scorer):
     def text_probe(self, text: Descriptions) -> np.ndarray:
         said, weight = text.embedding, self._weight("part")
         assert said.parts is not None and text.counts is not None
-        return parts.NATS * self.space.text_probe(said.vectors[0], weight * said.parts[0], weight * text.counts[0])
+        return parts.NATS_PER_COSINE * self.space.text_probe(
+            said.vectors[0], weight * said.parts[0], weight * text.counts[0]
+        )
 
     def picture_probe(self, picture: Embeddings) -> np.ndarray:
         _, slope = self.strength["likeness"]

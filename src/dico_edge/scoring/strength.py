@@ -12,16 +12,20 @@ import numpy as np
 
 from dico_edge.scoring.score import unit
 
-STRONG = 0.5
-DIRECTIONS = 32  # More tells people apart better across cameras, and worse on one.
-RIVALS = 10  # The midpoint best tells "present" from "absent" among this many other people.
-# Midpoint, slope and correction, fitted to plain SigLIP. Training fits its own.
+STRONG = 0.5  # A hit is a strong match from this strength up.
+# The principal components in which pictures are compared. More tell people apart better across cameras, and worse on
+# one camera.
+DIRECTIONS = 32
+DISTRACTOR_COUNT = 10  # The threshold is fitted to best tell "present" from "absent" among this many other people.
+# For each kind of query: the threshold, the logistic slope, and the `correction` of `evidence`. These were fitted to
+# plain SigLIP, and training fits its own.
 STARTER_STRENGTH = {"text": [2.61, 1.61, 1.0], "picture": [0.76, 12.7, 1.0], "brevity": [0.46]}
 # A brief description cannot stand as far above the others, so it is given `brevity` more evidence: what makes its
 # false alarms as rare as a full one's. The allowance fades between these numbers of words.
 BRIEF_WORDS, FULL_WORDS = 6, 12
-BORROWED = "borrowed"  # Marks figures, with part slots or without, that are the starter's in another model.
-_MOST_FITTED = 2000
+# A key that marks strength figures as copied from the starter, and not fitted to their own model.
+BORROWED = "borrowed"
+_MAX_FITTED_QUERIES = 2000
 
 
 def is_borrowed(strength: Mapping[str, Sequence[float]]) -> bool:
@@ -29,7 +33,7 @@ def is_borrowed(strength: Mapping[str, Sequence[float]]) -> bool:
 
 
 def describable(descriptions: np.ndarray) -> np.ndarray:
-    """[width, directions]: those in which the descriptions differ."""
+    """Find the principal components of the descriptions' vectors, [width, directions]."""
     _, sizes, directions = np.linalg.svd(descriptions - descriptions.mean(axis=0), full_matrices=False)
     return directions[sizes >= 1e-3 * sizes[0]][:DIRECTIONS].T
 
@@ -37,7 +41,10 @@ def describable(descriptions: np.ndarray) -> np.ndarray:
 def evidence(
     kind: str, queries: np.ndarray, people: np.ndarray, descriptions: np.ndarray, correction: float
 ) -> np.ndarray:
-    """[queries, people], from global vectors. With a correction of 0 it is the cosine."""
+    """Compute the corrected similarity of global vectors, [queries, people], as the module describes.
+
+    `kind` is "text" or "picture". `correction` runs from 0, which gives the plain cosine, to 1.
+    """
     scores = queries @ people.T
     if kind == "picture":
         along = describable(descriptions)
@@ -54,7 +61,7 @@ def global_odds(
     fitted: Mapping[str, Sequence[float]],
     words: Sequence[int] = (FULL_WORDS,),
 ) -> np.ndarray:
-    """[queries, people]. `words` gives the length of each description."""
+    """Compute the log-odds of the match strength, [queries, people]. `words` is each description's length."""
     midpoint, slope, correction = fitted[kind]
     found = evidence(kind, queries, people, descriptions, correction)
     if kind == "text" and "brevity" in fitted:
@@ -63,12 +70,12 @@ def global_odds(
 
 
 def share(odds: np.ndarray) -> np.ndarray:
-    """Log-odds as a number from 0 to 1."""
+    """Turn log-odds into a number from 0 to 1 (the logistic sigmoid)."""
     return 0.5 + 0.5 * np.tanh(odds / 2)
 
 
-def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = RIVALS) -> tuple[float, float]:
-    """How often the right person reaches the threshold, and how often none of `rivals` other people does."""
+def rates(found: np.ndarray, same: np.ndarray, threshold: float, rivals: int = DISTRACTOR_COUNT) -> tuple[float, float]:
+    """Measure how often the right person reaches the threshold, and how often none of `rivals` others does."""
     known = np.isfinite(found)
     others = ~same & known
     below = ((found < threshold) & others).sum(axis=1) / np.maximum(others.sum(axis=1), 1)
@@ -81,7 +88,7 @@ def fit_strength(
     """Fit both kinds of query on validation vectors. A kind with too few matches keeps the starter's figures."""
     fitted = {kind: STARTER_STRENGTH[kind] for kind in ("text", "picture")}
     for kind, queries, ids in (("text", texts, text_ids), ("picture", images, image_ids)):
-        queries, same, best = queries[:_MOST_FITTED], ids[:_MOST_FITTED, None] == image_ids, 0.0
+        queries, same, best = queries[:_MAX_FITTED_QUERIES], ids[:_MAX_FITTED_QUERIES, None] == image_ids, 0.0
         for correction in (0.0, 0.5, 1.0):
             found = evidence(kind, queries, images, descriptions, correction)
             if kind == "picture":

@@ -5,8 +5,8 @@ from typing import Any
 
 from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import Backbone, Pretrained
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
+from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.runtime.tokenizer import Tokenizer
 
 _OPEN_CLIP_CONFIG = "open_clip_config.json"
@@ -14,7 +14,7 @@ _NOT_TAKEN = {"siglip2": "it is a NaFlex model, whose input has no fixed size"}
 
 
 def _located(name: str) -> tuple[str, str]:
-    """What loads it (open_clip, siglip or clip), and its name there."""
+    """Return the loader for a backbone (open_clip, siglip or clip), and the name that this loader knows it by."""
     if not (is_folder := Path(name).is_dir()):
         if Path(name).exists():
             remedy = "Export an IRRA-style file without --backbone, or open_clip's as ARCHITECTURE:FILE."
@@ -23,7 +23,7 @@ def _located(name: str) -> tuple[str, str]:
             return "open_clip", name
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).parent.is_dir():
             raise DicoError(f"There is no folder {name}.")
-    source = Repository(name)
+    source = ModelFiles(name)
     if is_folder and source.file(_OPEN_CLIP_CONFIG):
         return "open_clip", f"local-dir:{name}"
     config = source.settings("config.json")
@@ -50,7 +50,7 @@ def check_backbone(name: str) -> None:
 
 
 def load_pretrained(name: str, *, needs_weights: bool = False) -> Pretrained:
-    """Without `needs_weights`, an open_clip architecture by itself starts from random ones."""
+    """Load a published model. An open_clip architecture with no weights gets random ones, unless `needs_weights`."""
     library, name = _located(name)
     if library == "open_clip":
         from dico_edge.dico_train.backbones.clip import load_clip
@@ -58,16 +58,16 @@ def load_pretrained(name: str, *, needs_weights: bool = False) -> Pretrained:
         return load_clip(name, needs_weights=needs_weights)
     from dico_edge.dico_train.backbones.from_transformers import load_from_transformers
 
-    return load_from_transformers(Repository(name), library)
+    return load_from_transformers(ModelFiles(name), library)
 
 
-def pretrained_backbone(settings: Settings) -> tuple[Backbone, Tokenizer]:
+def pretrained_backbone(settings: TrainingSettings) -> tuple[Backbone, Tokenizer]:
     found = load_pretrained(settings.backbone)
     return found.adapt(settings), found.tokenizer
 
 
-def empty_backbone(spec: dict[str, Any], settings: Settings) -> Backbone:
-    """The architecture that a checkpoint records, with no download."""
+def empty_backbone(spec: dict[str, Any], settings: TrainingSettings) -> Backbone:
+    """Build the architecture that a checkpoint records, without downloading any weights."""
     if spec["library"] == "open_clip":
         from dico_edge.dico_train.backbones.clip import empty_clip
 

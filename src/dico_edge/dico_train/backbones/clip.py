@@ -16,26 +16,26 @@ from dico_edge.dico_train.backbones.base import (
     Features,
     Pretrained,
     at_end_marker,
+    biased_attention_pool,
     downloading,
     fit_positions,
-    leaning_attention,
 )
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
 from dico_edge.dico_train.backbones.vocabularies import portable_tokenizer
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
 
 
 def _input_of(vision: Any) -> tuple[tuple[int, int], int]:
-    """Its own height and width, and the side of a patch."""
+    """Return an image tower's own input height and width, and the side of its patches."""
     embedding = vision.trunk.patch_embed if hasattr(vision, "trunk") else None
     height, width = embedding.img_size if embedding else vision.image_size
     return (height, width), (embedding or vision).patch_size[0]
 
 
 def _pools_as_siglip(vision: Any) -> bool:
-    """With one query over the patches alone, and nothing after that."""
+    """Tell whether an image tower pools as SigLIP does: one query attends to the patches, with no layer after it."""
     trunk = getattr(vision, "trunk", None)
     head = getattr(trunk, "attn_pool", None)
     if trunk is None or not isinstance(head, AttentionPoolLatent) or trunk.num_prefix_tokens or len(vision.head):
@@ -44,8 +44,8 @@ def _pools_as_siglip(vision: Any) -> bool:
     return is_plain and head.latent_len == 1 and head.pos_embed is None and head.kv.bias is not None
 
 
-class Clip(Backbone):
-    def __init__(self, model: Any, spec: dict[str, Any], settings: Settings) -> None:
+class OpenClipBackbone(Backbone):
+    def __init__(self, model: Any, spec: dict[str, Any], settings: TrainingSettings) -> None:
         size, patch = _input_of(model.visual)
         super().__init__(spec, settings, spec["config"]["embed_dim"], size, patch)
         self.vision, self.words = model.visual, model.text
@@ -88,7 +88,7 @@ class Clip(Backbone):
     def pool(self, patches: Tensor, prior: Tensor, focus: float) -> Tensor:
         head, width = self.vision.trunk.attn_pool, self.width
         query = head.q(head.latent[0]).reshape(head.num_heads, 1, -1)
-        mixed = leaning_attention(query, head.kv.weight[:width], head.kv.weight[width:], patches, prior, focus)
+        mixed = biased_attention_pool(query, head.kv.weight[:width], head.kv.weight[width:], patches, prior, focus)
         pooled = head.proj(mixed + head.kv.bias[width:])
         return pooled + head.mlp(head.norm(pooled))
 
@@ -130,7 +130,7 @@ def _unsupported_in(config: dict[str, Any]) -> str | None:
 
 
 def described(given: str, *, needs_weights: bool) -> tuple[str, str, dict[str, Any]]:
-    """The architecture's name, that of its weights if they lie apart, and its configuration."""
+    """Look up an open_clip model. Return its architecture's name, its weights' if separate, and its configuration."""
     name, tag, shown = given, "", given.removeprefix("local-dir:")
     if not name.startswith(("hf-hub:", "local-dir:")):
         name, _, tag = name.partition(":")
@@ -155,10 +155,13 @@ def described(given: str, *, needs_weights: bool) -> tuple[str, str, dict[str, A
 
 
 def _tokenizer(name: str, text: dict[str, Any]) -> Any:
-    """open_clip's own. One from transformers is made here, since open_clip would let that offer to run its code."""
+    """Load the tokenizer of an open_clip model.
+
+    One that comes from transformers is loaded here, since open_clip would let it offer to run its own code.
+    """
     if not text.get("hf_tokenizer_name"):
         return open_clip.get_tokenizer(name)
-    source = Repository(name.removeprefix("local-dir:") if name.startswith("local-dir:") else text["hf_tokenizer_name"])
+    source = ModelFiles(name.removeprefix("local-dir:") if name.startswith("local-dir:") else text["hf_tokenizer_name"])
     source.settings("tokenizer_config.json")  # Fetched beside the other, and refused if it asks for code.
     if not (file := source.file("tokenizer.json")):
         raise Unsupported(source.name, "it has no tokenizer (tokenizer.json)", "Save the model's own beside it.")
@@ -185,9 +188,9 @@ def load_clip(given: str, *, needs_weights: bool) -> Pretrained:
         raise Unsupported(shown, f"its image tower is a {type(trunk).__name__}")
     preprocess = model.visual.preprocess_cfg
     spec = {"library": "open_clip", "config": config, "mean": list(preprocess["mean"]), "std": list(preprocess["std"])}
-    return Pretrained(partial(Clip, model, spec), tokenizer, *_input_of(model.visual))
+    return Pretrained(partial(OpenClipBackbone, model, spec), tokenizer, *_input_of(model.visual))
 
 
-def empty_clip(spec: dict[str, Any], settings: Settings) -> Clip:
+def empty_clip(spec: dict[str, Any], settings: TrainingSettings) -> OpenClipBackbone:
     config = spec["config"] | {"vision_cfg": spec["config"]["vision_cfg"] | {"timm_model_pretrained": False}}
-    return Clip(open_clip.CustomTextCLIP(**config), spec, settings)
+    return OpenClipBackbone(open_clip.CustomTextCLIP(**config), spec, settings)

@@ -4,14 +4,14 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dico_edge.dico_train.backbones.base import Backbone, Features, fit_positions, leaning_attention
-from dico_edge.dico_train.settings import Settings
+from dico_edge.dico_train.backbones.base import Backbone, Features, biased_attention_pool, fit_positions
+from dico_edge.dico_train.settings import TrainingSettings
 
 
 class Siglip(Backbone):
     pools_patches = True
 
-    def __init__(self, model: Any, spec: dict[str, Any], settings: Settings) -> None:
+    def __init__(self, model: Any, spec: dict[str, Any], settings: TrainingSettings) -> None:
         config = model.config.vision_config
         super().__init__(spec, settings, config.hidden_size, (config.image_size,) * 2, config.patch_size)
         self.vision, self.words = model.vision_model, model.text_model
@@ -45,7 +45,7 @@ class Siglip(Backbone):
         query = nn.functional.linear(head.probe[0], weight[:width], bias[:width]).reshape(
             head.attention.num_heads, 1, -1
         )
-        mixed = leaning_attention(query, weight[width : 2 * width], weight[2 * width :], patches, prior, focus)
+        mixed = biased_attention_pool(query, weight[width : 2 * width], weight[2 * width :], patches, prior, focus)
         return self._finish(head.attention.out_proj(mixed + bias[2 * width :]))
 
     def text(self, ids: Tensor, lengths: Tensor, want_tokens: bool) -> Features:

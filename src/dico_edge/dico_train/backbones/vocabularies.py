@@ -10,7 +10,7 @@ from tokenizers import normalizers, pre_tokenizers, processors
 
 from dico_edge.base.errors import DicoError
 from dico_edge.dico_train.backbones.base import downloading
-from dico_edge.dico_train.backbones.repository import Repository, Unsupported
+from dico_edge.dico_train.backbones.repository import ModelFiles, Unsupported
 from dico_edge.runtime.tokenizer import Tokenizer
 
 _SAMPLES = ["A woman's off-white coat,  with 2 bags.", "red"]
@@ -44,7 +44,7 @@ def _cleaning_of(original: Any) -> list[Any]:
 
 
 def portable_tokenizer(original: Any, name: str = "This model") -> Tokenizer:
-    """From open_clip's."""
+    """Convert an open_clip tokenizer."""
     if hasattr(original, "bpe_ranks"):
         tokenizer = Tokenizer(_from_clips_merges(original), original.context_length, 0)
     elif backend := getattr(getattr(original, "tokenizer", None), "backend_tokenizer", None):
@@ -60,7 +60,7 @@ def portable_tokenizer(original: Any, name: str = "This model") -> Tokenizer:
 
 
 def _from_sentencepiece(path: Path) -> str:
-    """transformers saves the first SigLIP's tokenizer in this form alone."""
+    """Convert a SentencePiece model, the only form in which transformers saves the first SigLIP's tokenizer."""
     from google.protobuf.message import DecodeError
     from transformers.convert_slow_tokenizer import import_protobuf
 
@@ -78,7 +78,7 @@ def _from_sentencepiece(path: Path) -> str:
     return made.to_str()
 
 
-def _definition(source: Repository) -> str:
+def _definition(source: ModelFiles) -> str:
     if path := source.file("tokenizer.json"):
         return path.read_text("utf-8")
     if path := source.file("spiece.model"):
@@ -91,8 +91,8 @@ def _definition(source: Repository) -> str:
     raise Unsupported(source.name, f"it has no tokenizer ({wanted})", "Save the model's processor beside it.")
 
 
-def transformers_tokenizer(source: Repository, text_config: Any, *, lower_case: bool) -> Tokenizer:
-    """`lower_case` is how such models are trained, for one that does not say."""
+def transformers_tokenizer(source: ModelFiles, text_config: Any, *, lower_case: bool) -> Tokenizer:
+    """Load a transformers model's tokenizer. `lower_case` is the default, for a model that does not say."""
     options = source.settings("tokenizer_config.json")
     with downloading(source.name):
         definition = _definition(source)
