@@ -14,10 +14,10 @@ from dico_edge.runtime import machine
 from tests.support import needs
 
 pytestmark = pytest.mark.any_install
-# Each of its processes imports this first. There, torch and pytest cannot be imported and sockets cannot be opened.
+# Each of its processes imports this first. There, sockets cannot be opened, and three packages cannot be imported.
 PRELUDE = """
 import operator, os, sys, types
-sys.modules["torch"] = sys.modules["pytest"] = None
+sys.modules["torch"] = sys.modules["pytest"] = sys.modules["openvino"] = None
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(99))
 """
 IMITATION = """
