@@ -116,10 +116,15 @@ def write_json(path: Path, value: object) -> None:
     write_file(path, (json.dumps(value, indent=1) + "\n").encode())
 
 
+def _fact_path(key: str) -> Path:
+    """An earlier release, which may share the cache, reads files with no suffix and would not understand these."""
+    return cache_dir() / "facts" / f"{key}.json"
+
+
 def remembered(key: str) -> Any:
     """What `remember` stored on this machine under `key`. None if nothing was, or if the file is damaged."""
     try:
-        stored = json.loads((cache_dir() / "facts" / key).read_bytes())
+        stored = json.loads(_fact_path(key).read_bytes())
         return stored["value"] if stored["checksum"] == key_of(stored["value"]) else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
@@ -127,6 +132,6 @@ def remembered(key: str) -> Any:
 
 def remember(key: str, value: object) -> None:
     try:
-        write_json(cache_dir() / "facts" / key, {"value": value, "checksum": key_of(value)})
+        write_json(_fact_path(key), {"value": value, "checksum": key_of(value)})
     except OSError:
         return  # Without a writable cache the work is merely repeated.
