@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import av
 
+from dico_edge.base.backoff import Backoff
 from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
@@ -117,7 +118,7 @@ class Stream:
                 self.dropped += 1
 
     def _keep_connected(self) -> None:
-        delay = BACK_OFF_SECONDS[0]
+        backoff = Backoff(*BACK_OFF_SECONDS)
         while not self._stop.is_set():
             began = self.now()
             try:
@@ -128,13 +129,11 @@ class Stream:
             except Exception as error:  # Whatever one camera sends, the others carry on.
                 # FFmpeg's own text repeats the address, password and all.
                 cause = getattr(error, "strerror", None) or type(error).__name__
-            if self.connected and self.now() - began > BACK_OFF_SECONDS[1]:
-                delay = BACK_OFF_SECONDS[0]
+            delay = backoff.next_delay(self.now() - began if self.connected else 0.0)
             self._fault, self.connected = cause, False
             if not self._stop.is_set():
                 log.warning("%s: %s. Trying again in %.0f s.", self.name, cause, delay)
             self._stop.wait(delay)
-            delay = min(2 * delay, BACK_OFF_SECONDS[1])
 
     def _open(self) -> av.container.InputContainer:
         self._trust.check(self.name, TIMEOUT_SECONDS)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from dico_edge.base.backoff import Backoff
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 
@@ -50,17 +51,16 @@ class Setback:
     """One worker's spell of being unable to write: warned of now and then, and retried ever more slowly."""
 
     def __init__(self, consequence: str) -> None:
-        self._consequence, self._wait, self._noticed = consequence, 0.0, 0.0
+        self._consequence, self._backoff, self._noticed = consequence, Backoff(*BACK_OFF_SECONDS), 0.0
 
     def patience(self, gallery: Gallery) -> AbstractContextManager[None]:
         return gallery.waiting_at_most(PATIENCE_SECONDS)
 
     def wait_after(self, error: Exception) -> float:
-        if not self._wait or time.monotonic() - self._noticed > _NOTICE_SECONDS:
+        if not self._backoff.has_failed or time.monotonic() - self._noticed > _NOTICE_SECONDS:
             log.warning("%s. %s", self._consequence, getattr(error, "cause", error))
             self._noticed = time.monotonic()
-        self._wait = min(max(2 * self._wait, BACK_OFF_SECONDS[0]), BACK_OFF_SECONDS[1])
-        return self._wait
+        return self._backoff.next_delay()
 
     def end(self) -> None:
-        self._wait = 0.0
+        self._backoff.reset()

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dico_edge.base.backoff import Backoff
 from dico_edge.footage.discovery import Found, found_under, stamp_of
 from dico_edge.live.sweeping import listings
 
@@ -38,7 +39,7 @@ class Folder:
         self._touched: deque[str] = deque()
         self._settling: dict[str, str | None] = {}  # The stamp that each had when it was last looked at.
         self._due: list[tuple[float, str]] = []
-        self._waits: dict[str, float] = {}
+        self._waits: dict[str, Backoff] = {}
         self._sweep: Iterator[None] | None = None
         self._next_slice = 0.0
         self._unreadable: set[str] = set()
@@ -60,7 +61,7 @@ class Folder:
     def try_again(self, item: Found) -> None:
         self.backlog -= 1
         path = str(item.path)
-        wait = self._waits[path] = min(2 * self._waits.get(path, RETRY_SECONDS[0] / 2), RETRY_SECONDS[1])
+        wait = self._waits.setdefault(path, Backoff(*RETRY_SECONDS)).next_delay()
         self._note(path, _UNSETTLED)
         self._look_later(path, item.stamp, wait)
 

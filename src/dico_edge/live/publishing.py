@@ -15,6 +15,7 @@ from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from dico_edge.base.backoff import Backoff
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 from dico_edge.live.rules import MQTT_PORTS, Broker
@@ -90,7 +91,7 @@ class Publisher:
             client.publish(topic, settings, qos=1, retain=True)
 
     def _keep_connected(self) -> None:
-        delay = BACK_OFF_SECONDS[0]
+        backoff = Backoff(*BACK_OFF_SECONDS)
         while not self._closed.is_set():
             began = time.monotonic()
             try:
@@ -101,9 +102,7 @@ class Publisher:
             if fault != self._fault and not self._closed.is_set():
                 log.warning("The broker at %s: %s. Alerts wait, and it is tried again.", self.host, fault.rstrip("."))
             self._fault = fault
-            delay = BACK_OFF_SECONDS[0] if time.monotonic() - began > BACK_OFF_SECONDS[1] else delay
-            self._closed.wait(delay)
-            delay = min(2 * delay, BACK_OFF_SECONDS[1])
+            self._closed.wait(backoff.next_delay(time.monotonic() - began))
 
     def _new_client(self) -> Client:
         client = Client(CallbackAPIVersion.VERSION2, self._name, reconnect_on_failure=False)
