@@ -1,13 +1,11 @@
 """Times, time zones and durations as people write them."""
 
-import os
 import re
 import warnings
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import product
-from pathlib import Path
-from zoneinfo import TZPATH, ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from dico_edge.base.errors import UsageError
 
@@ -28,40 +26,14 @@ def _is_iana(name: str) -> bool:
         return False
 
 
-def _zone_file() -> Path | None:
-    setting = os.environ.get("TZ", "").removeprefix(":") or "/etc/localtime"
-    return Path(setting) if setting.startswith("/") and Path(setting).is_file() else None
-
-
-@cache
-def _zone_in(file: Path) -> tzinfo | None:
-    """The IANA zone of which a file is a copy, since only such a name means the same on another machine."""
-    rules, names = file.read_bytes(), sorted(filter(_is_iana, available_timezones()))
-    same = [
-        name
-        for folder in TZPATH
-        for name in names
-        if (path := Path(folder, name)).is_file() and path.stat().st_size == len(rules) and path.read_bytes() == rules
-    ]
-    same.sort(key=lambda name: any(Path(folder, name).is_symlink() for folder in TZPATH))
-    return ZoneInfo(same[0]) if same else None
-
-
 def _local_zone() -> tzinfo:
-    """With no IANA name it has no `key`, and times are stored with their offset."""
     import tzlocal
     from dateutil import tz
 
     try:
-        zone = tzlocal.get_localzone()
-    except (KeyError, ValueError):  # TZ holds rules, such as CET-1CEST, or names no zone's file.
+        return tzlocal.get_localzone()
+    except (KeyError, ValueError):  # TZ holds POSIX rules, such as CET-1CEST, which only the C library reads.
         return tz.tzlocal()
-    if not (file := _zone_file()):
-        return zone
-    if "/" in str(zone) and _is_iana(str(zone)):
-        return zone
-    with file.open("rb") as rules:
-        return _zone_in(file) or ZoneInfo.from_file(rules)
 
 
 def zone_named(name: str | None) -> tzinfo:
@@ -75,14 +47,15 @@ def zone_named(name: str | None) -> tzinfo:
         return ZoneInfo("UTC")
     if _is_iana(name):
         return ZoneInfo(name)
-    if name in ("local", "localtime") or ((file := _zone_file()) and name == file.name):
+    if name in ("local", "localtime", str(_local_zone())):
         return _local_zone()  # Format 1 stored these for a zone that came from a file.
     raise UsageError(f"Unknown time zone {name!r}. Use a name like Europe/Paris, or +01:00.")
 
 
 def zone_name(moment: datetime) -> str:
-    """A name for an aware time's zone that `zone_named` takes."""
-    return getattr(moment.tzinfo, "key", None) or moment.strftime("%z")[:5]
+    """A name for a time's zone that means the same on every machine: its IANA name, or else its offset from UTC."""
+    key = getattr(moment.tzinfo, "key", None)
+    return key if key and _is_iana(key) else moment.strftime("%z")[:5]
 
 
 def instants(naive: datetime, zone: tzinfo) -> list[datetime]:
