@@ -74,6 +74,13 @@ def address_in(text):
         ("fps =\xa03", "line 1.*no-break space"),
         ("", "names no camera"),
         ("#" * 1_000_001, "limit of 1 MB"),
+        (GATE + "a." * 15_000 + "b = 1", "line 3 has a dotted key of more than 16 parts"),
+        ("[" + "'a' . " * 9000 + "b]", "line 1 has a dotted key"),
+        ("a = { " + '"\\"".' * 9000 + "b = 1 }", "line 1 has a dotted key"),
+        ("".join(f"[{number}.a.b.c.d.e]\n" for number in range(40_000)), "more than 100,000 keys and values"),
+        ("a = " + "[" * 50_000, "not valid TOML"),
+        ('[cameras.gate]\nurl = "rtsp://a:${file:/dev/zero}@b"', "line 2, .*/dev/zero is larger than .*64 KiB"),
+        (ALERT + '[[alerts]]\ntext = "a hat"\n[alerts.headers]\nA = ""', r"line 9, alerts\[2\].headers.A: It is empty"),
     ],
     ids=lambda value: value[-30:],
 )
@@ -81,6 +88,11 @@ def test_a_fault_is_named_with_its_line_and_no_secret(text, message):
     with pytest.raises(UsageError, match=message) as raised:
         dico_edge.check_site(written(text))
     assert "hunter2" not in str(raised.value) and "--" not in str(raised.value)
+
+
+def test_a_sites_file_that_never_ends_is_refused():
+    with pytest.raises(UsageError, match="limit of 1 MB"):
+        dico_edge.check_site("/dev/zero")
 
 
 @pytest.mark.parametrize("saving", [{"encoding": "utf-8-sig"}, {"encoding": "utf-16", "newline": "\r\n"}])

@@ -1,4 +1,4 @@
-"""The text of `site.toml`: reading it, naming the line of a fault, and filling in its secrets."""
+"""Reading `site.toml`, and reporting each fault in it with its key and line."""
 
 import difflib
 import os
@@ -8,15 +8,15 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
-from dico_edge.base.tables import read_text
 from dico_edge.live.site.keys import TABLES, CameraKeys, SiteKeys
+from dico_edge.live.site.secrets import read_small_text, with_secrets
+from dico_edge.live.site.toml_text import Key, excess_in, key_lines
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,10 +25,7 @@ else:
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
-Key = tuple[str | int, ...]
-MOST_BYTES, MOST_SECRET_BYTES = 1_000_000, 65_536
-_SECRET = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
-_LINE_MARK = "_on_line_"
+MOST_BYTES = 1_000_000
 _SHAPES = {
     "cameras": "Each camera is a table of its own, under a line like [cameras.gate].",
     "alerts": "Each alert is a table under the line [[alerts]].",
@@ -38,61 +35,42 @@ _SHAPES = {
 
 
 def in_keys(message: str) -> str:
-    """A message that names flags, as it applies to the file."""
+    """Rewrite the flags that a message names, such as --detect-size, as the file's keys."""
     message = message.replace("--tls-no-verify", "tls_verify = false")
     return re.sub(r"(?<![\w-])--([a-z][a-z-]+)", lambda flag: flag[1].replace("-", "_"), message)
 
 
 class SiteFile:
-    """With no path, it is an empty one."""
+    """A site's file, parsed and checked against the schema. With no path, it stands for an empty file."""
 
     def __init__(self, path: PathLike | None) -> None:
         self.path, self._text = Path(path or "site.toml"), ""
         if path is not None:
             if not self.path.exists() or self.path.is_dir():
                 raise UsageError(f"There is no file at {self.path}.")
-            if self.path.stat().st_size > MOST_BYTES:
-                raise UsageError(f"{self.path} is larger than the limit of {MOST_BYTES // 10**6} MB for a site's file.")
-            self._text = read_text(self.path)
+            self._text = read_small_text(self.path, MOST_BYTES, f"{MOST_BYTES // 10**6} MB for a site's file")
+        if excess := excess_in(self._text):
+            raise UsageError(f"{self.path} is past the limits of a site's file: {excess}.")
         try:
             self.keys = SiteKeys.model_validate(tomllib.loads(self._text))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UsageError(f"{self.path} is not valid TOML: {error}.{self._culprit(str(error))}") from error
         except ValidationError as error:  # Its own text repeats the values, and so any password.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
             raise self._explained(faults[0]) from None
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{self.path} is not valid TOML: {error}.{self._culprit(str(error))}") from error
 
     def _culprit(self, message: str) -> str:
-        """A character from a word processor or a web page looks right on the screen."""
+        """Name the character at a syntax error, since one pasted from a word processor looks right on the screen."""
         place = re.search(r"line (\d+), column (\d+)", message)
         found = self._text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
         if found == "\r":
             return " Its lines end in CR alone. Save it with LF or CRLF."
         return f" The character there is a {unicodedata.name(found, 'strange one').lower()}." if found > "~" else ""
 
-    def _line_of(self, key: Key) -> int | None:
-        """The parser keeps no positions. So each place where the name may stand gets its line's number added to it."""
-        last = max(place for place, step in enumerate(key) if isinstance(step, str))
-        name = re.compile(rf"(?<![\w-]){re.escape(str(key[last]))}(?=[\"']?[ \t]*[.=\]])")
-        lines = enumerate(self._text.split("\n"), start=1)
-        try:
-            whole = tomllib.loads("\n".join(name.sub(rf"\g<0>{_LINE_MARK}{n}", line) for n, line in lines))
-        except tomllib.TOMLDecodeError:
-            return None
-        marked: list[tuple[int, Any]] = [(0, whole)]
-        for step in key[: last + 2]:
-            if isinstance(step, int):
-                items = [(n, item) for n, value in marked for item in (value if isinstance(value, list) else [value])]
-                marked = items[step : step + 1] or marked
-                continue
-            entries = [entry for _, table in marked if isinstance(table, dict) for entry in table.items()]
-            parts = ((*spelled.partition(_LINE_MARK), value) for spelled, value in entries)
-            marked = [(int(number or 0), value) for bare, _, number, value in parts if bare == step]
-        return min((number for number, _ in marked if number), default=None)
-
     def fault(self, key: Key, message: str) -> UsageError:
-        """It names the key's line, or that of the nearest table that holds it."""
-        line = next(filter(None, (self._line_of(key[:length]) for length in range(len(key), 0, -1))), None)
+        """An error that names a key and its line, or else the line of the nearest table that holds it."""
+        lines = key_lines(self._text)
+        line = next(filter(None, (lines.get(key[:length]) for length in range(len(key), 0, -1))), None)
         name = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
         return UsageError(f"{self.path}{f', line {line}' if line else ''}, {name[:200]}: {in_keys(message)}")
 
@@ -110,6 +88,7 @@ class SiteFile:
 
     @contextmanager
     def blaming(self, *key: str | int) -> Iterator[None]:
+        """Report any error inside the block as a fault of this key."""
         try:
             yield
         except DicoError as error:
@@ -118,40 +97,13 @@ class SiteFile:
             raise self.fault(key, str(error)) from error
 
     def place(self, written: str) -> Path:
-        """A path that is not absolute begins at the file's own folder."""
+        """The absolute form of a path in the file. A relative one begins at the file's own folder."""
         return Path(os.path.abspath(self.path.parent / os.path.expanduser(written)))  # noqa: PTH100, PTH111
 
     def filled(self, text: str, *key: str | int, is_address: bool = False) -> str:
-        """With `${NAME}` from the environment and `${file:PATH}` from a file, escaped where an address needs that."""
-
-        def fill(found: re.Match[str]) -> str:
-            if found[1] is None:
-                return "${"
-            secret = self._secret(found[1] if found[2] else "")
-            before, after = text[: found.start()], text[found.end() :]
-            is_inside = is_address and (("://" in before and "@" in after) or "?" in before)
-            return quote(secret, safe="", errors="surrogateescape") if is_inside else secret
-
+        """The value of a key, with its secrets filled in."""
         with self.blaming(*key):
-            return _SECRET.sub(fill, text)
-
-    def _secret(self, name: str) -> str:
-        if name.startswith("file:"):
-            path = self.place(name.removeprefix("file:").strip())
-            try:
-                if path.stat().st_size > MOST_SECRET_BYTES:
-                    raise UsageError(f"{path} is larger than the limit of {MOST_SECRET_BYTES >> 10} KiB for a secret.")
-                secret = read_text(path).rstrip("\r\n")
-            except OSError as error:
-                raise UsageError(f"The secret's file, {path}, cannot be read: {error.strerror}.") from error
-            if not secret or "\n" in secret:
-                raise UsageError(f"{path} must hold the secret alone, on one line.")
-            return secret
-        if not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise UsageError("Write a secret as ${NAME} or ${file:PATH}. For the characters ${ themselves, write $${.")
-        if not os.environ.get(name):
-            raise UsageError(f"The environment variable {name} is not set, or is empty.")
-        return os.environ[name]
+            return with_secrets(text, self.place, is_address=is_address)
 
 
 def _advice_on(key: Key, value: object) -> str:
