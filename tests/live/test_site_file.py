@@ -1,6 +1,8 @@
 """Reading `site.toml`, and indexing with it."""
 
+import json
 import re
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,11 @@ import pytest
 
 import dico_edge
 from dico_edge import DicoError, UsageError
+from dico_edge.api.sites import resolve_settings
 from dico_edge.gallery.store import Gallery
-from dico_edge.indexing.options import IndexOptions
-from dico_edge.live.site.settings import Site
+from dico_edge.live.targets import targets_of
 from tests.support import drawn
+from tests.support.galleries import sql
 from tests.support.needs import ROOT
 
 GATE = '[cameras.gate]\nurl = "rtsp://admin:hunter2@127.0.0.1/live"\n'
@@ -25,8 +28,8 @@ def written(text, name="site.toml", **saving):
 
 
 def address_in(text):
-    site = Site(written(f'[cameras.gate]\nurl = "{text}"'), {}, ())
-    return site.streams(IndexOptions(), has_other_folders=False)[0].address
+    settings = resolve_settings({"config": written(f'[cameras.gate]\nurl = "{text}"')})
+    return targets_of(settings, [], must_exist=True).streams[0].address
 
 
 @pytest.mark.parametrize(
@@ -200,3 +203,48 @@ def test_a_flag_wins_over_the_top_of_the_file_even_at_its_default(recorded, cli,
     cli("index", "--config", written(recorded, "etc/site.toml"), "--gallery", "gallery", "--timezone", "UTC")
     assert {hit.camera: hit.time[-6:] for hit in search("red").hits} == {"door": "+01:00", "yard": "+00:00"}
     assert not Path("etc/store").exists()
+
+
+@pytest.mark.parametrize(
+    ("passed", "stored"),
+    [
+        ({}, (1, 180)),
+        ({"fps": 3}, (3, 180)),
+        ({"fps": 3.0}, (3, 180)),
+        ({"rotate": 0}, (1, 0)),
+        (["--fps", "3.0"], (3, 180)),
+        (["--rotate", "0"], (1, 0)),
+    ],
+    ids=str,
+)
+def test_an_argument_that_is_passed_wins_over_the_file_even_at_its_default(bundle, cli, passed, stored):
+    config = written(f'model = "{bundle}"\nprecision = "fp32"\nfps = 1\nrotate = 180')
+    still = drawn.write_still(Path("still.jpg"))
+    if isinstance(passed, dict):
+        dico_edge.index(still, config=config, **passed)
+    else:
+        cli("index", still, "--config", config, *passed)
+    ((text,),) = sql(Path("gallery"), "SELECT settings FROM sources")
+    assert (json.loads(text)["fps"], json.loads(text).get("rotate", 0)) == stored
+
+
+def test_every_kind_of_setting_yields_to_an_argument_at_its_default_and_a_token_never_to_none():
+    top = 'gallery = "a"\nmodel = "b"\nbackend = "cpu"\nprecision = "int8"\nclip = 5\ntls_verify = false\n'
+    config = written(top + 'timezone = "UTC"\n[serve]\nhost = "::1"\nport = 1\ntoken = "secret"')
+
+    def resolved(**passed):
+        found = resolve_settings({"config": config, **passed})
+        model = (found.model and found.model.name, found.backend, found.precision)
+        server = (found.server.host, found.server.port, found.server.has_page, found.token())
+        return (
+            Path(found.gallery).name,
+            *model,
+            found.clip_seconds,
+            found.trust().verify,
+            found.indexing.timezone,
+            *server,
+        )
+
+    assert resolved() == ("a", "b", "cpu", "int8", 5, False, "UTC", "::1", 1, True, "secret")
+    defaults = {name: each.default for name, each in signature(dico_edge.watch).parameters.items() if name != "config"}
+    assert resolved(**defaults) == ("gallery", None, "auto", "auto", 0, True, None, "127.0.0.1", 8000, False, "secret")

@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from dico_edge.api import defaults
+from dico_edge.api.sites import model_of, with_settings
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery
@@ -14,10 +15,13 @@ from dico_edge.indexing.results import FilePreview, IndexReport
 from dico_edge.runtime.model import Model
 
 if TYPE_CHECKING:
-    from dico_edge.live.site.settings import Site
+    from dico_edge.live.site.settings import SiteSettings
 
 
+@with_settings
 def index(
+    settings: "SiteSettings",
+    /,
     footage: Paths = (),
     gallery: PathLike = defaults.GALLERY,
     *,
@@ -60,60 +64,45 @@ def index(
         hardware_decode: An FFmpeg device to decode on, such as "cuda".
         backend: "auto", "tensorrt", "cuda" or "cpu".
         precision: "auto", "fp32", "fp16" or "int8".
-        config: A site's file, for each camera's settings and for any left at its default here. With no `footage`, its
-            folders are indexed.
+        config: A site's file. It gives each camera's settings, and any that is not passed here. With no `footage`,
+            its folders are indexed.
 
     Raises:
         NothingRead: Every file was skipped.
     """
-    arguments = dict(locals())
-    from dico_edge.api.sites import model_of, site_for
     from dico_edge.indexing.running import index_footage
     from dico_edge.live.succession import rebuild_with
 
-    site = site_for(index, config, arguments)
-    gallery, paths = site.setting("gallery"), as_paths(footage) if rebuild else _footage(site, footage, "index")
-    flagged = IndexOptions(
-        fps=fps,
-        detect_size=detect_size,
-        crops=crops,
-        rotate=rotate,
-        camera=camera,
-        start=start,
-        timezone=timezone,
-        sidecar=sidecar,
-        name_pattern=name_pattern,
-        jobs=jobs,
-        ray=ray,
-        hardware_decode=hardware_decode,
-    )
-    options = site.options(flagged)
+    paths = as_paths(footage) if rebuild else _footage(settings, footage, "index")
+    gallery, options = settings.sole_gallery, settings.indexing
     labeller = options.labeller()
     with ExitStack() as stack:
 
         @cache
         def load() -> Model:
-            return (
-                model if isinstance(model, Model) else stack.enter_context(model_of(site, gallery, is_moving=rebuild))
-            )
+            return model if isinstance(model, Model) else stack.enter_context(model_of(settings, is_moving=rebuild))
 
         if rebuild:
             with Gallery(gallery) as opened:
                 rebuild_with(opened, load)
                 if not paths:
                     return IndexReport([], opened.sightings.count(), load().used())
-        return index_footage(paths, gallery, load, options, labeller, site.profiles(options), site.apply_to)
+        return index_footage(paths, gallery, load, options, labeller, settings.profiles(), settings.apply_to)
 
 
-def _footage(site: "Site", given: Paths, verb: str) -> Sequence[PathLike]:
-    if not (paths := as_paths(given) or [folder.path for folder in site.folders(must_exist=True)]):
-        raise UsageError(
-            f"Give some footage to {verb}: files or folders." + (f" {site.path} names no folder." if site.path else "")
-        )
+def _footage(settings: "SiteSettings", given: Paths, verb: str) -> Sequence[PathLike]:
+    from dico_edge.live.targets import folders_in
+
+    if not (paths := as_paths(given) or [folder.path for folder in folders_in(settings.file, must_exist=True)]):
+        in_file = f" {settings.path} names no folder." if settings.path else ""
+        raise UsageError(f"Give some footage to {verb}: files or folders.{in_file}")
     return paths
 
 
+@with_settings
 def preview(
+    settings: "SiteSettings",
+    /,
     footage: Paths = (),
     *,
     camera: str | None = None,
@@ -134,12 +123,7 @@ def preview(
         name_pattern: How names hold the camera and time, as for `index`.
         config: A site's file, as for `index`.
     """
-    arguments = dict(locals())
-    from dico_edge.api.sites import site_for
     from dico_edge.indexing.previews import previews
     from dico_edge.indexing.profiles import Profile
 
-    site = site_for(preview, config, arguments)
-    flagged = IndexOptions(camera=camera, start=start, timezone=timezone, sidecar=sidecar, name_pattern=name_pattern)
-    options = site.options(flagged)
-    return previews(_footage(site, footage, "look at"), Profile.of(options), site.profiles(options))
+    return previews(_footage(settings, footage, "look at"), Profile.of(settings.indexing), settings.profiles())

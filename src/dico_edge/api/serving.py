@@ -2,21 +2,29 @@
 
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dico_edge.api import defaults
 from dico_edge.api.loading import open_search
+from dico_edge.api.sites import model_of, with_settings
 from dico_edge.base.errors import require
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery
 from dico_edge.live.health import Health, health_of
 from dico_edge.live.models import Models
 
+if TYPE_CHECKING:
+    from dico_edge.live.site.settings import SiteSettings
+
 
 def require_server() -> None:
     require("server", "fastapi", "uvicorn", "prometheus_client")
 
 
+@with_settings
 def serve(
+    settings: "SiteSettings",
+    /,
     gallery: Paths = defaults.GALLERY,
     *,
     host: str = defaults.HOST,
@@ -37,36 +45,30 @@ def serve(
         model: A bundle. By default the gallery's own.
         backend: "auto", "tensorrt", "cuda" or "cpu".
         precision: "auto", "fp32", "fp16" or "int8".
-        config: A site's file, for every setting that is left at its default here.
+        config: A site's file. It gives every setting that is not passed here.
     """
-    arguments = dict(locals())
     require_server()
-    from dico_edge.api.sites import model_of, site_for
     from dico_edge.server.running import listen, run
 
-    site = site_for(serve, config, arguments)
-    galleries, token = site.setting("gallery"), site.setting("token")
+    token = settings.token()
     with ExitStack() as stack:
-        listener = stack.enter_context(listen(site.setting("host"), site.setting("port"), token))
-        named = model_of(site, as_paths(galleries)[0]) if site.states("model") else model
-        backend, precision = site.setting("backend"), site.setting("precision")
-        searcher = stack.enter_context(open_search(galleries, model=named, backend=backend, precision=precision))
+        listener = stack.enter_context(listen(settings.server.host, settings.server.port, token))
+        named = model_of(settings) if settings.is_from_file("model") else settings.model
+        opening = open_search(settings.gallery, model=named, backend=settings.backend, precision=settings.precision)
+        searcher = stack.enter_context(opening)
         run(searcher, stack.enter_context(closing(Models(searcher.model))), listener, token)
 
 
-def health(gallery: Paths = defaults.GALLERY, *, config: PathLike | None = None) -> Health:
+@with_settings
+def health(settings: "SiteSettings", /, gallery: Paths = defaults.GALLERY, *, config: PathLike | None = None) -> Health:
     """The state of `watch`, of each of its cameras and of the disk. It needs no server and no model.
 
     Args:
         gallery: A gallery's folder, or several.
         config: A site's file, which names the gallery.
     """
-    arguments = dict(locals())
-    if config:
-        from dico_edge.api.sites import site_for
-
-        gallery = site_for(health, config, arguments).setting("gallery")
-    for path in as_paths(gallery):
+    paths = [Path(path) for path in as_paths(settings.gallery)]
+    for path in paths:
         with Gallery(path) as opened:
-            opened.sightings.count()
-    return health_of([Path(path) for path in as_paths(gallery)])
+            opened.sightings.count()  # Fails if the gallery cannot be read.
+    return health_of(paths)

@@ -1,6 +1,7 @@
 """The command that reads recorded footage."""
 
 from dataclasses import asdict
+from inspect import signature
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +26,7 @@ from dico_edge.commands.options import (
     Zone,
     show,
 )
-from dico_edge.commands.sites import SiteFile, config_of
+from dico_edge.commands.sites import SiteFile, flags_given
 from dico_edge.dry_run import show as show_preview
 from dico_edge.indexing.options import IndexOptions
 
@@ -55,40 +56,13 @@ def index(
     as_json: Json = False,
 ) -> None:
     """Find and encode the people in footage."""
+    flags = flags_given(context, "dry_run", "as_json")
     if dry_run:
-        files = api.preview(
-            footage or (),
-            camera=camera,
-            start=start,
-            timezone=timezone,
-            sidecar=sidecar,
-            name_pattern=name_pattern,
-            config=config_of(config, context),
-        )
+        files = api.preview(**{name: flags[name] for name in signature(api.preview).parameters if name in flags})
         show({"files": [asdict(file) for file in files]}, as_json, lambda _: show_preview(files))
         return
     try:
-        report = api.index(
-            footage or (),
-            gallery,
-            model=model,
-            fps=fps,
-            detect_size=detect_size,
-            crops=crops,
-            rotate=rotate,
-            camera=camera,
-            start=start,
-            timezone=timezone,
-            sidecar=sidecar,
-            name_pattern=name_pattern,
-            rebuild=rebuild,
-            jobs=jobs,
-            ray=ray,
-            hardware_decode=hardware_decode,
-            backend=backend,
-            precision=precision,
-            config=config_of(config, context),
-        )
+        report = api.index(**flags)
     except api.NothingRead as error:
         show(asdict(error.report), as_json, lambda _: None)
         raise

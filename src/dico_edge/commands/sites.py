@@ -1,15 +1,13 @@
 """The flag that names a site's file, and the commands that report on a site."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Context, Exit, Option
 
 from dico_edge import api, console
 from dico_edge.base.text import size_in_words, span
-from dico_edge.commands.options import GALLERY, File, Galleries, Json, show
+from dico_edge.commands.options import File, Galleries, Json, show
 from dico_edge.live.health import Health
-from dico_edge.live.site.config import Config
 
 SiteFile = Annotated[File, Option(help="A site's file of settings, such as site.toml. Flags win over it.")]
 _WATCH = {
@@ -19,15 +17,18 @@ _WATCH = {
 }
 
 
-def config_of(path: Path | None, context: Context) -> Config | None:
-    sources = {name: context.get_parameter_source(name) for name in context.params}
-    typed = [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
-    return Config(path, typed) if path else None
+def flags_given(context: Context, *own: str) -> dict[str, Any]:
+    """The flags that were typed or set in the environment, less `own`, which the command itself acts on.
+
+    Those that were left out are not passed on, so that the site's file can give them.
+    """
+    sources = {name: context.get_parameter_source(name) for name in context.params if name not in own}
+    return {name: context.params[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
 
 
 def health(context: Context, gallery: Galleries = None, config: SiteFile = None, as_json: Json = False) -> None:
     """Show the state of watch, its cameras and the disk. Exits with 1 if watch has died or the disk is nearly full."""
-    found = api.health(gallery or GALLERY, config=config_of(config, context))
+    found = api.health(**flags_given(context, "as_json"))
     show(found, as_json, _print_health)
     raise Exit(found["status"] == "bad")
 

@@ -27,7 +27,7 @@ from dico_edge.commands.options import (
     Zone,
     show,
 )
-from dico_edge.commands.sites import SiteFile, config_of, print_site
+from dico_edge.commands.sites import SiteFile, flags_given, print_site
 from dico_edge.indexing.options import IndexOptions
 
 Host = Annotated[str, Option(help="Any address but loopback needs --token.")]
@@ -56,7 +56,7 @@ def watch(
     config: SiteFile = None,
     check: Annotated[bool, Option("--check", help="Only read --config, and print what it comes to.")] = False,
     clip: Annotated[float, Option(min=0, help="Seconds of video to keep with each sighting of a stream.")] = 0.0,
-    with_page: Annotated[bool, Option("--serve", help="Also serve the search page, with the same model.")] = False,
+    serve: Annotated[bool, Option("--serve", help="Also serve the search page, with the same model.")] = False,
     port: Annotated[int | None, Option(min=0, max=65535, help="Without --serve, for health and metrics alone.")] = None,
     host: Host = defaults.HOST,
     token: Token = None,
@@ -71,31 +71,11 @@ def watch(
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # From another thread: the one that is interrupted may be holding the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    api.watch(
-        targets or (),
-        gallery,
-        model=model,
-        fps=fps,
-        detect_size=detect_size,
-        rotate=rotate,
-        camera=camera,
-        timezone=timezone,
-        name_pattern=name_pattern,
-        alerts=alert or (),
-        webhook=webhook,
-        tls_ca=tls_ca,
-        tls_verify=not tls_no_verify,
-        stop=stop,
-        backend=backend,
-        precision=precision,
-        config=config_of(config, context),
-        clip=clip,
-        serve=with_page,
-        host=host,
-        port=port,
-        token=token,
-    )
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set, name="signal").start())
+    flags = flags_given(context, "alert", "tls_no_verify", "check", "as_json")
+    if tls_no_verify:
+        flags["tls_verify"] = False
+    api.watch(**flags, alerts=alert or (), stop=stop)
 
 
 def serve(
@@ -110,13 +90,4 @@ def serve(
     config: SiteFile = None,
 ) -> None:
     """Serve the search page and its API."""
-    api.serve(
-        gallery or GALLERY,
-        host=host,
-        port=port,
-        token=token,
-        model=model,
-        backend=backend,
-        precision=precision,
-        config=config_of(config, context),
-    )
+    api.serve(**flags_given(context))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import av
 
-from dico_edge.base.errors import UsageError
 from dico_edge.footage.frames import blanked, turned
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.video import Converter
@@ -16,13 +15,7 @@ from dico_edge.imaging.pictures import to_jpeg
 REEL_FPS, REEL_SIDE = 6, 960  # Each frame costs a conversion and a JPEG, whether or not anybody is in it.
 REEL_SECONDS = 45.0  # The longest live sighting, and the wait for it to end and be stored.
 REEL_BYTES = 48 << 20  # Only frames that are nearly all noise reach it.
-LONGEST_CLIP = 30.0  # Seconds, at which a live sighting is cut.
 _QUALITY = 85
-
-
-def check_clip_length(seconds: float) -> None:
-    if not 0 <= seconds <= LONGEST_CLIP:
-        raise UsageError(f"A clip's length is from 0 to {LONGEST_CLIP:g} seconds, not {seconds:g}.")
 
 
 class Shot(NamedTuple):

@@ -6,6 +6,19 @@ from dico_edge.base.errors import UsageError
 from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.selection import DETECTOR_SIDES
 
+# A live camera's sighting is cut at this length, since it can be searched only once it has ended. So no clip is longer.
+LONGEST_LIVE_SIGHTING_SECONDS = 30.0
+
+
+def check_clip_length(seconds: float) -> None:
+    if not 0 <= seconds <= LONGEST_LIVE_SIGHTING_SECONDS:
+        raise UsageError(f"A clip's length is from 0 to {LONGEST_LIVE_SIGHTING_SECONDS:g} seconds, not {seconds:g}.")
+
+
+def longest_frame_interval(fps: float) -> float:
+    """The most seconds between two frames of a live camera that do not count as a gap: 2, or three samples."""
+    return max(2.0, 3 / fps)
+
 
 @dataclass(frozen=True)
 class ScanSettings:

@@ -123,7 +123,7 @@ class Intake:
         lineage = trace(self._sources, item, digest)
         self._reading[digest] = item.path
         resume = self._sources.resume_point(source) if source and self._same_settings(source, profile) else None
-        job = Job(item.path, digest, profile.options.scan_settings(), resume, self.options.hardware_decode)
+        job = Job(item.path, digest, profile.options, resume, self.options.hardware_decode)
         return Task(item, job, lineage, profile)
 
     def _same_settings(self, source: Source, profile: Profile) -> bool:

@@ -7,20 +7,13 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.footage.labels import Labeller
 from dico_edge.footage.settings import ScanSettings
-from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.manifest import Manifest
 
 
 @dataclass(frozen=True, kw_only=True)
-class IndexOptions:
-    """`index`, `watch` and a search that is given footage all make one. `dico_edge.index` explains each field."""
+class IndexOptions(ScanSettings):
+    """The scan's settings, and how files are labelled and read. `dico_edge.index` explains each field."""
 
-    fps: float = ScanSettings.fps
-    detect_size: int = ScanSettings.detect_size
-    crops: bool = ScanSettings.crops
-    rotate: int = ScanSettings.rotate
-    masks: tuple[Outline, ...] = ScanSettings.masks
-    least_height: int = ScanSettings.least_height
     camera: str | None = None
     start: str | None = None
     timezone: str | None = None
@@ -34,17 +27,7 @@ class IndexOptions:
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise UsageError("--jobs must be at least 1.")
-        self.scan_settings()  # It checks its own fields.
-
-    def scan_settings(self) -> ScanSettings:
-        return ScanSettings(
-            fps=self.fps,
-            detect_size=self.detect_size,
-            crops=self.crops,
-            rotate=self.rotate,
-            masks=self.masks,
-            least_height=self.least_height,
-        )
+        super().__post_init__()
 
     def labeller(self) -> Labeller:
         """Reads the sidecar, so call it once."""

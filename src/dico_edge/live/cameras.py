@@ -13,7 +13,7 @@ from dico_edge.footage.embedded import EARLIEST_YEAR
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
-from dico_edge.footage.reels import Reel, check_clip_length
+from dico_edge.footage.reels import Reel
 from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream, camera_name, is_stream
 from dico_edge.footage.tls import Trust
@@ -52,14 +52,13 @@ class LiveCamera:
         clip_seconds: float = 0.0,
     ) -> None:
         """With `clip_seconds`, each sighting keeps a clip of up to that length."""
-        check_clip_length(clip_seconds)
         self.clip_seconds = clip_seconds
         self.looks_early = False  # Whether an alert is waiting for what it sees. It costs runs of the encoder.
         given, address = split_name(target)
         self._launcher, self._intake = launcher, intake
         self.stream = Stream(address, intake.options.fps, stop, trust)
         if clip_seconds:
-            self.stream.reel = Reel(intake.options.scan_settings())
+            self.stream.reel = Reel(intake.options)
         self.outbox = Outbox()
         self._stated = given or intake.options.camera
         self.name = self._stated or camera_name(address)
@@ -71,7 +70,7 @@ class LiveCamera:
         """`zero` is the stream's time from which the source counts."""
         intake, self._zero = self._intake, zero
         began = time.time() - (self.stream.now() - zero)
-        settings = intake.options.scan_settings()
+        settings = intake.options
         self.scanner = Scanner(self._launcher, settings, longest=LONGEST_LIVE_TRACK, look_ahead=0)
         digest = key_of(self.stream.name, self._stated, began, zero)
         self._early = EarlyLooks(self._launcher, self.scanner, digest)

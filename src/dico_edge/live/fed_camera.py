@@ -59,7 +59,7 @@ class _Run:
         settings = options.as_stored(manifest)
         self.scanner: Scanner | BoxScanner
         if first.people is None:
-            self.scanner = Scanner(launcher, options.scan_settings(), longest=LONGEST_LIVE_TRACK, look_ahead=0)
+            self.scanner = Scanner(launcher, options, longest=LONGEST_LIVE_TRACK, look_ahead=0)
             launcher.model.load("detector")
         else:
             self.scanner = BoxScanner(manifest.crop_size, options.fps, LONGEST_LIVE_TRACK)

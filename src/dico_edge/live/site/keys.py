@@ -8,8 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.times import parse_duration, parse_hours, zone_named
 from dico_edge.footage.patterns import NamePattern
-from dico_edge.footage.reels import check_clip_length
-from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.settings import ScanSettings, check_clip_length
 from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.bundle import PRECISIONS

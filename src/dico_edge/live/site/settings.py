@@ -1,213 +1,179 @@
-"""A site's settings, from its file and from the flags that were given, in the forms that the commands work with."""
+"""A command's settings, resolved once from its arguments and the site's file.
 
-import logging
-import os
-from collections.abc import Collection, Mapping
+An argument that was passed wins over the top of the file, which wins over the default. A camera's own table wins over
+all three.
+"""
+
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from dico_edge.base.errors import UsageError
-from dico_edge.base.files import PathLike
+from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.base.text import printable
-from dico_edge.footage.streams import check_address
+from dico_edge.footage.settings import check_clip_length
 from dico_edge.footage.tls import Trust
 from dico_edge.gallery.places import NamedZone
 from dico_edge.gallery.store import Gallery
 from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
-from dico_edge.live.rules import AlertRule, AlertSetup, Broker
-from dico_edge.live.site.keys import AlertKeys, CameraKeys, ServeKeys, SiteKeys
+from dico_edge.live.site.keys import CameraKeys
 from dico_edge.live.site.source import SiteFile
-from dico_edge.live.targets import FolderTarget, StreamTarget
 from dico_edge.runtime.hub import PREFIX
-
-log = logging.getLogger(__name__)
-_SCANNING = ("fps", "detect_size", "rotate", "least_height", "timezone", "name_pattern")
+from dico_edge.runtime.model import Model
 
 
-class Site:
-    """A flag in `given` takes the place of the key of its name, outside the cameras' own tables.
+@dataclass(frozen=True)
+class ServerSettings:
+    """Where the HTTP server listens, and whether `watch` runs one."""
 
-    Secrets are read only by the method that needs them, so a command that needs none runs without them.
-    """
+    host: str
+    port: int
+    is_wanted: bool  # Whether `watch` listens at all.
+    has_page: bool  # Whether `watch` serves the search page, or only health and metrics.
+    link: str | None  # The page's address as its users open it.
 
-    def __init__(self, path: PathLike | None, flags: Mapping[str, Any], given: Collection[str]) -> None:
-        self._file = SiteFile(path)
-        self.path = None if path is None else self._file.path
-        self._keys: SiteKeys = self._file.keys
-        self._flags, self._given = flags, given
-        self._check_cameras()
-        self.zones = self._zones()
 
-    def _check_cameras(self) -> None:
-        owners: dict[Path, str] = {}
-        for name, camera in self._keys.cameras.items():
-            with self._file.blaming("cameras", name):
-                if not name.strip() or printable(name) != name:
-                    raise UsageError("A camera's name is one or more printable characters.")
-                if camera.url and camera.folder:
-                    raise UsageError("Give it a url or a folder. With both, everybody would be stored twice.")
-            with self._file.blaming("cameras", name, "folder"):
-                if camera.folder and "://" in camera.folder:
-                    raise UsageError("That is an address, whose key is url.")
-                if camera.folder and (owner := owners.setdefault(self._file.place(camera.folder), name)) != name:
-                    raise UsageError(f"That is the folder of {owner} too", "One that cameras share goes in folders.")
+@dataclass(frozen=True, repr=False)
+class SiteSettings:
+    """Secrets and certificates are read only by the method that needs them, so other commands run without them."""
 
-    def _zones(self) -> list[NamedZone]:
-        zones: dict[str, NamedZone] = {}
-        for camera, keys in self._keys.cameras.items():
-            for name, box in keys.zones.items():
-                if name in zones:
-                    cause = f"{zones[name]['camera']} has a zone of that name. Each needs its own, to be searched by."
-                    raise self._file.fault(("cameras", camera, "zones", name), cause)
-                zones[name] = NamedZone(name=name, camera=camera, box=list(box))
-        return list(zones.values())
+    gallery: Paths  # Only `serve` and `health` take several.
+    model: PathLike | Model | None
+    backend: str
+    precision: str
+    indexing: IndexOptions  # For footage whose camera has no table in the file.
+    clip_seconds: float
+    server: ServerSettings
+    zones: list[NamedZone]
+    path: Path | None  # Of the site's file, if there is one.
+    file: SiteFile
+    passed: Mapping[str, Any]
 
-    def states(self, name: str) -> bool:
-        """Whether a setting comes from the file."""
-        table = self._keys.serve if name in ServeKeys.model_fields else self._keys
-        return name not in self._given and getattr(table, name, None) is not None
-
-    def setting(self, name: str) -> Any:
-        if not self.states(name):
-            return self._flags.get(name)
-        value = getattr(self._keys.serve if name in ServeKeys.model_fields else self._keys, name)
-        if name == "token":
-            return self._file.filled(value, "serve", "token")
-        if name == "model":
-            is_a_name = value == "starter" or value.startswith(PREFIX)
-            return value if is_a_name and not self._file.place(value).exists() else self._file.place(value)
-        return self._file.place(value) if name in ("gallery", "tls_ca") else value
-
-    def blaming(self, *key: str) -> AbstractContextManager[None]:
-        return self._file.blaming(*key) if getattr(self._keys, key[0]) is not None else nullcontext()
+    @staticmethod
+    def resolve(passed: Mapping[str, Any], defaults: Mapping[str, Any]) -> "SiteSettings":
+        """`passed` holds the arguments that the caller gave, by name. Its `config` is the path of the site's file."""
+        file = SiteFile(passed.get("config"))
+        _check_cameras(file)
+        values, serve = {**defaults, **_stated_in(file), **passed}, file.keys.serve
+        check_clip_length(clip_seconds := values.get("clip", 0.0))
+        return SiteSettings(
+            gallery=values["gallery"],
+            model=values.get("model"),
+            backend=values["backend"],
+            precision=values["precision"],
+            indexing=IndexOptions(**_index_options_among(values)),
+            clip_seconds=clip_seconds,
+            server=ServerSettings(
+                host=values["host"],
+                port=defaults["port"] if values["port"] is None else values["port"],
+                is_wanted=bool(passed.get("serve") or serve or passed.get("port") is not None),
+                has_page=passed.get("serve", bool(serve and serve.page)),
+                link=values.get("link"),
+            ),
+            zones=_zones_in(file),
+            path=None if passed.get("config") is None else file.path,
+            file=file,
+            passed=passed,
+        )
 
     @property
-    def serve(self) -> ServeKeys | None:
-        return self._keys.serve
+    def sole_gallery(self) -> PathLike:
+        """The gallery of a command that takes one."""
+        return as_paths(self.gallery)[0]
 
-    def options(self, flagged: IndexOptions) -> IndexOptions:
-        """For footage that is no camera's in particular."""
-        return replace(flagged, **{name: self.setting(name) for name in _SCANNING if self.states(name)})
+    def is_from_file(self, key: str) -> bool:
+        """Whether a key at the top of the file is in force."""
+        return key not in self.passed and getattr(self.file.keys, key) is not None
 
-    def _options_of(self, name: str | None, camera: CameraKeys, options: IndexOptions) -> IndexOptions:
-        own = {key: getattr(camera, key) for key in _SCANNING if getattr(camera, key) is not None}
-        return replace(options, **own, masks=tuple(camera.masks), camera=name or options.camera)
+    def blaming(self, key: str) -> AbstractContextManager[None]:
+        """Report an error inside the block with the line of a key, if the setting came from there."""
+        return self.file.blaming(key) if self.is_from_file(key) else nullcontext()
 
-    def profiles(self, options: IndexOptions) -> Profiles:
-        cameras = self._keys.cameras.items()
+    def token(self) -> str | None:
+        """Passing None leaves the file's token in force, so that no caller opens a guarded server by accident."""
+        serve = self.file.keys.serve
+        if self.passed.get("token") is None and serve and serve.token:
+            return self.file.filled(serve.token, "serve", "token")
+        return self.passed.get("token")
+
+    def trust(self) -> Trust:
+        """Which certificates of cameras to accept. Either argument takes the place of both keys."""
+        if self.passed.keys() & {"tls_ca", "tls_verify"}:
+            return Trust.of(self.passed.get("tls_ca"), self.passed.get("tls_verify", True))
+        keys = self.file.keys
+        with self.blaming("tls_ca"):
+            return Trust.of(keys.tls_ca and self.file.place(keys.tls_ca), keys.tls_verify is not False)
+
+    def options_for(self, camera: CameraKeys, name: str | None) -> IndexOptions:
+        """The site's indexing options, with those of one camera's table laid over them."""
+        own = _index_options_among({key: value for key, value in camera if value is not None})
+        return replace(self.indexing, **own | {"masks": tuple(camera.masks), "camera": name or self.indexing.camera})
+
+    def profiles(self) -> Profiles:
+        """Each camera's options, by its folder and by its name."""
+        cameras = self.file.keys.cameras.items()
         return Profiles(
             by_folder={
-                self._file.place(camera.folder): Profile.of(self._options_of(name, camera, options))
+                self.file.place(camera.folder): Profile.of(self.options_for(camera, name))
                 for name, camera in cameras
                 if camera.folder
             },
-            by_camera={name: Profile.of(self._options_of(None, camera, options)) for name, camera in cameras},
+            by_camera={name: Profile.of(self.options_for(camera, None)) for name, camera in cameras},
         )
-
-    def folders(self, *, must_exist: bool) -> list[FolderTarget]:
-        """A share that is away must not keep the other cameras from being watched."""
-        named: list[tuple[str | None, str, tuple[str | int, ...]]] = [
-            (name, camera.folder, ("cameras", name, "folder"))
-            for name, camera in self._keys.cameras.items()
-            if camera.folder
-        ]
-        named += [(None, folder, ("folders", number)) for number, folder in enumerate(self._keys.folders)]
-        targets = []
-        for name, written, key in named:
-            if "://" in written:
-                raise self._file.fault(key, "That is an address. Give it as the url of a camera.")
-            if not os.path.lexists(path := self._file.place(written)):
-                fault = self._file.fault(key, f"There is no folder at {path}.")
-                if must_exist:
-                    raise fault
-                log.warning("%s It is watched from when it appears.", fault)
-            targets.append(FolderTarget(path, name))
-        return targets
-
-    def trust(self) -> Trust:
-        """A flag of either kind takes the place of both keys."""
-        if {"tls_ca", "tls_verify"} & set(self._given):
-            return Trust.of(self._flags["tls_ca"], self._flags["tls_verify"])
-        with self.blaming("tls_ca"):
-            return Trust.of(self.setting("tls_ca"), self._keys.tls_verify is not False)
-
-    def streams(self, options: IndexOptions, *, has_other_folders: bool) -> list[StreamTarget]:
-        targets, usual_trust = [], self.trust()
-        for name, camera in self._keys.cameras.items():
-            if not camera.url:
-                if not (camera.folder or self._keys.folders or has_other_folders):
-                    raise self._file.fault(("cameras", name), "It needs a url or a folder.")
-                continue
-            address, trust = self._file.filled(camera.url, "cameras", name, "url", is_address=True), usual_trust
-            with self._file.blaming("cameras", name, "url"):
-                check_address(address := address.strip())
-            with self._file.blaming("cameras", name, "tls_ca"):
-                if camera.tls_ca or camera.tls_verify is False or (camera.tls_verify and not trust.verify):
-                    trust = Trust.of(camera.tls_ca and self._file.place(camera.tls_ca), camera.tls_verify is not False)
-            clip = (self.setting("clip") or 0.0) if camera.clip is None else camera.clip
-            targets.append(StreamTarget(address, self._options_of(name, camera, options), trust, clip))
-        return targets
-
-    def alerts(self, stored_zones: Collection[NamedZone], cameras: Collection[str] | None) -> AlertSetup:
-        """`cameras` is None where files' names may give any."""
-        zones = {zone["name"]: zone["camera"] for zone in (*stored_zones, *self.zones)}
-        broker, rules = self._broker(), []
-        for number, keys in enumerate(self._keys.alerts):
-            self._check_places(number, keys, zones, cameras)
-            with self._file.blaming("alerts", number):
-                rules.append(self._rule(number, keys))
-                AlertSetup(tuple(rules), broker)
-        with self._file.blaming("serve", "link"):
-            return AlertSetup(tuple(rules), broker, self.setting("link"))
-
-    def _check_places(
-        self, number: int, keys: AlertKeys, zones: Mapping[str, str], cameras: Collection[str] | None
-    ) -> None:
-        """A slip here would be an alert that never fires."""
-        for camera in keys.cameras:
-            if cameras is not None and camera not in cameras:
-                cause = f"There is no camera {camera!r}. There are: {', '.join(cameras)}."
-                raise self._file.fault(("alerts", number, "cameras"), cause)
-        if keys.zone and "," not in keys.zone:
-            if keys.zone not in zones:
-                cause = f"There is no zone {keys.zone!r}. There are: {', '.join(zones) or 'none'}."
-                raise self._file.fault(("alerts", number, "zone"), cause)
-            if keys.cameras and zones[keys.zone] not in keys.cameras:
-                cause = f"That zone is on {zones[keys.zone]}, which is not one of the alert's cameras."
-                raise self._file.fault(("alerts", number, "zone"), cause)
-
-    def _rule(self, number: int, keys: AlertKeys) -> AlertRule:
-        fill, here = self._file.filled, ("alerts", number)
-        return AlertRule(
-            **keys.model_dump(exclude={"name", "webhook", "headers"}),
-            name=keys.name or (keys.text or f"like {' '.join(keys.like)}")[:100],
-            webhook=keys.webhook and fill(keys.webhook, *here, "webhook", is_address=True),
-            headers={name: fill(value, *here, "headers", name) for name, value in keys.headers.items()},
-        )
-
-    def _broker(self) -> Broker | None:
-        if (keys := self._keys.mqtt) is None:
-            return None
-        with self._file.blaming("mqtt"):
-            return Broker(
-                url=self._file.filled(keys.url, "mqtt", "url"),
-                username=keys.username and self._file.filled(keys.username, "mqtt", "username"),
-                password=keys.password and self._file.filled(keys.password, "mqtt", "password"),
-                topic=keys.topic,
-                discovery=keys.discovery_prefix if keys.discovery else None,
-                tls_ca=keys.tls_ca and self._file.place(keys.tls_ca),
-            )
 
     def apply_to(self, gallery: Gallery) -> None:
         """Store the zones, retention and cap. What the file does not state stays as the gallery has it."""
-        keys = self._keys
+        keys = self.file.keys
         if self.path:
             gallery.places.keep_site_zones(self.zones)
         if keys.retention and parse_retention(keys.retention) != gallery.eraser.retention:
             gallery.eraser.set_retention(parse_retention(keys.retention), keys.retention)
         if keys.max_size and parse_cap(keys.max_size) != gallery.upkeep.cap:
             gallery.upkeep.set_cap(parse_cap(keys.max_size), keys.max_size)
+
+
+def _index_options_among(values: Mapping[str, Any]) -> dict[str, Any]:
+    """An argument or a key sets the field of `IndexOptions` that has its name."""
+    return {field.name: values[field.name] for field in fields(IndexOptions) if field.name in values}
+
+
+def _stated_in(file: SiteFile) -> dict[str, Any]:
+    """The keys at the top of the file and under [serve], with paths made absolute."""
+    keys = file.keys
+    stated = {name: value for table in (keys, keys.serve or ()) for name, value in table if value is not None}
+    if keys.gallery:
+        stated["gallery"] = file.place(keys.gallery)
+    if keys.model:
+        is_a_name = keys.model == "starter" or keys.model.startswith(PREFIX)
+        stated["model"] = keys.model if is_a_name and not file.place(keys.model).exists() else file.place(keys.model)
+    return stated
+
+
+def _check_cameras(file: SiteFile) -> None:
+    owners: dict[Path, str] = {}
+    for name, camera in file.keys.cameras.items():
+        with file.blaming("cameras", name):
+            if not name.strip() or printable(name) != name:
+                raise UsageError("A camera's name is one or more printable characters.")
+            if camera.url and camera.folder:
+                raise UsageError("Give it a url or a folder. With both, everybody would be stored twice.")
+        with file.blaming("cameras", name, "folder"):
+            if camera.folder and "://" in camera.folder:
+                raise UsageError("That is an address, whose key is url.")
+            if camera.folder and (owner := owners.setdefault(file.place(camera.folder), name)) != name:
+                raise UsageError(f"That is the folder of {owner} too", "One that cameras share goes in folders.")
+
+
+def _zones_in(file: SiteFile) -> list[NamedZone]:
+    zones: dict[str, NamedZone] = {}
+    for camera, keys in file.keys.cameras.items():
+        for name, box in keys.zones.items():
+            if name in zones:
+                cause = f"{zones[name]['camera']} has a zone of that name. Each needs its own, to be searched by."
+                raise file.fault(("cameras", camera, "zones", name), cause)
+            zones[name] = NamedZone(name=name, camera=camera, box=list(box))
+    return list(zones.values())

@@ -1,4 +1,4 @@
-"""What a site's file comes to, with no secret."""
+"""The report of `watch --check`: every setting as it was resolved, with no secret."""
 
 from dataclasses import asdict
 from typing import Any
@@ -7,7 +7,7 @@ from dico_edge.footage.streams import redacted
 from dico_edge.gallery.alerts import host_of
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.rules import AlertRule
-from dico_edge.live.site.settings import Site
+from dico_edge.live.site.settings import SiteSettings
 from dico_edge.live.targets import Targets
 
 _OF_A_CAMERA = ("fps", "detect_size", "rotate", "least_height", "timezone", "name_pattern", "masks")
@@ -22,7 +22,7 @@ def _alert(rule: AlertRule, has_broker: bool) -> dict[str, Any]:
     return asdict(rule) | sent | {"mqtt": rule.mqtt and has_broker}
 
 
-def summarise(site: Site, targets: Targets) -> dict[str, Any]:
+def summarise(settings: SiteSettings, targets: Targets) -> dict[str, Any]:
     cameras = [
         _camera(each.name, redacted(each.address), each.options, clip=each.clip_seconds, tls_verify=each.trust.verify)
         for each in targets.streams
@@ -34,12 +34,13 @@ def summarise(site: Site, targets: Targets) -> dict[str, Any]:
     cameras += [
         _camera(name, None, each.options) for name, each in targets.profiles.by_camera.items() if name not in listed
     ]
-    settings = {
-        name: site.setting(name) for name in ("gallery", "model", "backend", "precision", "retention", "max_size")
-    }
-    return {name: value and str(value) for name, value in settings.items()} | {
+    server, keys = settings.server, settings.file.keys
+    general = {name: getattr(settings, name) for name in ("gallery", "model", "backend", "precision")}
+    general |= {"retention": keys.retention, "max_size": keys.max_size}
+    return {name: value and str(value) for name, value in general.items()} | {
         "cameras": cameras,
-        "zones": site.zones,
+        "zones": settings.zones,
         "alerts": [_alert(rule, bool(broker)) for rule in targets.alerts.rules],
         "mqtt": broker and {"url": broker.url, "topic": broker.topic, "discovery": broker.discovery},
+        "serve": {"host": server.host, "port": server.port, "page": server.has_page} if server.is_wanted else None,
     }
