@@ -20,6 +20,7 @@ from tests.support import drawn
 from tests.support.drawn import Walk
 from tests.support.galleries import all_bytes, made_up, sql
 from tests.support.rig import rig
+from tests.support.scripted_camera import ADDRESS
 from tests.support.serving import client_of
 
 WALK = Walk(drawn.RED_BLUE, (3, 11), (0.15, 0.6))
@@ -70,9 +71,9 @@ def test_none_is_kept_unless_asked_for(model, path):
 
 
 @pytest.mark.parametrize("seconds", [-1, 31, float("nan")])
-def test_an_impossible_length_is_refused(model, path, seconds):
+def test_an_impossible_length_is_refused(bundle, path, seconds):
     with pytest.raises(dico_edge.UsageError, match="from 0 to 30 seconds"):
-        kept(model, path, seconds)
+        dico_edge.watch(ADDRESS, path, model=bundle, clip=seconds)
 
 
 def test_a_case_holds_the_clip_and_redacts_it(model, path, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.labels import Labels
+from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.places import NamedZone
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
@@ -59,6 +60,22 @@ def test_it_fires_while_the_person_is_in_view_and_the_walk_is_still_one_whole_si
     assert call["link"] == f"http://localhost/#follow={first}&seen={first}"
     crop = from_jpeg(base64.b64decode(call["crop"]))
     assert np.allclose(crop[len(crop) // 3, crop.shape[1] // 2], drawn.COLOURS["red"], atol=20)
+
+
+def test_an_early_alert_whose_transaction_is_rolled_back_is_sent_on_the_retry(model, path, rule, monkeypatch):
+    for failing in ("mark_unscored", "queue"):
+        with rig(model, path / failing, rule()) as live:
+            step, faults = getattr(live.gallery.alerts, failing), [NotWritable("The disk is full")]
+
+            def fail_once(*given, step=step, faults=faults, **options):
+                step(*given, **options)
+                if faults:
+                    raise faults.pop()
+
+            monkeypatch.setattr(live.gallery.alerts, failing, fail_once)
+            with pytest.raises(NotWritable):
+                live.play(CROSSING, 3)
+            assert live.queued() == [] and len(live.play(CROSSING, 4).queued()) == 1  # They are in view until 9 s.
 
 
 def test_somebody_else_is_neither_alerted_on_nor_stored_early(model, path, rule):

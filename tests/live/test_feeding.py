@@ -1,4 +1,3 @@
-import json
 import shutil
 import signal
 import threading
@@ -9,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -23,8 +21,10 @@ from dico_edge.footage import given, views
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import from_jpeg
-from dico_edge.live import desk, fed_camera, feeding
+from dico_edge.live import crew, fed_camera, feeding
+from dico_edge.live.alerting import Alerter
 from tests.support import drawn
+from tests.support.cameras import webhooks
 from tests.support.drawn import BLUE_RED, GREEN_PURPLE, RED_BLUE, THREE_WALKS, Walk, describe
 from tests.support.galleries import all_bytes, contents, people, sql
 from tests.support.needs import FORMAT_2
@@ -53,6 +53,11 @@ def play(feed, walks, until, way="ids", since=0, rate=10, began=BEGAN):
         found = {"frames": {}, "boxes": {"boxes": boxes}, "ids": {"boxes": boxes, "ids": ids}}[way]
         feed.add(buffer, began + timedelta(seconds=at), **found)
         buffer[:] = 0
+
+
+def fall_idle_at_once(monkeypatch):
+    for name, value in {"IDLE_SECONDS": 0, "IDLE_SAMPLES": 0, "IDLE_CHECK_SECONDS": 0.02}.items():
+        monkeypatch.setattr(feeding, name, value)
 
 
 def spans():
@@ -172,10 +177,23 @@ def test_those_in_view_are_stored_by_a_flush_or_when_frames_stop(feed, monkeypat
         assert not spans()
         fed.flush()
         assert spans() == like_spans((1, 2.9))
-    monkeypatch.setattr(feeding, "IDLE_SECONDS", 0)
+    fall_idle_at_once(monkeypatch)
     with feed("yard") as fed:
         fed.add(drawn.scene(THREE_WALKS, 2), boxes=None if way == "frames" else [THREE_WALKS[0].box(2) * SIZE])
         until(lambda: len(spans()) == 2, 20)
+
+
+@pytest.mark.parametrize(("owner", "step"), [(feeding.Feeder, "_end_tracks_if_idle"), (Alerter, "score_new")])
+def test_a_thread_that_has_died_is_raised_by_the_next_call(feed, monkeypatch, owner, step):
+    fall_idle_at_once(monkeypatch)
+    monkeypatch.setattr(owner, step, lambda _: 1 / 0)
+    fed = feed("gate")
+    with pytest.raises(ZeroDivisionError):
+        until(lambda: fed.add(EMPTY, boxes=[]), 20)
+    with pytest.raises(ZeroDivisionError):
+        fed.flush()
+    with pytest.raises(ZeroDivisionError):
+        fed.close()
 
 
 def test_memory_does_not_grow_with_the_feed(feed):
@@ -264,7 +282,7 @@ def test_ctrl_c_in_the_middle_of_a_frame_loses_nobody(feed, monkeypatch, way):
 
 
 def test_a_locked_gallery_holds_sightings_back_and_loses_none(feed, monkeypatch):
-    monkeypatch.setattr(desk, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(crew, "LOCK_WAIT_SECONDS", 0.05)
     with feed("gate") as fed:
         with locked(GALLERY):
             play(fed, THREE_WALKS, 11)
@@ -350,20 +368,10 @@ def test_the_page_a_case_and_a_rebuild_take_fed_sightings(feed, model, search, i
 
 
 def test_a_saved_alert_fires(feed, search):
-    calls = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            calls.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
     feed("gate").close()
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        dico_edge.alert(describe(RED_BLUE), f"http://127.0.0.1:{server.server_port}")
+    with webhooks() as (address, calls):
+        dico_edge.alert(describe(RED_BLUE), address)
         with feed("gate") as fed:
             play(fed, THREE_WALKS, 9)
             until(lambda: calls, 20)
-        server.shutdown()
     assert calls[0]["hit"]["id"] == search(describe(RED_BLUE)).hits[0].id

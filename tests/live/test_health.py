@@ -5,22 +5,18 @@ from collections import namedtuple
 import pytest
 
 import dico_edge
-from dico_edge.live import folders, heartbeat
+from dico_edge.gallery.store import Gallery
+from dico_edge.indexing.intake import Intake
+from dico_edge.live import heartbeat
+from dico_edge.live.folders import Folder
 from dico_edge.live.heartbeat import Heartbeat
 from tests.support import drawn
-from tests.support.cameras import Camera
+from tests.support.scripted_camera import ADDRESS
 from tests.support.serving import client_of
 from tests.support.waiting import until, watching
 
 TOKEN = "0123456789abcdef"
 GB = 10**9
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.05)
-    monkeypatch.setattr(folders, "QUIET_SECONDS", 0.3)
-    monkeypatch.setattr(folders, "SWEEP_SECONDS", 0.1)
 
 
 def set_disk(monkeypatch, total, free):
@@ -81,24 +77,24 @@ def test_cameras_that_are_behind_share_one_sentence(gallery, monkeypatch):
     assert told["problems"] == ["The machine cannot keep up, and is dropping frames from gate, yard."]
 
 
-def test_each_camera_and_folder_has_its_state_age_and_backlog(bundle, model, tmp_path):
+def test_each_camera_and_folder_has_its_state_age_and_backlog(bundle, model, camera, tmp_path):
     path, config = tmp_path / "gallery", tmp_path / "site.toml"
-    with Camera().serving() as camera:
-        config.write_text(f'[cameras."a \\"b\\""]\nurl = "{camera.address}"\n[cameras.share]\nfolder = "share"')
-        with watching([], bundle, path, config=config), client_of(path, model) as client:
+    config.write_text(f'[cameras."a \\"b\\""]\nurl = "{ADDRESS}"\n[cameras.share]\nfolder = "share"')
+    with watching([], bundle, path, config=config):
+        camera.play([], 6)
+        with client_of(path, model) as client:
             until(lambda: states(path) == {'a "b"': "live", "share": "offline"})
             assert client.get("/api/health?strict=1").json()["status"] == "degraded"
             drawn.write_still(tmp_path / "share" / "still.jpg")
             until(lambda: dico_edge.info(path)["sources"] == 2 and dico_edge.health(path)["status"] == "ok")
             until(lambda: dico_edge.health(path)["cameras"][1]["backlog"] == 0)
             stream, folder = dico_edge.health(path)["cameras"]
-            assert stream["last_frame_age"] < 5 and folder["last_frame_age"] == pytest.approx(
-                time.time() - 1.6e9, abs=9
-            )
-            camera.state = "off"
-            until(lambda: states(path)['a "b"'] == "offline")
+            assert stream["last_frame_age"] < 5
+            assert folder["last_frame_age"] == pytest.approx(time.time() - 1.6e9, abs=9)
+            camera.drop_out(100)
+            until(lambda: dico_edge.health(path)["cameras"][0]["last_frame_age"] >= 100)
             assert (answer := client.get("/api/health?strict=1")).status_code == 200
-            assert answer.json()["problems"][0].startswith('a "b" is offline: ')
+            assert answer.json()["problems"] == ['a "b" is offline: Connection refused.']
             metrics = client.get("/metrics").text
     assert 'dico_edge_camera_state{camera="a \\"b\\"",kind="stream",state="offline"} 1.0' in metrics
     assert 'dico_edge_camera_backlog{camera="share",kind="folder"} 0.0' in metrics
@@ -107,16 +103,17 @@ def test_each_camera_and_folder_has_its_state_age_and_backlog(bundle, model, tmp
 
 
 def test_known_files_are_looked_at_again_only_when_their_stated_labels_change(bundle, search, tmp_path, monkeypatch):
-    from dico_edge.gallery.store import Gallery
-    from dico_edge.indexing.intake import Intake
-
     drawn.write_still(tmp_path / "in" / "still.jpg")
     path, admitted, admit = tmp_path / "gallery", [], Intake.admit
     monkeypatch.setattr(Intake, "admit", lambda self, item: admitted.append(item) or admit(self, item))
+    watched, knows = [], Folder.knows
+    monkeypatch.setattr(Folder, "knows", lambda self, files: watched.append(self) or knows(self, files))
     for camera, looks in (("a", 1), ("a", 1), ("b", 2)):
         with watching(tmp_path / "in", bundle, path, camera=camera), Gallery(path) as opened:
             until(
                 lambda name=camera: [hit.camera for hit in search("red").hits] == [name] and opened.overview.labelled()
             )
-            time.sleep(1)
+            folder = until(lambda: watched and watched[-1])
+            until(lambda folder=folder, seen=folder.sweeps: folder.sweeps > seen + 2 and folder.has_caught_up)
+        watched.clear()
         assert len(admitted) == looks

@@ -4,8 +4,6 @@ import base64
 import json
 import re
 import signal
-import subprocess
-import threading
 from contextlib import contextmanager
 
 import pytest
@@ -16,13 +14,20 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.live.alerting import Alerter
 from dico_edge.live.rules import AlertRule, AlertSetup, Broker
 from tests.footage.test_tls import self_signed
-from tests.support import drawn, needs
+from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
 from tests.support.mqtt import mosquitto
-from tests.support.waiting import until
+from tests.support.rtsp import rtsp_camera
+from tests.support.waiting import in_background, until
 
 BLUE_RED = drawn.describe(drawn.BLUE_RED)
 RULE = AlertRule("blue", BLUE_RED)
+
+
+@pytest.fixture(autouse=True)
+def _short_waits(monkeypatch):
+    monkeypatch.setattr("dico_edge.live.alerting.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("dico_edge.live.publishing.BACK_OFF_SECONDS", (0.1, 0.4))
 
 
 @pytest.fixture
@@ -35,15 +40,13 @@ def broker(tmp_path):
 def alerting(model, path, *setup):
     """As if every sighting had just been stored."""
     with Gallery(path) as gallery:
-        alerter, stop = Alerter(model, gallery, AlertSetup(*setup)), threading.Event()
+        alerter = Alerter(model, gallery, AlertSetup(*setup))
         alerter.prepare()
         alerter.consider([seen.key for seen in gallery.sightings])
-        (thread := threading.Thread(target=alerter.deliver_until, args=(stop,))).start()
         try:
-            yield
+            with in_background(alerter.deliver_until):
+                yield
         finally:
-            stop.set()
-            thread.join()
             alerter.deliver()
 
 
@@ -118,12 +121,10 @@ def test_tls_and_a_password_are_checked_and_the_password_is_kept_nowhere(model, 
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_walk_on_rtsp_is_published_once_before_it_ends_and_a_kill_says_offline(spawn, bundle, broker, tmp_path):
     clip = drawn.write_video(tmp_path / "gate.mp4", 60, [drawn.Walk(drawn.BLUE_RED, (2, 10))], fps=5)
-    python, probe = needs.program("/usr/bin/python3"), "import gi; gi.require_version('GstRtspServer', '1.0')"
-    needs.check(subprocess.run([python, "-c", probe], check=False).returncode == 0, "GStreamer's RTSP server")
-    server = spawn(needs.ROOT / "tests/support/rtsp_server.py", clip, 0, command=[python], stdout=subprocess.PIPE)
-    stream = f"gate=rtsp://admin:hunter2@127.0.0.1:{int(server.stdout.readline())}/live"
+    stream = f"gate=rtsp://admin:hunter2@127.0.0.1:{rtsp_camera(spawn, clip)[1]}/live"
     (tmp_path / "site.toml").write_text(f'[mqtt]\nurl = "{broker.url}"\n[[alerts]]\ntext = "{BLUE_RED}"\n')
     watcher = spawn("watch", stream, "--config", "site.toml", "--model", bundle, "--precision", "fp32")
     (message,) = until(broker.alerts)

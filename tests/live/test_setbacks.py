@@ -1,8 +1,8 @@
 """What `watch` does when a camera, a clock, a webhook, a file or the gallery lets it down."""
 
 import threading
-import time
-from datetime import datetime, timezone
+from contextlib import closing
+from datetime import datetime
 
 import pytest
 
@@ -11,28 +11,27 @@ from benchmarks.soak import soak
 from dico_edge.footage import streams
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.tls import Trust
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
-from dico_edge.indexing.options import IndexOptions
-from dico_edge.live import cameras, crew, folders, outbox, recordings
+from dico_edge.indexing.intake import Intake
+from dico_edge.live import crew, outbox, session
+from dico_edge.live import webhooks as webhook_client
 from dico_edge.live.alerting import Alerter
 from tests.support import drawn, faulty
-from tests.support.cameras import WALK_EVERY, Camera, webhooks
+from tests.support.cameras import Camera, webhooks
 from tests.support.galleries import made_up, sql
+from tests.support.rig import rig
+from tests.support.scenes import NOON
+from tests.support.scripted_camera import ADDRESS
 from tests.support.setbacks import locked
-from tests.support.waiting import until, watching
+from tests.support.waiting import in_background, until, watching
 
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
 
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(cameras, "COMMIT_SECONDS", 0.5)
-    monkeypatch.setattr(crew, "PATIENCE_SECONDS", 0.2)
-    monkeypatch.setattr(folders, "QUIET_SECONDS", 0.3)
-    monkeypatch.setattr(folders, "RETRY_SECONDS", (0.3, 1))
+    monkeypatch.setattr(crew, "LOCK_WAIT_SECONDS", 0.05)
     (tmp_path / "in").mkdir()
     return tmp_path / "gallery"
 
@@ -45,10 +44,12 @@ def is_live(path):
     return dico_edge.info(path)["coverage"]["seconds"] > 0
 
 
+@pytest.mark.heavy
 def test_a_picture_that_stalls_while_its_sound_goes_on_is_a_gap_a_warning_and_a_new_connection(
     bundle, path, monkeypatch, caplog
 ):
     monkeypatch.setattr(streams, "TIMEOUT_SECONDS", 1.5)
+    monkeypatch.setattr(session, "COMMIT_SECONDS", 0.5)
     with Camera().serving() as camera, watching(f"gate={camera.address}", bundle, path):
         until(lambda: is_live(path))
         camera.state = "stalled"
@@ -58,44 +59,59 @@ def test_a_picture_that_stalls_while_its_sound_goes_on_is_a_gap_a_warning_and_a_
     assert "the picture has stopped" in caplog.text and [gap["cause"] for gap in gaps(path)] == ["outage"]
 
 
-def test_times_follow_the_clock_when_it_is_set(bundle, path, search, monkeypatch):
-    with Camera().serving() as camera, watching(f"gate={camera.address}", bundle, path):
-        until(lambda: is_live(path))
-        monkeypatch.setattr(time, "time", lambda true=time.time: true() - 3000)
-        after = until(
-            lambda: search("red", until=datetime.fromtimestamp(camera.began - 60, timezone.utc).isoformat()).hits
-        )
-    ended = datetime.fromisoformat(after[0].time).timestamp() + after[0].end - after[0].start + 3000 - camera.began
-    assert ended % WALK_EVERY == pytest.approx(3.6, abs=1.2) and after[0].start < 2 * WALK_EVERY
-    assert "clock was set 50.0 min back" in search("red").coverage["warnings"][0]["warning"]
+def test_times_follow_the_clock_when_it_is_set(model, path, search):
+    walks = [drawn.Walk(drawn.RED_BLUE, (1, 3)), drawn.Walk(drawn.RED_BLUE, (8, 10))]
+    with rig(model, path, began=NOON, timezone="UTC") as live:
+        live.play(walks, 6).script.began -= 3000
+        live.play(walks, 11).stop()
+    result = search(sort="time")
+    moments = [datetime.fromisoformat(hit.time).timestamp() - NOON for hit in result.hits]
+    assert moments == [pytest.approx(8 - 3000, abs=1), 1] and result.hits[0].start < 3
+    assert "clock was set 50.0 min back" in result.coverage["warnings"][0]["warning"]
 
 
-def test_what_was_seen_before_the_clock_was_first_set_gets_its_true_time(model, path, monkeypatch):
-    with Gallery.for_indexing(path, model.bundle) as opened:
-        intake = recordings.Intake(opened, model.manifest, IndexOptions(), IndexOptions().labeller())
-        with monkeypatch.context() as patch:
-            patch.setattr(time, "time", lambda: 60.0)
-            camera = cameras.LiveCamera(Launcher(model), intake, "rtsp://127.0.0.1/idle", threading.Event(), Trust())
-        assert camera.notices_clock_step() and camera.labels.recorded == pytest.approx(time.time(), abs=5)
+def test_what_was_seen_before_the_clock_was_first_set_gets_its_true_time(model, path, search):
+    with rig(model, path, began=60) as live:
+        live.play(drawn.THREE_WALKS, 6).script.began = NOON
+        live.play([], 7).stop()
+    (hit,) = search(sort="time").hits
+    assert datetime.fromisoformat(hit.time).timestamp() == NOON + 1
 
 
-def test_a_camera_loses_nothing_to_a_lock_or_to_a_file_that_never_ends(bundle, path, search, monkeypatch, caplog):
-    stuck, release, admit = threading.Event(), threading.Event(), recordings.Intake.admit
-    monkeypatch.setattr(recordings.Intake, "admit", lambda *given: (stuck.set(), release.wait(), admit(*given))[2])
+def test_an_outage_is_a_gap_while_it_lasts_and_the_same_gap_once_it_has_ended(bundle, path, camera):
+    def spans():
+        return [(gap["start"], gap["end"], gap["cause"]) for gap in gaps(path)]
+
+    with watching(f"gate={ADDRESS}", bundle, path):
+        camera.play([], 3)
+        camera.drop_out(10)
+        until(lambda: spans() == [(3, 13, "outage")])
+        camera.drop_out(1)
+        camera.play([], 15)
+    assert spans() == [(3, 14.333, "outage")]
+
+
+def test_a_camera_loses_nothing_to_a_lock_or_to_a_file_that_never_ends(
+    bundle, path, camera, search, monkeypatch, caplog
+):
+    stuck, release, admit = threading.Event(), threading.Event(), Intake.admit
+    monkeypatch.setattr(Intake, "admit", lambda *given: (stuck.set(), release.wait(), admit(*given))[2])
     drawn.write_still(path.with_name("in") / "still.jpg")
-    with Camera().serving() as camera, watching([f"gate={camera.address}", path.with_name("in")], bundle, path):
+    walks = [drawn.Walk(drawn.GREEN_PURPLE, (7, 10))]
+    with watching([f"gate={ADDRESS}", path.with_name("in")], bundle, path):
         try:
+            camera.play(walks, 6)
             until(lambda: is_live(path) and stuck.is_set())
             with locked(path):
-                first = int((time.time() - camera.began) / WALK_EVERY) + 1
-                time.sleep(max(0.0, camera.began + first * WALK_EVERY + 5 - time.time()))
+                camera.play(walks, 14)
                 release.set()
                 until(lambda: "Files wait" in caplog.text and "held in memory" in caplog.text)
-            until(lambda: search(drawn.describe(camera.walk(first).outfit), camera="gate").strong_match)
-            until(lambda: any(hit.kind == "still" for hit in search("red").hits))
+            until(lambda: len(sql(path, "SELECT * FROM sightings")) == 2)
         finally:
             release.set()
-    assert not gaps(path) and not dico_edge.info(path)["coverage"]["warnings"]
+    found = search(drawn.describe(drawn.GREEN_PURPLE))
+    assert [(hit.kind, hit.strong) for hit in found.hits] == [("stream", True), ("still", False)]
+    assert not gaps(path) and not found.coverage["warnings"]
 
 
 def test_a_file_that_could_not_be_read_is_tried_again_and_one_that_goes_leaves_no_row(bundle, path, monkeypatch):
@@ -115,8 +131,17 @@ def test_a_fault_of_the_model_ends_watch(bundle, path, monkeypatch):
         dico_edge.watch(path.with_name("in"), path, model=bundle, precision="fp32")
 
 
-def test_a_webhook_that_hangs_holds_up_no_other(gallery, model):
-    stop = threading.Event()
+def test_a_crash_of_watch_fails_the_test_that_ran_it(bundle, path, monkeypatch):
+    monkeypatch.setattr(dico_edge.Model, "detect", lambda *_: 1 / 0)
+    drawn.write_still(path.with_name("in") / "still.jpg")
+    with pytest.raises(ZeroDivisionError), watching(path.with_name("in"), bundle, path):
+        until(lambda: False)
+    with pytest.raises(ZeroDivisionError), in_background(lambda stop: stop.wait() / 0):
+        pass
+
+
+def test_a_webhook_that_hangs_holds_up_no_other(gallery, model, monkeypatch):
+    monkeypatch.setattr(webhook_client, "TIMEOUT_SECONDS", 600)
     with webhooks() as (address, calls), Gallery(gallery) as opened:
         for name in ("hanging", "healthy"):
             opened.alerts.add(RED_BLUE, f"{address}/{name}")
@@ -125,15 +150,15 @@ def test_a_webhook_that_hangs_holds_up_no_other(gallery, model):
         for alert in opened.alerts.saved():
             for seen in opened.sightings:
                 opened.alerts.queue(alert, seen.key, score=1, strength=1)
-        threading.Thread(target=Alerter(model, opened).deliver_until, args=(stop,)).start()
-        until(lambda: len(calls) == 12)
-        stop.set()
-        assert sql(gallery, "SELECT total(tries) <= 1 FROM deliveries WHERE alert = 1") == [(True,)]
+        with closing(Alerter(model, opened)) as alerter, in_background(alerter.deliver_until):
+            until(lambda: len(calls) == 12)
+        assert sql(gallery, "SELECT total(tries) FROM deliveries WHERE alert = 1") == [(0,)]
     assert len({call["hit"]["id"] for call in calls}) == 12
 
 
-def test_a_sighting_is_never_stored_without_its_alert(bundle, path, monkeypatch):
-    def crash(_, keys):
+@pytest.mark.parametrize("step", ["note_stored", "consider"])
+def test_a_crash_in_the_commit_or_before_the_scoring_loses_no_alert(bundle, path, monkeypatch, step):
+    def crash(_, keys, **__):
         if keys:
             raise KeyboardInterrupt
 
@@ -141,7 +166,7 @@ def test_a_sighting_is_never_stored_without_its_alert(bundle, path, monkeypatch)
     with webhooks() as (address, calls):
         options = {"alerts": [RED_BLUE], "webhook": address}
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Alerter, "consider", crash)
+            patch.setattr(Alerter, step, crash)
             dico_edge.watch(path.with_name("in"), path, model=bundle, precision="fp32", **options)
         with watching(path.with_name("in"), bundle, path, **options):
             until(lambda: calls, 20)
@@ -161,6 +186,7 @@ def test_sightings_that_cannot_be_held_any_longer_become_one_gap(model, path, mo
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_short_soak(tmp_path):
     found = soak(tmp_path, 35, seed=0, longest_fault=3)
     assert found.failures == [] and len(found.faults) == 10

@@ -1,8 +1,9 @@
 import json
+import shutil
 import subprocess
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
+import dico_edge
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.scanning import Scanner
@@ -17,9 +19,13 @@ from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from dico_edge.footage.survey import Surveys
 from dico_edge.gallery.store import Gallery, is_gallery
+from dico_edge.live import writer
+from dico_edge.live.crew import Crew
 from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
+from tests.support.needs import FORMAT_1
 from tests.support.rtsp import rtsp_camera
+from tests.support.scripted_camera import ADDRESS
 from tests.support.shapes import ShapeModel
 from tests.support.waiting import until, watching
 
@@ -38,12 +44,13 @@ def web(tmp_path):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         server.calls, server.address = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_camera_that_dies_and_returns_leaves_a_gap_and_disturbs_no_other(spawn, search, bundle, web, tmp_path):
     gate = drawn.write_video(tmp_path / "gate.mp4", 120, [drawn.Walk(drawn.RED_BLUE, (3, 6))], fps=5)
     yard = drawn.write_video(tmp_path / "yard.mp4", 120, [drawn.Walk(drawn.GREEN_PURPLE, (0, 120), (0.5, 0.5))], fps=5)
@@ -84,12 +91,13 @@ def test_a_camera_that_dies_and_returns_leaves_a_gap_and_disturbs_no_other(spawn
     assert "hunter2" not in log + json.dumps(result.as_json()) and b"hunter2" not in all_bytes(tmp_path / "gallery")
 
 
+@pytest.mark.heavy
 def test_an_http_stream_and_a_filling_folder_are_indexed_together(search, bundle, web, tmp_path):
-    drawn.write_video(tmp_path / "live.ts", 60, [drawn.Walk(drawn.BLUE_RED, (1, 3))], fps=5)
+    drawn.write_video(tmp_path / "live.ts", 20, [drawn.Walk(drawn.BLUE_RED, (1, 3))], fps=5)
     (tmp_path / "recorder").mkdir()
     with watching([f"door={web.address}/live.ts", tmp_path / "recorder"], bundle, tmp_path / "gallery"):
         drawn.write_video(tmp_path / "recorder" / "yard" / "0001.mp4", 5, drawn.THREE_WALKS)
-        until(lambda: len(search("red").hits) == 2)
+        until(lambda: len(sql(tmp_path / "gallery", "SELECT * FROM sightings")) == 2)
     assert [(hit.camera, hit.kind) for hit in search(RED_BLUE).hits] == [("yard", "video"), ("door", "stream")]
 
 
@@ -100,6 +108,36 @@ def test_watch_applies_retention(bundle, gallery, tmp_path):
     with watching(tmp_path / "empty", bundle, gallery):
         until(lambda: len(sql(gallery, "SELECT * FROM sightings")) < 5)
     assert len(sql(gallery, "SELECT * FROM sightings")) == 1
+
+
+def test_cameras_and_a_stop_do_not_wait_while_an_older_gallery_is_linked(bundle, camera, tmp_path, monkeypatch):
+    path = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "old")
+
+    def unlinked():
+        return len(sql(path, "SELECT * FROM sightings WHERE key NOT IN (SELECT key FROM appearances)"))
+
+    with monkeypatch.context() as slowly:
+        slowly.setattr(writer, "LINKED_AT_ONCE", 1)
+        slowly.setattr(writer, "LINK_PAUSE_SECONDS", 3600)
+        with watching(f"live={ADDRESS}", bundle, path):
+            camera.play(drawn.THREE_WALKS, 8)
+            until(lambda: len(sql(path, "SELECT * FROM sightings")) == 3)
+            told = ["watch is linking 1 older sighting into people, while the cameras run."]
+            until(lambda: told[0] in dico_edge.health(path)["problems"])
+            assert dico_edge.health(path)["status"] != "ok"
+    assert unlinked() == 1
+    with watching(f"live={ADDRESS}", bundle, path):
+        until(lambda: sql(path, "SELECT value FROM meta WHERE name = 'unlinked'") == [("false",)])
+    assert unlinked() == 0
+
+
+def test_a_server_erases_what_expires_while_it_runs(gallery, monkeypatch):
+    monkeypatch.setattr(writer, "SIZE_CHECK_SECONDS", 0.02)
+    with Gallery(gallery) as opened, ExitStack() as stack:
+        stack.callback((workers := Crew()).join)
+        writer.Writer(opened).start(workers)
+        sql(gallery, "INSERT OR REPLACE INTO meta (name, value) VALUES ('retention', '0.1')")
+        until(lambda: sql(gallery, "SELECT * FROM sightings") == [])
 
 
 def test_falling_behind_drops_the_oldest_frames_as_one_gap():

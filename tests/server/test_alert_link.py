@@ -12,6 +12,7 @@ from tests.support.waiting import until
 WALK = drawn.Walk(drawn.RED_BLUE, (2, 9))
 
 
+@pytest.mark.heavy
 def test_it_shows_the_person_while_they_are_in_view_and_then_plays_their_clip(page, start, model, tmp_path):  # noqa: F811
     with webhooks() as (address, calls):
         rule = AlertRule("red", drawn.describe(drawn.RED_BLUE), webhook=address)

@@ -1,17 +1,17 @@
+import gc
 import os
-import threading
-import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
-import psutil
 import pytest
 
 import dico_edge
 from tests.support import drawn
 from tests.support.galleries import sql
 from tests.support.scenes import NOON, Scene, Seen
-from tests.support.serving import client_of
+from tests.support.serving import Server, client_of
 
 RED_BLUE, TOKEN = drawn.describe(drawn.RED_BLUE), "a token; of some length"
 
@@ -109,35 +109,33 @@ def test_metrics_and_the_openapi_description(client):
     assert "strength" in client.get("/openapi.json").json()["components"]["schemas"]["Hit"]["properties"]
 
 
-@pytest.mark.slow
-def test_twenty_clients_search_for_a_minute_during_indexing(serve, index, gallery, tmp_path):
-    server, deadline, memory = serve(), time.monotonic() + 60, []
+def test_twenty_clients_search_during_indexing_and_the_server_keeps_nothing_of_it(index, model, gallery, tmp_path):
+    def add_a_still(number):
+        index(drawn.write_still(tmp_path / f"{number}.jpg", drawn.BLUE_RED, quality=80 + number), model=model)
 
-    def keep_indexing():
-        for number in range(1000):
-            if time.monotonic() > deadline:
-                return number
-            index(
-                drawn.write_video(
-                    tmp_path / f"{number}.mp4", 4, [drawn.Walk(drawn.BLUE_RED, (0, 3), (0.1, 0.5 + number / 2500))]
-                )
-            )
-            memory.append(psutil.Process(server.pid).memory_info().rss)
-            threading.Event().wait(0.5)
+    def search(_):
+        answer = client.get("/api/search", params={"q": RED_BLUE, "top": 5}).raise_for_status().json()
+        assert answer["hits"][0]["camera"] in ("gate", "yard")
 
-    def keep_searching(_):
-        with httpx.Client(base_url=server.address, timeout=60) as client:
-            for number in range(100_000):
-                if time.monotonic() > deadline:
-                    return number
-                answer = client.get("/api/search", params={"q": RED_BLUE, "top": 5}).raise_for_status().json()
-                assert answer["hits"][0]["camera"] in ("gate", "yard")
+    def memory_after(numbers):
+        """Python's and NumPy's own, which unlike the process's size does not depend on the allocator or the load."""
+        for number in numbers:
+            indexing = pool.submit(add_a_still, number)
+            list(pool.map(search, range(20)))
+            indexing.result()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
 
-    with ThreadPoolExecutor(21) as pool:
-        indexer, searches = pool.submit(keep_indexing), list(pool.map(keep_searching, range(20)))
-    assert min(searches) > 0 and indexer.result() > 3
-    assert httpx.get(f"{server.address}/api/status").json()["sightings"] > 8
-    assert memory[-1] < 1.1 * memory[len(memory) // 3]
+    with ExitStack() as stack:
+        stack.callback((server := Server(gallery, model).start()).stop)
+        client = stack.enter_context(httpx.Client(base_url=server.address, timeout=120))
+        pool = stack.enter_context(ThreadPoolExecutor(21))
+        memory_after([0])
+        tracemalloc.start()
+        stack.callback(tracemalloc.stop)
+        before, after = memory_after([1]), memory_after([2, 3, 4])
+        assert client.get("/api/status").json()["sightings"] == 10
+    assert after - before < 60 * 8000  # Bytes for each search.
 
 
 def test_a_caption_can_be_taken_back(client, gallery):

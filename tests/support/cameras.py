@@ -19,7 +19,7 @@ _SOUND_RATE = 8000
 def _serving(handler):
     handler.log_message = lambda *_: None
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
@@ -93,7 +93,7 @@ def webhooks():
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path == "/hanging":
-                over.wait(30)
+                over.wait()
                 return
             calls.append(body)
             self.send_response(204)

@@ -1,6 +1,6 @@
 """The commands that answer for a site: its page, and its health."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,6 @@ from dico_edge.base.errors import require
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery
 from dico_edge.live.health import Health, health_of
-from dico_edge.live.models import Models
 
 if TYPE_CHECKING:
     from dico_edge.live.site.settings import SiteSettings
@@ -55,8 +54,7 @@ def serve(
         listener = stack.enter_context(listen(settings.server.host, settings.server.port, token))
         named = model_of(settings) if settings.is_from_file("model") else settings.model
         opening = open_search(settings.gallery, model=named, backend=settings.backend, precision=settings.precision)
-        searcher = stack.enter_context(opening)
-        run(searcher, stack.enter_context(closing(Models(searcher.model))), listener, token)
+        run(stack.enter_context(opening), listener, token)
 
 
 @with_settings

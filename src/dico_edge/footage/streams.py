@@ -17,6 +17,7 @@ from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.pinning import Pinning
 from dico_edge.footage.reels import Reel
+from dico_edge.footage.settings import longest_frame_interval
 from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
 
@@ -81,7 +82,7 @@ class Stream:
         self._frames: deque[Frame] = deque()
         self._lock = threading.Lock()
         self.last_time = 0.0
-        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+        self._thread = threading.Thread(target=self._keep_connected, name="stream-reader", daemon=True)
 
     @property
     def fault(self) -> str | None:
@@ -101,6 +102,10 @@ class Stream:
 
     def now(self) -> float:
         return time.monotonic() - self._zero
+
+    def unix_time(self) -> float:
+        """The machine's clock, which can be set."""
+        return time.time()
 
     def take(self) -> Frame | None:
         with self._lock:
@@ -192,7 +197,7 @@ class Stream:
     def _deliver(self, frame: Frame, cause: str) -> None:
         if not self.connected:
             log.info("%s: connected.", self.name)
-        if frame.time - self.last_time > max(2.0, 3 / self._fps) or (not self.connected and self.last_time):
+        if frame.time - self.last_time > longest_frame_interval(self._fps) or (not self.connected and self.last_time):
             frame.gaps.append(Gap(self.last_time, frame.time, cause))
         self.last_time, self.connected = frame.time, True
         self._offer(frame)

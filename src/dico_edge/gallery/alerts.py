@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -96,6 +97,23 @@ class Alerts:
             for name in names:
                 if name not in known:
                     self._db.insert("alerts", text="", webhook="", name=name, terms=None)
+
+    def mark_unscored(self, keys: Sequence[int]) -> None:
+        """Note new sightings in the transaction that stores them, so that their alerts outlive a crash."""
+        if keys and self._db.value("SELECT 1 FROM alerts LIMIT 1"):
+            self._db.set("unscored", [*self.unscored(), *keys])
+
+    def unscored(self) -> list[int]:
+        """The keys of the sightings that have yet to be compared with the alerts, oldest first."""
+        return self._db.get("unscored", [])
+
+    @contextmanager
+    def queueing(self, scored: int = 0) -> Iterator[None]:
+        """One transaction for calls of `queue`. It also takes the first `scored` keys off the unscored list."""
+        with self._db.transaction():
+            yield
+            if scored:
+                self._db.set("unscored", self.unscored()[scored:])
 
     def queue(
         self,

@@ -56,7 +56,6 @@ class Intake:
     ) -> None:
         self.gallery, self.options, self.labeller = gallery, options, labeller
         self.profiles, self._manifest = profiles or Profiles(), manifest
-        self.stored_settings = options.as_stored(manifest)
         self.results: dict[Path, FileResult] = {}
         self.on_stored: Callable[[list[int]], None] = lambda _: None  # Given new keys, inside their transaction.
         self._files, self._sources, self._relabels = gallery.files, gallery.sources, relabels

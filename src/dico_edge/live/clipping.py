@@ -13,7 +13,7 @@ from dico_edge.footage.reels import REEL_FPS, Reel, Shot
 from dico_edge.gallery.records import Clip, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg
-from dico_edge.live.crew import PATIENCE_SECONDS
+from dico_edge.live.crew import LOCK_WAIT_SECONDS
 from dico_edge.live.outbox import Parcel
 from dico_edge.reports.clips import MARGIN_SECONDS
 
@@ -36,7 +36,7 @@ def _size(shots: list[Shot]) -> int:
 
 class Clipper:
     def __init__(self, gallery: Gallery) -> None:
-        self._gallery, self._thread = gallery, ThreadPoolExecutor(1)
+        self._gallery, self._thread = gallery, ThreadPoolExecutor(1, thread_name_prefix="clip-encoder")
         self._lock, self._waiting, self._is_behind = threading.Lock(), 0, False
 
     def order(self, parcel: Parcel, reel: Reel, seconds: float) -> None:
@@ -64,7 +64,7 @@ class Clipper:
         try:
             if self._gallery.sightings.find(sighting):  # A fixture's repeat is not stored.
                 encode_clip(((time, from_jpeg(jpeg)) for time, jpeg in shots), start, video, REEL_FPS, crf=_CRF)
-                with self._gallery.waiting_at_most(PATIENCE_SECONDS):
+                with self._gallery.waiting_at_most(LOCK_WAIT_SECONDS):
                     self._gallery.clips.put(sighting, Clip(start, shots[-1].time + 1 / REEL_FPS, video.getvalue()))
         except (DicoError, av.FFmpegError) as error:
             log.warning("Sighting %s keeps no clip. %s", sighting, error)

@@ -1,4 +1,4 @@
-"""The threads that work beside the cameras, and how they sit out a passing fault."""
+"""Background threads that stop together, and how they wait out a gallery that cannot be written."""
 
 import logging
 import threading
@@ -11,56 +11,74 @@ from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 
 log = logging.getLogger(__name__)
-BACK_OFF_SECONDS = (0.5, 8.0)
-PATIENCE_SECONDS = 5.0  # For a lock, before it is worth a warning. A thread that waits cannot be stopped.
-_NOTICE_SECONDS = 300.0
+BACK_OFF_SECONDS = (0.5, 8.0)  # The first and the longest wait between tries to write.
+LOCK_WAIT_SECONDS = 5.0  # For another program's write lock, before a warning. A thread cannot stop while it waits.
+WARNING_INTERVAL_SECONDS = 300.0  # Between warnings of one lasting fault.
 
 
 class Crew:
-    """Work is begun again after a passing fault. Any other stops every thread, and is raised by `join`."""
+    """Threads that run until `stop` is set.
 
-    def __init__(self, stop: threading.Event) -> None:
-        self._stop = stop
+    A worker that finds the gallery full, read-only or locked is started again after a wait. Any other exception sets
+    `stop`, and is raised by `check` and `join`.
+    """
+
+    def __init__(self, stop: threading.Event | None = None) -> None:
+        self._stop = stop or threading.Event()
         self._threads: list[threading.Thread] = []
         self._faults: list[BaseException] = []
 
-    def start(self, work: Callable[[threading.Event], None]) -> None:
+    def start(self, name: str, work: Callable[[threading.Event], None]) -> None:
+        """Run `work(stop)` on a new thread. The thread ends when `work` returns."""
+
         def run() -> None:
-            setback = Setback("The gallery cannot be read")
+            retry = Setback("The gallery cannot be used just now")
             while not self._stop.is_set():
                 try:
-                    work(self._stop)
+                    return work(self._stop)
                 except NotWritable as error:
-                    self._stop.wait(setback.wait_after(error))
+                    self._stop.wait(retry.wait_after(error))
                 except BaseException as error:
                     self._faults.append(error)
                     self._stop.set()
 
-        self._threads.append(threading.Thread(target=run, daemon=True))
+        self._threads.append(threading.Thread(target=run, name=name, daemon=True))
         self._threads[-1].start()
 
-    def join(self) -> None:
-        self._stop.set()
-        for thread in self._threads:
-            thread.join()
+    def check(self) -> None:
+        """Raise the exception that ended a worker, if one has."""
         if self._faults:
             raise self._faults[0]
 
+    def join(self) -> None:
+        """Stop every worker, and wait for them."""
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+        self.check()
+
 
 class Setback:
-    """One worker's spell of being unable to write: warned of now and then, and retried ever more slowly."""
+    """Backoff for writes to the gallery, with a warning at the first failure and at intervals while it lasts."""
 
     def __init__(self, consequence: str) -> None:
-        self._consequence, self._backoff, self._noticed = consequence, Backoff(*BACK_OFF_SECONDS), 0.0
+        """`consequence` opens the warning, and says what the failure means for the user."""
+        self._consequence, self._backoff, self._warned = consequence, Backoff(*BACK_OFF_SECONDS), 0.0
 
-    def patience(self, gallery: Gallery) -> AbstractContextManager[None]:
-        return gallery.waiting_at_most(PATIENCE_SECONDS)
+    @property
+    def is_failing(self) -> bool:
+        return self._backoff.has_failed
+
+    def attempt(self, gallery: Gallery) -> AbstractContextManager[None]:
+        """Inside it, another program's lock soon raises `NotWritable`."""
+        return gallery.waiting_at_most(LOCK_WAIT_SECONDS)
 
     def wait_after(self, error: Exception) -> float:
-        if not self._backoff.has_failed or time.monotonic() - self._noticed > _NOTICE_SECONDS:
+        """Note a failure, and return the seconds to wait."""
+        if not self.is_failing or time.monotonic() - self._warned > WARNING_INTERVAL_SECONDS:
             log.warning("%s. %s", self._consequence, getattr(error, "cause", error))
-            self._noticed = time.monotonic()
+            self._warned = time.monotonic()
         return self._backoff.next_delay()
 
-    def end(self) -> None:
+    def succeeded(self) -> None:
         self._backoff.reset()

@@ -1,6 +1,7 @@
-"""Indexing the frames that a program hands over, on a thread of their own.
+"""What runs behind a `Feed`.
 
-So Ctrl-C, which nearly always comes in the middle of a frame, interrupts only the caller's wait for that thread.
+Frames are scanned on a thread of the feed's own. So Ctrl-C, which nearly always comes in the middle of a frame,
+interrupts only the caller's wait for that thread, and leaves no frame half scanned.
 """
 
 import threading
@@ -11,17 +12,16 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from dico_edge.base.errors import UsageError
-from dico_edge.base.text import counted
 from dico_edge.footage.launching import LIVE_BATCHES, Launcher
-from dico_edge.gallery.errors import NotWritable
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.live.crew import Crew, Setback
-from dico_edge.live.desk import desk_of
-from dico_edge.live.fed_camera import SILENT_SAMPLES, FedCamera, Shot
+from dico_edge.live.crew import Crew
+from dico_edge.live.fed_camera import FedCamera, Shot
+from dico_edge.live.shared_writer import shared_writer
 from dico_edge.runtime.model import Model
 
-IDLE_SECONDS = 10.0  # With no frame, before those in view are stored. Less would cut the walks of a slow caller.
-ROUND_SECONDS = 0.5
+# With no frame for the longer of these, those in view are stored. Less would cut the walks of a slow caller.
+IDLE_SECONDS, IDLE_SAMPLES = 10.0, 3
+IDLE_CHECK_SECONDS = 0.5
 
 
 class Feeder:
@@ -29,80 +29,72 @@ class Feeder:
 
     def __init__(self, model: Model, gallery: Path, options: IndexOptions) -> None:
         model.load("image")
-        self._patience = max(IDLE_SECONDS, SILENT_SAMPLES / options.fps)
-        self._setback = Setback("Sightings are held in memory until they can be stored")
-        self._idle_from: float | None = None  # None when nobody can be in view.
-        self._retry_from = 0.0
-        self._lock, self._closed = threading.Lock(), threading.Event()
-        self._crew = Crew(threading.Event())
+        self._idle_seconds = max(IDLE_SECONDS, IDLE_SAMPLES / options.fps)
+        self._last_frame: float | None = None  # When it came. None while nobody can be in view.
+        self._lock, self._is_closed, self._timer = threading.Lock(), False, Crew()
         with ExitStack() as stack:
-            self._desk = stack.enter_context(desk_of(gallery, model))
+            shared = stack.enter_context(shared_writer(gallery, model))
+            self._writer, self._writers_workers = shared.writer, shared.workers
             launcher = stack.enter_context(closing(Launcher(model, LIVE_BATCHES)))
-            self._camera = FedCamera(launcher, self._desk.gallery, options)
+            self._input = FedCamera(launcher, self._writer.gallery, options)
+            self._session = self._input.session
+            self._writer.attach(self._session)
+            stack.callback(self._writer.detach, self._session)
             self._thread = stack.enter_context(ThreadPoolExecutor(1, thread_name_prefix="feed"))
             self._stack = stack.pop_all()
-        self._crew.start(self._mind_until)
+        self._timer.start("feed-idle-timer", self._check_idle_until)
 
-    def add(self, shot: Callable[[], Shot]) -> None:
-        """`shot` is called in turn, so that the clock's times are in order whichever threads add."""
+    def add(self, make_frame: Callable[[], Shot]) -> None:
+        """`make_frame` is called under the lock, so that the clock's times are in order whichever threads add."""
         with self._lock:
             self._check()
-            self._thread.submit(self._look, shot()).result()
+            self._thread.submit(self._scan, make_frame()).result()
 
     def flush(self) -> None:
         with self._lock:
             self._check()
-            self._thread.submit(self._settle).result()
+            self._thread.submit(self._end_tracks).result()
+            self._writer.flush(self._session)
 
     def close(self) -> None:
         with self._lock:
-            if self._closed.is_set():
+            if self._is_closed:
                 return
-            self._closed.set()
+            self._is_closed = True
         with self._stack:
             try:
-                self._crew.join()
+                self._timer.join()
             finally:
                 self._thread.submit(self._store_the_last).result()
 
     def _check(self) -> None:
-        if self._closed.is_set():
-            raise UsageError(f"The feed of {self._camera.name} is closed.")
-        self._desk.check()
+        """Refuse a closed feed, and raise whatever has ended one of its threads."""
+        if self._is_closed:
+            raise UsageError(f"The feed of {self._session.name} is closed.")
+        self._timer.check()
+        self._writers_workers.check()
 
-    def _mind_until(self, stop: threading.Event) -> None:
-        while not stop.wait(ROUND_SECONDS):
-            self._thread.submit(self._mind).result()
+    def _check_idle_until(self, stop: threading.Event) -> None:
+        while not stop.wait(IDLE_CHECK_SECONDS):
+            self._thread.submit(self._end_tracks_if_idle).result()
 
-    def _look(self, shot: Shot) -> None:
-        self._camera.look(shot)
-        self._store_if_possible()
-        self._idle_from = time.monotonic()
+    # The rest run on the feed's thread.
 
-    def _mind(self) -> None:
-        if self._idle_from is not None and time.monotonic() - self._idle_from > self._patience:
-            self._idle_from = None
-            self._camera.settle()
-        self._store_if_possible()
+    def _scan(self, frame: Shot) -> None:
+        self._input.add(frame)
+        self._writer.flush_if_writable(self._session)
+        self._last_frame = time.monotonic()
 
-    def _store_if_possible(self) -> None:
-        if time.monotonic() < self._retry_from:
-            return
-        try:
-            self._desk.store(self._camera.outbox)
-        except NotWritable as error:
-            self._retry_from = time.monotonic() + self._setback.wait_after(error)
-        else:
-            self._setback.end()
+    def _end_tracks_if_idle(self) -> None:
+        if self._last_frame is not None and time.monotonic() - self._last_frame > self._idle_seconds:
+            self._end_tracks()
 
-    def _settle(self, *, final: bool = False) -> None:
-        self._idle_from = None
-        self._camera.settle(final=final)
-        self._desk.store(self._camera.outbox)
+    def _end_tracks(self) -> None:
+        self._last_frame = None
+        self._input.end_tracks()
 
     def _store_the_last(self) -> None:
         try:
-            self._settle(final=True)
-        except NotWritable as error:
-            lost = counted(self._camera.outbox.waiting, "sighting")
-            raise NotWritable(f"The feed's last {lost} could not be stored. {error.cause}", error.remedy) from error
+            self._input.end_tracks(final=True)
+        finally:
+            self._writer.flush_last(self._session)

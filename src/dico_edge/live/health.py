@@ -54,6 +54,8 @@ def without_details(health: Health) -> Health:
 def _problems(pulse: Pulse) -> Iterator[str]:
     if pulse.state in _OF_WATCH:
         yield f"{_OF_WATCH[pulse.state]}." + (f" {pulse.fault.removesuffix('.')}." if pulse.fault else "")
+    if pulse.unlinked:
+        yield f"watch is linking {counted(pulse.unlinked, 'older sighting')} into people, while the cameras run."
     for camera in pulse.cameras:
         if camera["state"] == "offline":
             yield f"{camera['camera']} is offline: {camera['fault']}."

@@ -42,6 +42,7 @@ class Pulse:
     state: WatchState
     cameras: list[CameraHealth]
     fault: str | None = None
+    unlinked: int = 0  # Sightings of an older release that `watch` has yet to link into people.
 
 
 class Heartbeat:
@@ -49,10 +50,11 @@ class Heartbeat:
 
     def __init__(self, gallery: Path) -> None:
         self.cameras: Callable[[], list[CameraHealth]] = list
+        self.unlinked: Callable[[], int] = lambda: 0
         self._path, self._file = gallery / NAME, -1
         self._turned: float | None = None
         self._over = threading.Event()
-        self._thread = threading.Thread(target=self._beat_until_over, daemon=True)
+        self._thread = threading.Thread(target=self._beat_until_over, name="heartbeat", daemon=True)
 
     def starting(self) -> None:
         """Loading a model may take minutes, which is no stall."""
@@ -98,6 +100,7 @@ class Heartbeat:
                 fcntl.flock(self._file, fcntl.LOCK_EX)
             facts = os.fstat(self._file)
             said = {"state": state, "fault": fault, "cameras": self.cameras(), "inode": facts.st_ino}
+            said["unlinked"] = self.unlinked()
             data = json.dumps(said | {"monotonic": time.monotonic(), "time": time.time()}).encode()
             os.pwrite(self._file, data.ljust(max(facts.st_size, (len(data) // _PAGE + 1) * _PAGE)), 0)
 
@@ -138,4 +141,4 @@ def _pulse_in(file: int) -> Pulse:
             camera["last_frame_age"] = round(camera["last_frame_age"] + max(0.0, silence), 1)
         if state not in ("starting", "running"):
             camera.update({"state": "unwatched", "fault": None, "backlog": 0, "unstored": 0})
-    return Pulse(state, cameras, said["fault"])
+    return Pulse(state, cameras, said["fault"], said.get("unlinked", 0) if state == "running" else 0)

@@ -14,61 +14,57 @@ log = logging.getLogger(__name__)
 
 
 class Models:
-    """Watching and serving share one. A model that has been replaced is closed when its last user gives it back."""
+    """Watching and serving share one pool. A model that has been replaced is closed when its last user releases it.
+
+    Only `swap_to` changes which model is current. Borrowing never does, and never loads one, so a request that read
+    the gallery just before a swap cannot bring the old model back.
+    """
 
     def __init__(self, first: Model) -> None:
         self._held = {first.manifest.fingerprint: first}
         self._current, self._asked = first, first.asked
         self._users: Counter[Model] = Counter()
-        self._counting, self._loading = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
 
-    def take(self, facts: ModelFacts, *, is_next: bool = False) -> Model:
-        """The model of a gallery, or with `is_next` the one that it is about to have."""
-        if model := self._take_held(facts, is_next):
+    def acquire(self, fingerprint: str = "") -> Model:
+        """Borrow the model with this fingerprint if the pool holds it, and otherwise the current one."""
+        with self._lock:
+            model = self._held.get(fingerprint, self._current)
+            self._users[model] += 1
             return model
-        with self._loading:
-            if model := self._take_held(facts, is_next):
-                return model
-            log.info("Loading %s, for the rebuilt gallery.", facts["path"])
-            model = Model(facts["path"], *self._asked)
-            if model.manifest.fingerprint != facts["fingerprint"]:
-                raise DicoError(
-                    f"The bundle at {facts['path']} is now another model than the gallery was rebuilt with."
-                )
-            with self._counting:
-                self._held[facts["fingerprint"]] = model
-                return self._lent(model, is_next)
 
-    def _take_held(self, facts: ModelFacts, is_next: bool) -> Model | None:
-        with self._counting:
-            model = self._held.get(facts["fingerprint"])
-            return model and self._lent(model, is_next)
-
-    def _lent(self, model: Model, is_next: bool) -> Model:
-        self._users[model] += 1
-        if not is_next and model is not self._current:
-            self._current = model
-            self._close_unused()
+    def load(self, facts: ModelFacts) -> Model:
+        """Borrow a gallery's model, opening its bundle if need be. One thread at a time may load or swap."""
+        if (model := self.acquire(facts["fingerprint"])).manifest.fingerprint == facts["fingerprint"]:
+            return model
+        self.release(model)
+        log.info("Loading %s, for the rebuilt gallery.", facts["path"])
+        model = Model(facts["path"], *self._asked)
+        if model.manifest.fingerprint != facts["fingerprint"]:
+            raise DicoError(f"The bundle at {facts['path']} is now another model than the gallery was rebuilt with.")
+        with self._lock:
+            self._held[facts["fingerprint"]], self._users[model] = model, 1
         return model
 
-    def give_back(self, model: Model) -> None:
-        with self._counting:
-            self._users[model] -= 1
-            self._close_unused()
+    def swap_to(self, facts: ModelFacts) -> None:
+        self._current = self.load(facts)
+        self.release(self._current)
 
-    def _close_unused(self) -> None:
-        for fingerprint, model in list(self._held.items()):
-            if model is not self._current and not self._users[model]:
-                del self._held[fingerprint], self._users[model]
-                model.close()
+    def release(self, model: Model) -> None:
+        with self._lock:
+            self._users[model] -= 1
+            for fingerprint, held in list(self._held.items()):
+                if held is not self._current and not self._users[held]:
+                    del self._held[fingerprint], self._users[held]
+                    held.close()
 
     @contextmanager
-    def using(self, facts: ModelFacts) -> Iterator[Model]:
-        model = self.take(facts)
+    def using_current(self) -> Iterator[Model]:
+        model = self.acquire()
         try:
             yield model
         finally:
-            self.give_back(model)
+            self.release(model)
 
     def close(self) -> None:
         for model in self._held.values():

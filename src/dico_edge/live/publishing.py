@@ -53,7 +53,7 @@ class Publisher:
         self._announcements: dict[str, str] = {}
         self._fault: str | None = None  # The last that was warned of.
         self._closed, self._lost, self._tried = threading.Event(), threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+        self._thread = threading.Thread(target=self._keep_connected, name="mqtt-connection", daemon=True)
 
     @property
     def is_connected(self) -> bool:

@@ -77,9 +77,9 @@ class Recordings:
         with closing(self._lanes):
             while self._free.wait() and not stop.is_set():
                 try:
-                    with setback.patience(self._intake.gallery):
+                    with setback.attempt(self._intake.gallery):
                         self._step()
-                    setback.end()
+                    setback.succeeded()
                 except NotWritable as error:
                     self._put_back()
                     stop.wait(setback.wait_after(error))

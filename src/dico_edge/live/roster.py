@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -28,6 +28,10 @@ class Served:
     channels: list[str]
     header_env: Mapping[str, str]  # For a saved one, the variable that holds each header's value.
 
+    @property
+    def number(self) -> int:
+        return self.alert.id
+
     def headers(self) -> dict[str, str]:
         found = dict(self.rule.headers)
         for name, variable in self.header_env.items():
@@ -42,6 +46,7 @@ class Served:
 class Roster:
     def __init__(self, gallery: Gallery, setup: AlertSetup) -> None:
         self._alerts, self._setup = gallery.alerts, setup
+        self._last: tuple[object, dict[int, Served]] = (None, {})  # The gallery's rows, and what was made of them.
 
     def enrol(self) -> None:
         """The site's alerts are served once the gallery has numbered them. It is told their names and nothing else."""
@@ -49,9 +54,14 @@ class Roster:
 
     def served(self) -> dict[int, Served]:
         """By number. They are read afresh, since other programs save and remove alerts."""
-        numbers = self._alerts.enrolled()
+        rows, (known, served) = (self._alerts.enrolled(), self._alerts.saved()), self._last
+        if rows != known:
+            self._last = rows, (served := self._made_of(*rows))
+        return served
+
+    def _made_of(self, numbers: Mapping[str, int], saved: Sequence[Alert]) -> dict[int, Served]:
         rules = [(Alert(numbers[rule.name], "", ""), rule) for rule in self._setup.rules if rule.name in numbers]
-        for alert in self._alerts.saved():
+        for alert in saved:
             try:
                 rules.append((alert, AlertRule.saved_as(alert)))
             except UsageError as error:  # An earlier release took it.

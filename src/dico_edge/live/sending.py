@@ -12,13 +12,12 @@ from dico_edge.gallery.alerts import MQTT, WEBHOOK, host_of
 from dico_edge.gallery.errors import NoSuchSighting, NotWritable
 from dico_edge.gallery.records import Delivery
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.matching import Matcher
+from dico_edge.live.matching import AlertCompiler
 from dico_edge.live.publishing import Publisher
 from dico_edge.live.roster import Roster, Served
 from dico_edge.live.rules import AlertSetup
 from dico_edge.live.webhooks import TIMEOUT_SECONDS, NotSent, post
-from dico_edge.scoring.strength import STRONG
-from dico_edge.searching.results import unscored_hit
+from dico_edge.searching.results import set_score
 
 log = logging.getLogger(__name__)
 TRIES = 8
@@ -35,8 +34,8 @@ def _route(served: Served, channel: str) -> Route:
 
 
 class Sender:
-    def __init__(self, gallery: Gallery, setup: AlertSetup, roster: Roster, matcher: Matcher) -> None:
-        self._gallery, self._link, self._roster, self._matcher = gallery, setup.link, roster, matcher
+    def __init__(self, gallery: Gallery, setup: AlertSetup, roster: Roster, compiler: AlertCompiler) -> None:
+        self._gallery, self._link, self._roster, self._compiler = gallery, setup.link, roster, compiler
         broker = setup.broker
         self._publisher = broker and Publisher(broker, setup.link, owner=[gallery.path, broker.topic])
         self._threads: dict[Route, threading.Thread] = {}
@@ -52,7 +51,9 @@ class Sender:
             if number in served and channel in served[number].channels and self._is_open(channel):
                 route = _route(served[number], channel)
                 if route not in self._threads:
-                    self._threads[route] = threading.Thread(target=self._send_due, args=(route,), daemon=True)
+                    self._threads[route] = threading.Thread(
+                        target=self._send_due, args=(route,), name=f"{channel}-sender", daemon=True
+                    )
                     self._threads[route].start()
 
     def last_round(self) -> None:
@@ -123,10 +124,8 @@ class Sender:
                     raise
 
     def _body(self, served: Served, delivery: Delivery, crop: bytes) -> dict[str, Any]:
-        rule, hit = served.rule, unscored_hit(delivery.sighting, self._gallery.path)
-        hit.score, hit.strong = round(delivery.score, 5), delivery.strength >= STRONG
-        hit.strength = min(round(delivery.strength, 3), 1.0 if hit.strong else 0.499)
-        hit.parts = self._matcher.parts(rule, delivery.sighting.key)
+        rule, hit = served.rule, self._compiler.hit(served.rule, delivery.sighting)
+        set_score(hit, delivery.score, delivery.strength)  # What set the alert off. The sighting may have grown since.
         return {
             "alert": served.alert.id,
             "name": rule.name,

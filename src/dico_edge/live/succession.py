@@ -66,8 +66,10 @@ class Succession:
         while not stop.wait(POLL_SECONDS):
             if (offer := self._gallery.overview.offer()) and not offer["refusal"]:
                 try:
-                    self.next = self._models.take(offer["model"], is_next=True)
+                    self.next = self._models.load(offer["model"])
                     self._warm(self.next)
+                    if stop.is_set():
+                        return
                     stage(self._gallery, self.next)
                     stop.set()
                 except (DicoError, OSError) as error:
@@ -81,7 +83,7 @@ class Succession:
 
     def close(self) -> None:
         if self.next:
-            self._models.give_back(self.next)
+            self._models.release(self.next)
         self.next = None
 
     def complete(self) -> None:
@@ -93,6 +95,6 @@ class Succession:
                 with suppress(NotWritable):
                     self._refuse(error)
             else:
-                with self._models.using(self._gallery.model):
-                    log.info("The gallery has moved to %s.", self.next.bundle.path)
+                log.info("The gallery has moved to %s.", self.next.bundle.path)
+        self._models.swap_to(self._gallery.model)
         self.close()

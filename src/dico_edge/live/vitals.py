@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from dico_edge.live.cameras import LiveCamera
+from dico_edge.live.cameras import StreamInput
 from dico_edge.live.folders import Folder
 from dico_edge.live.heartbeat import CameraHealth
 
@@ -11,28 +11,30 @@ BEHIND_SECONDS = 10.0  # For how long after it dropped a frame a camera counts a
 
 
 class Vitals:
-    def __init__(self, cameras: Sequence[LiveCamera], folders: Sequence[Folder]) -> None:
+    def __init__(self, cameras: Sequence[StreamInput], folders: Sequence[Folder]) -> None:
         self._cameras, self._folders = cameras, folders
-        self._drops = {camera.name: (0, -BEHIND_SECONDS) for camera in cameras}  # How many, and when the last was.
+        self._drops = {
+            camera.session.name: (0, -BEHIND_SECONDS) for camera in cameras
+        }  # How many, and when the last was.
 
     def __call__(self) -> list[CameraHealth]:
         return [*map(self._of_stream, self._cameras), *map(_of_folder, self._folders)]
 
-    def _of_stream(self, camera: LiveCamera) -> CameraHealth:
+    def _of_stream(self, camera: StreamInput) -> CameraHealth:
         stream = camera.stream
         now, dropped, fault = stream.now(), stream.dropped, stream.fault
-        if dropped > self._drops[camera.name][0]:
-            self._drops[camera.name] = dropped, now
-        is_behind = now - self._drops[camera.name][1] < BEHIND_SECONDS
+        if dropped > self._drops[camera.session.name][0]:
+            self._drops[camera.session.name] = dropped, now
+        is_behind = now - self._drops[camera.session.name][1] < BEHIND_SECONDS
         return CameraHealth(
-            camera=camera.name,
+            camera=camera.session.name,
             kind="stream",
             state=("behind" if is_behind else "live") if stream.connected else "offline" if fault else "connecting",
             fault=fault,
             last_frame_age=max(0.0, now - stream.last_time) if stream.last_time else None,
             dropped_frames=dropped,
             backlog=stream.waiting,
-            unstored=camera.outbox.waiting,
+            unstored=camera.session.outbox.waiting,
         )
 
 

@@ -1,55 +1,52 @@
-"""Indexing live streams and growing folders until told to stop.
+"""The main loop of `watch`: it scans the streams, and starts and stops every other thread.
 
-This thread scans the cameras, and never touches the gallery. Others store, read folders, call webhooks and erase.
+The calling thread prepares the gallery, scans frames, and makes the last commit. While it scans it never waits for
+the gallery: other threads commit, index folders, send alerts and erase. docs/threads.md lists them.
 """
 
 import logging
 import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 from dico_edge.footage.launching import LIVE_BATCHES, Launcher
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
-from dico_edge.indexing.encoding import make_batches
 from dico_edge.indexing.intake import Intake
 from dico_edge.live.alerting import Alerter
-from dico_edge.live.cameras import LiveCamera
+from dico_edge.live.cameras import StreamInput, post_harvests, scan_round
 from dico_edge.live.crew import Crew
 from dico_edge.live.folders import Folder
 from dico_edge.live.heartbeat import Heartbeat
 from dico_edge.live.models import Models
 from dico_edge.live.recordings import Recordings
-from dico_edge.live.storing import Clerk, keep_up
 from dico_edge.live.succession import Succession
 from dico_edge.live.sweeping import notify
-from dico_edge.live.targets import StreamTarget, Targets
+from dico_edge.live.targets import Targets
 from dico_edge.live.vitals import Vitals
+from dico_edge.live.writer import Writer
 from dico_edge.runtime.model import Model
 
 log = logging.getLogger(__name__)
-IDLE_SECONDS = 0.02
-_STOP_SECONDS = 0.1
+FRAME_POLL_SECONDS = 0.02  # The pause when no camera has a frame. Less costs more processor time while idle.
+STOP_POLL_SECONDS = 0.1
 
 
 class Watch:
-    """It runs one round for each model that the gallery has."""
+    """It runs the cameras until it is stopped, starting them again whenever the gallery moves to another model."""
 
     def __init__(self, models: Models, gallery: Gallery, targets: Targets, heartbeat: Heartbeat) -> None:
         self._models, self._gallery, self._targets, self._heartbeat = models, gallery, targets, heartbeat
         self._succession = Succession(gallery, models, self._warm)
 
     def run_until(self, stop: threading.Event) -> None:
-        """What is in view when `stop` is set is stored; an unfinished file resumes at the next run."""
+        """What is in view when `stop` is set is stored. An unfinished file resumes at the next run."""
         with closing(self._succession):
             while not stop.is_set():
-                with (
-                    self._models.using(self._gallery.model) as model,
-                    closing(Launcher(model, LIVE_BATCHES)) as launcher,
-                ):
+                with self._models.using_current() as model, closing(Launcher(model, LIVE_BATCHES)) as launcher:
                     try:
-                        self._round(launcher, stop)
+                        self._run_with(launcher, stop)
                     except NotWritable as error:
                         if stop.is_set() or not self._succession.next:
                             raise
@@ -59,78 +56,65 @@ class Watch:
                     self._succession.complete()
 
     def _warm(self, model: Model) -> None:
-        """Building an engine takes minutes, and must not cost frames."""
+        """Load the graphs before any stream is opened, since building an engine takes minutes."""
         model.expect_pictures(self._targets.detect_size)
         for role in ("detector", "image"):
             model.load(role)
 
-    def _camera(self, launcher: Launcher, target: StreamTarget, over: threading.Event) -> LiveCamera:
-        intake = Intake(self._gallery, launcher.model.manifest, target.options, target.options.labeller())
-        return LiveCamera(launcher, intake, target.address, over, target.trust, clip_seconds=target.clip_seconds)
-
-    def _round(self, launcher: Launcher, stop: threading.Event) -> None:
-        gallery, targets, over, free = self._gallery, self._targets, threading.Event(), threading.Event()
-        cameras = [self._camera(launcher, target, over) for target in targets.streams]
+    def _run_with(self, launcher: Launcher, stop: threading.Event) -> None:
+        """Run with one model, until `stop` is set, a worker fails, or the next model is ready."""
+        gallery, targets, model = self._gallery, self._targets, launcher.model
+        over = threading.Event()  # Set by any of those three.
+        cameras_idle = threading.Event()  # Set while no camera has a frame waiting. Files are indexed only then.
+        cameras = [StreamInput(launcher, target, over) for target in targets.streams]
         folders = [Folder(target.path, gallery.path, target.camera) for target in targets.folders]
         self._heartbeat.cameras = Vitals(cameras, folders)
-        self._warm(launcher.model)
-        alerter = Alerter(launcher.model, gallery, targets.alerts)
+        self._warm(model)
+        alerter = Alerter(model, gallery, targets.alerts)
         alerter.prepare()
-        usual = targets.usual
-        intake = Intake(gallery, launcher.model.manifest, usual.options, usual.labeller, profiles=targets.profiles)
-        intake.on_stored = alerter.consider
-        crew, clerk = Crew(over), Clerk(gallery, cameras, alerter)
-        free.set()
-        try:
+        writer, workers, loader = Writer(gallery, alerter), Crew(over), Crew(over)
+        self._heartbeat.unlinked = lambda: writer.unlinked
+        with ExitStack() as stack:
+            # These run from the bottom up. The last commit comes before anything that may wait for a model's build.
+            stack.callback(loader.join)
+            stack.callback(writer.close)
             for camera in cameras:
+                writer.attach(camera.session)
                 camera.stream.start()
-            for work in (clerk.store_until, alerter.deliver_until, partial(keep_up, gallery)):
-                crew.start(work)
-            for work in (self._succession.wait_until, partial(_pass_on, stop)):
-                crew.start(work)
-            for folder in folders:
-                crew.start(partial(notify, folder.root, folder.touched))
-            if folders:
-                crew.start(Recordings(launcher, intake, folders, free).index_until)
-            self._scan(launcher, cameras, free, over)
-            _harvest(launcher, cameras, final=True)
-        finally:
-            free.set()
-            try:
-                crew.join()
-            finally:
-                for camera in cameras:
-                    camera.stream.join()
-                with closing(alerter):
-                    clerk.store_the_last()
-                    alerter.deliver()
+                stack.callback(camera.stream.join)
+            stack.callback(workers.join)
+            stack.callback(writer.flush_last)
+            stack.callback(cameras_idle.set)
+            stack.callback(over.set)
 
-    def _scan(
-        self, launcher: Launcher, cameras: Sequence[LiveCamera], free: threading.Event, over: threading.Event
+            cameras_idle.set()
+            writer.start(workers)
+            workers.start("stop-relay", partial(_relay_stop, stop))
+            loader.start("model-swap", self._succession.wait_until)
+            for folder in folders:
+                workers.start("folder-events", partial(notify, folder.root, folder.touched))
+            if folders:
+                usual = targets.usual
+                intake = Intake(gallery, model.manifest, usual.options, usual.labeller, profiles=targets.profiles)
+                intake.on_stored = alerter.note_stored
+                workers.start("folder-indexer", Recordings(launcher, intake, folders, cameras_idle).index_until)
+            self._scan_until(over, launcher, cameras, cameras_idle)
+            post_harvests(launcher, cameras, final=True)
+
+    def _scan_until(
+        self, over: threading.Event, launcher: Launcher, cameras: Sequence[StreamInput], cameras_idle: threading.Event
     ) -> None:
-        """`free` is set while no camera has a frame waiting."""
         self._heartbeat.turning()
-        while not over.wait(IDLE_SECONDS if cameras else 1.0):
-            free.clear()
+        while not over.wait(FRAME_POLL_SECONDS if cameras else 1.0):
+            cameras_idle.clear()
             while not over.is_set():
                 self._heartbeat.turning()
-                for camera in cameras:
-                    if camera.notices_clock_step():
-                        _harvest(launcher, [camera], final=True)
-                        camera.begin_next_source()
-                had_frames = [camera.look() for camera in cameras]
-                _harvest(launcher, [camera for camera in cameras if camera.is_due])
-                if not any(had_frames):
+                if not scan_round(launcher, cameras):
                     break
-            free.set()
+            cameras_idle.set()
 
 
-def _pass_on(stop: threading.Event, over: threading.Event) -> None:
+def _relay_stop(stop: threading.Event, over: threading.Event) -> None:
     while not over.is_set():
-        if stop.wait(_STOP_SECONDS):
+        if stop.wait(STOP_POLL_SECONDS):
             over.set()
-
-
-def _harvest(launcher: Launcher, cameras: Sequence[LiveCamera], *, final: bool = False) -> None:
-    for camera, batch in zip(cameras, make_batches(launcher, [each.harvest(final) for each in cameras]), strict=True):
-        camera.post(batch)

@@ -9,22 +9,15 @@ from dico_edge.scoring.bank import PARTS
 from dico_edge.scoring.phrasing import slot_of
 from dico_edge.scoring.score import Embeddings, unit
 from dico_edge.scoring.scorers import PartScorer, Scores
-from dico_edge.scoring.strength import share
 from dico_edge.searching.queries import Query
-from dico_edge.searching.results import Hit, PartFit, SlotMatch, WordWeight, as_asked
+from dico_edge.searching.results import Hit, PartFit, SlotMatch, WordWeight, as_asked, phrase_fits
 
 WORDS_A_SLOT = 3
 
 
 def part_fits(query: Query, scores: Scores, column: int) -> list[PartFit]:
     """For one of the people scored. There are none without words, or without part slots."""
-    if not (query.words and scores.fits):
-        return []
-    fits = share(scores.fits[0][:, column]).tolist()
-    return [
-        PartFit(text=phrase.text, part=phrase.part, wanted=phrase.wanted, fit=round(fit, 3))
-        for phrase, fit in zip(query.words.reading.phrases, fits, strict=True)
-    ]
+    return phrase_fits(query.words.reading.phrases if query.words else (), scores, column)
 
 
 def _shaded(weights: np.ndarray, grid: list[int]) -> list[list[float]]:

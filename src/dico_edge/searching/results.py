@@ -1,5 +1,6 @@
 """What a search answers. These names and keys are also its JSON."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -9,8 +10,9 @@ from typing_extensions import TypedDict
 from dico_edge.base.times import iso
 from dico_edge.gallery.records import Sighting
 from dico_edge.runtime.model import GraphUse
+from dico_edge.scoring.reading import Phrase
 from dico_edge.scoring.scorers import Scores
-from dico_edge.scoring.strength import share
+from dico_edge.scoring.strength import STRONG, share
 
 
 class WordWeight(TypedDict):
@@ -185,16 +187,31 @@ def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
     )
 
 
-def scored_hit(sighting: Sighting, gallery: Path, scores: Scores, column: int) -> Hit:
-    """`column` is the sighting's place in the scores of one query."""
+def scored_hit(sighting: Sighting, gallery: Path, scores: Scores, column: int, phrases: Sequence[Phrase] = ()) -> Hit:
+    """The hit that a search or an alert reports for a sighting.
+
+    `scores` are those of one query, `column` is the sighting's place in them, and `phrases` are its description's.
+    """
     hit = unscored_hit(sighting, gallery)
-    hit.score = round(float(scores.score[0, column]), 5)
-    hit.strong = bool(scores.odds[0, column] >= 0)
-    hit.strength = round(float(share(scores.odds[0, column])), 3)
-    if not hit.strong:
-        hit.strength = min(hit.strength, 0.499)  # Rounding must not carry it over the line.
+    set_score(hit, float(scores.score[0, column]), float(share(scores.odds[0, column])))
     hit.levels = {name: round(float(level[0, column]), 5) for name, level in scores.levels.items()}
+    hit.parts = phrase_fits(phrases, scores, column)
     return hit
+
+
+def set_score(hit: Hit, score: float, strength: float) -> None:
+    hit.score, hit.strong = round(score, 5), strength >= STRONG
+    hit.strength = min(round(strength, 3), 1.0 if hit.strong else 0.499)  # Rounding must not make it strong.
+
+
+def phrase_fits(phrases: Sequence[Phrase], scores: Scores, column: int) -> list[PartFit]:
+    """How well each phrase fits one of the people scored. A model with no part slots gives none."""
+    if not (phrases and scores.fits):
+        return []
+    return [
+        PartFit(text=phrase.text, part=phrase.part, wanted=phrase.wanted, fit=round(fit, 3))
+        for phrase, fit in zip(phrases, share(scores.fits[0][:, column]).tolist(), strict=True)
+    ]
 
 
 class SightingFacts(TypedDict):

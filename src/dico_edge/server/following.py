@@ -14,11 +14,12 @@ from dico_edge.searching.searcher import Searcher
 
 
 class Following:
-    """Galleries that are served together are followed once they have all been rebuilt."""
+    """Gives each request a searcher with the galleries' model. Several galleries move once all have been rebuilt."""
 
     def __init__(self, searcher: Searcher, models: Models | None = None) -> None:
+        """`models` is the pool of a `watch` in this process, which then makes each swap. Without it, this does."""
         self.latest, self.galleries = searcher, searcher.galleries
-        self.models = models or Models(searcher.model)
+        self.models, self._swaps = models or Models(searcher.model), models is None
         self._lock = threading.Lock()
 
     def _wanted(self) -> ModelFacts:
@@ -26,11 +27,13 @@ class Following:
         ours = self.latest.model.manifest.fingerprint
         return next((each for each in facts if each["fingerprint"] == ours), facts[0])
 
-    def take(self) -> Searcher:
-        """Give its model back afterwards."""
-        model = self.models.take(self._wanted())
-        with self._lock:
-            if self.latest.model is not model:
+    def acquire(self) -> Searcher:
+        """Release its model afterwards."""
+        with self._lock:  # The galleries are read under it too, so that no swap acts on an older reading than the last.
+            wanted = self._wanted()
+            if self._swaps:
+                self.models.swap_to(wanted)
+            if (model := self.models.acquire(wanted["fingerprint"])) is not self.latest.model:
                 self.latest = Searcher(model, self.galleries)
             return self.latest
 
@@ -48,7 +51,7 @@ class FollowingRoute(APIRoute):
             following: Following = request.app.state.following
             only_reads = request.method == "GET" or request.url.path == "/api/search"
             while True:
-                searcher = request.state.searcher = await run_in_threadpool(following.take)
+                searcher = request.state.searcher = await run_in_threadpool(following.acquire)
                 try:
                     response = await answer(request)
                 except Exception:
@@ -58,6 +61,6 @@ class FollowingRoute(APIRoute):
                     if not (only_reads and await run_in_threadpool(following.has_outdated, searcher)):
                         return response
                 finally:
-                    following.models.give_back(searcher.model)
+                    following.models.release(searcher.model)
 
         return handle

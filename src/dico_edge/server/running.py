@@ -3,17 +3,17 @@
 import logging
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.gallery.erasure import RETENTION_SECONDS
-from dico_edge.gallery.store import Gallery
+from dico_edge.live.crew import Crew
 from dico_edge.live.models import Models
+from dico_edge.live.writer import Writer
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.searcher import Searcher
 from dico_edge.server.app import make_app, make_monitor
@@ -22,7 +22,7 @@ from dico_edge.server.guard import is_loopback
 
 log = logging.getLogger(__name__)
 SHORTEST_TOKEN = 16
-FOLLOW_SECONDS = 2.0
+FOLLOW_SECONDS = 2.0  # Between looks at whether a gallery has been rebuilt.
 
 
 def check_access(host: str, token: str | None) -> None:
@@ -41,15 +41,6 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         raise DicoError(f"Cannot listen on {host} port {port}: {error.strerror}. Try another --port.") from error
 
 
-def _keep_retention(galleries: Sequence[Gallery], stop: threading.Event) -> None:
-    while not stop.wait(RETENTION_SECONDS):
-        for gallery in galleries:
-            try:
-                gallery.eraser.erase_expired()
-            except (DicoError, OSError) as error:
-                log.warning("Expired sightings are hidden but not yet erased. %s", error)
-
-
 def _warm(searcher: Searcher) -> None:
     searcher.query(SearchRequest(text="a person"))
     if searcher.model.manifest.grid:
@@ -57,15 +48,15 @@ def _warm(searcher: Searcher) -> None:
 
 
 def _keep_warm(following: Following, stop: threading.Event, warm: Searcher | None = None) -> None:
-    """So that the first search after a rebuild does not wait for the model. A search meets any fault itself."""
+    """Load the graphs of each new model, so that no search waits for them. A fault is left for a search to report."""
     while True:
         with suppress(DicoError, OSError):
-            searcher = following.take()
+            searcher = following.acquire()
             try:
                 if searcher is not warm:
                     _warm(warm := searcher)
             finally:
-                following.models.give_back(searcher.model)
+                following.models.release(searcher.model)
         if stop.wait(FOLLOW_SECONDS):
             return
 
@@ -80,26 +71,16 @@ def _server(app: FastAPI) -> uvicorn.Server:
     return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5))
 
 
-@contextmanager
-def _meanwhile(work: Callable[[threading.Event], None]) -> Iterator[None]:
-    stop = threading.Event()
-    thread = threading.Thread(target=work, args=(stop,), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
-def run(searcher: Searcher, models: Models, listener: socket.socket, token: str | None) -> None:
+def run(searcher: Searcher, listener: socket.socket, token: str | None) -> None:
+    """Serve until interrupted."""
     _warm(searcher)
-    app = make_app(searcher, token, models)
+    app, workers = make_app(searcher, token), Crew()
     log.info("Open %s", address_of(listener))
-    with (
-        _meanwhile(partial(_keep_retention, searcher.galleries)),
-        _meanwhile(partial(_keep_warm, app.state.following, warm=searcher)),
-    ):
+    with closing(app.state.following.models), ExitStack() as stack:
+        stack.callback(workers.join)
+        for gallery in searcher.galleries:
+            Writer(gallery).start(workers)
+        workers.start("model-warmer", partial(_keep_warm, app.state.following, warm=searcher))
         _server(app).run([listener])
 
 
@@ -109,11 +90,13 @@ def running_beside(
 ) -> Iterator[None]:
     """Serve on other threads while this one watches. Health answers while the model loads."""
     app = make_app(searcher, token, models) if has_page else make_monitor(searcher.galleries, token)
-    server = _server(app)
+    server, workers = _server(app), Crew()
     log.info("Open %s" if has_page else "Health is at %s/api/health", address_of(listener))
-    with ExitStack() as stack:
-        if has_page:
-            stack.enter_context(_meanwhile(partial(_keep_warm, app.state.following)))
-        stack.enter_context(_meanwhile(lambda _: server.run([listener])))
-        stack.callback(setattr, server, "should_exit", True)
+    workers.start("http-server", lambda _: server.run([listener]))
+    if has_page:
+        workers.start("model-warmer", partial(_keep_warm, app.state.following))
+    try:
         yield
+    finally:
+        server.should_exit = True
+        workers.join()

@@ -1,0 +1,164 @@
+"""One live camera's state, gaps and clock, whether its frames come from a stream or from a `Feed`.
+
+A camera's footage is stored as a *source*, whose times are seconds from its start. A session has one source at a time,
+and begins another when the machine's clock is set. Its input drives it, on one thread:
+
+    begin_source, then again and again: add frames, and when is_due: harvest, encode the tracks, post.
+
+What is posted waits in `outbox` for the writer.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from dico_edge.base.text import counted, span
+from dico_edge.footage.box_scanning import BoxScanner
+from dico_edge.footage.embedded import EARLIEST_YEAR
+from dico_edge.footage.frames import Frame, Gap
+from dico_edge.footage.given import Boxed
+from dico_edge.footage.labels import Labels
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.reels import Reel
+from dico_edge.footage.scanning import Scanner
+from dico_edge.footage.settings import LONGEST_LIVE_SIGHTING_SECONDS
+from dico_edge.footage.tracks import Track
+from dico_edge.gallery.records import Batch, Origin
+from dico_edge.indexing.encoding import Harvest, make_batches
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.live.early import EarlyLooks
+from dico_edge.live.outbox import Outbox, Parcel
+
+log = logging.getLogger(__name__)
+COMMIT_SECONDS = 5.0  # Between commits with nobody in view, so that coverage keeps up. Less syncs the disk more often.
+SHORT_DROP_SECONDS = 1.5  # Dropped frames that span no more than this count as a lower rate, and not as a gap.
+# The first and the longest wait between checks that the picture is upright. Each may cost two runs of the detector.
+FIRST_TILT_CHECK_SECONDS, LONGEST_TILT_INTERVAL_SECONDS = 20.0, 600.0
+
+
+class CameraSession:
+    """With `is_stream`, alerts may fire while somebody is still in view, and a camera on its side is warned of."""
+
+    scanner: Scanner | BoxScanner
+
+    def __init__(
+        self, launcher: Launcher, name: str, options: IndexOptions, *, is_stream: bool, clip_seconds: float = 0.0
+    ) -> None:
+        self.name, self.outbox, self.clip_seconds = name, Outbox(), clip_seconds
+        self.reel = Reel(options) if clip_seconds else None  # The input fills it, and clips are cut from it.
+        self.has_alerts = False  # The writer sets it. Only then are people in view encoded, which costs model runs.
+        self._launcher, self._options, self._is_stream = launcher, options, is_stream
+
+    def begin_source(
+        self, origin: Origin, labels: Labels, *, offset: float = 0.0, covered: float = 0.0, has_boxes: bool = False
+    ) -> None:
+        """Start a new source, after the final harvest of any before it.
+
+        Args:
+            origin: Its identity in the gallery.
+            labels: Its camera and start time.
+            offset: Where it starts on the ring buffer's clock.
+            covered: How many of its seconds the gallery already holds.
+            has_boxes: Whether each frame comes with its people, so that no detector is needed.
+        """
+        self.origin, self.labels, self.offset, self.covered = origin, labels, offset, covered
+        self._early: EarlyLooks | None = None
+        if has_boxes:
+            crop_size = self._launcher.model.manifest.crop_size
+            self.scanner = BoxScanner(crop_size, self._options.fps, LONGEST_LIVE_SIGHTING_SECONDS)
+        else:
+            self.scanner = Scanner(self._launcher, self._options, longest=LONGEST_LIVE_SIGHTING_SECONDS, look_ahead=0)
+            self._early = EarlyLooks(self._launcher, self.scanner, origin.digest) if self._is_stream else None
+        self.dropped_frames = 0
+        self._harvested = 0.0
+        # Both are kept until they are posted, in case encoding fails.
+        self._tracks: list[Track] = []
+        self._gaps: list[Gap] = []
+        self._last_drop: Gap | None = None
+        self._clock_warnings: list[str] = []
+        self._tilt_warnings: list[str] = []
+        self._tilt_due = FIRST_TILT_CHECK_SECONDS
+
+    def add(self, frame: Frame, people: Boxed | None = None) -> None:
+        """Scan a frame, whose time and gaps are in the source's seconds."""
+        if isinstance(self.scanner, Scanner):
+            self.scanner.add(frame)
+        elif people is not None:
+            self.scanner.add(frame, people)
+
+    def end_tracks(self, covered: float = 0.0) -> None:
+        """End the sighting of everybody in view. The footage then counts as searched up to at least `covered`."""
+        self.scanner.finish()
+        self.covered = max(self.covered, round(covered, 3))
+
+    def note_outage(self, start: float, now: float) -> None:
+        """Record an outage while it lasts. The frame that ends it gives the same start, and so replaces this gap."""
+        if self.scanner.finished_until >= start:
+            self._collect_gaps()
+            self._gaps.append(Gap(start, now, "outage"))
+            self.covered = max(self.covered, now)
+
+    def note_clock_step(self, seconds: float) -> None:
+        """The machine's clock has been set, by this much. The source must now end, since its times no longer fit."""
+        moved = f"the machine's clock was set {span(abs(seconds))} {'forward' if seconds > 0 else 'back'}"
+        log.warning("%s: %s. Times follow it from here.", self.name, moved)
+        began = self.labels.recorded or 0.0
+        if datetime.fromtimestamp(began, timezone.utc).year < EARLIEST_YEAR:
+            self.labels = replace(self.labels, recorded=began + seconds)  # It had never been set, so now we know.
+        else:
+            self._clock_warnings.append(f"{moved} as this ended, so its times may be out by as much")
+
+    def is_due(self, now: float) -> bool:
+        """Whether there is something to commit. `now` is in the source's seconds, as for `harvest`."""
+        has_early_news = self.has_alerts and self._early is not None and self._early.has_news
+        return bool(self.scanner.finished) or has_early_news or now - self._harvested >= COMMIT_SECONDS
+
+    def harvest(self, now: float, *, final: bool = False, hurried: bool = False) -> Harvest:
+        """Gather what has ended since the last post. `hurried` saves model runs, for a camera that is behind."""
+        self._harvested = now
+        self._tracks += self.scanner.take_finished()
+        self._collect_gaps()
+        # No later than the first person who is still in view, or a crash would lose somebody from a covered time.
+        self.covered = max(self.covered, round(self.scanner.finished_until, 3))
+        self._check_tilt()
+        dropped = f"{counted(self.dropped_frames, 'frame')} dropped, since indexing fell behind"
+        warnings = [dropped] if self.dropped_frames else []
+        warnings += self.scanner.tally.colour_warnings() + self._tilt_warnings + self._clock_warnings
+        batch = Batch("stream", [], self.covered, final, list(self._gaps), warnings)
+        if self._early:
+            early = self._early.records(hurried=hurried) if self.has_alerts else []
+            batch = replace(batch, early=early, following=self._early.following())
+        return Harvest(self.origin.digest, list(self._tracks), batch)
+
+    def post(self, batch: Batch) -> None:
+        """Hand the writer the batch that was encoded from the last harvest."""
+        self._tracks, self._gaps = [], []
+        self.outbox.put(Parcel(self.origin, self.labels, batch, self.offset))
+
+    def _collect_gaps(self) -> None:
+        """Long drops that follow each other closely become one gap, which bounds their number."""
+        found, self.scanner.tally.gaps = self.scanner.tally.gaps, []
+        for gap in found:
+            if gap.cause == "dropped":
+                if gap.end - gap.start <= SHORT_DROP_SECONDS:
+                    continue
+                if self._last_drop and gap.start - self._last_drop.end < COMMIT_SECONDS:
+                    gap = gap._replace(start=self._last_drop.start)
+                self._last_drop = gap
+            self._gaps.append(gap)
+
+    def _check_tilt(self) -> None:
+        scanner = self.scanner
+        if not (self._is_stream and isinstance(scanner, Scanner)) or scanner.searched_until < self._tilt_due:
+            return
+        self._tilt_due = scanner.searched_until + min(scanner.searched_until, LONGEST_TILT_INTERVAL_SECONDS)
+        before, self._tilt_warnings = self._tilt_warnings, scanner.uprightness.warnings("watch")
+        if self._tilt_warnings and not before:
+            log.warning("%s: %s.", self.name, self._tilt_warnings[0])
+
+
+def encode_and_post(launcher: Launcher, sessions: Sequence[CameraSession], harvests: Sequence[Harvest]) -> None:
+    """Each session with its harvest. Their crops share the encoder's batches."""
+    for session, batch in zip(sessions, make_batches(launcher, harvests), strict=True):
+        session.post(batch)

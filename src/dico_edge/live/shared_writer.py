@@ -1,0 +1,55 @@
+"""The writer behind a program's feeds. A gallery takes one indexer at a time, so they all share it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from dico_edge.gallery.live_access import open_for_live
+from dico_edge.live.alerting import Alerter
+from dico_edge.live.crew import Crew
+from dico_edge.live.writer import Writer
+from dico_edge.runtime.model import Model
+
+
+class SharedWriter:
+    """An open gallery, its writer and the writer's threads."""
+
+    def __init__(self, path: Path, model: Model) -> None:
+        self.users, self.workers = 0, Crew()
+        with ExitStack() as stack:
+            gallery = stack.enter_context(open_for_live(path, model.bundle))
+            # A model of its own, since the first feed may close before the others. It loads a graph only for an alert.
+            alerter = Alerter(stack.enter_context(Model(model.bundle, *model.asked)), gallery)
+            self.writer = stack.enter_context(closing(Writer(gallery, alerter)))
+            alerter.prepare()
+            self.writer.start(self.workers)
+            self._stack = stack.pop_all()
+
+    def close(self) -> None:
+        with self._stack:
+            self.workers.join()
+            self.writer.gallery.upkeep.run()  # A short feed may have stored frames that are already past retention.
+
+
+_open: dict[Path, SharedWriter] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def shared_writer(gallery: Path, model: Model) -> Iterator[SharedWriter]:
+    """The first user opens it, and the last closes it."""
+    path = gallery.resolve()
+    with _lock:
+        if shared := _open.get(path):
+            shared.writer.gallery.check_model(model.bundle)
+        else:
+            shared = _open[path] = SharedWriter(path, model)
+        shared.users += 1
+    try:
+        yield shared
+    finally:
+        with _lock:
+            shared.users -= 1
+            if not shared.users:
+                _open.pop(path).close()
