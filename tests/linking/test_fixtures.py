@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 import dico_edge
+from dico_edge.alerts.alerter import Alerter
 from dico_edge.gallery import repeats
-from dico_edge.live.alerting import Alerter
 from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
 from tests.support.needs import FORMAT_2

@@ -15,7 +15,7 @@ from dico_edge.footage.frames import MASK_COLOUR
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.gallery.records import Clip
 from dico_edge.gallery.store import Gallery
-from dico_edge.live import clipping
+from dico_edge.live import clips
 from tests.support import drawn
 from tests.support.drawn import Walk
 from tests.support.galleries import all_bytes, made_up, sql
@@ -124,13 +124,13 @@ def test_a_reel_is_bounded_in_time_and_in_bytes_and_is_upright(monkeypatch):
         reel.add(number / 25, frame, 1.0)
     shots = reel.between(0, 60)
     assert (len(shots), shots[0].time) == (pytest.approx(45 * 6, abs=1), pytest.approx(15, abs=0.2))
-    assert clipping.from_jpeg(shots[0].jpeg).shape == (32, 24, 3)
+    assert clips.from_jpeg(shots[0].jpeg).shape == (32, 24, 3)
     monkeypatch.setattr(reels, "REEL_BYTES", 5 * len(shots[0].jpeg))
     reel.add(60, frame, 1.0)
     assert len(reel.between(0, 60)) == 5
 
 
 def test_a_sighting_is_stored_with_no_clip_when_too_many_are_waiting(model, path, monkeypatch, caplog):
-    monkeypatch.setattr(clipping, "MOST_WAITING_BYTES", 1000)
+    monkeypatch.setattr(clips, "MOST_WAITING_BYTES", 1000)
     assert kept(model, path, 5) and sql(path, "SELECT * FROM clips") == []
     assert "Encoding clips has fallen behind" in caplog.text

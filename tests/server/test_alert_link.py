@@ -2,7 +2,7 @@
 
 import pytest
 
-from dico_edge.live.rules import AlertRule
+from dico_edge.alerts.rules import AlertRule
 from tests.server.test_page import browser, expect, page, poll, start  # noqa: F401
 from tests.support import drawn
 from tests.support.cameras import webhooks

@@ -8,7 +8,7 @@ import pytest
 
 import dico_edge
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.heartbeat import Heartbeat
+from dico_edge.live.health.heartbeat import Heartbeat
 from tests.support import drawn, needs
 from tests.support.galleries import made_up, sql
 from tests.support.serving import Server, photo_of

@@ -4,14 +4,14 @@ import threading
 from contextlib import closing, contextmanager
 from unittest.mock import patch
 
+from dico_edge.alerts.alerter import Alerter
+from dico_edge.alerts.rules import AlertSetup
+from dico_edge.config.targets import StreamTarget
 from dico_edge.footage.launching import Launcher
 from dico_edge.footage.tls import Trust
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.live.alerting import Alerter
-from dico_edge.live.cameras import StreamInput, post_harvests, scan_round
-from dico_edge.live.rules import AlertSetup
-from dico_edge.live.targets import StreamTarget
+from dico_edge.live.inputs.stream import StreamInput, post_harvests, scan_round
 from dico_edge.live.writer import Writer
 from tests.support.galleries import sql
 from tests.support.scripted_camera import ADDRESS, ScriptedCamera
@@ -20,7 +20,7 @@ from tests.support.scripted_camera import ADDRESS, ScriptedCamera
 class Rig:
     def __init__(self, launcher, gallery, setup, target, began):
         self.gallery, self._launcher, self.script = gallery, launcher, ScriptedCamera(began)
-        with patch("dico_edge.live.cameras.Stream", self.script.open):
+        with patch("dico_edge.live.inputs.stream.Stream", self.script.open):
             self._input = StreamInput(launcher, target, threading.Event())
         self.camera, self.alerter = self._input.session, Alerter(launcher.model, gallery, setup)
         self.alerter.prepare()

@@ -7,6 +7,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from dico_edge.alerts.rules import SAVED_TERMS, AlertRule, check_header_name
 from dico_edge.api import defaults
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
@@ -14,7 +15,6 @@ from dico_edge.base.times import parse_duration
 from dico_edge.gallery.alerts import host_of
 from dico_edge.gallery.records import Alert
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.rules import SAVED_TERMS, AlertRule, check_header_name
 from dico_edge.searching.areas import zone_called
 
 log = logging.getLogger(__name__)

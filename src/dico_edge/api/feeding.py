@@ -45,7 +45,7 @@ class Feed:
         backend: str = defaults.BACKEND,
         precision: str = defaults.PRECISION,
     ) -> None:
-        from dico_edge.live.feeding import Feeder
+        from dico_edge.live.inputs.feed import Feeder
 
         if not (isinstance(camera, str) and camera.strip()):
             raise UsageError(f"A feed needs its camera's name, as text, and {camera!r} is none.")
@@ -78,7 +78,7 @@ class Feed:
         Raises:
             UsageError: Something given is wrong. The frame is left out, and the feed carries on.
         """
-        from dico_edge.live.fed_camera import Shot
+        from dico_edge.live.inputs.feed_frames import Shot
 
         self._feeder.add(lambda: Shot.of(frame, time, boxes, ids))
 

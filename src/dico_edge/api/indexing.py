@@ -15,7 +15,7 @@ from dico_edge.indexing.results import FilePreview, IndexReport
 from dico_edge.runtime.model import Model
 
 if TYPE_CHECKING:
-    from dico_edge.live.site.settings import SiteSettings
+    from dico_edge.config.settings import SiteSettings
 
 
 @with_settings
@@ -71,7 +71,7 @@ def index(
         NothingRead: Every file was skipped.
     """
     from dico_edge.indexing.running import index_footage
-    from dico_edge.live.succession import rebuild_with
+    from dico_edge.live.model_swap import rebuild_with
 
     paths = as_paths(footage) if rebuild else _footage(settings, footage, "index")
     gallery, options = settings.sole_gallery, settings.indexing
@@ -91,7 +91,7 @@ def index(
 
 
 def _footage(settings: "SiteSettings", given: Paths, verb: str) -> Sequence[PathLike]:
-    from dico_edge.live.targets import folders_in
+    from dico_edge.config.targets import folders_in
 
     if not (paths := as_paths(given) or [folder.path for folder in folders_in(settings.file, must_exist=True)]):
         in_file = f" {settings.path} names no folder." if settings.path else ""

@@ -10,10 +10,10 @@ from dico_edge.api.sites import model_of, with_settings
 from dico_edge.base.errors import require
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.health import Health, health_of
+from dico_edge.live.health.status import Health, health_of
 
 if TYPE_CHECKING:
-    from dico_edge.live.site.settings import SiteSettings
+    from dico_edge.config.settings import SiteSettings
 
 
 def require_server() -> None:

@@ -13,7 +13,7 @@ from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.runtime.model import Model
 
 if TYPE_CHECKING:
-    from dico_edge.live.site.settings import SiteSettings
+    from dico_edge.config.settings import SiteSettings
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -28,7 +28,7 @@ _DEFAULTS = {
 
 
 def resolve_settings(passed: Mapping[str, Any]) -> "SiteSettings":
-    from dico_edge.live.site.settings import SiteSettings  # Its schema would slow a search's start.
+    from dico_edge.config.settings import SiteSettings  # Its schema would slow a search's start.
 
     return SiteSettings.resolve(passed, _DEFAULTS)
 

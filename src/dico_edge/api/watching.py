@@ -20,7 +20,7 @@ from dico_edge.indexing.options import IndexOptions
 from dico_edge.searching.searcher import Searcher
 
 if TYPE_CHECKING:
-    from dico_edge.live.site.settings import SiteSettings
+    from dico_edge.config.settings import SiteSettings
 
 
 @with_settings
@@ -77,10 +77,10 @@ def watch(
         port: The port to listen on. Without `serve` it answers for health and metrics alone.
         token: The secret that clients must give.
     """
-    from dico_edge.live.heartbeat import Heartbeat
-    from dico_edge.live.models import Models
-    from dico_edge.live.targets import targets_of
-    from dico_edge.live.watching import Watch
+    from dico_edge.config.targets import targets_of
+    from dico_edge.live.health.heartbeat import Heartbeat
+    from dico_edge.live.model_pool import Models
+    from dico_edge.live.watch import Watch
 
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
@@ -117,8 +117,8 @@ def check_site(config: PathLike) -> dict[str, Any]:
     Args:
         config: The site's file.
     """
-    from dico_edge.live.site.summary import summarise
-    from dico_edge.live.targets import targets_of
+    from dico_edge.config.summary import summarise
+    from dico_edge.config.targets import targets_of
 
     settings = resolve_settings({"config": config})
     targets = targets_of(settings, [], must_exist=True)

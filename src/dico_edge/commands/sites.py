@@ -7,7 +7,7 @@ from typer import Context, Exit, Option
 from dico_edge import api, console
 from dico_edge.base.text import size_in_words, span
 from dico_edge.commands.options import File, Galleries, Json, show
-from dico_edge.live.health import Health
+from dico_edge.live.health.status import Health
 
 SiteFile = Annotated[File, Option(help="A site's file of settings, such as site.toml. Flags win over it.")]
 _WATCH = {

@@ -1,1 +1,1 @@
-"""Watching streams and folders, and alerting."""
+"""The live pipeline of `watch` and `Feed`: inputs, then a session for each camera, then the writer."""

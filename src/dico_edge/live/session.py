@@ -27,8 +27,8 @@ from dico_edge.footage.tracks import Track
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest, make_batches
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.live.early import EarlyLooks
-from dico_edge.live.outbox import Outbox, Parcel
+from dico_edge.live.early_sightings import EarlyLooks
+from dico_edge.live.write_queue import Outbox, Parcel
 
 log = logging.getLogger(__name__)
 COMMIT_SECONDS = 5.0  # Between commits with nobody in view, so that coverage keeps up. Less syncs the disk more often.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from dico_edge.alerts.alerter import Alerter
 from dico_edge.gallery.live_access import open_for_live
-from dico_edge.live.alerting import Alerter
-from dico_edge.live.crew import Crew
+from dico_edge.live.workers import Crew
 from dico_edge.live.writer import Writer
 from dico_edge.runtime.model import Model
 

@@ -9,17 +9,17 @@ import threading
 import time
 from dataclasses import replace
 
+from dico_edge.alerts.alerter import Alerter
 from dico_edge.base.errors import DicoError
 from dico_edge.base.text import counted
 from dico_edge.gallery.erasure import RETENTION_SECONDS
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.live_access import finish_linking, link_keys, unlinked_keys
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.alerting import Alerter
-from dico_edge.live.clipping import Clipper
-from dico_edge.live.crew import Crew, Setback
-from dico_edge.live.outbox import Parcel
+from dico_edge.live.clips import Clipper
 from dico_edge.live.session import CameraSession
+from dico_edge.live.workers import Crew, Setback
+from dico_edge.live.write_queue import Parcel
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2  # Between looks at the cameras' queues. It adds up to this much to a sighting's delay.

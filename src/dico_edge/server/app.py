@@ -12,15 +12,15 @@ from fastapi.staticfiles import StaticFiles
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.models import Models
+from dico_edge.live.model_pool import Models
 from dico_edge.reports.casebook import NoSuchCase
 from dico_edge.reports.clips import NoFootage
 from dico_edge.reports.summary import indexing_progress
 from dico_edge.searching.searcher import Searcher
 from dico_edge.server import cases, health, searches, sightings
-from dico_edge.server.following import Following
 from dico_edge.server.guard import MAX_PHOTO_BYTES, Guard, cookie_for, cookie_name, same_secret
 from dico_edge.server.metrics import Metrics
+from dico_edge.server.model_follower import Following
 from dico_edge.server.schemas import ModelSummary, Session, Status
 from dico_edge.server.visits import AsciiJson, Visiting, api_router
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from dico_edge.live.health import Health, health_of, without_details
+from dico_edge.live.health.status import Health, health_of, without_details
 from dico_edge.server.guard import has_token
 from dico_edge.server.schemas import FAILURES, media
 from dico_edge.server.visits import AsciiJson

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from dico_edge.base.text import printable
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.health import health_of
-from dico_edge.live.heartbeat import CameraHealth, CameraState, WatchState
+from dico_edge.live.health.heartbeat import CameraHealth, CameraState, WatchState
+from dico_edge.live.health.status import health_of
 from dico_edge.searching.coverage import coverage
 from dico_edge.searching.filters import Filter
 

@@ -11,14 +11,14 @@ import uvicorn
 from fastapi import FastAPI
 
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.live.crew import Crew
-from dico_edge.live.models import Models
+from dico_edge.live.model_pool import Models
+from dico_edge.live.workers import Crew
 from dico_edge.live.writer import Writer
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.searcher import Searcher
 from dico_edge.server.app import make_app, make_monitor
-from dico_edge.server.following import Following
 from dico_edge.server.guard import is_loopback
+from dico_edge.server.model_follower import Following
 
 log = logging.getLogger(__name__)
 SHORTEST_TOKEN = 16

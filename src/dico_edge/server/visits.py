@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
 from dico_edge.searching.searcher import Searcher
-from dico_edge.server.following import FollowingRoute
+from dico_edge.server.model_follower import FollowingRoute
 from dico_edge.server.schemas import FAILURES
 
 # More at once would starve searches. Exports take turns apart, so that a long one does not hold up playback.

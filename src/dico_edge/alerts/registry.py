@@ -1,0 +1,73 @@
+"""The alerts that one `watch` serves: its site's, and those that are saved in its gallery."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from dico_edge.alerts.rules import AlertRule, AlertSetup, check_header
+from dico_edge.alerts.webhook import NotSent
+from dico_edge.base.errors import UsageError
+from dico_edge.gallery.alerts import MQTT, WEBHOOK
+from dico_edge.gallery.records import Alert
+from dico_edge.gallery.store import Gallery
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def _warn_of_unsound(number: int, cause: str) -> None:
+    log.warning("Alert %d is idle, and should be removed. %s", number, cause)
+
+
+@dataclass(frozen=True)
+class Served:
+    alert: Alert
+    rule: AlertRule
+    channels: list[str]
+    header_env: Mapping[str, str]  # For a saved one, the variable that holds each header's value.
+
+    @property
+    def number(self) -> int:
+        return self.alert.id
+
+    def headers(self) -> dict[str, str]:
+        found = dict(self.rule.headers)
+        for name, variable in self.header_env.items():
+            found[name] = os.environ.get(variable, "")
+            try:
+                check_header(name, found[name])
+            except UsageError:
+                raise NotSent(f"the variable {variable} is not set to one line of plain ASCII") from None
+        return found
+
+
+class Roster:
+    def __init__(self, gallery: Gallery, setup: AlertSetup) -> None:
+        self._alerts, self._setup = gallery.alerts, setup
+        self._last: tuple[object, dict[int, Served]] = (None, {})  # The gallery's rows, and what was made of them.
+
+    def enrol(self) -> None:
+        """The site's alerts are served once the gallery has numbered them. It is told their names and nothing else."""
+        self._alerts.enrol([rule.name for rule in self._setup.rules])
+
+    def served(self) -> dict[int, Served]:
+        """By number. They are read afresh, since other programs save and remove alerts."""
+        rows, (known, served) = (self._alerts.enrolled(), self._alerts.saved()), self._last
+        if rows != known:
+            self._last = rows, (served := self._made_of(*rows))
+        return served
+
+    def _made_of(self, numbers: Mapping[str, int], saved: Sequence[Alert]) -> dict[int, Served]:
+        rules = [(Alert(numbers[rule.name], "", ""), rule) for rule in self._setup.rules if rule.name in numbers]
+        for alert in saved:
+            try:
+                rules.append((alert, AlertRule.saved_as(alert)))
+            except UsageError as error:  # An earlier release took it.
+                _warn_of_unsound(alert.id, str(error))
+        found = {}
+        for alert, rule in rules:
+            channels = [WEBHOOK] * bool(rule.webhook) + [MQTT] * bool(rule.mqtt and self._setup.broker)
+            found[alert.id] = Served(alert, rule, channels, alert.terms.get("header_env", {}))
+        return found

@@ -1,0 +1,77 @@
+"""Encoding and storing live sightings' clips, on a thread for which no camera or alert waits."""
+
+import io
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import av
+
+from dico_edge.base.errors import DicoError
+from dico_edge.footage.clips import encode_clip
+from dico_edge.footage.reels import REEL_FPS, Reel, Shot
+from dico_edge.gallery.records import Clip, Record
+from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.pictures import from_jpeg
+from dico_edge.live.workers import LOCK_WAIT_SECONDS
+from dico_edge.live.write_queue import Parcel
+from dico_edge.reports.clips import MARGIN_SECONDS
+
+log = logging.getLogger(__name__)
+MOST_WAITING_BYTES = 128 << 20  # Of frames. Beyond it, sightings are stored with no clip.
+LAST_SECONDS = 10.0  # How long the clips that are waiting may hold up a stop.
+_CRF = 26
+
+
+def window_of(record: Record, seconds: float) -> tuple[float, float]:
+    """The stretch round the best view, within the sighting and its margins."""
+    first, last = max(0.0, record.path[0][0] - MARGIN_SECONDS), record.path[-1][0] + MARGIN_SECONDS
+    start = max(first, min(record.view[0] - seconds / 2, last - seconds))
+    return start, min(last, start + seconds)
+
+
+def _size(shots: list[Shot]) -> int:
+    return sum(len(shot.jpeg) for shot in shots)
+
+
+class Clipper:
+    def __init__(self, gallery: Gallery) -> None:
+        self._gallery, self._thread = gallery, ThreadPoolExecutor(1, thread_name_prefix="clip-encoder")
+        self._lock, self._waiting, self._is_behind = threading.Lock(), 0, False
+
+    def order(self, parcel: Parcel, reel: Reel, seconds: float) -> None:
+        """For the sightings of a parcel that has been committed."""
+        for record in parcel.batch.records:
+            start, end = window_of(record, seconds)
+            found = reel.between(parcel.zero + start, parcel.zero + end)
+            shots = [Shot(round(shot.time - parcel.zero, 3), shot.jpeg) for shot in found]
+            if shots and self._make_room(_size(shots)):
+                self._thread.submit(self._keep, record.id, shots)
+
+    def _make_room(self, size: int) -> bool:
+        with self._lock:
+            if self._waiting + size <= MOST_WAITING_BYTES:
+                self._is_behind = self._is_behind and self._waiting > 0
+                self._waiting += size
+                return True
+            if not self._is_behind:
+                log.warning("Encoding clips has fallen behind, so some sightings keep none. Make them shorter.")
+            self._is_behind = True
+            return False
+
+    def _keep(self, sighting: str, shots: list[Shot]) -> None:
+        start, video = shots[0].time, io.BytesIO()
+        try:
+            if self._gallery.sightings.find(sighting):  # A fixture's repeat is not stored.
+                encode_clip(((time, from_jpeg(jpeg)) for time, jpeg in shots), start, video, REEL_FPS, crf=_CRF)
+                with self._gallery.waiting_at_most(LOCK_WAIT_SECONDS):
+                    self._gallery.clips.put(sighting, Clip(start, shots[-1].time + 1 / REEL_FPS, video.getvalue()))
+        except (DicoError, av.FFmpegError) as error:
+            log.warning("Sighting %s keeps no clip. %s", sighting, error)
+        finally:
+            with self._lock:
+                self._waiting -= _size(shots)
+
+    def finish(self) -> None:
+        wait([self._thread.submit(lambda: None)], LAST_SECONDS)
+        self._thread.shutdown(cancel_futures=True)

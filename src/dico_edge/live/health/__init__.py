@@ -1,0 +1,1 @@
+"""Whether `watch`, its cameras and its disk are well, as any other process can find out."""

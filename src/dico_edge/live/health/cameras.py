@@ -1,0 +1,51 @@
+"""Reading the state of each stream and folder, for the heartbeat."""
+
+import time
+from collections.abc import Sequence
+
+from dico_edge.live.health.heartbeat import CameraHealth
+from dico_edge.live.inputs.folder import Folder
+from dico_edge.live.inputs.stream import StreamInput
+
+BEHIND_SECONDS = 10.0  # For how long after it dropped a frame a camera counts as behind.
+
+
+class Vitals:
+    def __init__(self, cameras: Sequence[StreamInput], folders: Sequence[Folder]) -> None:
+        self._cameras, self._folders = cameras, folders
+        self._drops = {
+            camera.session.name: (0, -BEHIND_SECONDS) for camera in cameras
+        }  # How many, and when the last was.
+
+    def __call__(self) -> list[CameraHealth]:
+        return [*map(self._of_stream, self._cameras), *map(_of_folder, self._folders)]
+
+    def _of_stream(self, camera: StreamInput) -> CameraHealth:
+        stream = camera.stream
+        now, dropped, fault = stream.now(), stream.dropped, stream.fault
+        if dropped > self._drops[camera.session.name][0]:
+            self._drops[camera.session.name] = dropped, now
+        is_behind = now - self._drops[camera.session.name][1] < BEHIND_SECONDS
+        return CameraHealth(
+            camera=camera.session.name,
+            kind="stream",
+            state=("behind" if is_behind else "live") if stream.connected else "offline" if fault else "connecting",
+            fault=fault,
+            last_frame_age=max(0.0, now - stream.last_time) if stream.last_time else None,
+            dropped_frames=dropped,
+            backlog=stream.waiting,
+            unstored=camera.session.outbox.waiting,
+        )
+
+
+def _of_folder(folder: Folder) -> CameraHealth:
+    return CameraHealth(
+        camera=folder.name,
+        kind="folder",
+        state="offline" if folder.is_away else "live" if folder.sweeps else "connecting",
+        fault="its folder is missing or cannot be read" if folder.is_away else None,
+        last_frame_age=max(0.0, time.time() - folder.newest) if folder.newest else None,
+        dropped_frames=0,
+        backlog=folder.backlog,
+        unstored=0,
+    )

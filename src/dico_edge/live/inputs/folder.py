@@ -1,0 +1,199 @@
+"""Folders that a recorder keeps adding to, and taking from."""
+
+import heapq
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dico_edge.base.backoff import Backoff
+from dico_edge.footage.discovery import Found, found_under, stamp_of
+from dico_edge.live.inputs.file_events import listings
+
+QUIET_SECONDS = 5.0  # A file that stays the same for this long is taken to be finished.
+SWEEP_SHARE = 0.005  # Of a core. More finds a large share's new files sooner.
+SWEEP_SECONDS = 3.0  # The least between sweeps.
+RETRY_SECONDS = (5.0, 86400.0)  # For a file that could not be read. Each wait is twice the last.
+_SLICE = 500  # Files swept at a time.
+_UNSETTLED = 0
+_NO_LISTING = "unreadable folder"
+
+
+@dataclass
+class News:
+    ready: list[Found] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+
+
+class Folder:
+    """Offers each file once it has stopped growing, and again if it changes. `touched` is for any thread."""
+
+    def __init__(self, root: Path, ignore: Path, camera: str | None = None) -> None:
+        self.root, self._ignore, self.name = root, str(ignore), camera or str(root)
+        self.backlog = 0  # Files that were offered and are not yet read.
+        self.newest = 0.0  # When a file was last written.
+        self._known: dict[str, dict[str, int]] = {}  # By folder and name, the hash of the stamp last dealt with.
+        self._touched: deque[str] = deque()
+        self._settling: dict[str, str | None] = {}  # The stamp that each had when it was last looked at.
+        self._due: list[tuple[float, str]] = []
+        self._waits: dict[str, Backoff] = {}
+        self._sweep: Iterator[None] | None = None
+        self._next_slice = 0.0
+        self._unreadable: set[str] = set()
+        self._news = News()
+        self.sweeps = 0
+
+    def knows(self, files: Iterable[tuple[str, str | None]]) -> None:
+        """What an earlier run dealt with. A file with no stamp is offered again."""
+        for path, stamp in files:
+            self._note(path, hash(stamp) if stamp else _UNSETTLED)
+
+    def _note(self, path: str, mark: int) -> None:
+        folder, name = os.path.split(path)
+        self._known.setdefault(folder, {})[name] = mark
+
+    def touched(self, path: str) -> None:
+        self._touched.append(path)
+
+    def try_again(self, item: Found) -> None:
+        self.backlog -= 1
+        path = str(item.path)
+        wait = self._waits.setdefault(path, Backoff(*RETRY_SECONDS)).next_delay()
+        self._note(path, _UNSETTLED)
+        self._look_later(path, item.stamp, wait)
+
+    def was_read(self, item: Found) -> None:
+        self.backlog -= 1
+        self._waits.pop(str(item.path), None)
+
+    def _look_later(self, path: str, stamp: str | None, wait: float) -> None:
+        if path not in self._settling:
+            heapq.heappush(self._due, (time.monotonic() + wait, path))
+        self._settling[path] = stamp
+
+    def poll(self) -> News:
+        self._news, now = News(), time.monotonic()
+        if now >= self._next_slice:
+            self._sweep_a_slice()
+        for _ in range(min(len(self._touched), _SLICE)):
+            path = self._touched.popleft()
+            if path not in self._settling or (path in self._waits and _stamp_at(path) != self._settling[path]):
+                self._look(path)
+        for _ in range(_SLICE):
+            if not self._due or self._due[0][0] > now:
+                break
+            self._look(heapq.heappop(self._due)[1])
+        self.backlog += len(self._news.ready)
+        return self._news
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether every file that was there at the start has been dealt with."""
+        if self.is_behind or self.backlog or self.is_away:
+            return False
+        settling = map(os.path.split, self._settling.keys() - self._waits.keys())
+        return all(self._known.get(folder, {}).get(name) != _UNSETTLED for folder, name in settling)
+
+    @property
+    def is_away(self) -> bool:
+        return str(self.root) in self._unreadable
+
+    @property
+    def is_behind(self) -> bool:
+        is_due = self._due and self._due[0][0] <= time.monotonic()
+        return bool(self._touched or is_due or not self.sweeps)
+
+    def _look(self, path: str) -> None:
+        before = self._settling.pop(path, None)
+        folder, name = os.path.split(path)
+        if f"{os.path.realpath(folder)}/".startswith(f"{self._ignore}/"):
+            return
+        if not os.path.lexists(path) or os.path.isdir(path):  # noqa: PTH112
+            self._forget(path)
+            return
+        item = found_under(Path(path), self.root)
+        stamp = _stamp_at(path)
+        self.newest = max(self.newest, item.modified / 1e9 if item else 0.0)
+        if item is None:
+            self._note(path, hash(stamp))
+        elif self._known.get(folder, {}).get(name) == hash(stamp):
+            return
+        elif stamp != before:
+            self._look_later(path, stamp, QUIET_SECONDS)
+        else:
+            self._note(path, hash(stamp))
+            self._news.ready.append(item)
+
+    def _forget(self, path: str) -> None:
+        """A folder that was made or moved here may hold files of which there was no notice."""
+        folder, name = os.path.split(path)
+        self._waits.pop(path, None)
+        if self._known.get(folder, {}).pop(name, None) is not None:
+            self._news.gone.append(path)
+        if os.path.isdir(path) and path not in self._known and path != str(self.root):  # noqa: PTH112
+            for _, entries in listings(path, {self._ignore, os.path.realpath(folder)}):
+                self._touched.extend(entry.path for entry in entries or ())
+
+    def _sweep_a_slice(self) -> None:
+        began = time.thread_time()
+        self._sweep = self._sweep or self._swept()
+        rest = 0.0
+        try:
+            next(self._sweep)
+        except (StopIteration, OSError):
+            self._sweep, self.sweeps, rest = None, self.sweeps + 1, SWEEP_SECONDS
+        if self.sweeps:  # The first is what finds a backlog.
+            rest = max(rest, (time.thread_time() - began) / SWEEP_SHARE)
+        self._next_slice = time.monotonic() + rest
+
+    def _swept(self) -> Iterator[None]:
+        root, count = str(self.root), 0
+        if os.path.isfile(root):  # noqa: PTH113
+            self.touched(root)
+            return
+        unlisted, thinned, unreadable = set(self._known), set(), set()
+        for folder, entries in listings(root, {self._ignore}):
+            unlisted.discard(folder)
+            if entries is None:
+                unlisted = {each for each in unlisted if not each.startswith(f"{folder}/")}
+                unreadable.add(folder)
+                continue
+            known, present = self._known.setdefault(folder, {}), 0
+            for entry in entries:
+                count += 1
+                present += entry.name in known
+                if known.get(entry.name) != hash(_stamp_at(entry.path)):
+                    self.touched(entry.path)
+                elif not self.sweeps:
+                    with suppress(OSError):
+                        self.newest = max(self.newest, entry.stat().st_mtime)
+                if count % _SLICE == 0:
+                    yield
+            if present < len(known):
+                thinned.add(folder)
+        self._news.ready += [
+            Found(Path(each), self.root, problem=_NO_LISTING) for each in unreadable - self._unreadable
+        ]
+        self._news.gone += self._unreadable - unreadable
+        self._unreadable = unreadable
+        for folder in unlisted | thinned if count else ():  # A share that is away looks like an empty folder.
+            yield from self._look_for_missing(folder)
+        self._known = {folder: names for folder, names in self._known.items() if names or folder not in unlisted}
+
+    def _look_for_missing(self, folder: str) -> Iterator[None]:
+        for count, name in enumerate(list(self._known.get(folder, ())), start=1):
+            path = f"{folder}/{name}"
+            if not os.path.lexists(path) or (os.path.isdir(path) and path not in self._unreadable):  # noqa: PTH112
+                self.touched(path)
+            if count % _SLICE == 0:
+                yield
+
+
+def _stamp_at(path: str) -> str:
+    try:
+        return stamp_of(os.stat(path))  # noqa: PTH116  Making a Path costs more than the call.
+    except OSError:
+        return "unreadable"

@@ -1,0 +1,104 @@
+"""An RTSP or HTTP stream as the input of a camera session."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from dico_edge.base.files import key_of
+from dico_edge.base.times import zone_name, zone_named
+from dico_edge.config.targets import StreamTarget
+from dico_edge.footage.frames import Gap
+from dico_edge.footage.labels import Labels
+from dico_edge.footage.launching import Launcher
+from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
+from dico_edge.gallery.records import Origin
+from dico_edge.indexing.encoding import Harvest
+from dico_edge.live.session import CameraSession, encode_and_post
+
+log = logging.getLogger(__name__)
+CLOCK_STEP_SECONDS = 1.0  # A smaller step of the clock is ignored. Times are shown to the second.
+OUTAGE_SECONDS = 2.0  # With no connection and no frame, before a gap is recorded.
+DROP_WARNING_INTERVAL_SECONDS = 30.0
+
+
+class StreamInput:
+    """Moves frames from the stream's reader to the session, and turns the stream's times into the source's."""
+
+    def __init__(self, launcher: Launcher, target: StreamTarget, stop: threading.Event) -> None:
+        self._options, self._settings = target.options, target.options.as_stored(launcher.model.manifest)
+        self.session = CameraSession(
+            launcher, target.name, target.options, is_stream=True, clip_seconds=target.clip_seconds
+        )
+        self.stream = Stream(target.address, target.options.fps, stop, target.trust)
+        self.stream.reel = self.session.reel
+        self._warned_drops, self._warned_at = 0, 0.0
+        self._begin_source(0.0)
+
+    def _begin_source(self, offset: float) -> None:
+        """`offset` is the stream's time from which the source counts."""
+        stream, stated = self.stream, self._options.camera
+        self._began, self._dropped_before = stream.unix_time() - (stream.now() - offset), stream.dropped
+        origin = Origin(key_of(stream.name, stated, self._began, offset), stream.name, size=0, settings=self._settings)
+        zone = zone_name(datetime.now(zone_named(self._options.timezone)))
+        labels = Labels(self.session.name, "flag" if stated else "name", self._began, "clock", zone)
+        self.session.begin_source(origin, labels, offset=offset)
+
+    def _in_source(self, stream_time: float) -> float:
+        return round(max(0.0, stream_time - self.session.offset), 3)
+
+    def _clock_step(self) -> float:
+        return self.stream.unix_time() - (self._began + self.stream.now() - self.session.offset)
+
+    def follow_clock(self, launcher: Launcher) -> None:
+        """If the machine's clock has been set, end the source and begin another."""
+        step = min(self._clock_step(), self._clock_step(), key=abs)  # The thread may be held up inside one reading.
+        if abs(step) > CLOCK_STEP_SECONDS:
+            self.session.note_clock_step(step)
+            post_harvests(launcher, [self], final=True)
+            self._begin_source(self.session.offset + self.session.covered)
+
+    def scan_next(self) -> bool:
+        """Scan the next frame, and return whether there was one."""
+        frame = self.stream.take()
+        if frame and frame.time >= self.session.offset:
+            gaps = [Gap(self._in_source(gap.start), self._in_source(gap.end), gap.cause) for gap in frame.gaps]
+            self.session.add(replace(frame, time=self._in_source(frame.time), gaps=gaps))
+        elif not frame and not self.stream.connected:
+            self.session.end_tracks()
+        return frame is not None
+
+    @property
+    def is_due(self) -> bool:
+        return self.session.is_due(self._in_source(self.stream.now()))
+
+    def harvest(self, *, final: bool) -> Harvest:
+        session, stream, now = self.session, self.stream, self._in_source(self.stream.now())
+        if final:
+            session.end_tracks()
+        if not stream.connected and stream.now() - stream.last_time > OUTAGE_SECONDS:
+            session.note_outage(self._in_source(stream.last_time), now)
+        session.dropped_frames = stream.dropped - self._dropped_before
+        self._warn_of_drops(final)
+        return session.harvest(now, final=final, hurried=stream.waiting > BUFFERED_FRAMES // 2)
+
+    def _warn_of_drops(self, final: bool) -> None:
+        dropped, now = self.stream.dropped, self.stream.now()
+        is_time = final or not self._warned_drops or now - self._warned_at > DROP_WARNING_INTERVAL_SECONDS
+        if dropped > self._warned_drops and is_time:
+            log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.session.name, dropped)
+            self._warned_drops, self._warned_at = dropped, now
+
+
+def scan_round(launcher: Launcher, cameras: Sequence[StreamInput]) -> bool:
+    """Scan one frame of each camera, and post whatever is due. Returns whether any had a frame."""
+    for camera in cameras:
+        camera.follow_clock(launcher)
+    had_frames = [camera.scan_next() for camera in cameras]
+    post_harvests(launcher, [camera for camera in cameras if camera.is_due])
+    return any(had_frames)
+
+
+def post_harvests(launcher: Launcher, cameras: Sequence[StreamInput], *, final: bool = False) -> None:
+    encode_and_post(launcher, [each.session for each in cameras], [each.harvest(final=final) for each in cameras])

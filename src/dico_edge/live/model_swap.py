@@ -1,0 +1,100 @@
+"""Handing a watched gallery to another model: `index --rebuild` encodes what is stored, and `watch` does the rest."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from dico_edge.base.errors import DicoError
+from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.store import Gallery, sole_indexer, sole_rebuilder
+from dico_edge.indexing.rebuild import rebuild, stage
+from dico_edge.live.health.heartbeat import pulse_of
+from dico_edge.live.model_pool import Models
+from dico_edge.runtime.model import Model
+
+log = logging.getLogger(__name__)
+POLL_SECONDS = 0.5
+
+
+def _is_watched(gallery: Gallery) -> bool:
+    return pulse_of(gallery.path).state in ("starting", "running")
+
+
+def rebuild_with(gallery: Gallery, load: Callable[[], Model]) -> None:
+    """Move a gallery to a model, whether or not it is being watched."""
+    with sole_rebuilder(gallery.path), ExitStack() as indexing:
+        if not (is_watched := _is_watched(gallery)):
+            indexing.enter_context(sole_indexer(gallery.path))
+        model = load()
+        model.load("text")  # A server is about to need it, and building an engine takes minutes.
+        if is_watched:
+            if _hand_over(gallery, model):
+                return
+            indexing.enter_context(sole_indexer(gallery.path))
+        rebuild(gallery, model)
+
+
+def _hand_over(gallery: Gallery, model: Model) -> bool:
+    """False if `watch` ended first."""
+    staging = stage(gallery, model)
+    staging.offer()
+    log.info("Waiting for watch to load the new model and take it on.")
+    try:
+        while offer := gallery.overview.offer():
+            if offer["refusal"]:
+                raise DicoError(f"watch cannot take the new model on, and keeps the old. {offer['refusal']}")
+            if not _is_watched(gallery):
+                return False
+            time.sleep(POLL_SECONDS)
+    finally:
+        with suppress(NotWritable):
+            gallery.overview.set_offer(None)
+    return gallery.model["fingerprint"] == model.manifest.fingerprint
+
+
+class Succession:
+    """The side of `watch`. The cameras carry on while the next model loads."""
+
+    def __init__(self, gallery: Gallery, models: Models, warm: Callable[[Model], None]) -> None:
+        self._gallery, self._models, self._warm = gallery, models, warm
+        self.next: Model | None = None
+
+    def wait_until(self, stop: threading.Event) -> None:
+        """It sets `stop` once the next model is ready."""
+        while not stop.wait(POLL_SECONDS):
+            if (offer := self._gallery.overview.offer()) and not offer["refusal"]:
+                try:
+                    self.next = self._models.load(offer["model"])
+                    self._warm(self.next)
+                    if stop.is_set():
+                        return
+                    stage(self._gallery, self.next)
+                    stop.set()
+                except (DicoError, OSError) as error:
+                    self._refuse(error)
+
+    def _refuse(self, error: Exception) -> None:
+        log.warning("The gallery keeps its model. %s", error)
+        self.close()
+        if offer := self._gallery.overview.offer():
+            self._gallery.overview.set_offer({"model": offer["model"], "refusal": str(error)})
+
+    def close(self) -> None:
+        if self.next:
+            self._models.release(self.next)
+        self.next = None
+
+    def complete(self) -> None:
+        """While nothing is being stored: encode the last sightings, and move the gallery."""
+        if self.next and self._gallery.overview.offer():
+            try:
+                rebuild(self._gallery, self.next)
+            except DicoError as error:
+                with suppress(NotWritable):
+                    self._refuse(error)
+            else:
+                log.info("The gallery has moved to %s.", self.next.bundle.path)
+        self._models.swap_to(self._gallery.model)
+        self.close()

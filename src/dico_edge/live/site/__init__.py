@@ -1,1 +1,0 @@
-"""`site.toml`: one file that holds a site's cameras, retention and alerts."""
