@@ -11,7 +11,7 @@ from tests.support.scripted_camera import ScriptedCamera
 def _short_waits(monkeypatch):
     for module, name, seconds in (
         (alerter, "POLL_SECONDS", 0.05),
-        (workers, "BACK_OFF_SECONDS", (0.05, 0.2)),
+        (workers, "BACKOFF_SECONDS", (0.05, 0.2)),
         (folder, "QUIET_SECONDS", 0.1),
         (folder, "RETRY_SECONDS", (0.1, 1)),
         (folder, "SWEEP_SECONDS", 0.1),

@@ -119,15 +119,15 @@ def test_clips_count_towards_the_cap_and_damage_to_one_is_found(model, path):
 
 def test_a_reel_is_bounded_in_time_and_in_bytes_and_is_upright(monkeypatch):
     frame = av.VideoFrame.from_ndarray(drawn.scene([], 0, (24, 32)), "rgb24")
-    reel = reels.Reel(ScanSettings(rotate=90))
+    ring_buffer = reels.RingBuffer(ScanSettings(rotate=90))
     for number in range(1500):
-        reel.add(number / 25, frame, 1.0)
-    shots = reel.between(0, 60)
+        ring_buffer.add(number / 25, frame, 1.0)
+    shots = ring_buffer.between(0, 60)
     assert (len(shots), shots[0].time) == (pytest.approx(45 * 6, abs=1), pytest.approx(15, abs=0.2))
     assert clips.from_jpeg(shots[0].jpeg).shape == (32, 24, 3)
-    monkeypatch.setattr(reels, "REEL_BYTES", 5 * len(shots[0].jpeg))
-    reel.add(60, frame, 1.0)
-    assert len(reel.between(0, 60)) == 5
+    monkeypatch.setattr(reels, "BUFFER_BYTES", 5 * len(shots[0].jpeg))
+    ring_buffer.add(60, frame, 1.0)
+    assert len(ring_buffer.between(0, 60)) == 5
 
 
 def test_a_sighting_is_stored_with_no_clip_when_too_many_are_waiting(model, path, monkeypatch, caplog):

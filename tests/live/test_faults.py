@@ -174,12 +174,12 @@ def test_a_crash_in_the_commit_or_before_the_scoring_loses_no_alert(bundle, path
 
 
 def test_sightings_that_cannot_be_held_any_longer_become_one_gap(model, path, monkeypatch):
-    monkeypatch.setattr(write_queue, "MOST_WAITING", 3)
+    monkeypatch.setattr(write_queue, "MOST_WAITING_SIGHTINGS", 3)
     with Gallery.for_indexing(path, model.bundle) as opened:
         records = made_up(opened, "a", 6)
-    box, origin, labels = write_queue.Outbox(), Origin("a", "", 0, {}), Labels("gate", "flag", 0, "clock", "UTC")
+    box, origin, labels = write_queue.WriteQueue(), Origin("a", "", 0, {}), Labels("gate", "flag", 0, "clock", "UTC")
     for record in records:
-        box.put(write_queue.Parcel(origin, labels, Batch("stream", [record], record.path[-1][0], False)))
+        box.put(write_queue.PendingWrite(origin, labels, Batch("stream", [record], record.path[-1][0], False)))
         box.put_back(box.take())
     assert box.take().batch == Batch("stream", records[:3], 52, False, [Gap(30, 52, "not stored")])
     assert box.take() is None

@@ -9,10 +9,10 @@ import pytest
 import dico_edge
 from dico_edge.gallery.store import Gallery, model_facts, sole_rebuilder
 from dico_edge.live.health.heartbeat import Heartbeat
-from dico_edge.live.model_pool import Models
+from dico_edge.live.model_pool import ModelPool
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.searching.searcher import Searcher
-from dico_edge.server.model_follower import Following
+from dico_edge.server.model_follower import ModelFollower
 from tests.support import drawn
 from tests.support.galleries import sql
 from tests.support.needs import FORMAT_2
@@ -108,8 +108,8 @@ def test_a_site_whose_file_names_another_model_keeps_the_gallerys_until_it_is_re
 
 
 def test_a_request_that_read_the_gallery_just_before_the_swap_does_not_bring_the_old_model_back(old, gallery):
-    with Gallery(gallery) as opened, closing(Models(old)) as models:
-        follower, watchers = Following(Searcher(old, [opened]), models), models.acquire()
+    with Gallery(gallery) as opened, closing(ModelPool(old)) as models:
+        follower, watchers = ModelFollower(Searcher(old, [opened]), models), models.acquire()
         models.swap_to(model_facts(Bundle(NEW)))  # The gallery still names the old one, as that request saw it.
         for holder in (watchers, None):  # While `watch` still holds the old model, and once it has been closed.
             models.release(follower.acquire().model)

@@ -20,7 +20,7 @@ from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from dico_edge.footage.survey import Surveys
 from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.live import writer
-from dico_edge.live.workers import Crew
+from dico_edge.live.workers import WorkerGroup
 from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
 from tests.support.needs import FORMAT_1
@@ -134,7 +134,7 @@ def test_cameras_and_a_stop_do_not_wait_while_an_older_gallery_is_linked(bundle,
 def test_a_server_erases_what_expires_while_it_runs(gallery, monkeypatch):
     monkeypatch.setattr(writer, "SIZE_CHECK_SECONDS", 0.02)
     with Gallery(gallery) as opened, ExitStack() as stack:
-        stack.callback((workers := Crew()).join)
+        stack.callback((workers := WorkerGroup()).join)
         writer.Writer(opened).start(workers)
         sql(gallery, "INSERT OR REPLACE INTO meta (name, value) VALUES ('retention', '0.1')")
         until(lambda: sql(gallery, "SELECT * FROM sightings") == [])

@@ -29,8 +29,10 @@ class ScriptedCamera:
         while self._played <= round(until_second * _FPS):
             stream, number, self._played = self.stream, self._played, self._played + 1
             self.now = round(number / _FPS, 3)
-            if stream.reel:
-                stream.reel.add(stream.now(), av.VideoFrame.from_ndarray(drawn.scene(walks, self.now), "rgb24"), 1.0)
+            if stream.ring_buffer:
+                stream.ring_buffer.add(
+                    stream.now(), av.VideoFrame.from_ndarray(drawn.scene(walks, self.now), "rgb24"), 1.0
+                )
             if number % 2 == 0:
                 stream._deliver(Frame.of(drawn.scene(walks, self.now), stream.now()), "outage")
                 yield

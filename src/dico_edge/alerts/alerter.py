@@ -12,9 +12,9 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from dico_edge.alerts.dispatch import Sender
+from dico_edge.alerts.dispatch import Dispatcher
 from dico_edge.alerts.matching import AlertCompiler, Candidate, CompiledAlert, find_matches
-from dico_edge.alerts.registry import Roster
+from dico_edge.alerts.registry import AlertRegistry
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.alerts.webhook import NotSent
 from dico_edge.footage.labels import Labels
@@ -42,8 +42,8 @@ class Alerter:
     def __init__(self, model: Model, gallery: Gallery, setup: AlertSetup | None = None) -> None:
         setup = setup or AlertSetup()
         self._model, self._gallery = model, gallery
-        self._roster, self._compiler = Roster(gallery, setup), AlertCompiler(model, gallery)
-        self._sender = Sender(gallery, setup, self._roster, self._compiler)
+        self._registry, self._compiler = AlertRegistry(gallery, setup), AlertCompiler(model, gallery)
+        self._dispatcher = Dispatcher(gallery, setup, self._registry, self._compiler)
         self._compiled: list[CompiledAlert] = []
         self._refreshed = -math.inf
         self._matched: dict[tuple[int, str], None] = {}  # An alert's number and a sighting's id, oldest first.
@@ -51,19 +51,19 @@ class Alerter:
     def prepare(self) -> None:
         """Encode the descriptions before the first sighting comes, and warn of any alert that cannot work."""
         with suppress(NotWritable):  # Then the first commit does it.
-            self._roster.enrol()
+            self._registry.enrol()
         self.refresh()
-        for served in self._roster.served().values():
-            if not served.channels:
-                log.warning("The alert %r is idle: there is no MQTT broker to send it to.", served.rule.name)
+        for active in self._registry.active().values():
+            if not active.channels:
+                log.warning("The alert %r is idle: there is no MQTT broker to send it to.", active.rule.name)
             try:
-                served.headers()
+                active.headers()
             except NotSent as error:
-                log.warning("The alert %r cannot call its webhook: %s.", served.rule.name, error)
+                log.warning("The alert %r cannot call its webhook: %s.", active.rule.name, error)
 
     def refresh(self) -> None:
         """Read the alerts again, since other programs save and remove them."""
-        self._compiled = self._compiler.compile([each for each in self._roster.served().values() if each.channels])
+        self._compiled = self._compiler.compile([each for each in self._registry.active().values() if each.channels])
         self._refreshed = time.monotonic()
 
     def covers(self, camera: str) -> bool:
@@ -83,7 +83,7 @@ class Alerter:
     def note_stored(self, keys: list[int]) -> None:
         """List new sightings for scoring. Call it inside the transaction that stores them."""
         if keys:
-            self._roster.enrol()
+            self._registry.enrol()
             self._gallery.alerts.mark_unscored(keys)
 
     def score_new(self) -> None:
@@ -95,7 +95,7 @@ class Alerter:
     def consider(self, keys: list[int], *, listed: int = 0) -> None:
         """Queue the matches among some stored sightings, which take the first `listed` places of the unscored list."""
         gallery = self._gallery
-        self._roster.enrol()
+        self._registry.enrol()
         self.refresh()
         found = gallery.sightings.with_keys(keys)
         stored = gallery.sightings.vectors(list(found))
@@ -120,7 +120,7 @@ class Alerter:
         while not stop.wait(POLL_SECONDS):
             with suppress(NotWritable):  # They stay listed, and what is already queued is still sent.
                 self.score_new()
-            self._sender.start_round()
+            self._dispatcher.start_round()
             if time.monotonic() - self._refreshed > REFRESH_SECONDS:
                 self.refresh()
 
@@ -129,10 +129,10 @@ class Alerter:
         try:
             with suppress(NotWritable):
                 self.score_new()
-            self._sender.last_round()
+            self._dispatcher.last_round()
         finally:
             self.close()
 
     def close(self) -> None:
         """Send no more, and tell the broker so. Calling it twice is harmless."""
-        self._sender.close()
+        self._dispatcher.close()

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from dico_edge.alerts.matching import AlertCompiler
-from dico_edge.alerts.mqtt import Publisher
-from dico_edge.alerts.registry import Roster, Served
+from dico_edge.alerts.mqtt import MqttPublisher
+from dico_edge.alerts.registry import ActiveAlert, AlertRegistry
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.alerts.webhook import TIMEOUT_SECONDS, NotSent, post
 from dico_edge.base.errors import DicoError
@@ -20,41 +20,41 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.searching.results import set_score
 
 log = logging.getLogger(__name__)
-TRIES = 8
+MOST_TRIES = 8
 STALE_SECONDS = 3600.0  # For which an alert waits for the broker. A later one would sound a siren for nothing.
 
 
-class Route(NamedTuple):
+class Destination(NamedTuple):
     channel: str
     webhook: str
 
 
-def _route(served: Served, channel: str) -> Route:
-    return Route(channel, served.rule.webhook or "" if channel == WEBHOOK else "")
+def _destination(active: ActiveAlert, channel: str) -> Destination:
+    return Destination(channel, active.rule.webhook or "" if channel == WEBHOOK else "")
 
 
-class Sender:
-    def __init__(self, gallery: Gallery, setup: AlertSetup, roster: Roster, compiler: AlertCompiler) -> None:
-        self._gallery, self._link, self._roster, self._compiler = gallery, setup.link, roster, compiler
+class Dispatcher:
+    def __init__(self, gallery: Gallery, setup: AlertSetup, registry: AlertRegistry, compiler: AlertCompiler) -> None:
+        self._gallery, self._link, self._registry, self._compiler = gallery, setup.link, registry, compiler
         broker = setup.broker
-        self._publisher = broker and Publisher(broker, setup.link, owner=[gallery.path, broker.topic])
-        self._threads: dict[Route, threading.Thread] = {}
+        self._publisher = broker and MqttPublisher(broker, setup.link, owner=[gallery.path, broker.topic])
+        self._threads: dict[Destination, threading.Thread] = {}
         self._closing, self._closed = threading.Event(), False
 
     def start_round(self) -> None:
-        self._threads = {route: thread for route, thread in self._threads.items() if thread.is_alive()}
+        self._threads = {destination: thread for destination, thread in self._threads.items() if thread.is_alive()}
         waiting = self._gallery.alerts.waiting()
-        served = self._roster.served() if waiting or self._publisher else {}
+        active = self._registry.active() if waiting or self._publisher else {}
         if self._publisher:
-            self._publisher.serve(each.rule.name for each in served.values() if MQTT in each.channels)
+            self._publisher.serve(each.rule.name for each in active.values() if MQTT in each.channels)
         for number, channel in waiting:
-            if number in served and channel in served[number].channels and self._is_open(channel):
-                route = _route(served[number], channel)
-                if route not in self._threads:
-                    self._threads[route] = threading.Thread(
-                        target=self._send_due, args=(route,), name=f"{channel}-sender", daemon=True
+            if number in active and channel in active[number].channels and self._is_open(channel):
+                destination = _destination(active[number], channel)
+                if destination not in self._threads:
+                    self._threads[destination] = threading.Thread(
+                        target=self._send_due, args=(destination,), name=f"{channel}-sender", daemon=True
                     )
-                    self._threads[route].start()
+                    self._threads[destination].start()
 
     def last_round(self) -> None:
         """A call that has not ended in time is left, and is made again by the next run."""
@@ -76,15 +76,15 @@ class Sender:
     def _is_open(self, channel: str) -> bool:
         return not self._closed and (channel == WEBHOOK or bool(self._publisher and self._publisher.is_connected))
 
-    def _send_due(self, route: Route) -> None:
+    def _send_due(self, destination: Destination) -> None:
         try:
-            while self._is_open(route.channel):
-                served = self._roster.served()
-                sharing = [each for each in served.values() if route.channel in each.channels]
-                numbers = [each.alert.id for each in sharing if _route(each, route.channel) == route]
+            while self._is_open(destination.channel):
+                active = self._registry.active()
+                sharing = [each for each in active.values() if destination.channel in each.channels]
+                numbers = [each.alert.id for each in sharing if _destination(each, destination.channel) == destination]
                 # One at a time, since the next may be erased while this one is sent.
-                due = self._gallery.alerts.due(1, route.channel, numbers)
-                if not due or not self._send(served[due[0].alert], due[0]):
+                due = self._gallery.alerts.due(1, destination.channel, numbers)
+                if not due or not self._send(active[due[0].alert], due[0]):
                     return
         except NoSuchSighting:
             return  # It has just been erased.
@@ -92,22 +92,22 @@ class Sender:
             if not self._closed:
                 log.warning("Alerts are held up: %s", error)
 
-    def _send(self, served: Served, delivery: Delivery) -> bool:
+    def _send(self, active: ActiveAlert, delivery: Delivery) -> bool:
         publisher = self._publisher if delivery.channel == MQTT else None
-        host = publisher.host if publisher else host_of(served.rule.webhook or "")
+        host = publisher.host if publisher else host_of(active.rule.webhook or "")
         if publisher and time.time() - delivery.queued > STALE_SECONDS:
             log.warning("An alert to %s has waited for over an hour, and is given up.", host)
             self._record(delivery, None, sent_to=None)
             return True
         crop = self._gallery.sightings.pictures(delivery.sighting.id).crops[0]
-        body = self._body(served, delivery, crop)
+        body = self._body(active, delivery, crop)
         try:
             if publisher:
-                publisher.publish(served.rule.name, crop, body)
+                publisher.publish(active.rule.name, crop, body)
             else:
-                post(served.rule.webhook or "", served.headers(), body)
+                post(active.rule.webhook or "", active.headers(), body)
         except NotSent as error:
-            next_due = time.time() + 2**delivery.tries if delivery.tries + 1 < TRIES else None
+            next_due = time.time() + 2**delivery.tries if delivery.tries + 1 < MOST_TRIES else None
             outcome = "It will be tried again" if next_due else "It is given up"
             log.warning("An alert to %s failed (%s). %s.", host, error, outcome)
             self._record(delivery, next_due, sent_to=None)
@@ -123,11 +123,11 @@ class Sender:
                 if self._closing.wait(1):
                     raise
 
-    def _body(self, served: Served, delivery: Delivery, crop: bytes) -> dict[str, Any]:
-        rule, hit = served.rule, self._compiler.hit(served.rule, delivery.sighting)
+    def _body(self, active: ActiveAlert, delivery: Delivery, crop: bytes) -> dict[str, Any]:
+        rule, hit = active.rule, self._compiler.hit(active.rule, delivery.sighting)
         set_score(hit, delivery.score, delivery.strength)  # What set the alert off. The sighting may have grown since.
         return {
-            "alert": served.alert.id,
+            "alert": active.alert.id,
             "name": rule.name,
             "query": rule.query,
             "hit": asdict(hit),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dico_edge.alerts.registry import Served
+from dico_edge.alerts.registry import ActiveAlert
 from dico_edge.alerts.rules import AlertRule
 from dico_edge.base.times import parse_hours
 from dico_edge.gallery.errors import NoSuchSighting
@@ -42,7 +42,7 @@ class Candidate:
 class CompiledAlert:
     """An alert with its description encoded, and its sightings and zone looked up."""
 
-    alert: Served
+    alert: ActiveAlert
     query: Query
     area: Area | None = None
     zone_camera: str | None = None  # A named zone lies on one camera.
@@ -66,7 +66,7 @@ class CompiledAlert:
 
 @dataclass(frozen=True)
 class Match:
-    alert: Served
+    alert: ActiveAlert
     place: int  # Among the candidates.
     score: float
     strength: float
@@ -135,7 +135,7 @@ class AlertCompiler:
         scores = query.scores(self._model.scorer, stored.embeddings)
         return scored_hit(sighting, self._gallery.path, scores, 0, query.words.reading.phrases if query.words else ())
 
-    def compile(self, alerts: Sequence[Served]) -> list[CompiledAlert]:
+    def compile(self, alerts: Sequence[ActiveAlert]) -> list[CompiledAlert]:
         """An alert that could match nobody is left out, with one warning for as long as that lasts."""
         zones, compiled = {zone["name"]: zone for zone in self._gallery.places.zones()}, []
         for alert in alerts:
@@ -148,7 +148,7 @@ class AlertCompiler:
                 self._warned[name] = found
         return compiled
 
-    def _compile(self, alert: Served, zones: dict[str, NamedZone]) -> CompiledAlert | str:
+    def _compile(self, alert: ActiveAlert, zones: dict[str, NamedZone]) -> CompiledAlert | str:
         """Or else the reason why it is idle."""
         rule, compiled = alert.rule, CompiledAlert(alert, self._query(alert.rule))
         if rule.like and not compiled.query.like:

@@ -15,7 +15,7 @@ from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from dico_edge.alerts.mqtt_topics import OFFLINE, ONLINE, Topics
+from dico_edge.alerts.mqtt_topics import OFFLINE, ONLINE, MqttTopics
 from dico_edge.alerts.rules import MQTT_PORTS, Broker
 from dico_edge.alerts.webhook import TIMEOUT_SECONDS, NotSent
 from dico_edge.base.backoff import Backoff
@@ -23,7 +23,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 
 log = logging.getLogger(__name__)
-BACK_OFF_SECONDS = (1.0, 10.0)
+BACKOFF_SECONDS = (1.0, 10.0)
 KEEP_ALIVE_SECONDS = 20  # A broker says "offline" for a machine that has been silent for half as long again.
 
 
@@ -41,12 +41,12 @@ def _is_taken(message: MQTTMessageInfo, seconds: float) -> bool:
     return False
 
 
-class Publisher:
+class MqttPublisher:
     """Each connection has a client of its own. One that reconnected would send its old messages, even erased ones."""
 
     def __init__(self, broker: Broker, link: str | None, owner: object) -> None:
         """`owner` tells this program from others on the machine. Its new connection ends any that it left hanging."""
-        self._broker, self._topics, self._tls = broker, Topics(broker, link), _tls(broker)
+        self._broker, self._topics, self._tls = broker, MqttTopics(broker, link), _tls(broker)
         self._address, self._name = urlsplit(broker.url), f"dicoedge{key_of(socket.gethostname(), owner)[:14]}"
         self.host = self._address.netloc
         self._client: Client | None = None  # While it is connected.
@@ -91,7 +91,7 @@ class Publisher:
             client.publish(topic, settings, qos=1, retain=True)
 
     def _keep_connected(self) -> None:
-        backoff = Backoff(*BACK_OFF_SECONDS)
+        backoff = Backoff(*BACKOFF_SECONDS)
         while not self._closed.is_set():
             began = time.monotonic()
             try:

@@ -22,7 +22,7 @@ def safe(name: str) -> str:
     return name if plain == name else f"{plain.strip('_')}-{key_of(name)[:6]}"
 
 
-class Topics:
+class MqttTopics:
     def __init__(self, broker: Broker, link: str | None) -> None:
         self._broker, self._link, self._node = broker, link, safe(broker.topic)
         self.status = f"{broker.topic}/status"

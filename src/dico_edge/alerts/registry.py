@@ -22,7 +22,7 @@ def _warn_of_unsound(number: int, cause: str) -> None:
 
 
 @dataclass(frozen=True)
-class Served:
+class ActiveAlert:
     alert: Alert
     rule: AlertRule
     channels: list[str]
@@ -43,23 +43,23 @@ class Served:
         return found
 
 
-class Roster:
+class AlertRegistry:
     def __init__(self, gallery: Gallery, setup: AlertSetup) -> None:
         self._alerts, self._setup = gallery.alerts, setup
-        self._last: tuple[object, dict[int, Served]] = (None, {})  # The gallery's rows, and what was made of them.
+        self._last: tuple[object, dict[int, ActiveAlert]] = (None, {})  # The gallery's rows, and what was made of them.
 
     def enrol(self) -> None:
         """The site's alerts are served once the gallery has numbered them. It is told their names and nothing else."""
         self._alerts.enrol([rule.name for rule in self._setup.rules])
 
-    def served(self) -> dict[int, Served]:
+    def active(self) -> dict[int, ActiveAlert]:
         """By number. They are read afresh, since other programs save and remove alerts."""
-        rows, (known, served) = (self._alerts.enrolled(), self._alerts.saved()), self._last
+        rows, (known, active) = (self._alerts.enrolled(), self._alerts.saved()), self._last
         if rows != known:
-            self._last = rows, (served := self._made_of(*rows))
-        return served
+            self._last = rows, (active := self._made_of(*rows))
+        return active
 
-    def _made_of(self, numbers: Mapping[str, int], saved: Sequence[Alert]) -> dict[int, Served]:
+    def _made_of(self, numbers: Mapping[str, int], saved: Sequence[Alert]) -> dict[int, ActiveAlert]:
         rules = [(Alert(numbers[rule.name], "", ""), rule) for rule in self._setup.rules if rule.name in numbers]
         for alert in saved:
             try:
@@ -69,5 +69,5 @@ class Roster:
         found = {}
         for alert, rule in rules:
             channels = [WEBHOOK] * bool(rule.webhook) + [MQTT] * bool(rule.mqtt and self._setup.broker)
-            found[alert.id] = Served(alert, rule, channels, alert.terms.get("header_env", {}))
+            found[alert.id] = ActiveAlert(alert, rule, channels, alert.terms.get("header_env", {}))
         return found

@@ -45,7 +45,7 @@ class Feed:
         backend: str = defaults.BACKEND,
         precision: str = defaults.PRECISION,
     ) -> None:
-        from dico_edge.live.inputs.feed import Feeder
+        from dico_edge.live.inputs.feed import FeedRunner
 
         if not (isinstance(camera, str) and camera.strip()):
             raise UsageError(f"A feed needs its camera's name, as text, and {camera!r} is none.")
@@ -54,8 +54,8 @@ class Feed:
         with ExitStack() as stack:
             if not isinstance(model, Model):
                 model = stack.enter_context(model_for(gallery, model, backend, precision))
-            self._feeder = Feeder(model, Path(gallery), options)
-            stack.callback(self._feeder.close)
+            self._runner = FeedRunner(model, Path(gallery), options)
+            stack.callback(self._runner.close)
             self._stack = stack.pop_all()
 
     def add(
@@ -78,13 +78,13 @@ class Feed:
         Raises:
             UsageError: Something given is wrong. The frame is left out, and the feed carries on.
         """
-        from dico_edge.live.inputs.feed_frames import Shot
+        from dico_edge.live.inputs.feed_frames import FedFrame
 
-        self._feeder.add(lambda: Shot.of(frame, time, boxes, ids))
+        self._runner.add(lambda: FedFrame.of(frame, time, boxes, ids))
 
     def flush(self) -> None:
         """Make everybody so far searchable now. Whoever is still in view goes on as another sighting."""
-        self._feeder.flush()
+        self._runner.flush()
 
     def close(self) -> None:
         """Store everybody who is still in view, and let go of the gallery."""

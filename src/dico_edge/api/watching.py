@@ -79,7 +79,7 @@ def watch(
     """
     from dico_edge.config.targets import targets_of
     from dico_edge.live.health.heartbeat import Heartbeat
-    from dico_edge.live.model_pool import Models
+    from dico_edge.live.model_pool import ModelPool
     from dico_edge.live.watch import Watch
 
     if bool(alerts) != bool(webhook):
@@ -96,7 +96,7 @@ def watch(
             if server.has_page and not server.link and not ip_address(listener.getsockname()[0]).is_unspecified:
                 watched = replace(watched, alerts=replace(watched.alerts, link=address_of(listener)))
         loaded = model_of(settings)
-        models = stack.enter_context(closing(Models(loaded)))
+        models = stack.enter_context(closing(ModelPool(loaded)))
         opened = stack.enter_context(open_for_live(settings.sole_gallery, loaded.bundle))
         settings.apply_to(opened)
         for text in alerts:

@@ -2,7 +2,7 @@
 
 import math
 
-MAX_DRIFT = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
+MAX_DRIFT_SECONDS = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
 
 
 class Pinning:
@@ -21,7 +21,7 @@ class Pinning:
     def time_of(self, stamp: float, now: float) -> float:
         if self._offset is None:
             self._spare = math.inf if self._is_live else now - self._asked
-        if self._offset is None or abs(stamp + self._offset - now) > MAX_DRIFT:
+        if self._offset is None or abs(stamp + self._offset - now) > MAX_DRIFT_SECONDS:
             self._offset = max(now, self._last) - stamp
         lead = min(self._spare, max(0.0, stamp + self._offset - now))
         self._offset, self._spare = self._offset - lead, self._spare - lead

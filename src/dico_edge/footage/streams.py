@@ -16,7 +16,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.pinning import Pinning
-from dico_edge.footage.reels import Reel
+from dico_edge.footage.reels import RingBuffer
 from dico_edge.footage.settings import longest_frame_interval
 from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
@@ -24,7 +24,7 @@ from dico_edge.footage.video import Sampler, pixel_aspect
 log = logging.getLogger(__name__)
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 TIMEOUT_SECONDS = 5.0
-BACK_OFF_SECONDS = (1.0, 30.0)
+BACKOFF_SECONDS = (1.0, 30.0)
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
 _AHEAD_SECONDS = 1.0  # How far a file or a segment is read before its time.
@@ -74,7 +74,7 @@ class Stream:
         check_address(address)
         self.connected = False
         self.dropped = 0
-        self.reel: Reel | None = None  # Set it before `start`, to keep the last frames.
+        self.ring_buffer: RingBuffer | None = None  # Set it before `start`, to keep the last frames.
         self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
         self._trust = trust or Trust()
@@ -123,7 +123,7 @@ class Stream:
                 self.dropped += 1
 
     def _keep_connected(self) -> None:
-        backoff = Backoff(*BACK_OFF_SECONDS)
+        backoff = Backoff(*BACKOFF_SECONDS)
         while not self._stop.is_set():
             began = self.now()
             try:
@@ -188,8 +188,8 @@ class Stream:
                     now = self.now()
                     at = pinning.time_of(now if untimed else decoded.time, now)
                     self._stop.wait(at - self.now() - _AHEAD_SECONDS)  # A file over HTTP comes faster than it plays.
-                    if self.reel:
-                        self.reel.add(at, decoded, aspect)
+                    if self.ring_buffer:
+                        self.ring_buffer.add(at, decoded, aspect)
                     if at > self.last_time and sampler.wants(at):
                         self._deliver(sampler.frame(at, decoded), cause)
                         cause = "not recorded"

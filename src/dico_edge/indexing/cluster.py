@@ -30,7 +30,7 @@ _LOCAL = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "object_s
 
 
 @dataclass(frozen=True)
-class Step:
+class WorkerStep:
     """A worker's answer."""
 
     batch: Batch | None
@@ -56,7 +56,7 @@ class Worker:
         self._surveys = Surveys()
         self._reading: tuple[FileScan, Generator[Harvest, None, None]] | None = None
 
-    def next_step(self, job: Job, carry_on: bool) -> Step:
+    def next_step(self, job: Job, carry_on: bool) -> WorkerStep:
         launcher = self._launcher = self._launcher or Launcher(Model(self._bundle, self._backend, self._precision))
         if not (carry_on and self._reading):
             scan = FileScan(launcher, job, self._surveys)
@@ -70,9 +70,9 @@ class Worker:
                 raise
             batch, scan.failure = None, unexpected(error)
         if batch and not batch.complete:
-            return Step(batch, None, scan.share_done, launcher.model.used())
+            return WorkerStep(batch, None, scan.share_done, launcher.model.used())
         harvests.close()
-        return Step(batch, scan.failure, 1.0, launcher.model.used())
+        return WorkerStep(batch, scan.failure, 1.0, launcher.model.used())
 
 
 @contextmanager
@@ -141,7 +141,7 @@ def index_on_cluster(model: Model, intake: Intake, files: list[Found], address: 
             done = running.pop(ready)
             item = done.task.item
             try:
-                step: Step = ray.get(ready)
+                step: WorkerStep = ray.get(ready)
             except ray.exceptions.RayTaskError as error:
                 raise DicoError(f"A Ray worker failed on {item.path}: {error.cause}") from error
             except ray.exceptions.RayError:

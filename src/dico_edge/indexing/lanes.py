@@ -55,7 +55,7 @@ class Meter(Progress):
 
 
 @dataclass(frozen=True, eq=False)
-class _Lane:
+class _Pipeline:
     task: Task
     scan: FileScan
     harvests: Prefetched[Harvest]
@@ -65,7 +65,7 @@ class _Lane:
         self.harvests.close()
 
 
-class Lanes:
+class FilePipelines:
     """The files that are being read at once.
 
     Each has a thread that decodes it and another that scans it. The caller's thread prepares crops and commits.
@@ -74,7 +74,7 @@ class Lanes:
     def __init__(self, launcher: Launcher, intake: Intake) -> None:
         self._launcher, self._intake, self._surveys = launcher, intake, Surveys()
         self._offered = threading.Event()
-        self.active: list[_Lane] = []
+        self.active: list[_Pipeline] = []
         sizes = [intake.options.detect_size, *(profile.options.detect_size for profile in intake.profiles)]
         launcher.model.expect_pictures(max(sizes))  # Before anything loads the detector.
 
@@ -89,52 +89,56 @@ class Lanes:
 
     def add(self, task: Task) -> None:
         scan = FileScan(self._launcher, task.job, self._surveys)
-        self.active.append(_Lane(task, scan, Prefetched(scan.harvests(), HARVESTS_AHEAD, self._offered)))
+        self.active.append(_Pipeline(task, scan, Prefetched(scan.harvests(), HARVESTS_AHEAD, self._offered)))
 
     def step(self, wait: float, meter: Meter | None = None) -> None:
         """Commit what the files have ready within `wait` seconds. A file's own fault only skips that file."""
         self._offered.clear()
-        if not any(lane.harvests.is_ready for lane in self.active):
+        if not any(pipeline.harvests.is_ready for pipeline in self.active):
             self._offered.wait(wait)
-        ready = [lane for lane in self.active if lane.harvests.is_ready]
-        harvests = {lane: harvest for lane in ready if (harvest := self._harvest(lane))}
-        going_on = [lane for lane, batch in self._batches(harvests).items() if self._store(lane, batch)]
-        ended = [lane for lane in ready if lane not in going_on]
+        ready = [pipeline for pipeline in self.active if pipeline.harvests.is_ready]
+        harvests = {pipeline: harvest for pipeline in ready if (harvest := self._harvest(pipeline))}
+        going_on = [pipeline for pipeline, batch in self._batches(harvests).items() if self._store(pipeline, batch)]
+        ended = [pipeline for pipeline in ready if pipeline not in going_on]
         if meter:
-            for lane in self.active:
-                meter.reached(lane.task.item, 1.0 if lane in ended else lane.scan.share_done, lane.scan.seconds)
-        for lane in ended:
-            lane.close()
-            self.active.remove(lane)
+            for pipeline in self.active:
+                meter.reached(
+                    pipeline.task.item, 1.0 if pipeline in ended else pipeline.scan.share_done, pipeline.scan.seconds
+                )
+        for pipeline in ended:
+            pipeline.close()
+            self.active.remove(pipeline)
 
-    def _blame(self, lane: _Lane, error: Exception) -> None:
+    def _blame(self, pipeline: _Pipeline, error: Exception) -> None:
         if is_models_fault(self._launcher, error):
             raise error
-        self._intake.skip(lane.task.item, unexpected(error))
+        self._intake.skip(pipeline.task.item, unexpected(error))
 
-    def _harvest(self, lane: _Lane) -> Harvest | None:
+    def _harvest(self, pipeline: _Pipeline) -> Harvest | None:
         try:
-            harvest = next(lane.harvests, None)
+            harvest = next(pipeline.harvests, None)
         except Exception as error:
-            self._blame(lane, error)
+            self._blame(pipeline, error)
             return None
         if harvest is None:
-            self._intake.skip(lane.task.item, str(lane.scan.failure))
+            self._intake.skip(pipeline.task.item, str(pipeline.scan.failure))
         return harvest
 
-    def _batches(self, harvests: dict[_Lane, Harvest]) -> dict[_Lane, Batch]:
+    def _batches(self, harvests: dict[_Pipeline, Harvest]) -> dict[_Pipeline, Batch]:
         try:
             return dict(zip(harvests, make_batches(self._launcher, list(harvests.values())), strict=True))
         except Exception as error:
             if len(harvests) == 1:
                 self._blame(next(iter(harvests)), error)
                 return {}
-        singly = (self._batches({lane: harvest}) for lane, harvest in harvests.items())  # To find whose fault it was.
-        return {lane: batch for found in singly for lane, batch in found.items()}
+        singly = (
+            self._batches({pipeline: harvest}) for pipeline, harvest in harvests.items()
+        )  # To find whose fault it was.
+        return {pipeline: batch for found in singly for pipeline, batch in found.items()}
 
-    def _store(self, lane: _Lane, batch: Batch) -> bool:
+    def _store(self, pipeline: _Pipeline, batch: Batch) -> bool:
         """Returns whether there is more to come."""
-        return store_or_skip(self._intake, lane.task, batch) and not batch.complete
+        return store_or_skip(self._intake, pipeline.task, batch) and not batch.complete
 
     def close(self) -> None:
         while self.active:
@@ -144,10 +148,10 @@ class Lanes:
 def index_here(model: Model, intake: Intake, files: list[Found]) -> None:
     meter = Meter(files)
     tasks = meter.tasks(intake, files)
-    with closing(Launcher(model)) as launcher, closing(Lanes(launcher, intake)) as lanes:
+    with closing(Launcher(model)) as launcher, closing(FilePipelines(launcher, intake)) as pipelines:
         while True:
-            while lanes.has_room() and (task := next(tasks, None)):
-                lanes.add(task)
-            if not lanes.active:
+            while pipelines.has_room() and (task := next(tasks, None)):
+                pipelines.add(task)
+            if not pipelines.active:
                 return
-            lanes.step(PROGRESS_SECONDS, meter)
+            pipelines.step(PROGRESS_SECONDS, meter)

@@ -10,9 +10,9 @@ from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 
 # Log-odds of a match by picture, under which two views are of two people. One person's are seldom under -1.
-STRANGERS, STRANGERS_AT_A_CROSSING, DOUBTFUL = -3.2, -2.5, -1.75
-TELLING = 0.45  # A view that is this much worse than the best can still show a mix-up.
-OTHER_COLOURS = 0.7  # Views whose colours are closer than this are not worth encoding to compare.
+STRANGERS_LOG_ODDS, CROSSING_STRANGERS_LOG_ODDS, DOUBTFUL_LOG_ODDS = -3.2, -2.5, -1.75
+LEAST_QUALITY_RATIO = 0.45  # A view that is this much worse than the best can still show a mix-up.
+LEAST_COLOUR_DISTANCE = 0.7  # Views whose colours are closer than this are not worth encoding to compare.
 
 
 def worth_encoding(track: Track) -> Track:
@@ -22,8 +22,8 @@ def worth_encoding(track: Track) -> Track:
         view
         for view in track.views
         if view not in stored
-        and view.quality >= TELLING * best.quality
-        and track.unlikeness(best, view) > OTHER_COLOURS
+        and view.quality >= LEAST_QUALITY_RATIO * best.quality
+        and track.unlikeness(best, view) > LEAST_COLOUR_DISTANCE
     ]
     return replace(track, views=stored + doubtful)
 
@@ -39,11 +39,11 @@ def vetted(model: Model, track: Track, encoded: dict[View, Embeddings]) -> list[
     odds = model.scorer.by_picture(looks, looks).odds
     for place in sorted(range(1, len(views)), key=lambda place: odds[:place, place:].mean()):
         across, (earlier, later) = odds[:place, place:], in_order[place - 1 : place + 1]
-        bar = STRANGERS_AT_A_CROSSING if track.crossings_between(earlier, later) else STRANGERS
-        if across.mean() < bar and across.max() < DOUBTFUL:
+        bar = CROSSING_STRANGERS_LOG_ODDS if track.crossings_between(earlier, later) else STRANGERS_LOG_ODDS
+        if across.mean() < bar and across.max() < DOUBTFUL_LOG_ODDS:
             return track.split(earlier, later)
     np.fill_diagonal(odds, -np.inf)
     nearest = dict(zip(in_order, odds.max(axis=1), strict=True))
     # A view that is like neither of two that agree holds a passer-by too.
-    agreeing = [view for view in views if nearest[view] >= DOUBTFUL] if max(nearest.values()) > 0 else views
+    agreeing = [view for view in views if nearest[view] >= DOUBTFUL_LOG_ODDS] if max(nearest.values()) > 0 else views
     return [replace(track, views=agreeing)]

@@ -9,17 +9,17 @@ import av
 
 from dico_edge.base.errors import DicoError
 from dico_edge.footage.clips import encode_clip
-from dico_edge.footage.reels import REEL_FPS, Reel, Shot
+from dico_edge.footage.reels import BUFFER_FPS, BufferedFrame, RingBuffer
 from dico_edge.gallery.records import Clip, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.live.workers import LOCK_WAIT_SECONDS
-from dico_edge.live.write_queue import Parcel
+from dico_edge.live.write_queue import PendingWrite
 from dico_edge.reports.clips import MARGIN_SECONDS
 
 log = logging.getLogger(__name__)
 MOST_WAITING_BYTES = 128 << 20  # Of frames. Beyond it, sightings are stored with no clip.
-LAST_SECONDS = 10.0  # How long the clips that are waiting may hold up a stop.
+STOP_WAIT_SECONDS = 10.0  # How long the clips that are waiting may hold up a stop.
 _CRF = 26
 
 
@@ -30,23 +30,23 @@ def window_of(record: Record, seconds: float) -> tuple[float, float]:
     return start, min(last, start + seconds)
 
 
-def _size(shots: list[Shot]) -> int:
-    return sum(len(shot.jpeg) for shot in shots)
+def _size(frames: list[BufferedFrame]) -> int:
+    return sum(len(frame.jpeg) for frame in frames)
 
 
-class Clipper:
+class ClipRecorder:
     def __init__(self, gallery: Gallery) -> None:
         self._gallery, self._thread = gallery, ThreadPoolExecutor(1, thread_name_prefix="clip-encoder")
         self._lock, self._waiting, self._is_behind = threading.Lock(), 0, False
 
-    def order(self, parcel: Parcel, reel: Reel, seconds: float) -> None:
+    def order(self, pending: PendingWrite, ring_buffer: RingBuffer, seconds: float) -> None:
         """For the sightings of a parcel that has been committed."""
-        for record in parcel.batch.records:
+        for record in pending.batch.records:
             start, end = window_of(record, seconds)
-            found = reel.between(parcel.zero + start, parcel.zero + end)
-            shots = [Shot(round(shot.time - parcel.zero, 3), shot.jpeg) for shot in found]
-            if shots and self._make_room(_size(shots)):
-                self._thread.submit(self._keep, record.id, shots)
+            found = ring_buffer.between(pending.offset + start, pending.offset + end)
+            frames = [BufferedFrame(round(frame.time - pending.offset, 3), frame.jpeg) for frame in found]
+            if frames and self._make_room(_size(frames)):
+                self._thread.submit(self._keep, record.id, frames)
 
     def _make_room(self, size: int) -> bool:
         with self._lock:
@@ -59,19 +59,19 @@ class Clipper:
             self._is_behind = True
             return False
 
-    def _keep(self, sighting: str, shots: list[Shot]) -> None:
-        start, video = shots[0].time, io.BytesIO()
+    def _keep(self, sighting: str, frames: list[BufferedFrame]) -> None:
+        start, video = frames[0].time, io.BytesIO()
         try:
             if self._gallery.sightings.find(sighting):  # A fixture's repeat is not stored.
-                encode_clip(((time, from_jpeg(jpeg)) for time, jpeg in shots), start, video, REEL_FPS, crf=_CRF)
+                encode_clip(((time, from_jpeg(jpeg)) for time, jpeg in frames), start, video, BUFFER_FPS, crf=_CRF)
                 with self._gallery.waiting_at_most(LOCK_WAIT_SECONDS):
-                    self._gallery.clips.put(sighting, Clip(start, shots[-1].time + 1 / REEL_FPS, video.getvalue()))
+                    self._gallery.clips.put(sighting, Clip(start, frames[-1].time + 1 / BUFFER_FPS, video.getvalue()))
         except (DicoError, av.FFmpegError) as error:
             log.warning("Sighting %s keeps no clip. %s", sighting, error)
         finally:
             with self._lock:
-                self._waiting -= _size(shots)
+                self._waiting -= _size(frames)
 
     def finish(self) -> None:
-        wait([self._thread.submit(lambda: None)], LAST_SECONDS)
+        wait([self._thread.submit(lambda: None)], STOP_WAIT_SECONDS)
         self._thread.shutdown(cancel_futures=True)

@@ -8,10 +8,12 @@ from dico_edge.footage.tracks import Track
 from dico_edge.gallery.records import Batch, Record
 from dico_edge.indexing.encoding import Harvest, make_batches, sighting_id
 
-BETTER = 1.25  # A view this much better than the last is encoded too. Less costs more runs, and more false alarms.
+BETTER_VIEW_RATIO = (
+    1.25  # A view this much better than the last is encoded too. Less costs more runs, and more false alarms.
+)
 
 
-class EarlyLooks:
+class EarlySightings:
     """Each record has the id that its whole sighting will have, its best view so far, and its path up to now."""
 
     def __init__(self, launcher: Launcher, scanner: Scanner, digest: str) -> None:
@@ -27,7 +29,7 @@ class EarlyLooks:
         return {sighting_id(self._digest, track): track for track in self._scanner.well_seen()}
 
     def _has_better_view(self, name: str, track: Track) -> bool:
-        return track.views[0].quality > BETTER * self._tried.get(name, -1)
+        return track.views[0].quality > BETTER_VIEW_RATIO * self._tried.get(name, -1)
 
     @property
     def has_news(self) -> bool:

@@ -13,7 +13,7 @@ from dico_edge.runtime.model import Model
 log = logging.getLogger(__name__)
 
 
-class Models:
+class ModelPool:
     """Watching and serving share one pool. A model that has been replaced is closed when its last user releases it.
 
     Only `swap_to` changes which model is current. Borrowing never does, and never loads one, so a request that read

@@ -10,8 +10,8 @@ from dico_edge.base.errors import DicoError
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery, sole_indexer, sole_rebuilder
 from dico_edge.indexing.rebuild import rebuild, stage
-from dico_edge.live.health.heartbeat import pulse_of
-from dico_edge.live.model_pool import Models
+from dico_edge.live.health.heartbeat import read_heartbeat
+from dico_edge.live.model_pool import ModelPool
 from dico_edge.runtime.model import Model
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ POLL_SECONDS = 0.5
 
 
 def _is_watched(gallery: Gallery) -> bool:
-    return pulse_of(gallery.path).state in ("starting", "running")
+    return read_heartbeat(gallery.path).state in ("starting", "running")
 
 
 def rebuild_with(gallery: Gallery, load: Callable[[], Model]) -> None:
@@ -54,10 +54,10 @@ def _hand_over(gallery: Gallery, model: Model) -> bool:
     return gallery.model["fingerprint"] == model.manifest.fingerprint
 
 
-class Succession:
+class ModelSwap:
     """The side of `watch`. The cameras carry on while the next model loads."""
 
-    def __init__(self, gallery: Gallery, models: Models, warm: Callable[[Model], None]) -> None:
+    def __init__(self, gallery: Gallery, models: ModelPool, warm: Callable[[Model], None]) -> None:
         self._gallery, self._models, self._warm = gallery, models, warm
         self.next: Model | None = None
 

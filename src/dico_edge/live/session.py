@@ -5,7 +5,7 @@ and begins another when the machine's clock is set. Its input drives it, on one 
 
     begin_source, then again and again: add frames, and when is_due: harvest, encode the tracks, post.
 
-What is posted waits in `outbox` for the writer.
+What is posted waits in `write_queue` for the writer.
 """
 
 import logging
@@ -20,15 +20,15 @@ from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.given import Boxed
 from dico_edge.footage.labels import Labels
 from dico_edge.footage.launching import Launcher
-from dico_edge.footage.reels import Reel
+from dico_edge.footage.reels import RingBuffer
 from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import LONGEST_LIVE_SIGHTING_SECONDS
 from dico_edge.footage.tracks import Track
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest, make_batches
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.live.early_sightings import EarlyLooks
-from dico_edge.live.write_queue import Outbox, Parcel
+from dico_edge.live.early_sightings import EarlySightings
+from dico_edge.live.write_queue import PendingWrite, WriteQueue
 
 log = logging.getLogger(__name__)
 COMMIT_SECONDS = 5.0  # Between commits with nobody in view, so that coverage keeps up. Less syncs the disk more often.
@@ -45,8 +45,10 @@ class CameraSession:
     def __init__(
         self, launcher: Launcher, name: str, options: IndexOptions, *, is_stream: bool, clip_seconds: float = 0.0
     ) -> None:
-        self.name, self.outbox, self.clip_seconds = name, Outbox(), clip_seconds
-        self.reel = Reel(options) if clip_seconds else None  # The input fills it, and clips are cut from it.
+        self.name, self.write_queue, self.clip_seconds = name, WriteQueue(), clip_seconds
+        self.ring_buffer = (
+            RingBuffer(options) if clip_seconds else None
+        )  # The input fills it, and clips are cut from it.
         self.has_alerts = False  # The writer sets it. Only then are people in view encoded, which costs model runs.
         self._launcher, self._options, self._is_stream = launcher, options, is_stream
 
@@ -63,13 +65,13 @@ class CameraSession:
             has_boxes: Whether each frame comes with its people, so that no detector is needed.
         """
         self.origin, self.labels, self.offset, self.covered = origin, labels, offset, covered
-        self._early: EarlyLooks | None = None
+        self._early: EarlySightings | None = None
         if has_boxes:
             crop_size = self._launcher.model.manifest.crop_size
             self.scanner = BoxScanner(crop_size, self._options.fps, LONGEST_LIVE_SIGHTING_SECONDS)
         else:
             self.scanner = Scanner(self._launcher, self._options, longest=LONGEST_LIVE_SIGHTING_SECONDS, look_ahead=0)
-            self._early = EarlyLooks(self._launcher, self.scanner, origin.digest) if self._is_stream else None
+            self._early = EarlySightings(self._launcher, self.scanner, origin.digest) if self._is_stream else None
         self.dropped_frames = 0
         self._harvested = 0.0
         # Both are kept until they are posted, in case encoding fails.
@@ -134,7 +136,7 @@ class CameraSession:
     def post(self, batch: Batch) -> None:
         """Hand the writer the batch that was encoded from the last harvest."""
         self._tracks, self._gaps = [], []
-        self.outbox.put(Parcel(self.origin, self.labels, batch, self.offset))
+        self.write_queue.put(PendingWrite(self.origin, self.labels, batch, self.offset))
 
     def _collect_gaps(self) -> None:
         """Long drops that follow each other closely become one gap, which bounds their number."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.gallery.live_access import open_for_live
-from dico_edge.live.workers import Crew
+from dico_edge.live.workers import WorkerGroup
 from dico_edge.live.writer import Writer
 from dico_edge.runtime.model import Model
 
@@ -16,7 +16,7 @@ class SharedWriter:
     """An open gallery, its writer and the writer's threads."""
 
     def __init__(self, path: Path, model: Model) -> None:
-        self.users, self.workers = 0, Crew()
+        self.users, self.workers = 0, WorkerGroup()
         with ExitStack() as stack:
             gallery = stack.enter_context(open_for_live(path, model.bundle))
             # A model of its own, since the first feed may close before the others. It loads a graph only for an alert.

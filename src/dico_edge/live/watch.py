@@ -16,15 +16,15 @@ from dico_edge.footage.launching import LIVE_BATCHES, Launcher
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.intake import Intake
-from dico_edge.live.health.cameras import Vitals
+from dico_edge.live.health.cameras import CameraMonitor
 from dico_edge.live.health.heartbeat import Heartbeat
 from dico_edge.live.inputs.file_events import notify
 from dico_edge.live.inputs.folder import Folder
-from dico_edge.live.inputs.folder_indexer import Recordings
+from dico_edge.live.inputs.folder_indexer import FolderIndexer
 from dico_edge.live.inputs.stream import StreamInput, post_harvests, scan_round
-from dico_edge.live.model_pool import Models
-from dico_edge.live.model_swap import Succession
-from dico_edge.live.workers import Crew
+from dico_edge.live.model_pool import ModelPool
+from dico_edge.live.model_swap import ModelSwap
+from dico_edge.live.workers import WorkerGroup
 from dico_edge.live.writer import Writer
 from dico_edge.runtime.model import Model
 
@@ -36,24 +36,24 @@ STOP_POLL_SECONDS = 0.1
 class Watch:
     """It runs the cameras until it is stopped, starting them again whenever the gallery moves to another model."""
 
-    def __init__(self, models: Models, gallery: Gallery, targets: Targets, heartbeat: Heartbeat) -> None:
+    def __init__(self, models: ModelPool, gallery: Gallery, targets: Targets, heartbeat: Heartbeat) -> None:
         self._models, self._gallery, self._targets, self._heartbeat = models, gallery, targets, heartbeat
-        self._succession = Succession(gallery, models, self._warm)
+        self._swap = ModelSwap(gallery, models, self._warm)
 
     def run_until(self, stop: threading.Event) -> None:
         """What is in view when `stop` is set is stored. An unfinished file resumes at the next run."""
-        with closing(self._succession):
+        with closing(self._swap):
             while not stop.is_set():
                 with self._models.using_current() as model, closing(Launcher(model, LIVE_BATCHES)) as launcher:
                     try:
                         self._run_with(launcher, stop)
                     except NotWritable as error:
-                        if stop.is_set() or not self._succession.next:
+                        if stop.is_set() or not self._swap.next:
                             raise
                         log.warning("%s", error)
                 if not stop.is_set():
                     self._heartbeat.starting()
-                    self._succession.complete()
+                    self._swap.complete()
 
     def _warm(self, model: Model) -> None:
         """Load the graphs before any stream is opened, since building an engine takes minutes."""
@@ -68,11 +68,11 @@ class Watch:
         cameras_idle = threading.Event()  # Set while no camera has a frame waiting. Files are indexed only then.
         cameras = [StreamInput(launcher, target, over) for target in targets.streams]
         folders = [Folder(target.path, gallery.path, target.camera) for target in targets.folders]
-        self._heartbeat.cameras = Vitals(cameras, folders)
+        self._heartbeat.cameras = CameraMonitor(cameras, folders)
         self._warm(model)
         alerter = Alerter(model, gallery, targets.alerts)
         alerter.prepare()
-        writer, workers, loader = Writer(gallery, alerter), Crew(over), Crew(over)
+        writer, workers, loader = Writer(gallery, alerter), WorkerGroup(over), WorkerGroup(over)
         self._heartbeat.unlinked = lambda: writer.unlinked
         with ExitStack() as stack:
             # These run from the bottom up. The last commit comes before anything that may wait for a model's build.
@@ -90,14 +90,14 @@ class Watch:
             cameras_idle.set()
             writer.start(workers)
             workers.start("stop-relay", partial(_relay_stop, stop))
-            loader.start("model-swap", self._succession.wait_until)
+            loader.start("model-swap", self._swap.wait_until)
             for folder in folders:
                 workers.start("folder-events", partial(notify, folder.root, folder.touched))
             if folders:
                 usual = targets.usual
                 intake = Intake(gallery, model.manifest, usual.options, usual.labeller, profiles=targets.profiles)
                 intake.on_stored = alerter.note_stored
-                workers.start("folder-indexer", Recordings(launcher, intake, folders, cameras_idle).index_until)
+                workers.start("folder-indexer", FolderIndexer(launcher, intake, folders, cameras_idle).index_until)
             self._scan_until(over, launcher, cameras, cameras_idle)
             post_harvests(launcher, cameras, final=True)
 

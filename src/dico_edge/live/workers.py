@@ -11,12 +11,12 @@ from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 
 log = logging.getLogger(__name__)
-BACK_OFF_SECONDS = (0.5, 8.0)  # The first and the longest wait between tries to write.
+BACKOFF_SECONDS = (0.5, 8.0)  # The first and the longest wait between tries to write.
 LOCK_WAIT_SECONDS = 5.0  # For another program's write lock, before a warning. A thread cannot stop while it waits.
 WARNING_INTERVAL_SECONDS = 300.0  # Between warnings of one lasting fault.
 
 
-class Crew:
+class WorkerGroup:
     """Threads that run until `stop` is set.
 
     A worker that finds the gallery full, read-only or locked is started again after a wait. Any other exception sets
@@ -32,7 +32,7 @@ class Crew:
         """Run `work(stop)` on a new thread. The thread ends when `work` returns."""
 
         def run() -> None:
-            retry = Setback("The gallery cannot be used just now")
+            retry = WriteRetry("The gallery cannot be used just now")
             while not self._stop.is_set():
                 try:
                     return work(self._stop)
@@ -58,12 +58,12 @@ class Crew:
         self.check()
 
 
-class Setback:
+class WriteRetry:
     """Backoff for writes to the gallery, with a warning at the first failure and at intervals while it lasts."""
 
     def __init__(self, consequence: str) -> None:
         """`consequence` opens the warning, and says what the failure means for the user."""
-        self._consequence, self._backoff, self._warned = consequence, Backoff(*BACK_OFF_SECONDS), 0.0
+        self._consequence, self._backoff, self._warned = consequence, Backoff(*BACKOFF_SECONDS), 0.0
 
     @property
     def is_failing(self) -> bool:

@@ -7,16 +7,16 @@ from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.gallery.records import Batch, Origin
 
-MOST_WAITING = 500  # Sightings of one camera, at about 0.1 MB each. Later ones become a gap.
+MOST_WAITING_SIGHTINGS = 500  # Sightings of one camera, at about 0.1 MB each. Later ones become a gap.
 NOT_STORED = "not stored"
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PendingWrite:
     origin: Origin
     labels: Labels
     batch: Batch
-    zero: float = 0.0  # The stream's time from which the source counts.
+    offset: float = 0.0  # The stream's time from which the source counts.
 
 
 def _joined(earlier: Batch, later: Batch) -> Batch:
@@ -36,34 +36,34 @@ def _without_surplus(batch: Batch, room: int) -> Batch:
     return replace(batch, records=batch.records[:room], gaps=gaps)
 
 
-class Outbox:
+class WriteQueue:
     """One thread puts, and never waits. Another takes."""
 
     def __init__(self) -> None:
-        self._parcels: list[Parcel] = []
+        self._pending: list[PendingWrite] = []
         self._lock = threading.Lock()
 
-    def _add(self, parcel: Parcel) -> None:
-        if self._parcels and self._parcels[-1].origin.digest == parcel.origin.digest:
-            parcel = replace(parcel, batch=_joined(self._parcels.pop().batch, parcel.batch))
-        room = max(0, MOST_WAITING - self.waiting)
-        self._parcels.append(replace(parcel, batch=_without_surplus(parcel.batch, room)))
+    def _add(self, pending: PendingWrite) -> None:
+        if self._pending and self._pending[-1].origin.digest == pending.origin.digest:
+            pending = replace(pending, batch=_joined(self._pending.pop().batch, pending.batch))
+        room = max(0, MOST_WAITING_SIGHTINGS - self.waiting)
+        self._pending.append(replace(pending, batch=_without_surplus(pending.batch, room)))
 
     @property
     def waiting(self) -> int:
         """Sightings."""
-        return sum(len(parcel.batch.records) for parcel in self._parcels)
+        return sum(len(pending.batch.records) for pending in self._pending)
 
-    def put(self, parcel: Parcel) -> None:
+    def put(self, pending: PendingWrite) -> None:
         with self._lock:
-            self._add(parcel)
+            self._add(pending)
 
-    def take(self) -> Parcel | None:
+    def take(self) -> PendingWrite | None:
         with self._lock:
-            return self._parcels.pop(0) if self._parcels else None
+            return self._pending.pop(0) if self._pending else None
 
-    def put_back(self, parcel: Parcel) -> None:
+    def put_back(self, pending: PendingWrite) -> None:
         with self._lock:
-            later, self._parcels = self._parcels, [parcel]
+            later, self._pending = self._pending, [pending]
             for each in later:
                 self._add(each)

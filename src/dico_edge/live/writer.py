@@ -16,10 +16,10 @@ from dico_edge.gallery.erasure import RETENTION_SECONDS
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.live_access import finish_linking, link_keys, unlinked_keys
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.clips import Clipper
+from dico_edge.live.clips import ClipRecorder
 from dico_edge.live.session import CameraSession
-from dico_edge.live.workers import Crew, Setback
-from dico_edge.live.write_queue import Parcel
+from dico_edge.live.workers import WorkerGroup, WriteRetry
+from dico_edge.live.write_queue import PendingWrite
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2  # Between looks at the cameras' queues. It adds up to this much to a sighting's delay.
@@ -36,11 +36,14 @@ class Writer:
         self.gallery, self._alerter = gallery, alerter
         self.unlinked = 0  # How many of an older release's sightings have yet to be linked into people.
         self._sessions: tuple[CameraSession, ...] = ()
-        self._clipper, self._retry = Clipper(gallery), Setback("Sightings are held in memory until they can be stored")
+        self._clips, self._retry = (
+            ClipRecorder(gallery),
+            WriteRetry("Sightings are held in memory until they can be stored"),
+        )
         self._lock = threading.RLock()  # So that each camera's batches are committed in order.
         self._has_begun = False
 
-    def start(self, workers: Crew) -> None:
+    def start(self, workers: WorkerGroup) -> None:
         workers.start("retention", self._apply_retention_until)
         if self._alerter:
             workers.start("writer", self._write_until)
@@ -66,14 +69,14 @@ class Writer:
                 self._has_begun = True
             for session in (only,) if only else self._sessions:
                 session.has_alerts = self._alerter.covers(session.name)
-                while parcel := session.outbox.take():
+                while pending := session.write_queue.take():
                     try:
-                        self._commit(self._alerter, parcel)
+                        self._commit(self._alerter, pending)
                     except BaseException:
-                        session.outbox.put_back(parcel)
+                        session.write_queue.put_back(pending)
                         raise
-                    if session.reel:
-                        self._clipper.order(parcel, session.reel, session.clip_seconds)
+                    if session.ring_buffer:
+                        self._clips.order(pending, session.ring_buffer, session.clip_seconds)
 
     def flush_if_writable(self, session: CameraSession) -> None:
         """Like `flush`, except that while the gallery cannot be written it is left to the writer's thread."""
@@ -85,23 +88,23 @@ class Writer:
         try:
             self.flush(only)
         except NotWritable as error:
-            if lost := sum(session.outbox.waiting for session in ((only,) if only else self._sessions)):
+            if lost := sum(session.write_queue.waiting for session in ((only,) if only else self._sessions)):
                 cause = f"{counted(lost, 'sighting')} could not be stored, and that time shows as a gap. {error.cause}"
                 raise NotWritable(cause, error.remedy) from error
 
     def close(self) -> None:
         """Once the workers have stopped: finish the clips, and send the last alerts."""
         try:
-            self._clipper.finish()
+            self._clips.finish()
         finally:
             if self._alerter:
                 self._alerter.deliver()
 
-    def _commit(self, alerter: Alerter, parcel: Parcel) -> None:
+    def _commit(self, alerter: Alerter, pending: PendingWrite) -> None:
         # Somebody who is still in view is stored only if an alert needs them.
-        batch = replace(parcel.batch, early=alerter.wanted(parcel.batch.early, parcel.labels))
+        batch = replace(pending.batch, early=alerter.wanted(pending.batch.early, pending.labels))
         with self.gallery.changing():
-            alerter.note_stored(self.gallery.sources.commit(parcel.origin, parcel.labels, batch))
+            alerter.note_stored(self.gallery.sources.commit(pending.origin, pending.labels, batch))
 
     def _try_to_flush(self, only: CameraSession | None = None) -> float:
         """Returns the seconds until the next try."""
@@ -132,7 +135,7 @@ class Writer:
 
     def _apply_retention_until(self, stop: threading.Event) -> None:
         """Expired sightings are hidden at once. They are erased within ten minutes, or a tenth of the period."""
-        last, retry = -math.inf, Setback("Expired sightings are hidden but not yet erased")
+        last, retry = -math.inf, WriteRetry("Expired sightings are hidden but not yet erased")
         while True:
             wait = SIZE_CHECK_SECONDS
             try:

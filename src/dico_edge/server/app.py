@@ -12,15 +12,15 @@ from fastapi.staticfiles import StaticFiles
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.model_pool import Models
+from dico_edge.live.model_pool import ModelPool
 from dico_edge.reports.casebook import NoSuchCase
 from dico_edge.reports.clips import NoFootage
 from dico_edge.reports.summary import indexing_progress
 from dico_edge.searching.searcher import Searcher
 from dico_edge.server import cases, health, searches, sightings
 from dico_edge.server.guard import MAX_PHOTO_BYTES, Guard, cookie_for, cookie_name, same_secret
-from dico_edge.server.metrics import Metrics
-from dico_edge.server.model_follower import Following
+from dico_edge.server.metrics import PrometheusMetrics
+from dico_edge.server.model_follower import ModelFollower
 from dico_edge.server.schemas import ModelSummary, Session, Status
 from dico_edge.server.visits import AsciiJson, Visiting, api_router
 
@@ -85,7 +85,7 @@ def make_monitor(galleries: Sequence[Gallery], token: str | None) -> FastAPI:
     """Health and metrics alone."""
     # FastAPI's own documentation pages load from the internet, so /docs is ours.
     app = FastAPI(title="dico-edge", version="1", docs_url=None, redoc_url=None)
-    app.state.galleries, app.state.token, app.state.metrics = galleries, token, Metrics(galleries)
+    app.state.galleries, app.state.token, app.state.metrics = galleries, token, PrometheusMetrics(galleries)
     app.include_router(health.router)
     for kind in (DicoError, RequestValidationError):
         app.add_exception_handler(kind, _failure)
@@ -93,9 +93,9 @@ def make_monitor(galleries: Sequence[Gallery], token: str | None) -> FastAPI:
     return app
 
 
-def make_app(searcher: Searcher, token: str | None = None, models: Models | None = None) -> FastAPI:
+def make_app(searcher: Searcher, token: str | None = None, models: ModelPool | None = None) -> FastAPI:
     app = make_monitor(searcher.galleries, token)
-    app.state.following = Following(searcher, models)
+    app.state.follower = ModelFollower(searcher, models)
     for routes in (searches.router, sightings.router, cases.router, router):
         app.include_router(routes)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -14,7 +14,7 @@ from fastapi.responses import StreamingResponse
 from dico_edge.gallery.cases import Cover, Entry, Loss
 from dico_edge.reports.casebook import Casebook, CaseFacts, CaseHeading, Kept, heading_of, in_time_order
 from dico_edge.reports.cases import write_case
-from dico_edge.server.schemas import Additions, Case, CaseChanges, Export, NewCase, media
+from dico_edge.server.schemas import Additions, CaseChanges, Export, NewCase, UnsavedCase, media
 from dico_edge.server.visits import AsciiJson, Visiting, api_router, exporting
 
 router = api_router()
@@ -98,7 +98,7 @@ def export(visit: Visiting, book: Book, case: str, how: Export) -> Response:
 
 
 @router.post("/case", **media("application/zip"))
-def export_unsaved(visit: Visiting, book: Book, wanted: Case) -> Response:
+def export_unsaved(visit: Visiting, book: Book, wanted: UnsavedCase) -> Response:
     """The same file for some sightings, with no case kept. Any that have been erased are left out, and it says so."""
     kept, losses, now = [], [], time.time()
     for sighting in dict.fromkeys(wanted.ids):

@@ -61,7 +61,7 @@ def _of_cameras(cameras: Sequence[CameraHealth]) -> list[Metric]:
     return [states, ages, backlogs, unstored, dropped]
 
 
-class Metrics:
+class PrometheusMetrics:
     def __init__(self, galleries: Sequence[Gallery]) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

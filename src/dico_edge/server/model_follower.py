@@ -9,17 +9,17 @@ from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from dico_edge.gallery.records import ModelFacts
-from dico_edge.live.model_pool import Models
+from dico_edge.live.model_pool import ModelPool
 from dico_edge.searching.searcher import Searcher
 
 
-class Following:
+class ModelFollower:
     """Gives each request a searcher with the galleries' model. Several galleries move once all have been rebuilt."""
 
-    def __init__(self, searcher: Searcher, models: Models | None = None) -> None:
+    def __init__(self, searcher: Searcher, models: ModelPool | None = None) -> None:
         """`models` is the pool of a `watch` in this process, which then makes each swap. Without it, this does."""
         self.latest, self.galleries = searcher, searcher.galleries
-        self.models, self._swaps = models or Models(searcher.model), models is None
+        self.models, self._swaps = models or ModelPool(searcher.model), models is None
         self._lock = threading.Lock()
 
     def _wanted(self) -> ModelFacts:
@@ -41,26 +41,26 @@ class Following:
         return self._wanted()["fingerprint"] != searcher.model.manifest.fingerprint
 
 
-class FollowingRoute(APIRoute):
+class ModelFollowingRoute(APIRoute):
     """A request that only reads is answered again if a rebuild ended in the middle of it."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         answer = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            following: Following = request.app.state.following
+            follower: ModelFollower = request.app.state.follower
             only_reads = request.method == "GET" or request.url.path == "/api/search"
             while True:
-                searcher = request.state.searcher = await run_in_threadpool(following.acquire)
+                searcher = request.state.searcher = await run_in_threadpool(follower.acquire)
                 try:
                     response = await answer(request)
                 except Exception:
-                    if not (only_reads and await run_in_threadpool(following.has_outdated, searcher)):
+                    if not (only_reads and await run_in_threadpool(follower.has_outdated, searcher)):
                         raise
                 else:
-                    if not (only_reads and await run_in_threadpool(following.has_outdated, searcher)):
+                    if not (only_reads and await run_in_threadpool(follower.has_outdated, searcher)):
                         return response
                 finally:
-                    following.models.release(searcher.model)
+                    follower.models.release(searcher.model)
 
         return handle

@@ -11,14 +11,14 @@ import uvicorn
 from fastapi import FastAPI
 
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.live.model_pool import Models
-from dico_edge.live.workers import Crew
+from dico_edge.live.model_pool import ModelPool
+from dico_edge.live.workers import WorkerGroup
 from dico_edge.live.writer import Writer
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.searcher import Searcher
 from dico_edge.server.app import make_app, make_monitor
 from dico_edge.server.guard import is_loopback
-from dico_edge.server.model_follower import Following
+from dico_edge.server.model_follower import ModelFollower
 
 log = logging.getLogger(__name__)
 SHORTEST_TOKEN = 16
@@ -47,16 +47,16 @@ def _warm(searcher: Searcher) -> None:
         searcher.model.load("image")  # Explanations need it.
 
 
-def _keep_warm(following: Following, stop: threading.Event, warm: Searcher | None = None) -> None:
+def _keep_warm(follower: ModelFollower, stop: threading.Event, warm: Searcher | None = None) -> None:
     """Load the graphs of each new model, so that no search waits for them. A fault is left for a search to report."""
     while True:
         with suppress(DicoError, OSError):
-            searcher = following.acquire()
+            searcher = follower.acquire()
             try:
                 if searcher is not warm:
                     _warm(warm := searcher)
             finally:
-                following.models.release(searcher.model)
+                follower.models.release(searcher.model)
         if stop.wait(FOLLOW_SECONDS):
             return
 
@@ -74,27 +74,27 @@ def _server(app: FastAPI) -> uvicorn.Server:
 def run(searcher: Searcher, listener: socket.socket, token: str | None) -> None:
     """Serve until interrupted."""
     _warm(searcher)
-    app, workers = make_app(searcher, token), Crew()
+    app, workers = make_app(searcher, token), WorkerGroup()
     log.info("Open %s", address_of(listener))
-    with closing(app.state.following.models), ExitStack() as stack:
+    with closing(app.state.follower.models), ExitStack() as stack:
         stack.callback(workers.join)
         for gallery in searcher.galleries:
             Writer(gallery).start(workers)
-        workers.start("model-warmer", partial(_keep_warm, app.state.following, warm=searcher))
+        workers.start("model-warmer", partial(_keep_warm, app.state.follower, warm=searcher))
         _server(app).run([listener])
 
 
 @contextmanager
 def running_beside(
-    searcher: Searcher, models: Models, listener: socket.socket, token: str | None, *, has_page: bool
+    searcher: Searcher, models: ModelPool, listener: socket.socket, token: str | None, *, has_page: bool
 ) -> Iterator[None]:
     """Serve on other threads while this one watches. Health answers while the model loads."""
     app = make_app(searcher, token, models) if has_page else make_monitor(searcher.galleries, token)
-    server, workers = _server(app), Crew()
+    server, workers = _server(app), WorkerGroup()
     log.info("Open %s" if has_page else "Health is at %s/api/health", address_of(listener))
     workers.start("http-server", lambda _: server.run([listener]))
     if has_page:
-        workers.start("model-warmer", partial(_keep_warm, app.state.following))
+        workers.start("model-warmer", partial(_keep_warm, app.state.follower))
     try:
         yield
     finally:

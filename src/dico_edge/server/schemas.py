@@ -17,7 +17,7 @@ class Caption(BaseModel):
     text: str
 
 
-class Case(BaseModel):
+class UnsavedCase(BaseModel):
     title: str = Field("Case", max_length=2000)
     ids: list[str] = Field(min_length=1, max_length=MOST_IN_A_CASE)
     redact: bool = False
@@ -58,7 +58,7 @@ class CameraFacts(TypedDict):
     last: str | None
 
 
-class Site(TypedDict):
+class CameraList(TypedDict):
     cameras: list[CameraFacts]
     zones: list[NamedZone]
 

@@ -20,7 +20,7 @@ from dico_edge.searching import areas
 from dico_edge.searching.queries import read_upload
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import SearchResult
-from dico_edge.server.schemas import CameraFacts, PhotoPeople, PhotoPerson, Site, Zone, media
+from dico_edge.server.schemas import CameraFacts, CameraList, PhotoPeople, PhotoPerson, Zone, media
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
 
 MOST_HITS, MOST_EXPLAINED = 10_000, 50
@@ -33,7 +33,7 @@ router = api_router()
 
 
 @dataclass
-class Asked:
+class SearchParameters:
     """The query of a search, by either method."""
 
     q: Annotated[str | None, Query(description="A description of the person.")] = None
@@ -70,13 +70,13 @@ Photo = Annotated[bytes, Depends(_photo)]
 
 
 @router.get("/search", response_model=SearchResult)
-def search(visit: Visiting, asked: Annotated[Asked, Depends()]) -> Response:
+def search(visit: Visiting, asked: Annotated[SearchParameters, Depends()]) -> Response:
     """Rank sightings. The answer is that of `dico-edge search --json`."""
     return asked.answer(visit)
 
 
 @router.post("/search", response_model=SearchResult, openapi_extra=_PHOTO_BODY)
-def search_by_photo(visit: Visiting, asked: Annotated[Asked, Depends()], photo: Photo) -> Response:
+def search_by_photo(visit: Visiting, asked: Annotated[SearchParameters, Depends()], photo: Photo) -> Response:
     """The same, also by likeness to the photo whose file is the body. The photo is not kept."""
     with _decoding:
         return asked.answer(visit, photo)
@@ -99,7 +99,7 @@ def people_in_photo(visit: Visiting, photo: Photo) -> PhotoPeople:
 
 
 @router.get("/cameras")
-def cameras(visit: Visiting) -> Site:
+def cameras(visit: Visiting) -> CameraList:
     """Each camera, when its footage begins and ends, and the named zones."""
     galleries = visit.searcher.galleries
     spans = [span for gallery in galleries for span in gallery.overview.cameras()]
@@ -109,7 +109,7 @@ def cameras(visit: Visiting) -> Site:
         times = [time for span in dated for time in (span.first, span.last) if time is not None]
         first, last = (iso(pick(times), dated[0].zone) if times else None for pick in (min, max))
         found.append(CameraFacts(camera=name, first=first, last=last))
-    return Site(cameras=found, zones=areas.named_zones(galleries))
+    return CameraList(cameras=found, zones=areas.named_zones(galleries))
 
 
 @router.get("/cameras/frame.jpg", **media("image/jpeg"))

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
 from dico_edge.searching.searcher import Searcher
-from dico_edge.server.model_follower import FollowingRoute
+from dico_edge.server.model_follower import ModelFollowingRoute
 from dico_edge.server.schemas import FAILURES
 
 # More at once would starve searches. Exports take turns apart, so that a long one does not hold up playback.
@@ -37,4 +37,6 @@ Visiting = Annotated[Visit, Depends(_visit)]
 
 
 def api_router() -> APIRouter:
-    return APIRouter(prefix="/api", responses=FAILURES, default_response_class=AsciiJson, route_class=FollowingRoute)
+    return APIRouter(
+        prefix="/api", responses=FAILURES, default_response_class=AsciiJson, route_class=ModelFollowingRoute
+    )

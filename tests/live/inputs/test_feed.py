@@ -185,7 +185,7 @@ def test_those_in_view_are_stored_by_a_flush_or_when_frames_stop(feed, monkeypat
         until(lambda: len(spans()) == 2, 20)
 
 
-@pytest.mark.parametrize(("owner", "step"), [(feed_module.Feeder, "_end_tracks_if_idle"), (Alerter, "score_new")])
+@pytest.mark.parametrize(("owner", "step"), [(feed_module.FeedRunner, "_end_tracks_if_idle"), (Alerter, "score_new")])
 def test_a_thread_that_has_died_is_raised_by_the_next_call(feed, monkeypatch, owner, step):
     fall_idle_at_once(monkeypatch)
     monkeypatch.setattr(owner, step, lambda _: 1 / 0)

@@ -14,7 +14,12 @@ from tests.support.waiting import until
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    for name, value in {"QUIET_SECONDS": 0, "SWEEP_SECONDS": 0, "SWEEP_SHARE": float("inf"), "_SLICE": 3}.items():
+    for name, value in {
+        "QUIET_SECONDS": 0,
+        "SWEEP_SECONDS": 0,
+        "SWEEP_CPU_SHARE": float("inf"),
+        "_FILES_A_SLICE": 3,
+    }.items():
         monkeypatch.setattr(f"dico_edge.live.inputs.folder.{name}", value)
     for name in ("a/1.mp4", "a/2.mp4", "b/c/3.mp4", "notes.txt", ".hidden/4.jpg", "gallery/vectors-0.i8"):
         write(tmp_path / "in" / name)

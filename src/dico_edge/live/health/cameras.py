@@ -10,7 +10,7 @@ from dico_edge.live.inputs.stream import StreamInput
 BEHIND_SECONDS = 10.0  # For how long after it dropped a frame a camera counts as behind.
 
 
-class Vitals:
+class CameraMonitor:
     def __init__(self, cameras: Sequence[StreamInput], folders: Sequence[Folder]) -> None:
         self._cameras, self._folders = cameras, folders
         self._drops = {
@@ -34,7 +34,7 @@ class Vitals:
             last_frame_age=max(0.0, now - stream.last_time) if stream.last_time else None,
             dropped_frames=dropped,
             backlog=stream.waiting,
-            unstored=camera.session.outbox.waiting,
+            unstored=camera.session.write_queue.waiting,
         )
 
 

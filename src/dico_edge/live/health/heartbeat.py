@@ -19,7 +19,7 @@ NAME = "watch.json"
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 10.0  # With no beat. The process is frozen, or the machine is far too busy.
 STUCK_SECONDS = 120.0  # In one round of the cameras, as when a GPU hangs.
-_PAGE = 4096  # The file is padded to pages and written in place, so that a full disk does not silence it.
+_PAGE_BYTES = 4096  # The file is padded to pages and written in place, so that a full disk does not silence it.
 _READS = 5
 
 WatchState = Literal["none", "stopped", "running", "starting", "stalled", "dead"]  # The later, the worse.
@@ -38,7 +38,7 @@ class CameraHealth(TypedDict):
 
 
 @dataclass(frozen=True)
-class Pulse:
+class HeartbeatReport:
     state: WatchState
     cameras: list[CameraHealth]
     fault: str | None = None
@@ -102,18 +102,18 @@ class Heartbeat:
             said = {"state": state, "fault": fault, "cameras": self.cameras(), "inode": facts.st_ino}
             said["unlinked"] = self.unlinked()
             data = json.dumps(said | {"monotonic": time.monotonic(), "time": time.time()}).encode()
-            os.pwrite(self._file, data.ljust(max(facts.st_size, (len(data) // _PAGE + 1) * _PAGE)), 0)
+            os.pwrite(self._file, data.ljust(max(facts.st_size, (len(data) // _PAGE_BYTES + 1) * _PAGE_BYTES)), 0)
 
 
-def pulse_of(gallery: Path) -> Pulse:
+def read_heartbeat(gallery: Path) -> HeartbeatReport:
     try:
         with (gallery / NAME).open("rb", buffering=0) as file:
-            return _pulse_in(file.fileno())
+            return _report_in(file.fileno())
     except FileNotFoundError:
-        return Pulse("none", [])
+        return HeartbeatReport("none", [])
 
 
-def _pulse_in(file: int) -> Pulse:
+def _report_in(file: int) -> HeartbeatReport:
     try:
         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         is_alive = False
@@ -125,14 +125,14 @@ def _pulse_in(file: int) -> Pulse:
             break
         time.sleep(0.01)
     else:
-        return Pulse("starting" if is_alive else "dead", [])
+        return HeartbeatReport("starting" if is_alive else "dead", [])
     if is_alive:
         silence = time.monotonic() - said["monotonic"]
         state: WatchState = (
             "stalled" if silence > SILENT_SECONDS and said["state"] in ("starting", "running") else said["state"]
         )
     elif said["inode"] != os.fstat(file).st_ino:
-        return Pulse("none", [])  # This gallery is a copy of the one that was watched.
+        return HeartbeatReport("none", [])  # This gallery is a copy of the one that was watched.
     else:
         silence, state = time.time() - said["time"], "stopped" if said["state"] == "stopped" else "dead"
     cameras: list[CameraHealth] = said["cameras"]
@@ -141,4 +141,4 @@ def _pulse_in(file: int) -> Pulse:
             camera["last_frame_age"] = round(camera["last_frame_age"] + max(0.0, silence), 1)
         if state not in ("starting", "running"):
             camera.update({"state": "unwatched", "fault": None, "backlog": 0, "unstored": 0})
-    return Pulse(state, cameras, said["fault"], said.get("unlinked", 0) if state == "running" else 0)
+    return HeartbeatReport(state, cameras, said["fault"], said.get("unlinked", 0) if state == "running" else 0)

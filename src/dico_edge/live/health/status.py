@@ -8,11 +8,11 @@ from typing import Literal, get_args
 from typing_extensions import NotRequired, TypedDict
 
 from dico_edge.base.text import counted, size_in_words
-from dico_edge.live.health.heartbeat import CameraHealth, Pulse, WatchState, pulse_of
+from dico_edge.live.health.heartbeat import CameraHealth, HeartbeatReport, WatchState, read_heartbeat
 
 # The disk is nearly full with less than both free.
 LEAST_FREE_SHARE, LEAST_FREE_BYTES = 0.05, 5 * 10**9
-MANY_UNSTORED = 20  # A few are always on their way.
+MANY_UNSTORED_SIGHTINGS = 20  # A few are always on their way.
 _OF_WATCH = {
     "dead": "watch has died, so no camera is being indexed",
     "stalled": "watch has stopped answering, so no camera is being indexed",
@@ -32,10 +32,10 @@ class Health(TypedDict):
 
 def health_of(galleries: Sequence[Path]) -> Health:
     """Of several galleries, the worst."""
-    pulses, disks = [pulse_of(path) for path in galleries], [shutil.disk_usage(path) for path in galleries]
-    watch = max((pulse.state for pulse in pulses), key=get_args(WatchState).index)
+    reports, disks = [read_heartbeat(path) for path in galleries], [shutil.disk_usage(path) for path in galleries]
+    watch = max((report.state for report in reports), key=get_args(WatchState).index)
     full = [disk.free for disk in disks if disk.free < min(LEAST_FREE_SHARE * disk.total, LEAST_FREE_BYTES)]
-    problems = [problem for pulse in pulses for problem in _problems(pulse)]
+    problems = [problem for report in reports for problem in _problems(report)]
     problems += [f"The gallery's disk is nearly full, with {size_in_words(free)} left." for free in set(full)]
     return Health(
         status="bad" if full or watch in ("dead", "stalled") else "degraded" if problems else "ok",
@@ -43,7 +43,7 @@ def health_of(galleries: Sequence[Path]) -> Health:
         disk_nearly_full=bool(full),
         problems=problems,
         disk_free_bytes=min(disk.free for disk in disks),
-        cameras=[camera for pulse in pulses for camera in pulse.cameras],
+        cameras=[camera for report in reports for camera in report.cameras],
     )
 
 
@@ -51,15 +51,15 @@ def without_details(health: Health) -> Health:
     return Health(status=health["status"], watch=health["watch"], disk_nearly_full=health["disk_nearly_full"])
 
 
-def _problems(pulse: Pulse) -> Iterator[str]:
-    if pulse.state in _OF_WATCH:
-        yield f"{_OF_WATCH[pulse.state]}." + (f" {pulse.fault.removesuffix('.')}." if pulse.fault else "")
-    if pulse.unlinked:
-        yield f"watch is linking {counted(pulse.unlinked, 'older sighting')} into people, while the cameras run."
-    for camera in pulse.cameras:
+def _problems(report: HeartbeatReport) -> Iterator[str]:
+    if report.state in _OF_WATCH:
+        yield f"{_OF_WATCH[report.state]}." + (f" {report.fault.removesuffix('.')}." if report.fault else "")
+    if report.unlinked:
+        yield f"watch is linking {counted(report.unlinked, 'older sighting')} into people, while the cameras run."
+    for camera in report.cameras:
         if camera["state"] == "offline":
             yield f"{camera['camera']} is offline: {camera['fault']}."
-        if camera["unstored"] >= MANY_UNSTORED:
+        if camera["unstored"] >= MANY_UNSTORED_SIGHTINGS:
             yield f"{counted(camera['unstored'], 'sighting')} of {camera['camera']} cannot yet be stored."
-    if behind := [camera["camera"] for camera in pulse.cameras if camera["state"] == "behind"]:
+    if behind := [camera["camera"] for camera in report.cameras if camera["state"] == "behind"]:
         yield f"The machine cannot keep up, and is dropping frames from {', '.join(behind)}."

@@ -14,9 +14,9 @@ from pathlib import Path
 from dico_edge.base.errors import UsageError
 from dico_edge.footage.launching import LIVE_BATCHES, Launcher
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.live.inputs.feed_frames import FedCamera, Shot
+from dico_edge.live.inputs.feed_frames import FedFrame, FeedInput
 from dico_edge.live.shared_writer import shared_writer
-from dico_edge.live.workers import Crew
+from dico_edge.live.workers import WorkerGroup
 from dico_edge.runtime.model import Model
 
 # With no frame for the longer of these, those in view are stored. Less would cut the walks of a slow caller.
@@ -24,19 +24,19 @@ IDLE_SECONDS, IDLE_SAMPLES = 10.0, 3
 IDLE_CHECK_SECONDS = 0.5
 
 
-class Feeder:
+class FeedRunner:
     """Any thread may call it. Each call returns when its work is done, so no frames queue and none is dropped."""
 
     def __init__(self, model: Model, gallery: Path, options: IndexOptions) -> None:
         model.load("image")
         self._idle_seconds = max(IDLE_SECONDS, IDLE_SAMPLES / options.fps)
         self._last_frame: float | None = None  # When it came. None while nobody can be in view.
-        self._lock, self._is_closed, self._timer = threading.Lock(), False, Crew()
+        self._lock, self._is_closed, self._timer = threading.Lock(), False, WorkerGroup()
         with ExitStack() as stack:
             shared = stack.enter_context(shared_writer(gallery, model))
             self._writer, self._writers_workers = shared.writer, shared.workers
             launcher = stack.enter_context(closing(Launcher(model, LIVE_BATCHES)))
-            self._input = FedCamera(launcher, self._writer.gallery, options)
+            self._input = FeedInput(launcher, self._writer.gallery, options)
             self._session = self._input.session
             self._writer.attach(self._session)
             stack.callback(self._writer.detach, self._session)
@@ -44,7 +44,7 @@ class Feeder:
             self._stack = stack.pop_all()
         self._timer.start("feed-idle-timer", self._check_idle_until)
 
-    def add(self, make_frame: Callable[[], Shot]) -> None:
+    def add(self, make_frame: Callable[[], FedFrame]) -> None:
         """`make_frame` is called under the lock, so that the clock's times are in order whichever threads add."""
         with self._lock:
             self._check()
@@ -80,7 +80,7 @@ class Feeder:
 
     # The rest run on the feed's thread.
 
-    def _scan(self, frame: Shot) -> None:
+    def _scan(self, frame: FedFrame) -> None:
         self._input.add(frame)
         self._writer.flush_if_writable(self._session)
         self._last_frame = time.monotonic()

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Shot:
+class FedFrame:
     """A frame and all that came with it, checked and copied."""
 
     pixels: np.ndarray
@@ -38,15 +38,17 @@ class Shot:
     people: Boxed | None
 
     @staticmethod
-    def of(frame: Picture, moment: datetime | float | None, boxes: object, ids: object) -> "Shot":
+    def of(frame: Picture, moment: datetime | float | None, boxes: object, ids: object) -> "FedFrame":
         stamp = time.time() if moment is None else unix_time(moment)
         if boxes is None and ids is not None:
             raise UsageError("Track ids were given with no boxes.")
         pixels = own_pixels(frame, "the frame", upright=boxes is None)
-        return Shot(pixels, stamp, moment, None if boxes is None else boxed(boxes, ids, (pixels.shape[1], len(pixels))))
+        return FedFrame(
+            pixels, stamp, moment, None if boxes is None else boxed(boxes, ids, (pixels.shape[1], len(pixels)))
+        )
 
 
-def _zone_of(first: Shot, options: IndexOptions) -> str:
+def _zone_of(first: FedFrame, options: IndexOptions) -> str:
     """The zone to show times in: that of the first frame's time, unless it is only UTC or this machine's offset."""
     here = datetime.fromtimestamp(first.stamp, options.labeller().zone)
     if options.timezone or not isinstance(first.stated, datetime):
@@ -55,7 +57,7 @@ def _zone_of(first: Shot, options: IndexOptions) -> str:
     return zone_name(here) if own in ("UTC", "+0000", here.strftime("%z")) else own
 
 
-class FedCamera:
+class FeedInput:
     """Samples a program's frames for a camera session, and turns their Unix times into the source's seconds.
 
     One thread at a time may use it.
@@ -66,7 +68,7 @@ class FedCamera:
         self._launcher, self._gallery, self._options = launcher, gallery, options
         self._has_source = False
 
-    def _begin_source(self, first: Shot) -> None:
+    def _begin_source(self, first: FedFrame) -> None:
         camera, model = self.session.name, self._launcher.model
         settings = self._options.as_stored(model.manifest)
         if first.people is None:
@@ -87,7 +89,7 @@ class FedCamera:
         self._sampler, self._has_source = Sampler(self._options.fps, 1.0), True
         self._began = self._last = first.stamp
 
-    def add(self, given: Shot) -> None:
+    def add(self, given: FedFrame) -> None:
         """A frame that is refused changes nothing."""
         if self._has_source and isinstance(self.session.scanner, BoxScanner) != (given.people is not None):
             began = "with" if given.people is None else "without"
@@ -105,7 +107,7 @@ class FedCamera:
         if self.session.is_due(self.session.scanner.tally.time):
             self._post(final=False)
 
-    def _scan(self, given: Shot) -> None:
+    def _scan(self, given: FedFrame) -> None:
         at, before = round(given.stamp - self._began, 3), round(self._last - self._began, 3)
         scanner, self._last = self.session.scanner, given.stamp
         has_new_id = isinstance(scanner, BoxScanner) and given.people is not None and scanner.is_news(given.people)

@@ -14,16 +14,16 @@ from dico_edge.footage.discovery import Found, found_under, stamp_of
 from dico_edge.live.inputs.file_events import listings
 
 QUIET_SECONDS = 5.0  # A file that stays the same for this long is taken to be finished.
-SWEEP_SHARE = 0.005  # Of a core. More finds a large share's new files sooner.
+SWEEP_CPU_SHARE = 0.005  # Of a core. More finds a large share's new files sooner.
 SWEEP_SECONDS = 3.0  # The least between sweeps.
 RETRY_SECONDS = (5.0, 86400.0)  # For a file that could not be read. Each wait is twice the last.
-_SLICE = 500  # Files swept at a time.
+_FILES_A_SLICE = 500  # Files swept at a time.
 _UNSETTLED = 0
 _NO_LISTING = "unreadable folder"
 
 
 @dataclass
-class News:
+class FolderChanges:
     ready: list[Found] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
 
@@ -43,7 +43,7 @@ class Folder:
         self._sweep: Iterator[None] | None = None
         self._next_slice = 0.0
         self._unreadable: set[str] = set()
-        self._news = News()
+        self._changes = FolderChanges()
         self.sweeps = 0
 
     def knows(self, files: Iterable[tuple[str, str | None]]) -> None:
@@ -74,20 +74,20 @@ class Folder:
             heapq.heappush(self._due, (time.monotonic() + wait, path))
         self._settling[path] = stamp
 
-    def poll(self) -> News:
-        self._news, now = News(), time.monotonic()
+    def poll(self) -> FolderChanges:
+        self._changes, now = FolderChanges(), time.monotonic()
         if now >= self._next_slice:
             self._sweep_a_slice()
-        for _ in range(min(len(self._touched), _SLICE)):
+        for _ in range(min(len(self._touched), _FILES_A_SLICE)):
             path = self._touched.popleft()
             if path not in self._settling or (path in self._waits and _stamp_at(path) != self._settling[path]):
                 self._look(path)
-        for _ in range(_SLICE):
+        for _ in range(_FILES_A_SLICE):
             if not self._due or self._due[0][0] > now:
                 break
             self._look(heapq.heappop(self._due)[1])
-        self.backlog += len(self._news.ready)
-        return self._news
+        self.backlog += len(self._changes.ready)
+        return self._changes
 
     @property
     def has_caught_up(self) -> bool:
@@ -125,14 +125,14 @@ class Folder:
             self._look_later(path, stamp, QUIET_SECONDS)
         else:
             self._note(path, hash(stamp))
-            self._news.ready.append(item)
+            self._changes.ready.append(item)
 
     def _forget(self, path: str) -> None:
         """A folder that was made or moved here may hold files of which there was no notice."""
         folder, name = os.path.split(path)
         self._waits.pop(path, None)
         if self._known.get(folder, {}).pop(name, None) is not None:
-            self._news.gone.append(path)
+            self._changes.gone.append(path)
         if os.path.isdir(path) and path not in self._known and path != str(self.root):  # noqa: PTH112
             for _, entries in listings(path, {self._ignore, os.path.realpath(folder)}):
                 self._touched.extend(entry.path for entry in entries or ())
@@ -146,7 +146,7 @@ class Folder:
         except (StopIteration, OSError):
             self._sweep, self.sweeps, rest = None, self.sweeps + 1, SWEEP_SECONDS
         if self.sweeps:  # The first is what finds a backlog.
-            rest = max(rest, (time.thread_time() - began) / SWEEP_SHARE)
+            rest = max(rest, (time.thread_time() - began) / SWEEP_CPU_SHARE)
         self._next_slice = time.monotonic() + rest
 
     def _swept(self) -> Iterator[None]:
@@ -170,14 +170,14 @@ class Folder:
                 elif not self.sweeps:
                     with suppress(OSError):
                         self.newest = max(self.newest, entry.stat().st_mtime)
-                if count % _SLICE == 0:
+                if count % _FILES_A_SLICE == 0:
                     yield
             if present < len(known):
                 thinned.add(folder)
-        self._news.ready += [
+        self._changes.ready += [
             Found(Path(each), self.root, problem=_NO_LISTING) for each in unreadable - self._unreadable
         ]
-        self._news.gone += self._unreadable - unreadable
+        self._changes.gone += self._unreadable - unreadable
         self._unreadable = unreadable
         for folder in unlisted | thinned if count else ():  # A share that is away looks like an empty folder.
             yield from self._look_for_missing(folder)
@@ -188,7 +188,7 @@ class Folder:
             path = f"{folder}/{name}"
             if not os.path.lexists(path) or (os.path.isdir(path) and path not in self._unreadable):  # noqa: PTH112
                 self.touched(path)
-            if count % _SLICE == 0:
+            if count % _FILES_A_SLICE == 0:
                 yield
 
 

@@ -13,19 +13,19 @@ from dico_edge.footage.discovery import Found
 from dico_edge.footage.launching import LIVE_BATCHES, Launcher
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.indexing.intake import UNREADABLE, Intake
-from dico_edge.indexing.lanes import Lanes
+from dico_edge.indexing.lanes import FilePipelines
 from dico_edge.live.inputs.folder import Folder
-from dico_edge.live.workers import Setback
+from dico_edge.live.workers import WriteRetry
 from dico_edge.scoring.score import Embeddings
 
 IDLE_SECONDS = 0.25
 
 
-class Deferring(Launcher):
-    """Lends another launcher one batch at a time, and only while `free` is set. A camera waits for that one at most."""
+class LowPriorityLauncher(Launcher):
+    """Passes another launcher one batch at a time, while `cameras_idle` is set. A camera waits for one at most."""
 
-    def __init__(self, lender: Launcher, free: threading.Event) -> None:
-        self.model, self._lender, self._free = lender.model, lender, free
+    def __init__(self, lender: Launcher, cameras_idle: threading.Event) -> None:
+        self.model, self._lender, self._cameras_idle = lender.model, lender, cameras_idle
         self._turn = threading.Lock()
 
     @property
@@ -35,7 +35,7 @@ class Deferring(Launcher):
     def detect(self, pictures: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for picture in pictures:
             with self._turn:
-                self._free.wait()
+                self._cameras_idle.wait()
                 (answer, *_) = self._lender.detect([picture])
             yield answer
 
@@ -43,7 +43,7 @@ class Deferring(Launcher):
         crops, parts = iter(crops), []
         while some := list(islice(crops, LIVE_BATCHES["image"])):
             with self._turn:
-                self._free.wait()
+                self._cameras_idle.wait()
                 parts.append(self._lender.encode(some, len(some)))
         return Embeddings.join(parts)
 
@@ -56,10 +56,12 @@ def _key_of_labelling(intake: Intake) -> str:
     return key_of(*sorted(stated.items())) if any(map(any, stated.values())) else ""
 
 
-class Recordings:
-    def __init__(self, launcher: Launcher, intake: Intake, folders: Sequence[Folder], free: threading.Event) -> None:
-        self._intake, self._folders, self._free = intake, folders, free
-        self._lanes = Lanes(Deferring(launcher, free), intake)
+class FolderIndexer:
+    def __init__(
+        self, launcher: Launcher, intake: Intake, folders: Sequence[Folder], cameras_idle: threading.Event
+    ) -> None:
+        self._intake, self._folders, self._cameras_idle = intake, folders, cameras_idle
+        self._pipelines = FilePipelines(LowPriorityLauncher(launcher, cameras_idle), intake)
         self._unannounced: list[tuple[Folder, Found]] = []
         self._waiting: deque[tuple[Folder, Found]] = deque()
         self._admitted: dict[Found, Folder] = {}
@@ -69,39 +71,39 @@ class Recordings:
         self._labelled = {root: key for root, key in self._noted.items() if key == self._labelling}
 
     def index_until(self, stop: threading.Event) -> None:
-        setback = Setback("Files wait to be indexed")
+        retry = WriteRetry("Files wait to be indexed")
         for folder in self._folders:
             known = self._intake.gallery.files.under(folder.root)
             may_relabel = self._labelling and str(folder.root) not in self._labelled
             folder.knows((path, None if may_relabel else stamp) for path, stamp in known)
-        with closing(self._lanes):
-            while self._free.wait() and not stop.is_set():
+        with closing(self._pipelines):
+            while self._cameras_idle.wait() and not stop.is_set():
                 try:
-                    with setback.attempt(self._intake.gallery):
+                    with retry.attempt(self._intake.gallery):
                         self._step()
-                    setback.succeeded()
+                    retry.succeeded()
                 except NotWritable as error:
                     self._put_back()
-                    stop.wait(setback.wait_after(error))
+                    stop.wait(retry.wait_after(error))
 
     def _step(self) -> None:
-        intake, lanes = self._intake, self._lanes
+        intake, pipelines = self._intake, self._pipelines
         self._note_labelled()
         for folder in self._folders:
-            news = folder.poll()
-            self._unannounced += [(folder, item) for item in sorted(news.ready, key=lambda item: item.path)]
-            self._gone += news.gone
+            changes = folder.poll()
+            self._unannounced += [(folder, item) for item in sorted(changes.ready, key=lambda item: item.path)]
+            self._gone += changes.gone
         if self._unannounced:
             intake.announce([item for _, item in self._unannounced])
             self._waiting += self._unannounced
             self._unannounced = []
-        if self._waiting and lanes.has_room():
+        if self._waiting and pipelines.has_room():
             folder, item = self._waiting.popleft()
             self._admitted[item] = folder
             if task := intake.admit(item):
-                lanes.add(task)
-        is_busy = (self._waiting and lanes.has_room()) or any(folder.is_behind for folder in self._folders)
-        lanes.step(0 if is_busy else IDLE_SECONDS)
+                pipelines.add(task)
+        is_busy = (self._waiting and pipelines.has_room()) or any(folder.is_behind for folder in self._folders)
+        pipelines.step(0 if is_busy else IDLE_SECONDS)
         self._note_results()
         if self._gone:
             intake.gallery.files.drop(self._gone)
@@ -116,7 +118,7 @@ class Recordings:
             self._noted = dict(self._labelled)
 
     def _note_results(self) -> None:
-        reading = {lane.task.item for lane in self._lanes.active}
+        reading = {pipeline.task.item for pipeline in self._pipelines.active}
         for item in [item for item in self._admitted if item not in reading]:
             folder, result = self._admitted.pop(item), self._intake.results.get(item.path)
             if result and result.status == "skipped" and result.warnings[0].startswith(UNREADABLE):
@@ -126,7 +128,7 @@ class Recordings:
         self._intake.results.clear()
 
     def _put_back(self) -> None:
-        self._lanes.close()
+        self._pipelines.close()
         self._intake.put_back()
         self._waiting.extendleft((folder, item) for item, folder in self._admitted.items())
         self._admitted = {}

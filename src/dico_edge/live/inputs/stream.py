@@ -32,7 +32,7 @@ class StreamInput:
             launcher, target.name, target.options, is_stream=True, clip_seconds=target.clip_seconds
         )
         self.stream = Stream(target.address, target.options.fps, stop, target.trust)
-        self.stream.reel = self.session.reel
+        self.stream.ring_buffer = self.session.ring_buffer
         self._warned_drops, self._warned_at = 0, 0.0
         self._begin_source(0.0)
 
