@@ -1,4 +1,4 @@
-"""Sending the queued matches. Each webhook and the broker has a thread, and holds up no other."""
+"""Sending the queued matches, with retries. Each destination has its own thread, so a slow one holds up no other."""
 
 import base64
 import logging
@@ -20,8 +20,8 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.searching.results import set_score
 
 log = logging.getLogger(__name__)
-MOST_TRIES = 8
-STALE_SECONDS = 3600.0  # For which an alert waits for the broker. A later one would sound a siren for nothing.
+MOST_TRIES = 8  # For each message. The waits between them double from 1 s, which makes about two minutes.
+STALE_SECONDS = 3600.0  # The longest wait for the broker. An older alert would sound a siren for nothing.
 
 
 class Destination(NamedTuple):
@@ -42,6 +42,7 @@ class Dispatcher:
         self._closing, self._closed = threading.Event(), False
 
     def start_round(self) -> None:
+        """Start a thread for each destination that has messages due and none running."""
         self._threads = {destination: thread for destination, thread in self._threads.items() if thread.is_alive()}
         waiting = self._gallery.alerts.waiting()
         active = self._registry.active() if waiting or self._publisher else {}
@@ -57,7 +58,7 @@ class Dispatcher:
                     self._threads[destination].start()
 
     def last_round(self) -> None:
-        """A call that has not ended in time is left, and is made again by the next run."""
+        """Send what is due before a stop. A call that does not end in time is made again by the next run."""
         self._closing.set()
         deadline = time.monotonic() + TIMEOUT_SECONDS + 1
         for _ in range(2):  # Those that were busy may have missed what was queued last.
@@ -116,7 +117,7 @@ class Dispatcher:
         return True
 
     def _record(self, delivery: Delivery, next_due: float | None, *, sent_to: str | None) -> None:
-        while True:  # Until it is noted, or it would be sent again for as long as the disk is full.
+        while True:  # Giving up here would send the message again and again for as long as the disk is full.
             try:
                 return self._gallery.alerts.record_try(delivery, next_due, sent_to=sent_to)
             except NotWritable:

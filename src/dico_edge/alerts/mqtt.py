@@ -1,4 +1,4 @@
-"""Keeping a connection to an MQTT broker, and publishing alerts on it."""
+"""The MQTT client: it keeps a connection to the broker, and publishes alerts on it."""
 
 import json
 import logging
@@ -23,7 +23,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 
 log = logging.getLogger(__name__)
-BACKOFF_SECONDS = (1.0, 10.0)
+BACKOFF_SECONDS = (1.0, 10.0)  # The first and the longest wait before connecting again.
 KEEP_ALIVE_SECONDS = 20  # A broker says "offline" for a machine that has been silent for half as long again.
 
 
@@ -42,10 +42,10 @@ def _is_taken(message: MQTTMessageInfo, seconds: float) -> bool:
 
 
 class MqttPublisher:
-    """Each connection has a client of its own. One that reconnected would send its old messages, even erased ones."""
+    """Each connection gets a new Paho client, since one that reconnects resends old messages, even erased ones."""
 
     def __init__(self, broker: Broker, link: str | None, owner: object) -> None:
-        """`owner` tells this program from others on the machine. Its new connection ends any that it left hanging."""
+        """`owner` makes the client's id, which is the same at each run, so that the broker drops a stale connection."""
         self._broker, self._topics, self._tls = broker, MqttTopics(broker, link), _tls(broker)
         self._address, self._name = urlsplit(broker.url), f"dicoedge{key_of(socket.gethostname(), owner)[:14]}"
         self.host = self._address.netloc
@@ -71,7 +71,10 @@ class MqttPublisher:
         self._tried.wait(max(0.0, seconds))
 
     def publish(self, name: str, crop: bytes, body: Mapping[str, Any]) -> None:
-        """Neither is retained, since erasure could not reach it. The crop goes first, for what the alert sets off."""
+        """Send the crop and then the message, so that whatever the message sets off finds the picture there.
+
+        Neither is retained by the broker, where erasure could not reach it.
+        """
         client, lost = self._client, self._lost
         if client is None:
             raise NotSent("the broker is away")
@@ -115,7 +118,7 @@ class MqttPublisher:
         return client
 
     def _connection(self) -> str:
-        """Returns why it ended."""
+        """Connect, stay connected for as long as possible, and return why the connection ended."""
         client, lost, faults = self._new_client(), threading.Event(), ["the connection was lost"]
         self._lost = lost
 

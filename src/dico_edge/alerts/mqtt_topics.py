@@ -1,4 +1,4 @@
-"""What is published where, and how Home Assistant is told of it."""
+"""The MQTT topics, and the discovery messages that announce each alert to Home Assistant."""
 
 import json
 import re
@@ -35,7 +35,7 @@ class MqttTopics:
         return f"{self.alert(name)}/crop"
 
     def announcements(self, names: Iterable[str]) -> dict[str, str]:
-        """By topic: for each alert, an event and an image, all on one device."""
+        """The discovery message for each topic. Each alert is an event entity and an image entity of one device."""
         device = {"identifiers": [f"dico-edge/{self._node}"], "name": self._broker.topic, "model": "dico-edge"}
         device |= {"configuration_url": self._link} if self._link else {}
         shared = {"availability_topic": self.status, "qos": 1, "device": device, "origin": {"name": "dico-edge"}}

@@ -23,6 +23,8 @@ def _warn_of_unsound(number: int, cause: str) -> None:
 
 @dataclass(frozen=True)
 class ActiveAlert:
+    """A rule, its row in the gallery, and the channels that it is sent on: a webhook, MQTT, both or neither."""
+
     alert: Alert
     rule: AlertRule
     channels: list[str]
@@ -49,11 +51,11 @@ class AlertRegistry:
         self._last: tuple[object, dict[int, ActiveAlert]] = (None, {})  # The gallery's rows, and what was made of them.
 
     def enrol(self) -> None:
-        """The site's alerts are served once the gallery has numbered them. It is told their names and nothing else."""
+        """Have the gallery number the site's alerts. It stores only their names, since the rest may be secret."""
         self._alerts.enrol([rule.name for rule in self._setup.rules])
 
     def active(self) -> dict[int, ActiveAlert]:
-        """By number. They are read afresh, since other programs save and remove alerts."""
+        """Every alert, by number. The gallery is read each time, since other programs save and remove alerts."""
         rows, (known, active) = (self._alerts.enrolled(), self._alerts.saved()), self._last
         if rows != known:
             self._last = rows, (active := self._made_of(*rows))
@@ -64,7 +66,7 @@ class AlertRegistry:
         for alert in saved:
             try:
                 rules.append((alert, AlertRule.saved_as(alert)))
-            except UsageError as error:  # An earlier release took it.
+            except UsageError as error:  # An earlier release checked less, and saved it.
                 _warn_of_unsound(alert.id, str(error))
         found = {}
         for alert, rule in rules:

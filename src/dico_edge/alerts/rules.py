@@ -108,7 +108,7 @@ class AlertRule:
 
     @property
     def query(self) -> str:
-        """In the words of a search for the same."""
+        """Whom it asks for, worded as a search's `query` is."""
         likeness = f"like {' and '.join(self.like)}" if self.like else None
         return ", ".join(filter(None, (self.text, likeness)))
 

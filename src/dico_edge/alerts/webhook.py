@@ -7,11 +7,11 @@ from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 
-TIMEOUT_SECONDS = 5.0
+TIMEOUT_SECONDS = 5.0  # For a webhook or the broker to answer.
 
 
 class NotSent(Exception):
-    """Its text holds no address and no secret."""
+    """A message could not be sent. The text can be logged, since it holds no address and no secret."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -6,12 +6,12 @@ LEAP_SECONDS = 3600.0  # A leap this large is distrusted for as long again, sinc
 
 
 def clock_offset() -> float:
-    """It stays the same until the clock is set or the machine sleeps."""
+    """Wall time less monotonic time. It stays the same until the clock is set or the machine sleeps."""
     return time.time() - time.monotonic()
 
 
 class ClockWatch:
-    """For work that cannot be undone if the clock is wrong."""
+    """Tells work that cannot be undone, such as erasing by age, when the clock has jumped ahead."""
 
     def __init__(self) -> None:
         self._trusted = clock_offset()

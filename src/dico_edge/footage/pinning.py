@@ -1,12 +1,12 @@
-"""A stream's own timestamps, pinned to this machine's clock."""
+"""Mapping a stream's own timestamps onto this machine's clock."""
 
 import math
 
-MAX_DRIFT_SECONDS = 10.0  # Seconds between the camera's clock and ours before its times are pinned to ours again.
+MAX_DRIFT_SECONDS = 10.0  # Between the camera's clock and ours, before the offset is measured afresh.
 
 
 class Pinning:
-    """For one connection.
+    """The offset between the two clocks, for one connection.
 
     Its first frame is an old one, which FFmpeg held back while it opened the stream, or the camera had in store. The
     frames after it then seem to come from the future, and their lead shows how old it was.

@@ -1,4 +1,4 @@
-"""A live camera's last frames, from which its sightings' clips are made."""
+"""The ring buffer of a live camera's last frames, from which its sightings' clips are cut."""
 
 import math
 import threading
@@ -24,7 +24,7 @@ class BufferedFrame(NamedTuple):
 
 
 class RingBuffer:
-    """Upright and masked, as the scanner sees them. One thread adds, and another reads."""
+    """It holds JPEGs, rotated and masked as the scanner sees them. One thread adds, and another reads."""
 
     def __init__(self, settings: ScanSettings) -> None:
         self._settings, self._lock = settings, threading.Lock()

@@ -1,4 +1,4 @@
-"""Live cameras: each on its own thread, reconnecting by itself, and never queueing frames."""
+"""The RTSP and HTTP reader: a thread for each camera that decodes, reconnects, and keeps the last few frames."""
 
 import logging
 import os
@@ -23,8 +23,8 @@ from dico_edge.footage.video import Sampler, pixel_aspect
 
 log = logging.getLogger(__name__)
 SCHEMES = ("rtsp", "rtsps", "http", "https")
-TIMEOUT_SECONDS = 5.0
-BACKOFF_SECONDS = (1.0, 30.0)
+TIMEOUT_SECONDS = 5.0  # For a camera to answer, or to send its next video packet.
+BACKOFF_SECONDS = (1.0, 30.0)  # The first and the longest wait before connecting again.
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
 _AHEAD_SECONDS = 1.0  # How far a file or a segment is read before its time.
@@ -57,17 +57,17 @@ def check_address(address: str) -> None:
 
 
 def camera_name(address: str) -> str:
-    """For a camera that was given none."""
+    """A name from the address, for a camera that was given none."""
     parts = urlsplit(redacted(address))
     return (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
 
 
 class Stalled(Exception):
-    """The connection is alive, so FFmpeg's own time limit never comes."""
+    """Packets arrive but pictures do not, which FFmpeg's own time limit never notices."""
 
 
 class Stream:
-    """Frame times are seconds on a clock that nobody can set, as `now` gives them."""
+    """Frame times are seconds since it was made, on the monotonic clock that `now` reads."""
 
     def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
         self.name = redacted(address)
@@ -91,7 +91,7 @@ class Stream:
 
     @property
     def waiting(self) -> int:
-        """Frames."""
+        """How many frames wait to be taken."""
         return len(self._frames)
 
     def start(self) -> None:
@@ -152,7 +152,7 @@ class Stream:
         return av.open(self._address, "r", container_options=options, timeout=TIMEOUT_SECONDS, **pyav.TOLERANT_TAGS)
 
     def _packets(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-        """Sound is read too, or it would keep a connection open for ever with no picture."""
+        """The video's packets. Sound is demuxed too, so that a stream with sound alone is seen to have stalled."""
         opened = heard = self.now()
         for packet in container.demux():
             if self._stop.is_set():

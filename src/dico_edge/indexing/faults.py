@@ -1,4 +1,4 @@
-"""Whose fault an error is. A file's skips that file; the model's or the gallery's ends the run."""
+"""Telling errors apart: a fault in a file skips that file, and one in the model or the gallery ends the run."""
 
 from dico_edge.base.errors import DicoError
 from dico_edge.footage.launching import Launcher

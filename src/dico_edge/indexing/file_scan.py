@@ -1,4 +1,4 @@
-"""Reading one file into harvests, each of which can be committed and resumed from."""
+"""Scanning one file. Its finished tracks come out in groups (`Harvest`), each a point to commit and resume from."""
 
 from collections.abc import Generator
 from contextlib import closing

@@ -42,7 +42,10 @@ def unexpected(error: Exception) -> str:
 
 
 class Intake:
-    """With `relabels` off, what the gallery already holds keeps its camera and time."""
+    """Finds whether each file is new, changed, moved, erased or half read, and commits the batches of those it admits.
+
+    With `relabels` off, what the gallery already holds keeps its camera and time.
+    """
 
     def __init__(
         self,
@@ -138,7 +141,7 @@ class Intake:
     def _labels(
         self, item: Found, labeller: Labeller, source: Source | None, metadata: str | None, kind: str
     ) -> Labels:
-        """What was stated now, else what the gallery holds, else what the file gives away."""
+        """The camera and time: as stated for this run, else as the gallery has them, else as the file shows."""
         try:
             labels = labeller.labels(item, metadata, kind == "video")
         except Exception as error:  # Metadata can hold anything.

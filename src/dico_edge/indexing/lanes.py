@@ -1,4 +1,4 @@
-"""Indexing files on this machine."""
+"""Indexing files on this machine, each through a pipeline of its own: decode, scan, encode and commit."""
 
 import threading
 from collections.abc import Iterator
@@ -19,8 +19,8 @@ from dico_edge.indexing.intake import Intake, Task, unexpected
 from dico_edge.runtime.model import Model
 
 GPU_JOBS = 4  # Files read at once. Decoding one cannot keep a GPU busy.
-CROP_JOBS = 32
-HARVESTS_AHEAD = 1
+CROP_JOBS = 32  # Ready-made crops read at once, so that they fill the encoder's batches.
+HARVESTS_AHEAD = 1  # How far a file's scan may run ahead of its commits. More holds more crops in memory.
 PROGRESS_SECONDS = 0.25
 
 

@@ -1,4 +1,4 @@
-"""Which of the recordings that a gallery has known a file is a later state of."""
+"""Recognising a file that has grown: finding the earlier, shorter versions of it that the gallery has indexed."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the encoder makes of a track's views: that they show no person, or two."""
+"""Checking a track by the embeddings of its crops: it is dropped if they show nobody, and split if two people."""
 
 from dataclasses import replace
 
@@ -11,12 +11,12 @@ from dico_edge.scoring.score import Embeddings
 
 # Log-odds of a match by picture, under which two views are of two people. One person's are seldom under -1.
 STRANGERS_LOG_ODDS, CROSSING_STRANGERS_LOG_ODDS, DOUBTFUL_LOG_ODDS = -3.2, -2.5, -1.75
-LEAST_QUALITY_RATIO = 0.45  # A view that is this much worse than the best can still show a mix-up.
+LEAST_QUALITY_RATIO = 0.45  # Of the best view's. A worse view is too poor to show that two people were mixed up.
 LEAST_COLOUR_DISTANCE = 0.7  # Views whose colours are closer than this are not worth encoding to compare.
 
 
 def worth_encoding(track: Track) -> Track:
-    """With the views that would be stored, and those that might show somebody else."""
+    """The track with only the views that would be stored, and those that might show somebody else."""
     best, stored = track.views[0], track.best_views()
     doubtful = [
         view

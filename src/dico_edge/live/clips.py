@@ -1,4 +1,4 @@
-"""Encoding and storing live sightings' clips, on a thread for which no camera or alert waits."""
+"""Cutting each live sighting's clip from the ring buffer, and encoding it on a thread that nothing waits for."""
 
 import io
 import logging
@@ -18,13 +18,13 @@ from dico_edge.live.write_queue import PendingWrite
 from dico_edge.reports.clips import MARGIN_SECONDS
 
 log = logging.getLogger(__name__)
-MOST_WAITING_BYTES = 128 << 20  # Of frames. Beyond it, sightings are stored with no clip.
+MOST_WAITING_BYTES = 128 << 20  # Of frames that wait to be encoded. Beyond it, sightings are stored with no clip.
 STOP_WAIT_SECONDS = 10.0  # How long the clips that are waiting may hold up a stop.
-_CRF = 26
+_CRF = 26  # H.264's constant rate factor. Lower is sharper and larger.
 
 
 def window_of(record: Record, seconds: float) -> tuple[float, float]:
-    """The stretch round the best view, within the sighting and its margins."""
+    """The clip's start and end: centred on the best view, as far as the sighting and its margins allow."""
     first, last = max(0.0, record.path[0][0] - MARGIN_SECONDS), record.path[-1][0] + MARGIN_SECONDS
     start = max(first, min(record.view[0] - seconds / 2, last - seconds))
     return start, min(last, start + seconds)
@@ -40,7 +40,7 @@ class ClipRecorder:
         self._lock, self._waiting, self._is_behind = threading.Lock(), 0, False
 
     def order(self, pending: PendingWrite, ring_buffer: RingBuffer, seconds: float) -> None:
-        """For the sightings of a parcel that has been committed."""
+        """Queue a clip of up to `seconds` for each sighting of a write that has just been committed."""
         for record in pending.batch.records:
             start, end = window_of(record, seconds)
             found = ring_buffer.between(pending.offset + start, pending.offset + end)
@@ -62,7 +62,7 @@ class ClipRecorder:
     def _keep(self, sighting: str, frames: list[BufferedFrame]) -> None:
         start, video = frames[0].time, io.BytesIO()
         try:
-            if self._gallery.sightings.find(sighting):  # A fixture's repeat is not stored.
+            if self._gallery.sightings.find(sighting):  # A static object seen again is not stored.
                 encode_clip(((time, from_jpeg(jpeg)) for time, jpeg in frames), start, video, BUFFER_FPS, crf=_CRF)
                 with self._gallery.waiting_at_most(LOCK_WAIT_SECONDS):
                     self._gallery.clips.put(sighting, Clip(start, frames[-1].time + 1 / BUFFER_FPS, video.getvalue()))
@@ -73,5 +73,6 @@ class ClipRecorder:
                 self._waiting -= _size(frames)
 
     def finish(self) -> None:
+        """Wait a short while for the queued clips, and drop any that are left."""
         wait([self._thread.submit(lambda: None)], STOP_WAIT_SECONDS)
         self._thread.shutdown(cancel_futures=True)

@@ -8,9 +8,8 @@ from dico_edge.footage.tracks import Track
 from dico_edge.gallery.records import Batch, Record
 from dico_edge.indexing.encoding import Harvest, make_batches, sighting_id
 
-BETTER_VIEW_RATIO = (
-    1.25  # A view this much better than the last is encoded too. Less costs more runs, and more false alarms.
-)
+# A view of this many times the last one's quality is encoded too. Less costs more model runs and more false alarms.
+BETTER_VIEW_RATIO = 1.25
 
 
 class EarlySightings:
@@ -18,11 +17,12 @@ class EarlySightings:
 
     def __init__(self, launcher: Launcher, scanner: Scanner, digest: str) -> None:
         self._launcher, self._scanner, self._digest = launcher, scanner, digest
-        self._tried: dict[str, float] = {}  # The quality of each one's last view.
+        self._tried: dict[str, float] = {}  # By id, the quality of the last view that was encoded.
         self._records: dict[str, Record] = {}
-        self._looked = -1.0  # How far the scanner had searched then.
+        self._looked = -1.0  # How far the scanner had searched at the last call of `records`.
 
     def following(self) -> frozenset[str]:
+        """The ids of everybody who is being tracked."""
         return frozenset(sighting_id(self._digest, track) for track in self._scanner.following)
 
     def _well_seen(self) -> dict[str, Track]:
@@ -39,7 +39,7 @@ class EarlySightings:
         return any(track.velocity or self._has_better_view(name, track) for name, track in self._well_seen().items())
 
     def records(self, *, hurried: bool) -> list[Record]:
-        """When `hurried`, nobody who has a record gets a better one."""
+        """A record for each person who is clearly in view. When `hurried`, nobody's is encoded a second time."""
         self._looked, following, tracks = self._scanner.searched_until, self.following(), self._well_seen()
         self._tried = {name: quality for name, quality in self._tried.items() if name in following}
         self._records = {name: record for name, record in self._records.items() if name in following}

@@ -1,4 +1,4 @@
-"""The model that a long-running process uses, which changes when its gallery is rebuilt."""
+"""The loaded models of a long-running process: the current one, and during a model swap the next or the last."""
 
 import logging
 import threading

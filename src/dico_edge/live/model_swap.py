@@ -1,4 +1,9 @@
-"""Handing a watched gallery to another model: `index --rebuild` encodes what is stored, and `watch` does the rest."""
+"""The model swap: moving a gallery to another model while `watch` is running on it.
+
+1. `index --rebuild` encodes the stored crops with the new model, and leaves an offer in the gallery (`rebuild_with`).
+2. `watch` sees the offer, and loads the model while its cameras carry on (`ModelSwap.wait_until`).
+3. It closes its cameras, encodes the last sightings, moves the gallery (`ModelSwap.complete`), and opens them again.
+"""
 
 import logging
 import threading
@@ -15,7 +20,7 @@ from dico_edge.live.model_pool import ModelPool
 from dico_edge.runtime.model import Model
 
 log = logging.getLogger(__name__)
-POLL_SECONDS = 0.5
+POLL_SECONDS = 0.5  # Between looks at the offer, by either side.
 
 
 def _is_watched(gallery: Gallery) -> bool:
@@ -37,7 +42,7 @@ def rebuild_with(gallery: Gallery, load: Callable[[], Model]) -> None:
 
 
 def _hand_over(gallery: Gallery, model: Model) -> bool:
-    """False if `watch` ended first."""
+    """Offer the model to `watch`, and wait. Returns False if `watch` ended before it took the model on."""
     staging = stage(gallery, model)
     staging.offer()
     log.info("Waiting for watch to load the new model and take it on.")
@@ -55,14 +60,14 @@ def _hand_over(gallery: Gallery, model: Model) -> bool:
 
 
 class ModelSwap:
-    """The side of `watch`. The cameras carry on while the next model loads."""
+    """The part that `watch` plays. `warm` loads a model's graphs, and `next` is the model that is being taken on."""
 
     def __init__(self, gallery: Gallery, models: ModelPool, warm: Callable[[Model], None]) -> None:
         self._gallery, self._models, self._warm = gallery, models, warm
         self.next: Model | None = None
 
     def wait_until(self, stop: threading.Event) -> None:
-        """It sets `stop` once the next model is ready."""
+        """Wait for an offer, load its model, and then set `stop`, so that the cameras close for `complete`."""
         while not stop.wait(POLL_SECONDS):
             if (offer := self._gallery.overview.offer()) and not offer["refusal"]:
                 try:

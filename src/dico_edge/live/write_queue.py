@@ -1,4 +1,4 @@
-"""What a camera has seen and the gallery has not yet taken."""
+"""The bounded queue between a camera session and the writer."""
 
 import threading
 from dataclasses import dataclass, replace
@@ -7,16 +7,18 @@ from dico_edge.footage.frames import Gap
 from dico_edge.footage.labels import Labels
 from dico_edge.gallery.records import Batch, Origin
 
-MOST_WAITING_SIGHTINGS = 500  # Sightings of one camera, at about 0.1 MB each. Later ones become a gap.
+MOST_WAITING_SIGHTINGS = 500  # For each camera, at about 0.1 MB each. Later ones become a gap.
 NOT_STORED = "not stored"
 
 
 @dataclass(frozen=True)
 class PendingWrite:
+    """A batch and its source, which are committed together."""
+
     origin: Origin
     labels: Labels
     batch: Batch
-    offset: float = 0.0  # The stream's time from which the source counts.
+    offset: float = 0.0  # Where the source starts on the ring buffer's clock.
 
 
 def _joined(earlier: Batch, later: Batch) -> Batch:
@@ -27,6 +29,7 @@ def _joined(earlier: Batch, later: Batch) -> Batch:
 
 
 def _without_surplus(batch: Batch, room: int) -> Batch:
+    """Keep the first `room` sightings, and record the time of the rest as a gap."""
     if not (lost := batch.records[room:]):
         return batch
     spans = [(record.path[0][0], record.path[-1][0]) for record in lost]
@@ -37,7 +40,7 @@ def _without_surplus(batch: Batch, room: int) -> Batch:
 
 
 class WriteQueue:
-    """One thread puts, and never waits. Another takes."""
+    """The camera's thread puts, and never waits. The writer takes. Waiting batches of one source merge into one."""
 
     def __init__(self) -> None:
         self._pending: list[PendingWrite] = []
@@ -51,7 +54,7 @@ class WriteQueue:
 
     @property
     def waiting(self) -> int:
-        """Sightings."""
+        """How many sightings are in the queue."""
         return sum(len(pending.batch.records) for pending in self._pending)
 
     def put(self, pending: PendingWrite) -> None:
@@ -63,6 +66,7 @@ class WriteQueue:
             return self._pending.pop(0) if self._pending else None
 
     def put_back(self, pending: PendingWrite) -> None:
+        """Return a write that failed to the front of the queue."""
         with self._lock:
             later, self._pending = self._pending, [pending]
             for each in later:

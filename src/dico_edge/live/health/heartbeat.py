@@ -1,4 +1,8 @@
-"""The file in a gallery through which `watch` tells other processes how it is. Its lock dies with the process."""
+"""The heartbeat: a file in the gallery through which `watch` tells other processes how it is.
+
+`watch` rewrites it every second and holds a lock on it. The system releases that lock when the process dies, so a
+reader can tell a dead `watch` from a slow one.
+"""
 
 import fcntl
 import json
@@ -17,10 +21,10 @@ from dico_edge.base.errors import DicoError
 
 NAME = "watch.json"
 BEAT_SECONDS = 1.0
-SILENT_SECONDS = 10.0  # With no beat. The process is frozen, or the machine is far too busy.
-STUCK_SECONDS = 120.0  # In one round of the cameras, as when a GPU hangs.
+SILENT_SECONDS = 10.0  # With no beat, before it counts as stalled: frozen, or on a machine that is far too busy.
+STUCK_SECONDS = 120.0  # In one round of the cameras, before it counts as stalled, as when a GPU hangs.
 _PAGE_BYTES = 4096  # The file is padded to pages and written in place, so that a full disk does not silence it.
-_READS = 5
+_READS = 5  # Tries to read the file, which may be in the middle of a write.
 
 WatchState = Literal["none", "stopped", "running", "starting", "stalled", "dead"]  # The later, the worse.
 CameraState = Literal["connecting", "live", "behind", "offline", "unwatched"]
@@ -46,7 +50,7 @@ class HeartbeatReport:
 
 
 class Heartbeat:
-    """Leaving it by an exception counts as dying."""
+    """It beats while inside its `with` block. Leaving the block by an exception is recorded as "dead"."""
 
     def __init__(self, gallery: Path) -> None:
         self.cameras: Callable[[], list[CameraHealth]] = list
@@ -57,10 +61,11 @@ class Heartbeat:
         self._thread = threading.Thread(target=self._beat_until_over, name="heartbeat", daemon=True)
 
     def starting(self) -> None:
-        """Loading a model may take minutes, which is no stall."""
+        """Say that a model is loading. That may take minutes, and is no stall."""
         self._turned = None
 
     def turning(self) -> None:
+        """Say that the main loop has begun another round."""
         self._turned = time.monotonic()
 
     def __enter__(self) -> "Heartbeat":

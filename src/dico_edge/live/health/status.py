@@ -10,9 +10,9 @@ from typing_extensions import NotRequired, TypedDict
 from dico_edge.base.text import counted, size_in_words
 from dico_edge.live.health.heartbeat import CameraHealth, HeartbeatReport, WatchState, read_heartbeat
 
-# The disk is nearly full with less than both free.
+# The disk is nearly full when its free space is under both of these.
 LEAST_FREE_SHARE, LEAST_FREE_BYTES = 0.05, 5 * 10**9
-MANY_UNSTORED_SIGHTINGS = 20  # A few are always on their way.
+MANY_UNSTORED_SIGHTINGS = 20  # Waiting in memory, before it is a problem. A few always are.
 _OF_WATCH = {
     "dead": "watch has died, so no camera is being indexed",
     "stalled": "watch has stopped answering, so no camera is being indexed",
@@ -31,7 +31,7 @@ class Health(TypedDict):
 
 
 def health_of(galleries: Sequence[Path]) -> Health:
-    """Of several galleries, the worst."""
+    """With several galleries, the worst state and the problems of all."""
     reports, disks = [read_heartbeat(path) for path in galleries], [shutil.disk_usage(path) for path in galleries]
     watch = max((report.state for report in reports), key=get_args(WatchState).index)
     full = [disk.free for disk in disks if disk.free < min(LEAST_FREE_SHARE * disk.total, LEAST_FREE_BYTES)]

@@ -34,7 +34,7 @@ class FedFrame:
 
     pixels: np.ndarray
     stamp: float  # A Unix time.
-    stated: datetime | float | None
+    stated: datetime | float | None  # The time as the caller gave it. None where the clock was read.
     people: Boxed | None
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Finding what has changed in a folder: at once where the system says so, and otherwise by a slow sweep."""
+"""The two ways to learn of a folder's files: the system's change events (inotify), and listing its tree."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import watchfiles
 
 log = logging.getLogger(__name__)
-RETRY_SECONDS = 30.0
+RETRY_SECONDS = 30.0  # Before asking for events again, after the system refused.
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -1,4 +1,8 @@
-"""Folders that a recorder keeps adding to, and taking from."""
+"""Finding the new, changed and deleted files of a folder that a recorder writes to.
+
+Paths come from the system's change events, and from a slow sweep of the whole tree, which is all that a network share
+has. A file's *stamp* is its size and time of change. It is offered once its stamp has stayed the same for a while.
+"""
 
 import heapq
 import os
@@ -14,11 +18,11 @@ from dico_edge.footage.discovery import Found, found_under, stamp_of
 from dico_edge.live.inputs.file_events import listings
 
 QUIET_SECONDS = 5.0  # A file that stays the same for this long is taken to be finished.
-SWEEP_CPU_SHARE = 0.005  # Of a core. More finds a large share's new files sooner.
-SWEEP_SECONDS = 3.0  # The least between sweeps.
-RETRY_SECONDS = (5.0, 86400.0)  # For a file that could not be read. Each wait is twice the last.
-_FILES_A_SLICE = 500  # Files swept at a time.
-_UNSETTLED = 0
+SWEEP_CPU_SHARE = 0.005  # The share of a core that sweeping may use. More finds a large share's new files sooner.
+SWEEP_SECONDS = 3.0  # The shortest pause between sweeps.
+RETRY_SECONDS = (5.0, 86400.0)  # The first and the longest wait before an unreadable file is tried again.
+_FILES_A_SLICE = 500  # Between pauses of the sweep.
+_UNSETTLED = 0  # In the place of a stamp's hash, for a file that must be offered again.
 _NO_LISTING = "unreadable folder"
 
 
@@ -29,7 +33,7 @@ class FolderChanges:
 
 
 class Folder:
-    """Offers each file once it has stopped growing, and again if it changes. `touched` is for any thread."""
+    """Offers each file once it has stopped growing, and again if it changes. Only `touched` is thread-safe."""
 
     def __init__(self, root: Path, ignore: Path, camera: str | None = None) -> None:
         self.root, self._ignore, self.name = root, str(ignore), camera or str(root)
@@ -47,7 +51,7 @@ class Folder:
         self.sweeps = 0
 
     def knows(self, files: Iterable[tuple[str, str | None]]) -> None:
-        """What an earlier run dealt with. A file with no stamp is offered again."""
+        """Take the paths and stamps that an earlier run dealt with. A file with no stamp is offered again."""
         for path, stamp in files:
             self._note(path, hash(stamp) if stamp else _UNSETTLED)
 
@@ -56,6 +60,7 @@ class Folder:
         self._known.setdefault(folder, {})[name] = mark
 
     def touched(self, path: str) -> None:
+        """Note that a path may have changed."""
         self._touched.append(path)
 
     def try_again(self, item: Found) -> None:
@@ -75,6 +80,7 @@ class Folder:
         self._settling[path] = stamp
 
     def poll(self) -> FolderChanges:
+        """Do a bounded amount of looking, and return what it found."""
         self._changes, now = FolderChanges(), time.monotonic()
         if now >= self._next_slice:
             self._sweep_a_slice()
@@ -128,7 +134,7 @@ class Folder:
             self._changes.ready.append(item)
 
     def _forget(self, path: str) -> None:
-        """A folder that was made or moved here may hold files of which there was no notice."""
+        """The path is no longer a file. If it is a new folder, look at its files, which raised no events."""
         folder, name = os.path.split(path)
         self._waits.pop(path, None)
         if self._known.get(folder, {}).pop(name, None) is not None:

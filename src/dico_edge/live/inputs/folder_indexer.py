@@ -18,7 +18,7 @@ from dico_edge.live.inputs.folder import Folder
 from dico_edge.live.workers import WriteRetry
 from dico_edge.scoring.score import Embeddings
 
-IDLE_SECONDS = 0.25
+IDLE_SECONDS = 0.25  # The pause when there is nothing to do.
 
 
 class LowPriorityLauncher(Launcher):
@@ -49,7 +49,10 @@ class LowPriorityLauncher(Launcher):
 
 
 def _key_of_labelling(intake: Intake) -> str:
-    """Empty where no camera, zone or pattern is stated. While it stays the same, known files need no second look."""
+    """A hash of every stated camera name, time zone and name pattern, or "" if none is stated.
+
+    Files that are already indexed are labelled again only when it changes.
+    """
     places = {"": intake.options} | {str(path): each.options for path, each in intake.profiles.by_folder.items()}
     places |= {f"camera {name}": each.options for name, each in intake.profiles.by_camera.items()}
     stated = {place: (each.camera, each.timezone, each.name_pattern) for place, each in places.items()}
@@ -57,6 +60,8 @@ def _key_of_labelling(intake: Intake) -> str:
 
 
 class FolderIndexer:
+    """Each file is announced to the gallery, waits for a free pipeline, is admitted, and is then read."""
+
     def __init__(
         self, launcher: Launcher, intake: Intake, folders: Sequence[Folder], cameras_idle: threading.Event
     ) -> None:
@@ -128,6 +133,7 @@ class FolderIndexer:
         self._intake.results.clear()
 
     def _put_back(self) -> None:
+        """After a failed write: close every file, and queue it again to resume from its last commit."""
         self._pipelines.close()
         self._intake.put_back()
         self._waiting.extendleft((folder, item) for item, folder in self._admitted.items())
