@@ -101,8 +101,10 @@ class Alerter:
         stored = gallery.sightings.vectors(list(found))
         sightings = [found[key] for key in stored.keys]
         matches = find_matches(self._model.scorer, self._compiled, list(map(_candidate, sightings)), stored.embeddings)
+        # In order, so that of several within a cooldown it is the first that sets the alert off.
+        matches.sort(key=lambda each: (sightings[each.place].source.id, sightings[each.place].start))
         with gallery.alerts.queueing(listed):
-            for match in sorted(matches, key=lambda each: sightings[each.place].start):
+            for match in matches:
                 gallery.alerts.queue(
                     match.alert.alert,
                     sightings[match.place].key,
