@@ -27,7 +27,7 @@ RULE = AlertRule("blue", BLUE_RED)
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
     monkeypatch.setattr("dico_edge.alerts.alerter.POLL_SECONDS", 0.05)
-    monkeypatch.setattr("dico_edge.alerts.mqtt.BACK_OFF_SECONDS", (0.1, 0.4))
+    monkeypatch.setattr("dico_edge.alerts.mqtt.BACKOFF_SECONDS", (0.1, 0.4))
 
 
 @pytest.fixture
