@@ -111,7 +111,8 @@ class SiteSettings:
     def options_for(self, camera: CameraKeys, name: str | None) -> IndexOptions:
         """The site's indexing options, with those of one camera's table laid over them."""
         own = _index_options_among({key: value for key, value in camera if value is not None})
-        return replace(self.indexing, **own | {"masks": tuple(camera.masks), "camera": name or self.indexing.camera})
+        own |= {"masks": tuple(camera.masks), "camera": name or self.indexing.camera}
+        return replace(self.indexing, **own)
 
     def profiles(self) -> Profiles:
         """Each camera's options, by its folder and by its name."""
