@@ -99,7 +99,9 @@ def test_alerts_wait_for_a_broker_that_is_down_unless_erased_or_stale(model, gal
         dico_edge.forget(gallery, ids=second)
         sql(gallery, "UPDATE deliveries SET queued = 0 WHERE key = (SELECT key FROM sightings WHERE id = ?)", third)
         broker.start()
-        until(lambda: len(broker.alerts()) == 3)
+        until(lambda: len(broker.alerts()) == 3 and not sql(gallery, "SELECT * FROM deliveries WHERE due IS NOT NULL"))
+        broker.client.publish("acknowledged", "")  # A broker that stops sooner sends the subscriber all three again.
+        until(lambda: broker.on("acknowledged"))
         broker.stop()
         broker.start()
         until(lambda: statuses(broker).count("online") >= 2)

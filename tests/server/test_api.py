@@ -128,7 +128,8 @@ def test_twenty_clients_search_during_indexing_and_the_server_keeps_nothing_of_i
 
     with ExitStack() as stack:
         stack.callback((server := Server(gallery, model).start()).stop)
-        client = stack.enter_context(httpx.Client(base_url=server.address, timeout=120))
+        no_reuse = httpx.Limits(max_keepalive_connections=0)  # The server may close an idle one just as it is used.
+        client = stack.enter_context(httpx.Client(base_url=server.address, timeout=120, limits=no_reuse))
         pool = stack.enter_context(ThreadPoolExecutor(21))
         memory_after([0])
         tracemalloc.start()
