@@ -15,11 +15,12 @@ from dico_edge.footage.frames import MASK_COLOUR
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.gallery.records import Clip
 from dico_edge.gallery.store import Gallery
-from dico_edge.live import clipping
+from dico_edge.live import clips
 from tests.support import drawn
 from tests.support.drawn import Walk
 from tests.support.galleries import all_bytes, made_up, sql
 from tests.support.rig import rig
+from tests.support.scripted_camera import ADDRESS
 from tests.support.serving import client_of
 
 WALK = Walk(drawn.RED_BLUE, (3, 11), (0.15, 0.6))
@@ -70,9 +71,9 @@ def test_none_is_kept_unless_asked_for(model, path):
 
 
 @pytest.mark.parametrize("seconds", [-1, 31, float("nan")])
-def test_an_impossible_length_is_refused(model, path, seconds):
+def test_an_impossible_length_is_refused(bundle, path, seconds):
     with pytest.raises(dico_edge.UsageError, match="from 0 to 30 seconds"):
-        kept(model, path, seconds)
+        dico_edge.watch(ADDRESS, path, model=bundle, clip=seconds)
 
 
 def test_a_case_holds_the_clip_and_redacts_it(model, path, tmp_path):
@@ -118,18 +119,18 @@ def test_clips_count_towards_the_cap_and_damage_to_one_is_found(model, path):
 
 def test_a_reel_is_bounded_in_time_and_in_bytes_and_is_upright(monkeypatch):
     frame = av.VideoFrame.from_ndarray(drawn.scene([], 0, (24, 32)), "rgb24")
-    reel = reels.Reel(ScanSettings(rotate=90))
+    ring_buffer = reels.RingBuffer(ScanSettings(rotate=90))
     for number in range(1500):
-        reel.add(number / 25, frame, 1.0)
-    shots = reel.between(0, 60)
+        ring_buffer.add(number / 25, frame, 1.0)
+    shots = ring_buffer.between(0, 60)
     assert (len(shots), shots[0].time) == (pytest.approx(45 * 6, abs=1), pytest.approx(15, abs=0.2))
-    assert clipping.from_jpeg(shots[0].jpeg).shape == (32, 24, 3)
-    monkeypatch.setattr(reels, "REEL_BYTES", 5 * len(shots[0].jpeg))
-    reel.add(60, frame, 1.0)
-    assert len(reel.between(0, 60)) == 5
+    assert clips.from_jpeg(shots[0].jpeg).shape == (32, 24, 3)
+    monkeypatch.setattr(reels, "BUFFER_BYTES", 5 * len(shots[0].jpeg))
+    ring_buffer.add(60, frame, 1.0)
+    assert len(ring_buffer.between(0, 60)) == 5
 
 
 def test_a_sighting_is_stored_with_no_clip_when_too_many_are_waiting(model, path, monkeypatch, caplog):
-    monkeypatch.setattr(clipping, "MOST_WAITING_BYTES", 1000)
+    monkeypatch.setattr(clips, "MOST_WAITING_BYTES", 1000)
     assert kept(model, path, 5) and sql(path, "SELECT * FROM clips") == []
     assert "Encoding clips has fallen behind" in caplog.text

@@ -1,4 +1,4 @@
-"""Live cameras: each on its own thread, reconnecting by itself, and never queueing frames."""
+"""The RTSP and HTTP reader: a thread for each camera that decodes, reconnects, and keeps the last few frames."""
 
 import logging
 import os
@@ -11,18 +11,20 @@ from urllib.parse import urlsplit
 
 import av
 
+from dico_edge.base.backoff import Backoff
 from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.pinning import Pinning
-from dico_edge.footage.reels import Reel
+from dico_edge.footage.reels import RingBuffer
+from dico_edge.footage.settings import longest_frame_interval
 from dico_edge.footage.tls import TLS_PORTS, Trust, Untrusted
 from dico_edge.footage.video import Sampler, pixel_aspect
 
 log = logging.getLogger(__name__)
 SCHEMES = ("rtsp", "rtsps", "http", "https")
-TIMEOUT_SECONDS = 5.0
-BACK_OFF_SECONDS = (1.0, 30.0)
+TIMEOUT_SECONDS = 5.0  # For a camera to answer, or to send its next video packet.
+BACKOFF_SECONDS = (1.0, 30.0)  # The first and the longest wait before connecting again.
 BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
 STALL_SECONDS = 30.0  # With packets but no usable picture. Less would cut off a camera whose keyframes are rare.
 _AHEAD_SECONDS = 1.0  # How far a file or a segment is read before its time.
@@ -55,24 +57,24 @@ def check_address(address: str) -> None:
 
 
 def camera_name(address: str) -> str:
-    """For a camera that was given none."""
+    """A name from the address, for a camera that was given none."""
     parts = urlsplit(redacted(address))
     return (parts.netloc + parts.path).rstrip("/") + (parts.query and f"?{parts.query}")
 
 
 class Stalled(Exception):
-    """The connection is alive, so FFmpeg's own time limit never comes."""
+    """Packets arrive but pictures do not, which FFmpeg's own time limit never notices."""
 
 
 class Stream:
-    """Frame times are seconds on a clock that nobody can set, as `now` gives them."""
+    """Frame times are seconds since it was made, on the monotonic clock that `now` reads."""
 
     def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
         self.name = redacted(address)
         check_address(address)
         self.connected = False
         self.dropped = 0
-        self.reel: Reel | None = None  # Set it before `start`, to keep the last frames.
+        self.ring_buffer: RingBuffer | None = None  # Set it before `start`, to keep the last frames.
         self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
         self._trust = trust or Trust()
@@ -80,7 +82,7 @@ class Stream:
         self._frames: deque[Frame] = deque()
         self._lock = threading.Lock()
         self.last_time = 0.0
-        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+        self._thread = threading.Thread(target=self._keep_connected, name="stream-reader", daemon=True)
 
     @property
     def fault(self) -> str | None:
@@ -89,7 +91,7 @@ class Stream:
 
     @property
     def waiting(self) -> int:
-        """Frames."""
+        """How many frames wait to be taken."""
         return len(self._frames)
 
     def start(self) -> None:
@@ -100,6 +102,10 @@ class Stream:
 
     def now(self) -> float:
         return time.monotonic() - self._zero
+
+    def unix_time(self) -> float:
+        """The machine's clock, which can be set."""
+        return time.time()
 
     def take(self) -> Frame | None:
         with self._lock:
@@ -117,7 +123,7 @@ class Stream:
                 self.dropped += 1
 
     def _keep_connected(self) -> None:
-        delay = BACK_OFF_SECONDS[0]
+        backoff = Backoff(*BACKOFF_SECONDS)
         while not self._stop.is_set():
             began = self.now()
             try:
@@ -128,13 +134,11 @@ class Stream:
             except Exception as error:  # Whatever one camera sends, the others carry on.
                 # FFmpeg's own text repeats the address, password and all.
                 cause = getattr(error, "strerror", None) or type(error).__name__
-            if self.connected and self.now() - began > BACK_OFF_SECONDS[1]:
-                delay = BACK_OFF_SECONDS[0]
+            delay = backoff.next_delay(self.now() - began if self.connected else 0.0)
             self._fault, self.connected = cause, False
             if not self._stop.is_set():
                 log.warning("%s: %s. Trying again in %.0f s.", self.name, cause, delay)
             self._stop.wait(delay)
-            delay = min(2 * delay, BACK_OFF_SECONDS[1])
 
     def _open(self) -> av.container.InputContainer:
         self._trust.check(self.name, TIMEOUT_SECONDS)
@@ -148,7 +152,7 @@ class Stream:
         return av.open(self._address, "r", container_options=options, timeout=TIMEOUT_SECONDS, **pyav.TOLERANT_TAGS)
 
     def _packets(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-        """Sound is read too, or it would keep a connection open for ever with no picture."""
+        """The video's packets. Sound is demuxed too, so that a stream with sound alone is seen to have stalled."""
         opened = heard = self.now()
         for packet in container.demux():
             if self._stop.is_set():
@@ -184,8 +188,8 @@ class Stream:
                     now = self.now()
                     at = pinning.time_of(now if untimed else decoded.time, now)
                     self._stop.wait(at - self.now() - _AHEAD_SECONDS)  # A file over HTTP comes faster than it plays.
-                    if self.reel:
-                        self.reel.add(at, decoded, aspect)
+                    if self.ring_buffer:
+                        self.ring_buffer.add(at, decoded, aspect)
                     if at > self.last_time and sampler.wants(at):
                         self._deliver(sampler.frame(at, decoded), cause)
                         cause = "not recorded"
@@ -193,7 +197,7 @@ class Stream:
     def _deliver(self, frame: Frame, cause: str) -> None:
         if not self.connected:
             log.info("%s: connected.", self.name)
-        if frame.time - self.last_time > max(2.0, 3 / self._fps) or (not self.connected and self.last_time):
+        if frame.time - self.last_time > longest_frame_interval(self._fps) or (not self.connected and self.last_time):
             frame.gaps.append(Gap(self.last_time, frame.time, cause))
         self.last_time, self.connected = frame.time, True
         self._offer(frame)

@@ -42,7 +42,10 @@ def unexpected(error: Exception) -> str:
 
 
 class Intake:
-    """With `relabels` off, what the gallery already holds keeps its camera and time."""
+    """Finds whether each file is new, changed, moved, erased or half read, and commits the batches of those it admits.
+
+    With `relabels` off, what the gallery already holds keeps its camera and time.
+    """
 
     def __init__(
         self,
@@ -56,7 +59,6 @@ class Intake:
     ) -> None:
         self.gallery, self.options, self.labeller = gallery, options, labeller
         self.profiles, self._manifest = profiles or Profiles(), manifest
-        self.stored_settings = options.as_stored(manifest)
         self.results: dict[Path, FileResult] = {}
         self.on_stored: Callable[[list[int]], None] = lambda _: None  # Given new keys, inside their transaction.
         self._files, self._sources, self._relabels = gallery.files, gallery.sources, relabels
@@ -123,7 +125,7 @@ class Intake:
         lineage = trace(self._sources, item, digest)
         self._reading[digest] = item.path
         resume = self._sources.resume_point(source) if source and self._same_settings(source, profile) else None
-        job = Job(item.path, digest, profile.options.scan_settings(), resume, self.options.hardware_decode)
+        job = Job(item.path, digest, profile.options, resume, self.options.hardware_decode)
         return Task(item, job, lineage, profile)
 
     def _same_settings(self, source: Source, profile: Profile) -> bool:
@@ -139,7 +141,7 @@ class Intake:
     def _labels(
         self, item: Found, labeller: Labeller, source: Source | None, metadata: str | None, kind: str
     ) -> Labels:
-        """What was stated now, else what the gallery holds, else what the file gives away."""
+        """The camera and time: as stated for this run, else as the gallery has them, else as the file shows."""
         try:
             labels = labeller.labels(item, metadata, kind == "video")
         except Exception as error:  # Metadata can hold anything.

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from dico_edge.base.text import printable
 from dico_edge.gallery.store import Gallery
-from dico_edge.live.health import health_of
-from dico_edge.live.heartbeat import CameraHealth, CameraState, WatchState
+from dico_edge.live.health.heartbeat import CameraHealth, CameraState, WatchState
+from dico_edge.live.health.status import health_of
 from dico_edge.searching.coverage import coverage
 from dico_edge.searching.filters import Filter
 
@@ -61,7 +61,7 @@ def _of_cameras(cameras: Sequence[CameraHealth]) -> list[Metric]:
     return [states, ages, backlogs, unstored, dropped]
 
 
-class Metrics:
+class PrometheusMetrics:
     def __init__(self, galleries: Sequence[Gallery]) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
