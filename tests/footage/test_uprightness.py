@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from dico_edge.footage.finding import Detection, Finding, Moment
+from dico_edge.footage.finding import Detection, FrameState, RoiResult
 from dico_edge.footage.frames import Frame
-from dico_edge.footage.looks import Look
+from dico_edge.footage.looks import Roi
 from dico_edge.footage.motion import Motion
-from dico_edge.footage.sheets import Answer
-from dico_edge.footage.uprightness import Uprightness
+from dico_edge.footage.sheets import PictureDetections
+from dico_edge.footage.uprightness import OrientationCheck
 from tests.support import drawn
 from tests.support.rig import rig
 
@@ -17,7 +17,7 @@ def answer(pixels):
     rows, columns = np.nonzero(pixels[..., 1] < 150)
     red, blue = (np.nonzero((pixels[..., 1] < 80) & (pixels[..., channel] > 150))[0].mean() for channel in (0, 2))
     box = [columns.min(), rows.min(), columns.max(), rows.max()]
-    return Answer(np.array([box], float), np.array([0.997 if red < blue - 10 else 0.9]))
+    return PictureDetections(np.array([box], float), np.array([0.997 if red < blue - 10 else 0.9]))
 
 
 class Detector:
@@ -31,11 +31,13 @@ class Detector:
 def warnings(left_turns, rotate=0, is_found=True):
     pixels = np.rot90(drawn.scene([drawn.Walk(drawn.RED_BLUE, (0, 2))], 1), left_turns).copy()
     found, detector = answer(pixels), Detector()
-    uprightness, box = Uprightness(detector, rotate), found.boxes[0]
+    uprightness, box = OrientationCheck(detector, rotate), found.boxes[0]
     people = [Detection(box, found.scores[0], np.zeros(18), shown=88)] if is_found else []
     for _ in range(3):
-        findings = [Finding(Look(box, 1.0, box), people, [])]
-        uprightness.notice(Moment(Frame.of(pixels), Motion(found.boxes, None), is_key=True, findings=findings))
+        roi_results = [RoiResult(Roi(box, 1.0, box), people, [])]
+        uprightness.notice(
+            FrameState(Frame.of(pixels), Motion(found.boxes, None), is_keyframe=True, roi_results=roi_results)
+        )
     return uprightness.warnings(), detector.shown
 
 

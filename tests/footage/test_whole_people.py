@@ -9,8 +9,8 @@ from PIL import Image
 
 import dico_edge
 from dico_edge.footage.launching import Launcher
-from dico_edge.footage.sheets import Sheets
-from dico_edge.footage.views import View, look_carefully, take
+from dico_edge.footage.sheets import MosaicDetector
+from dico_edge.footage.views import View, take, verify_views
 from dico_edge.imaging.boxes import box_at, iou
 from dico_edge.imaging.pictures import from_jpeg
 from tests.support import drawn
@@ -103,7 +103,7 @@ def test_a_careful_look_mends_a_box_that_lost_the_head_and_drops_one_of_bare_gro
     views = [View(0, box, 1, 90, patch=box) for box in boxes]
     take(views, painted((240, 320), (figure(100, 60, 90), RED_BLUE)), [64, 32])
     with closing(Launcher(shapes)) as launcher:
-        mended, ground = look_carefully(Sheets(launcher, 640), views, [64, 32])
+        mended, ground = verify_views(MosaicDetector(launcher, 640), views, [64, 32])
     assert ground is None and not (from_jpeg(mended.jpeg)[0].mean(axis=1) < 150).any()
 
 
@@ -112,7 +112,7 @@ def test_every_picture_gets_its_own_people_back_from_a_shared_sheet(shapes):
     boxes = [figure(*random.integers(3, 30, 2), random.integers(50, 200)).round() for _ in range(60)]
     pictures = [painted((int(box[3]) + 9, int(box[2]) + 5), (box, RED_BLUE)) for box in boxes]
     with closing(Launcher(shapes)) as launcher:
-        answers = Sheets(launcher, 640).people_in(pictures)
+        answers = MosaicDetector(launcher, 640).people_in(pictures)
     assert shapes.sheets() <= 6
     for box, answer in zip(boxes, answers, strict=True):
         assert answer.boxes == pytest.approx(box[None], abs=1.01)

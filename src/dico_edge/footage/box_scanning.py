@@ -7,42 +7,61 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dico_edge.footage import views
-from dico_edge.footage.finding import LEAST_HEIGHT, SAME_BOX, Detection, Moment, colour_distance, colours_in
+from dico_edge.footage.finding import (
+    MIN_PERSON_HEIGHT_PX,
+    NMS_IOU,
+    Detection,
+    FrameState,
+    colour_descriptor,
+    colour_distance,
+)
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.given import Boxed
 from dico_edge.footage.scanning import frames_held
 from dico_edge.footage.tally import Tally
-from dico_edge.footage.tracking import MAX_COST, Seen, Tracker, cheapest_pairs, extend_track, match_costs
+from dico_edge.footage.tracking import (
+    MAX_MATCH_COST,
+    FrameDetections,
+    Tracker,
+    extend_track,
+    greedy_assignment,
+    match_costs,
+)
 from dico_edge.footage.tracks import Track
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import MIN_SIDE
 
-NAMED_SECONDS = 4.0  # How long an id is waited for. Longer holds back every sighting; shorter splits a hidden walk.
-HELD_SECONDS = 3.0  # Of frames, since a view is judged by the path on both sides of it. More takes more memory.
-LEAP_COST, OTHER_CLOTHES = 2 * MAX_COST, 1.3  # Lower overrules a tracker that has followed somebody into shade.
+LOST_ID_SECONDS = 4.0  # How long an id is waited for. Longer holds back every sighting; shorter splits a hidden walk.
+BUFFERED_SECONDS = 3.0  # Of frames, since a view is judged by the path on both sides of it. More takes more memory.
+ID_SWITCH_COST, ID_SWITCH_COLOUR_DISTANCE = (
+    2 * MAX_MATCH_COST,
+    1.3,
+)  # Lower overrules a tracker that has followed somebody into shade.
 _CONFIDENT = 0.5  # Under the score that each given box has.
 
 
 def _large_enough(given: Boxed) -> np.ndarray:
-    return np.flatnonzero((given.boxes[:, 2:] - given.boxes[:, :2] >= [MIN_SIDE, LEAST_HEIGHT]).all(axis=1))
+    return np.flatnonzero((given.boxes[:, 2:] - given.boxes[:, :2] >= [MIN_SIDE, MIN_PERSON_HEIGHT_PX]).all(axis=1))
 
 
 @dataclass(eq=False)
-class _GivenMoment(Moment):
-    ids: list[Hashable | None] = field(default_factory=list)  # For each of `carried`.
+class _GivenFrameState(FrameState):
+    ids: list[Hashable | None] = field(default_factory=list)  # For each of `interpolated`.
 
     @staticmethod
-    def of(frame: Frame, given: Boxed) -> "_GivenMoment":
+    def of(frame: Frame, given: Boxed) -> "_GivenFrameState":
         rows, pixels = _large_enough(given), frame.convert()
         # A box may repeat another, unless the caller's tracker says that it is somebody else.
         is_named = np.array([given.ids[row] is not None for row in rows], bool)
-        distinct = geometry.distinct(given.boxes[rows], is_named + geometry.heights(given.boxes[rows]) / 1e6, SAME_BOX)
+        distinct = geometry.distinct(given.boxes[rows], is_named + geometry.heights(given.boxes[rows]) / 1e6, NMS_IOU)
         rows = np.union1d(rows[is_named], rows[distinct])
-        people = [Detection(box, 1.0, colours_in(pixels, box), views.CAREFUL_ENOUGH) for box in given.boxes[rows]]
-        return _GivenMoment(frame, is_key=True, carried=people, ids=[given.ids[row] for row in rows])
+        people = [
+            Detection(box, 1.0, colour_descriptor(pixels, box), views.VERIFIED_HEIGHT_PX) for box in given.boxes[rows]
+        ]
+        return _GivenFrameState(frame, is_keyframe=True, interpolated=people, ids=[given.ids[row] for row in rows])
 
     def people(self) -> list[Detection]:
-        return self.carried
+        return self.interpolated
 
 
 class _GivenTracker(Tracker):
@@ -52,18 +71,18 @@ class _GivenTracker(Tracker):
         super().__init__(_CONFIDENT, fps, longest)
         self.ids: WeakKeyDictionary[Track, Hashable] = WeakKeyDictionary()
 
-    def _assign(self, moment: Moment, seen: Seen) -> None:
-        assert isinstance(moment, _GivenMoment)
+    def _assign(self, moment: FrameState, seen: FrameDetections) -> None:
+        assert isinstance(moment, _GivenFrameState)
         time, size = moment.frame.time, moment.frame.size
         costs = match_costs(self.tracks, time, seen, size[0] / size[1])
-        self._drop_passed_ids(moment, seen, costs)
+        self._drop_switched_ids(moment, seen, costs)
         owners = self._owners(moment, costs.copy())
         for column, given_id in enumerate(moment.ids):
             if column in owners:
                 track = self.tracks[owners[column]]
                 since = track.end
                 extend_track(track, time, seen, column)
-                if costs[owners[column], column] > MAX_COST:
+                if costs[owners[column], column] > MAX_MATCH_COST:
                     track.cross(since)  # The id may have passed to somebody else, which the encoder will judge.
             else:
                 track = self._begin(time, seen.boxes[column], seen.colours[column].tolist())
@@ -73,16 +92,16 @@ class _GivenTracker(Tracker):
         for track in self.tracks:
             track.visible = track.end == time
 
-    def _drop_passed_ids(self, moment: _GivenMoment, seen: Seen, costs: np.ndarray) -> None:
+    def _drop_switched_ids(self, moment: _GivenFrameState, seen: FrameDetections, costs: np.ndarray) -> None:
         """An id that leaps to somebody in other colours is theirs from now on."""
         for row, track in enumerate(self.tracks):
             if track in self.ids and self.ids[track] in moment.ids:
                 column = moment.ids.index(self.ids[track])
                 unlike = colour_distance(seen.colours[column], np.array(track.colours))
-                if costs[row, column] > LEAP_COST and unlike > OTHER_CLOTHES:
+                if costs[row, column] > ID_SWITCH_COST and unlike > ID_SWITCH_COLOUR_DISTANCE:
                     del self.ids[track]
 
-    def _owners(self, moment: _GivenMoment, costs: np.ndarray) -> dict[int, int]:
+    def _owners(self, moment: _GivenFrameState, costs: np.ndarray) -> dict[int, int]:
         """The row in `tracks` for each person. No track takes a second id."""
         known = {self.ids[track]: row for row, track in enumerate(self.tracks) if track in self.ids}
         owners = {column: known[each] for column, each in enumerate(moment.ids) if each in known}
@@ -90,16 +109,16 @@ class _GivenTracker(Tracker):
         costs[[track.end < overdue for track in self.tracks]] = np.inf
         costs[list(owners.values())] = costs[:, list(owners)] = np.inf
         costs[np.ix_(list(known.values()), [each is not None for each in moment.ids])] = np.inf
-        return owners | cheapest_pairs(costs)
+        return owners | greedy_assignment(costs)
 
-    def _hold(self, track: Track, moment: Moment, *, may_lose: bool = True) -> None:
+    def _hold(self, track: Track, moment: FrameState, *, may_lose: bool = True) -> None:
         track.visible = False
 
     def _patience_for(self, track: Track) -> float:
-        return max(self._patience, NAMED_SECONDS * (track in self.ids))
+        return max(self._patience, LOST_ID_SECONDS * (track in self.ids))
 
-    def _carry_on(self, track: Track, moment: Moment) -> None:
-        super()._carry_on(track, moment)
+    def _continue_as_new_track(self, track: Track, moment: FrameState) -> None:
+        super()._continue_as_new_track(track, moment)
         if track in self.ids:
             self.ids[self.tracks[-1]] = self.ids[track]
 
@@ -133,9 +152,9 @@ class BoxScanner:
             self._take_views()
         self.tally.count(frame)
         self._held.append(frame)
-        ended = self._tracker.update(_GivenMoment.of(frame, given))
+        ended = self._tracker.update(_GivenFrameState.of(frame, given))
         self.finished += ended
-        if ended or frame.time - self._held[0].time >= HELD_SECONDS or len(self._held) >= frames_held(frame.size):
+        if ended or frame.time - self._held[0].time >= BUFFERED_SECONDS or len(self._held) >= frames_held(frame.size):
             self._take_views()
 
     def _take_views(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from dico_edge.footage.discovery import Found
-from dico_edge.footage.spellings import MONTH_NAME, days_in
+from dico_edge.footage.spellings import MONTH_NAME, dates_in
 
 _EDGES = " _-.,@"
 _NOT_A_CAMERA = re.compile(
@@ -29,7 +29,7 @@ def is_camera_name(name: str) -> bool:
     return bool(_ADDRESS.match(name)) or not _NOT_A_CAMERA.fullmatch(name)
 
 
-def _is_telling(name: str) -> bool:
+def _is_specific(name: str) -> bool:
     return is_camera_name(name) and not _GENERIC.fullmatch(name)
 
 
@@ -41,14 +41,14 @@ def camera_beside(before: str, after: str) -> str | None:
     if _PHONE.fullmatch(before):
         return None
     channel = _CHANNEL.search(after)
-    if _is_telling(before):
+    if _is_specific(before):
         return f"{before}_{channel[0]}" if channel and not _CHANNEL.search(before) else before.strip(_EDGES)
     after = re.sub(r"\[[^]]?\]|\[[^]]*[@\d][^]]*\]|\(\d+\)", "", after).strip(_EDGES + "()[]")
     if address := _ADDRESS.match(after):
         return address[0]
     if lens := re.fullmatch(r"\d*([FRI])", after):  # A dashcam's front, rear or inside.
         return lens[1]
-    words = [word for word in re.finditer(r"[^-_.\s]+", after) if _is_telling(word[0])]
+    words = [word for word in re.finditer(r"[^-_.\s]+", after) if _is_specific(word[0])]
     words = [word for word in words if _CHANNEL.fullmatch(word[0]) or not _SERIAL.fullmatch(word[0])]
     if not words:
         return channel[0] if channel else None
@@ -72,7 +72,7 @@ def camera_of_place(item: Found, time: datetime | None, own_name: str | None) ->
 def _undated(folder: str) -> str:
     if re.fullmatch(f"(?i){MONTH_NAME}", folder):
         return ""
-    day = next((day for day in days_in(folder) if not day.is_short), None)
+    day = next((day for day in dates_in(folder) if not day.is_short), None)
     if day is None:
         return folder
     return folder[: day.start].strip(_EDGES) or re.sub(r"^[\W\d_T]*(?:H$|[AP]M$)?", "", folder[day.end :])
@@ -80,12 +80,12 @@ def _undated(folder: str) -> str:
 
 def _in_folders(folders: Sequence[str], given: int | None, time: datetime | None) -> str | None:
     """Among the folders after the first `given`, or with None among all, where any word will do."""
-    is_name = is_camera_name if given is None else _is_telling
+    is_name = is_camera_name if given is None else _is_specific
     names = [_undated(folder) for folder in folders]
     nearest = max((place for place in range(given or 0, len(names)) if is_name(names[place])), default=None)
     name = None if nearest is None else names[nearest]
     number = _number_in(folders, (given or 0) if nearest is None else nearest + 1, time)
-    if name and number and _is_telling(name) and f"/{name}/{number}/" in "/".join(["", *folders, ""]):
+    if name and number and _is_specific(name) and f"/{name}/{number}/" in "/".join(["", *folders, ""]):
         return f"{name}_{number}"
     if name and (channel := re.search(r"\d{4}-\d\d-\d\d/(?:pic_|video_)?(0\d\d)(?:/|$)", "/".join(folders))):
         return name if channel[1] == "001" else f"{name}_{channel[1]}"  # Dahua's recorders.
@@ -115,5 +115,5 @@ def _number_in(folders: Sequence[str], first: int, time: datetime | None) -> str
 
 
 def _begins_with_date(text: str, time: datetime | None) -> bool:
-    days = (day for day in days_in(text) if day.start == 0)
+    days = (day for day in dates_in(text) if day.start == 0)
     return any(not day.is_short or (time is not None and time.date() in day.readings) for day in days)

@@ -12,7 +12,7 @@ from dico_edge.footage import pyav
 
 EARLIEST_YEAR = 2001  # Devices whose clock was never set say 1904, 1970 or 2000.
 _WRITES_LOCAL_TIME = re.compile(r"GoPro|Ambarella|Novatek|NVT-IM")  # And marks it as UTC.
-_TIMECODE_DRIFT = 300  # Seconds. A timecode counts frames, so at 29.97 a second it loses 86 s a day.
+_TIMECODE_DRIFT_SECONDS = 300  # Seconds. A timecode counts frames, so at 29.97 a second it loses 86 s a day.
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ def _of_action_camera(created: datetime, maker: str, timecode: str | None) -> Em
     local = created.replace(tzinfo=None)
     if clock := re.match(r"([01]\d|2[0-3]):([0-5]\d):([0-5]\d)", timecode or ""):
         ahead = local.replace(hour=int(clock[1]), minute=int(clock[2]), second=int(clock[3])) - local
-        if abs(ahead.total_seconds()) < _TIMECODE_DRIFT:
+        if abs(ahead.total_seconds()) < _TIMECODE_DRIFT_SECONDS:
             return Embedded(local.isoformat())
-        if abs((ahead.total_seconds() + 900) % 1800 - 900) < _TIMECODE_DRIFT:
+        if abs((ahead.total_seconds() + 900) % 1800 - 900) < _TIMECODE_DRIFT_SECONDS:
             return Embedded(created.isoformat(), zone_is_sure=True)
     doubt = f"its time, {local}, is marked as UTC and was read as local, which is what most {maker} cameras write"
     return Embedded(local.isoformat(), doubt=doubt)

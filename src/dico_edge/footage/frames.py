@@ -15,8 +15,13 @@ from dico_edge.imaging.resizing import shrink_to
 T = TypeVar("T")
 MASK_COLOUR = (255, 255, 255)  # As a sheet's paper is, since DETR takes flat grey for its own padding.
 _MASK_GRID = 512
-TINT_SPREAD = 6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
-OVERLAY_MARGIN, OVERLAY_SHARE = 0.2, 0.15  # Where a clock or a logo may lie, and how much of the frame it may colour.
+GREY_MAX_TINT_LEVELS = (
+    6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
+)
+OVERLAY_MARGIN_SHARE, OVERLAY_MAX_AREA_SHARE = (
+    0.2,
+    0.15,
+)  # Where a clock or a logo may lie, and how much of the frame it may colour.
 
 
 def small_side(longest: float) -> int:
@@ -86,16 +91,16 @@ class Frame:
         for channel in (0, 2):
             tint = small[..., channel] - small[..., 1]
             some = np.sort(tint[::4, ::4], axis=None)
-            coloured |= np.abs(tint - some[len(some) // 2]) > TINT_SPREAD
-        return bool(coloured.mean() <= OVERLAY_SHARE) and (
+            coloured |= np.abs(tint - some[len(some) // 2]) > GREY_MAX_TINT_LEVELS
+        return bool(coloured.mean() <= OVERLAY_MAX_AREA_SHARE) and (
             _is_overlay(coloured) or _is_overlay(coloured.T, lines=False)
         )
 
 
 def _is_overlay(coloured: np.ndarray, *, lines: bool = True) -> bool:
     """Whether colour lies only near the top and bottom, or with `lines` in a line or two of text anywhere."""
-    rows, margin = coloured.max(axis=1), round(OVERLAY_MARGIN * len(coloured))
-    is_text = lines and rows.mean() <= OVERLAY_MARGIN and coloured.any(axis=0).sum() >= 3 * rows.sum()
+    rows, margin = coloured.max(axis=1), round(OVERLAY_MARGIN_SHARE * len(coloured))
+    is_text = lines and rows.mean() <= OVERLAY_MARGIN_SHARE and coloured.any(axis=0).sum() >= 3 * rows.sum()
     return bool(is_text or not rows[margin : len(rows) - margin].any())
 
 

@@ -15,7 +15,7 @@ from dico_edge.footage.embedded import EARLIEST_YEAR
 from dico_edge.imaging import boxes as geometry
 
 MOST_BOXES = 1000  # In one frame. More are a detector's raw candidates, and following them would take minutes.
-MOST_AHEAD = 86400  # Seconds. A time beyond this is in the wrong unit, and retention would never reach it.
+MAX_FUTURE_SECONDS = 86400  # Seconds. A time beyond this is in the wrong unit, and retention would never reach it.
 _EARLIEST = datetime(EARLIEST_YEAR, 1, 1, tzinfo=timezone.utc).timestamp()
 _FORM = "rows of left, top, right and bottom, in the frame's pixels"
 
@@ -38,7 +38,7 @@ def unix_time(given: object) -> float:
         stamp = float(given)
     else:
         raise UsageError(f"A frame's time must be a datetime or Unix seconds, not {type(given).__name__}.")
-    if not _EARLIEST <= stamp <= time.time() + MOST_AHEAD:
+    if not _EARLIEST <= stamp <= time.time() + MAX_FUTURE_SECONDS:
         cause = f"The frame's time, {given}, is not between {EARLIEST_YEAR} and a day from now"
         raise UsageError(cause, "A number is seconds since 1970, as time.time() gives them.")
     return stamp

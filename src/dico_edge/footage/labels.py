@@ -11,14 +11,14 @@ from dico_edge.base.times import instants, zone_name, zone_named
 from dico_edge.footage.cameras import camera_of_place, is_camera_name
 from dico_edge.footage.discovery import Found
 from dico_edge.footage.embedded import EARLIEST_YEAR, Embedded
-from dico_edge.footage.names import Named, read_name
+from dico_edge.footage.names import PathFacts, read_name
 from dico_edge.footage.patterns import NamePattern
 from dico_edge.footage.sidecars import full_time, read_sidecar
 
 STATED = ("flag", "sidecar", "pattern")  # Origins that the user gave, which replace what a gallery holds.
 AGREED_SECONDS = 60.0  # Some names give only the minute, and a file is closed a little after its last frame.
 SPAN_SECONDS, SPAN_SHARE = 3.0, 0.1  # Recorders cut at keyframes, so a file is rarely just as long as its name says.
-_ZONE_STEP, _WIDEST_ZONES = 900, 26 * 3600
+_ZONE_STEP_SECONDS, _MAX_ZONE_DIFFERENCE_SECONDS = 900, 26 * 3600
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Labeller:
         if camera is not None and not camera.strip():
             raise UsageError("--camera is empty.")
         self.camera = camera
-        self._flags = Named(camera, full_time(start) if start else None)
+        self._flags = PathFacts(camera, full_time(start) if start else None)
         self.zone, self.zone_stated = zone_named(timezone), timezone is not None
         self._pattern = NamePattern(name_pattern) if name_pattern else None
         self._sidecar = read_sidecar(Path(sidecar)) if sidecar else {}
@@ -73,14 +73,14 @@ class Labeller:
             warnings.append("the name does not fit the name pattern")
         evidence = {
             "flag": self._flags,
-            "sidecar": self._sidecar.get(self._row_key(item.path) or ()) or Named(),
-            "pattern": stated or Named(),
-            "name": in_name or Named(),
+            "sidecar": self._sidecar.get(self._row_key(item.path) or ()) or PathFacts(),
+            "pattern": stated or PathFacts(),
+            "name": in_name or PathFacts(),
         }
         time_from = next((origin for origin, named in evidence.items() if named.time), "name")
         moment = evidence[time_from].time
         if time_from in ("pattern", "name"):
-            moment, time_from = self._weighed(evidence[time_from], time_from, embedded, item, warnings)
+            moment, time_from = self._reconciled(evidence[time_from], time_from, embedded, item, warnings)
         warnings += _span_warnings(evidence["name"].span, embedded.seconds)
         camera, camera_from = _camera(evidence, item, is_video and (in_name is None or in_name.is_of_folder))
         if moment is None:
@@ -91,8 +91,8 @@ class Labeller:
             moment = moment.astimezone(self.zone)  # UTC says when it was, but not what the site's clocks read.
         return Labels(printable(camera), camera_from, moment.timestamp(), time_from, zone_name(moment), warnings)
 
-    def _weighed(
-        self, named: Named, origin: str, embedded: Embedded, item: Found, warnings: list[str]
+    def _reconciled(
+        self, named: PathFacts, origin: str, embedded: Embedded, item: Found, warnings: list[str]
     ) -> tuple[datetime | None, str]:
         """The time and its origin, from what the path and the content say. Neither is always right."""
         inside = embedded.moment()
@@ -100,7 +100,7 @@ class Labeller:
             named = self._chosen(named, self._stamps(inside) if inside else [], item, warnings)
         if named.time and named.time.year < EARLIEST_YEAR:
             warnings.append(f"the name's time, {named.time}, is from a clock that was never set, and was not used")
-            named = Named()
+            named = PathFacts()
         if named.time is None or (inside and named.is_of_folder):
             warnings += [embedded.doubt] if inside and embedded.doubt else []
             return inside, "metadata"
@@ -114,8 +114,8 @@ class Labeller:
         leads = [theirs - ours for ours in self._stamps(named.time) for theirs in self._stamps(inside)]
         if any(-AGREED_SECONDS <= lead <= latest for lead in leads):
             return named.time, origin
-        off_zone = abs((leads[0] + _ZONE_STEP / 2) % _ZONE_STEP - _ZONE_STEP / 2)
-        by_a_zone = off_zone <= AGREED_SECONDS and _ZONE_STEP < abs(leads[0]) <= _WIDEST_ZONES
+        off_zone = abs((leads[0] + _ZONE_STEP_SECONDS / 2) % _ZONE_STEP_SECONDS - _ZONE_STEP_SECONDS / 2)
+        by_a_zone = off_zone <= AGREED_SECONDS and _ZONE_STEP_SECONDS < abs(leads[0]) <= _MAX_ZONE_DIFFERENCE_SECONDS
         content_wins = origin == "name" and by_a_zone and embedded.zone_is_sure and not named.time.tzinfo
         taken = "the name seems to be in another zone, so the metadata's" if content_wins else "the name's"
         warnings.append(
@@ -124,7 +124,7 @@ class Labeller:
         )
         return (inside, "metadata") if content_wins else (named.time, origin)
 
-    def _chosen(self, named: Named, hints: list[float], item: Found, warnings: list[str]) -> Named:
+    def _chosen(self, named: PathFacts, hints: list[float], item: Found, warnings: list[str]) -> PathFacts:
         """Of the dates that a name could mean, the one on which the file was written."""
         for hint in (*hints, item.modified / 1e9):
             for choice in named.choices:
@@ -157,7 +157,7 @@ class Labeller:
         return moments[0]
 
 
-def _camera(evidence: dict[str, Named], item: Found, stem_is_a_name: bool) -> tuple[str, str]:
+def _camera(evidence: dict[str, PathFacts], item: Found, stem_is_a_name: bool) -> tuple[str, str]:
     in_name = evidence["name"]
     for origin, named in evidence.items():
         if named.camera and not (named is in_name and named.camera.isdigit()):  # A folder's name says more.

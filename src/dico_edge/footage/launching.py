@@ -15,7 +15,7 @@ from dico_edge.scoring.score import Embeddings
 T = TypeVar("T")
 BATCHES = {"detector": 16, "image": 16}  # The most. A GPU's batch is filled up with repeats, so more wastes more.
 LIVE_BATCHES = {"detector": 1, "image": 4}  # A stream cannot be read ahead.
-IN_FLIGHT = 2  # Batches that one caller prepares ahead of their answers.
+BATCHES_IN_FLIGHT = 2  # Batches that one caller prepares ahead of their answers.
 
 
 class Launcher:
@@ -47,7 +47,7 @@ class Launcher:
             if loaded.backend.name != "cpu":
                 batch += batch[-1:] * (size - len(batch))
             running.append(self._thread.submit(self._launch, graph, np.stack(batch)))
-            if len(running) > IN_FLIGHT:
+            if len(running) > BATCHES_IN_FLIGHT:
                 yield running.popleft().result()
         yield from (each.result() for each in running)
 

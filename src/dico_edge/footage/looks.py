@@ -4,25 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dico_edge.footage.sheets import Sheets
+from dico_edge.footage.sheets import MosaicDetector
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.resizing import resize_roughly
 
-PERSON_PIXELS = 88  # On a sheet. At 72 the detector finds as many with looser boxes, and at 64 it loses a fifth.
-SMALLEST_PERSON = 40  # In the frame. Nobody is enlarged more than they would be.
-MARGIN = np.array([0.22, 0.16])  # Beside and above, in people's heights.
-NARROWEST = 0.8  # In people's heights.
-SHAKEN = 0.6  # When this much of the frame moves, the camera did, and that says nothing of how tall people are.
-SQUEEZE = 0.75  # A region is shown this much smaller if that saves cutting it into tiles.
-OVERLAP = np.array([64, 128])  # Between tiles, in a sheet's pixels: a person must lie whole on one of them.
-MOST_SHEETS = 6  # For one frame's motion. With more, everything is shown smaller.
+TARGET_HEIGHT_PX = 88  # On a sheet. At 72 the detector finds as many with looser boxes, and at 64 it loses a fifth.
+SMALLEST_PERSON_PX = 40  # In the frame. Nobody is enlarged more than they would be.
+MARGIN_HEIGHTS = np.array([0.22, 0.16])  # Beside and above, in people's heights.
+MIN_WIDTH_HEIGHTS = 0.8  # In people's heights.
+CAMERA_SHAKE_SHARE = (
+    0.6  # When this much of the frame moves, the camera did, and that says nothing of how tall people are.
+)
+MIN_SHRINK_FACTOR = 0.75  # A region is shown this much smaller if that saves cutting it into tiles.
+TILE_OVERLAP_PX = np.array([64, 128])  # Between tiles, in a sheet's pixels: a person must lie whole on one of them.
+MAX_MOSAICS_PER_FRAME = 6  # For one frame's motion. With more, everything is shown smaller.
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class Roi:
     region: np.ndarray  # Whole numbers.
     zoom: float
-    focus: np.ndarray  # What it is meant to explain.
+    target: np.ndarray  # What it is meant to explain.
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
         left, top, right, bottom = self.region
@@ -30,58 +32,60 @@ class Look:
         return resize_roughly(pixels[top:bottom, left:right], rows, columns)
 
 
-class Viewer:
+class RoiPlanner:
     """Plans looks at frames of one size."""
 
-    def __init__(self, sheets: Sheets, size: tuple[int, int]) -> None:
-        self._sheets, self._frame = sheets, np.array(size)
+    def __init__(self, detector: MosaicDetector, size: tuple[int, int]) -> None:
+        self._detector, self._frame = detector, np.array(size)
         self.whole = np.array([0.0, 0.0, *size])
-        self.person_pixels = min(PERSON_PIXELS, sheets.size[1] / 2)
+        self.person_pixels = min(TARGET_HEIGHT_PX, detector.size[1] / 2)
 
     def _region(self, centre: np.ndarray, extent: np.ndarray) -> np.ndarray:
         extent = np.clip(extent, 1, self._frame).astype(int)
         corner = np.clip(np.rint(centre - extent / 2), 0, self._frame - extent).astype(int)
         return np.concatenate([corner, corner + extent])
 
-    def around(self, box: np.ndarray, tall: float) -> list[Look]:
-        """Looks at a box whose smallest people are about `tall`."""
-        tall = max(tall, SMALLEST_PERSON)
-        extent = np.maximum(box[2:] - box[:2], [0, tall])
-        extent = extent + 2 * MARGIN * min(extent[1], 1.5 * tall)
-        region = self._region(geometry.centre(box), np.maximum(extent, NARROWEST * tall))
-        zoom = self.person_pixels / tall
-        if geometry.area(box) > SHAKEN * geometry.area(self.whole):
-            zoom = max(zoom, min(float((self._sheets.size / (region[2:] - region[:2])).min()), 1.0))
+    def around(self, box: np.ndarray, height: float) -> list[Roi]:
+        """Looks at a box whose smallest people are about `height`."""
+        height = max(height, SMALLEST_PERSON_PX)
+        extent = np.maximum(box[2:] - box[:2], [0, height])
+        extent = extent + 2 * MARGIN_HEIGHTS * min(extent[1], 1.5 * height)
+        region = self._region(geometry.centre(box), np.maximum(extent, MIN_WIDTH_HEIGHTS * height))
+        zoom = self.person_pixels / height
+        if geometry.area(box) > CAMERA_SHAKE_SHARE * geometry.area(self.whole):
+            zoom = max(zoom, min(float((self._detector.size / (region[2:] - region[:2])).min()), 1.0))
         return self.covering(region, zoom, box)
 
-    def covering(self, region: np.ndarray, zoom: float, focus: np.ndarray, most: int = MOST_SHEETS) -> list[Look]:
-        """One look, or else at most about `most` tiles and one of it all, for whoever is too large for a tile."""
-        sheet, extent = self._sheets.size, region[2:] - region[:2]
-        fits = float((sheet / extent).min())
-        if fits >= SQUEEZE * min(zoom, 1):
+    def covering(
+        self, region: np.ndarray, zoom: float, target: np.ndarray, max_tiles: int = MAX_MOSAICS_PER_FRAME
+    ) -> list[Roi]:
+        """One look, or else at most about `max_tiles` tiles and one of it all, for whoever is too large for a tile."""
+        mosaic, extent = self._detector.size, region[2:] - region[:2]
+        fits = float((mosaic / extent).min())
+        if fits >= MIN_SHRINK_FACTOR * min(zoom, 1):
             zoom = min(zoom, fits)
-            if not self._sheets.shared:
-                region = self._region(geometry.centre(region), sheet / zoom)
-            return [Look(region.astype(int), zoom, focus)]
-        overlap, zoom = np.minimum(OVERLAP, sheet // 3), min(zoom, 1)
-        while (counts := np.maximum(np.ceil((extent * zoom - overlap) / (sheet - overlap)), 1)).prod() > most:
+            if not self._detector.shared:
+                region = self._region(geometry.centre(region), mosaic / zoom)
+            return [Roi(region.astype(int), zoom, target)]
+        overlap, zoom = np.minimum(TILE_OVERLAP_PX, mosaic // 3), min(zoom, 1)
+        while (counts := np.maximum(np.ceil((extent * zoom - overlap) / (mosaic - overlap)), 1)).prod() > max_tiles:
             zoom *= 0.95
-        tile = np.minimum(np.ceil((extent + (counts - 1) * overlap / zoom) / counts), sheet / zoom).astype(int)
+        tile = np.minimum(np.ceil((extent + (counts - 1) * overlap / zoom) / counts), mosaic / zoom).astype(int)
         lefts, tops = (np.linspace(region[axis], region[axis + 2] - tile[axis], int(counts[axis])) for axis in (0, 1))
         corners = [np.array([left, top]).astype(int) for top in tops for left in lefts]
-        tiles = [Look(np.concatenate([corner, corner + tile]), zoom, focus) for corner in corners]
-        return [Look(region.astype(int), fits, focus), *tiles] if len(tiles) > 1 else tiles
+        tiles = [Roi(np.concatenate([corner, corner + tile]), zoom, target) for corner in corners]
+        return [Roi(region.astype(int), fits, target), *tiles] if len(tiles) > 1 else tiles
 
-    def at_all(self, boxes: np.ndarray, talls: list[float]) -> list[Look]:
+    def plan(self, boxes: np.ndarray, heights: list[float]) -> list[Roi]:
         """Looks at each box, within one frame's budget."""
-        looks: list[Look] = []
-        for box, tall in zip(boxes, talls, strict=True):
-            zoom = self.person_pixels / max(tall, SMALLEST_PERSON)
-            needed = geometry.padded(box, MARGIN * tall).clip(0, geometry.twice(self._frame))
-            if not any(look.zoom >= SQUEEZE * zoom and geometry.holds(look.region, needed) for look in looks):
-                looks += self.around(box, tall)
-        shown = sum(geometry.area(look.region) * look.zoom**2 for look in looks) / self._sheets.size.prod()
-        if (shown if self._sheets.shared else len(looks)) <= MOST_SHEETS + 1:
-            return looks
-        everything = geometry.union(np.array([look.region for look in looks]))
-        return self.covering(everything, max(look.zoom for look in looks), everything)
+        rois: list[Roi] = []
+        for box, height in zip(boxes, heights, strict=True):
+            zoom = self.person_pixels / max(height, SMALLEST_PERSON_PX)
+            needed = geometry.padded(box, MARGIN_HEIGHTS * height).clip(0, geometry.twice(self._frame))
+            if not any(roi.zoom >= MIN_SHRINK_FACTOR * zoom and geometry.holds(roi.region, needed) for roi in rois):
+                rois += self.around(box, height)
+        shown = sum(geometry.area(roi.region) * roi.zoom**2 for roi in rois) / self._detector.size.prod()
+        if (shown if self._detector.shared else len(rois)) <= MAX_MOSAICS_PER_FRAME + 1:
+            return rois
+        everything = geometry.union(np.array([roi.region for roi in rois]))
+        return self.covering(everything, max(roi.zoom for roi in rois), everything)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dico_edge.base.times import zone_named
 from dico_edge.footage.cameras import camera_beside
-from dico_edge.footage.spellings import Clock, Day, clock_at, days_in
+from dico_edge.footage.spellings import DateMatch, TimeMatch, dates_in, time_at
 
-DATED_FOLDERS = 7  # How far above a file its date may begin.
-LONGEST_SPAN = 3600  # Seconds. Digits that would end a recording later than this are more likely something else.
+MAX_DATED_FOLDERS = 7  # How far above a file its date may begin.
+MAX_SPAN_SECONDS = 3600  # Seconds. Digits that would end a recording later than this are more likely something else.
 _BETWEEN = re.compile(r"(?i)[-_.,@\s\[\]()]*(?:(?:at|um|à|a las|t)[-_\s]*)?")
 _UNTIL = re.compile(r"(?i)[-_~\u2013\s]+(?:to[-_\s]+)?")
 _UNIX = re.compile(r"(?<![^\W_])(1[3-9]\d{8})(?:\d{3}|\.\d{1,9})?(?![^\W_])")  # From 2011 to 2033.
@@ -31,7 +31,7 @@ _SPLIT_CLOCKS = [
 
 
 @dataclass(frozen=True)
-class Named:
+class PathFacts:
     camera: str | None = None
     time: datetime | None = None  # Naive unless the name gives its zone.
     span: float | None = None  # Seconds to the end that it gives.
@@ -40,53 +40,53 @@ class Named:
     is_of_folder: bool = False  # The time is a folder's, which may hold later files too, or be that of an export.
 
 
-def read_name(path: Path, site: tzinfo = timezone.utc) -> Named | None:
+def read_name(path: Path, site: tzinfo = timezone.utc) -> PathFacts | None:
     """What a path says, or None if it holds no time at all. `site` settles what a zone's abbreviation means."""
     stem = path.stem if re.fullmatch(r"\.[A-Za-z\d]{2,5}", path.suffix) else path.name
-    folders = "/".join(path.parent.parts[1:][-DATED_FOLDERS:])
+    folders = "/".join(path.parent.parts[1:][-MAX_DATED_FOLDERS:])
     if camhi := _CAMHI.fullmatch(stem):
         stem = f"20{camhi[1]}_{camhi[2]}"
     elif frigate := _FRIGATE.search(path.as_posix()):
         stem = f"{frigate[1]} {frigate[2]}.{frigate[3]}Z"
-        return replace(_whole(stem, list(days_in(stem)), site) or Named(), camera=path.parent.name)
+        return replace(_whole(stem, list(dates_in(stem)), site) or PathFacts(), camera=path.parent.name)
     # 22.03.07-22.03.09 and 22-03-07_2026-07-14 begin like dates with short years, so those are tried last.
-    above = {reading for day in days_in(folders) if not day.is_short for reading in day.readings}
-    days = [_narrowed(day, above) for day in days_in(stem)]
+    above = {reading for day in dates_in(folders) if not day.is_short for reading in day.readings}
+    days = [_narrowed(day, above) for day in dates_in(stem)]
     sure = [day for day in days if not day.is_short or day.readings[0] in above]
     named = _either(_whole(stem, sure, site), _unix(stem), site) or _split(folders, stem, site)
     if named:
         return named
     undated = _clock_alone(stem, site)
-    if not (undated and undated.span and undated.span <= LONGEST_SPAN) and (named := _whole(stem, days, site)):
+    if not (undated and undated.span and undated.span <= MAX_SPAN_SECONDS) and (named := _whole(stem, days, site)):
         return named
     of_folder = _of_folder(path.parent, site)
-    return Named(time=of_folder.time, is_of_folder=True) if of_folder and of_folder.time else undated
+    return PathFacts(time=of_folder.time, is_of_folder=True) if of_folder and of_folder.time else undated
 
 
-def _of_folder(folder: Path, site: tzinfo) -> Named | None:
+def _of_folder(folder: Path, site: tzinfo) -> PathFacts | None:
     if _clock_alone(folder.name, site):
         return _split(folder.parent.name, folder.name, site)
-    return _whole(folder.name, [day for day in days_in(folder.name) if not day.is_short], site) or _unix(folder.name)
+    return _whole(folder.name, [day for day in dates_in(folder.name) if not day.is_short], site) or _unix(folder.name)
 
 
-def _either(written: Named | None, unix: Named | None, site: tzinfo) -> Named | None:
+def _either(written: PathFacts | None, unix: PathFacts | None, site: tzinfo) -> PathFacts | None:
     """A name may hold both. The Unix time is then that of the start, of the end or of a download."""
     if not (written and written.time and unix and unix.time):
         return written or unix
     lead = (unix.time - written.time.replace(tzinfo=written.time.tzinfo or site)).total_seconds()
-    if -60 <= lead < LONGEST_SPAN - 60:
+    if -60 <= lead < MAX_SPAN_SECONDS - 60:
         return written
     other = f"{unix.time.astimezone(site):%Y-%m-%d %H:%M:%S}"
     return replace(written, doubt=f"the name also holds a Unix time, {other}, which was not taken: check the time zone")
 
 
-def _narrowed(day: Day, known: set[date]) -> Day:
+def _narrowed(day: DateMatch, known: set[date]) -> DateMatch:
     return replace(day, readings=tuple(reading for reading in day.readings if reading in known) or day.readings)
 
 
-def _clock_after(day: Day, text: str, site: tzinfo) -> Clock | None:
+def _clock_after(day: DateMatch, text: str, site: tzinfo) -> TimeMatch | None:
     between = _BETWEEN.match(text, day.end)
-    clock = clock_at(text, between.end(), site) if between else None
+    clock = time_at(text, between.end(), site) if between else None
     if clock is None or clock.has_seconds:
         return clock
     # Four digits after a date are as often a counter, which starts at 0001.
@@ -94,7 +94,7 @@ def _clock_after(day: Day, text: str, site: tzinfo) -> Clock | None:
     return None if day.is_short or is_counter else clock
 
 
-def _whole(text: str, days: list[Day], site: tzinfo) -> Named | None:
+def _whole(text: str, days: list[DateMatch], site: tzinfo) -> PathFacts | None:
     """A date and a time of day in one name."""
     timed = [(day, clock) for day in days if (clock := _clock_after(day, text, site))]
     for day, clock in sorted(timed, key=lambda each: (each[0].is_short, not each[1].has_seconds, each[0].start)):
@@ -103,41 +103,41 @@ def _whole(text: str, days: list[Day], site: tzinfo) -> Named | None:
         return _named(day, clock, text[: day.start], text, site)
     for day in days:  # The time of day may come first.
         for place in _number_starts(text[: day.start]):
-            first = clock_at(text[: day.start], place, site)
+            first = time_at(text[: day.start], place, site)
             if first and first.has_seconds and not day.is_short and _BETWEEN.fullmatch(text, first.end, day.start):
                 return _named(day, replace(first, end=day.end), text[:place], text, site)
     return None
 
 
-def _named(day: Day, clock: Clock, before: str, text: str, site: tzinfo) -> Named:
+def _named(day: DateMatch, clock: TimeMatch, before: str, text: str, site: tzinfo) -> PathFacts:
     choices = tuple(datetime.combine(reading, clock.time) for reading in day.readings)
     span, end = _span(choices[0], clock, text, site)
     camera = camera_beside(before, text[end:])
     if len(choices) == 1:
-        return Named(camera, choices[0], span, doubt=clock.doubt)
-    return Named(camera, choices[0] if day.is_likely_year_first else None, span, choices, clock.doubt)
+        return PathFacts(camera, choices[0], span, doubt=clock.doubt)
+    return PathFacts(camera, choices[0] if day.is_likely_year_first else None, span, choices, clock.doubt)
 
 
-def _span(start: datetime, clock: Clock, text: str, site: tzinfo) -> tuple[float | None, int]:
+def _span(start: datetime, clock: TimeMatch, text: str, site: tzinfo) -> tuple[float | None, int]:
     """The seconds to an end that follows a time, and where the two stop."""
     if not (until := _UNTIL.match(text, clock.end)):
         return None, clock.end
     start = start.replace(tzinfo=None)
-    for day in days_in(text):
+    for day in dates_in(text):
         if day.start == until.end() and (last := _clock_after(day, text, site)):
             ends = (datetime.combine(reading, last.time.replace(tzinfo=None)) for reading in day.readings)
             spans = [(end - start).total_seconds() for end in ends]
             return min((span for span in spans if span >= 0), default=None), last.end
-    last = clock_at(text, until.end(), site)
+    last = time_at(text, until.end(), site)
     if last and last.has_seconds and (last.is_marked or last.end - until.end() == 6):
         span = (datetime.combine(start, last.time.replace(tzinfo=None)) - start).total_seconds() % 86400
         # Six digits that are not soon after the start are a counter. 000000 is Reolink's for an unfinished file.
-        if last.is_marked or (span <= LONGEST_SPAN and (last.time.hour or span <= 600)):
+        if last.is_marked or (span <= MAX_SPAN_SECONDS and (last.time.hour or span <= 600)):
             return span, last.end
     return None, clock.end
 
 
-def _unix(stem: str) -> Named | None:
+def _unix(stem: str) -> PathFacts | None:
     if not (first := _UNIX.search(stem)):
         return None
     until = _UNTIL.match(stem, first.end())
@@ -145,17 +145,17 @@ def _unix(stem: str) -> Named | None:
     span = int(last[1]) - int(first[1]) if last and last[1] >= first[1] else None
     before = re.sub(r"^\d\dM\d\dS", "", stem[: first.start()])  # Xiaomi repeats the minute and second.
     camera = camera_beside(before, stem[(last or first).end() :])
-    return Named(camera, datetime.fromtimestamp(int(first[1]), zone_named("UTC")), span)
+    return PathFacts(camera, datetime.fromtimestamp(int(first[1]), zone_named("UTC")), span)
 
 
 def _number_starts(text: str) -> list[int]:
     return [match.start() for match in re.finditer(r"(?<!\d)\d", text)]
 
 
-def _split(folders: str, stem: str, site: tzinfo) -> Named | None:
+def _split(folders: str, stem: str, site: tzinfo) -> PathFacts | None:
     """A date in the folders, and a time of day in the name or spread over both."""
     path = f"{folders}/{stem}"
-    days = [day for day in days_in(path) if day.end <= len(folders) or _is_whole_in_name(day, path)]
+    days = [day for day in dates_in(path) if day.end <= len(folders) or _is_whole_in_name(day, path)]
     days = [day for day in days if not day.is_short or _fills_folders(day, path)]
     for day in sorted(days, key=lambda day: (day.is_short, day.start if day.is_short else -day.start)):
         if named := _after_folders(day, folders, stem, site):
@@ -163,7 +163,7 @@ def _split(folders: str, stem: str, site: tzinfo) -> Named | None:
     return None
 
 
-def _after_folders(day: Day, folders: str, stem: str, site: tzinfo) -> Named | None:
+def _after_folders(day: DateMatch, folders: str, stem: str, site: tzinfo) -> PathFacts | None:
     path = f"{folders}/{stem}"
     if day.is_short and path[: day.start].endswith(f"{day.readings[0]:%y-%m}/"):
         day = replace(day, readings=day.readings[:1])  # The folder above it is its month.
@@ -172,32 +172,32 @@ def _after_folders(day: Day, folders: str, stem: str, site: tzinfo) -> Named | N
         return _named(day, clock, "", path, site) if clock else None
     below = folders[day.end :]
     for place in _number_starts(stem):
-        clock = clock_at(stem, place, site)
+        clock = time_at(stem, place, site)
         if clock and clock.has_seconds and (clock.is_marked or _is_no_counter(clock, stem, place, below.split("/"))):
             return _named(day, clock, stem[:place], stem, site)
     for form in _SPLIT_CLOCKS:
         if match := form.fullmatch(path[day.end :]):
             fields = match.groupdict()
             at = time(int(fields["hour"]), int(fields["minute"]), int(fields.get("second") or 0))
-            named = _named(day, Clock(at, 0), "", fields.get("after") or "", site)
+            named = _named(day, TimeMatch(at, 0), "", fields.get("after") or "", site)
             return replace(named, camera=fields.get("camera") or named.camera)
     # Two numbers are an hour and a minute, unless a folder may hold the hour.
-    clock = None if re.search(r"(?<![^/])\d", below) else clock_at(stem, 0, site)
+    clock = None if re.search(r"(?<![^/])\d", below) else time_at(stem, 0, site)
     if clock and clock.is_marked and not stem[clock.end :].strip("-_ ")[:1].isdigit():
         return _named(day, clock, "", stem, site)
     return None
 
 
-def _is_whole_in_name(day: Day, path: str) -> bool:
+def _is_whole_in_name(day: DateMatch, path: str) -> bool:
     """Whether a date that begins in the folders ends in the name, as in 2026/07/14_220307.mp4."""
     return "/" in path[day.start : day.end] and not day.is_short
 
 
-def _fills_folders(day: Day, path: str) -> bool:
+def _fills_folders(day: DateMatch, path: str) -> bool:
     return path[day.start - 1 : day.start] in ("", "/") and path[day.end : day.end + 1] == "/"
 
 
-def _is_no_counter(clock: Clock, stem: str, place: int, folders: list[str]) -> bool:
+def _is_no_counter(clock: TimeMatch, stem: str, place: int, folders: list[str]) -> bool:
     """Whether bare digits are a time of day. `folders` are those below the date."""
     digits = re.match(r"(\d{6,})([-_]\d{6}(?!\d))?", stem[place:])
     if not digits or digits[1] in folders:  # ZoneMinder names a file and its folder after the event's number.
@@ -208,9 +208,9 @@ def _is_no_counter(clock: Clock, stem: str, place: int, folders: list[str]) -> b
     return not is_serial and bool(clock.time.hour or digits[2])  # A counter begins with 00.
 
 
-def _clock_alone(stem: str, site: tzinfo) -> Named | None:
-    clock = clock_at(stem, 0, site)
+def _clock_alone(stem: str, site: tzinfo) -> PathFacts | None:
+    clock = time_at(stem, 0, site)
     if not (clock and clock.is_marked and clock.has_seconds):
         return None
-    named = _named(Day((date.min,), 0, 0), clock, "", stem, site)
-    return Named(named.camera, span=named.span)
+    named = _named(DateMatch((date.min,), 0, 0), clock, "", stem, site)
+    return PathFacts(named.camera, span=named.span)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.times import zone_named
-from dico_edge.footage.names import Named
-from dico_edge.footage.spellings import MERIDIEM, MONTH_NAME, Clock, in_half, month_number, with_what_follows
+from dico_edge.footage.names import PathFacts
+from dico_edge.footage.spellings import MERIDIEM, MONTH_NAME, TimeMatch, month_number, to_24_hour, with_suffixes
 
 _FIELDS = {"Y": r"(?:19|20)\d\d", "y": r"\d\d"} | dict.fromkeys("mdHIMS", r"\d\d")
 _FIELDS |= {"b": f"(?i:{MONTH_NAME})", "p": f"(?i:{MERIDIEM})", "z": r"Z|[+-]\d\d:?\d\d", "s": r"\d{10}"}
@@ -35,14 +35,14 @@ class NamePattern:
         self._form = re.compile(body + (r"(?=\.\w+$|/)" if tokens[-1] == "{camera}" else "") + "(?=[^/]*$|/)")
         self._ends_in_clock = tokens[-1] in ("%M", "%S", "%p")
 
-    def read(self, path: Path, site: tzinfo) -> Named | None:
+    def read(self, path: Path, site: tzinfo) -> PathFacts | None:
         if not (match := self._form.search(path.as_posix())):
             return None
         try:
             moment = self._time(match, site)
         except (ValueError, UsageError):
             return None
-        return Named((match.groupdict().get("camera") or "").strip(" _-.") or None, moment)
+        return PathFacts((match.groupdict().get("camera") or "").strip(" _-.") or None, moment)
 
     def _time(self, match: re.Match[str], site: tzinfo) -> datetime | None:
         fields = {code.translate(_SAME): value for code, value in match.groupdict().items() if code != "camera"}
@@ -51,11 +51,11 @@ class NamePattern:
         if "H" not in fields:
             return None
         hour, minute, second = (int(fields.get(code, 0)) for code in "HMS")
-        at = time(in_half(hour, fields["p"]) if "p" in fields else hour, minute, second)
+        at = time(to_24_hour(hour, fields["p"]) if "p" in fields else hour, minute, second)
         if "z" in fields:
             at = at.replace(tzinfo=zone_named(fields["z"]))
         elif self._ends_in_clock:
-            at = with_what_follows(Clock(at, match.end()), match.string, site).time
+            at = with_suffixes(TimeMatch(at, match.end()), match.string, site).time
         year = int(fields["Y"]) + (2000 if len(fields["Y"]) == 2 else 0)
         day = datetime(year, month_number(fields["m"]), int(fields["d"]))
         return datetime.combine(day, at)

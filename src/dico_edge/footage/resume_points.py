@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.stretches import Scene
+from dico_edge.footage.stretches import SceneMemory
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.tracks import Track
 from dico_edge.footage.views import View
@@ -53,7 +53,7 @@ class ResumePoint:
     tally: Tally
     tracks: list[Track]
     reference: np.ndarray | None  # The motion gate's.
-    scene: Scene
+    scene: SceneMemory
     size: tuple[int, int] = (0, 0)  # Of the last frame, upright.
 
     def as_text(self) -> str:
@@ -75,6 +75,6 @@ class ResumePoint:
             shape, data = state["reference"]
             reference = np.frombuffer(b64decode(data), np.uint8).reshape(shape).copy()
         tally = Tally(**_read(state["tally"], _TALLY), gaps=gaps)
-        scene = Scene(**_read(state.get("scene", {}), _SCENE))
+        scene = SceneMemory(**_read(state.get("scene", {}), _SCENE))
         width, height = state.get("size", (0, 0))
         return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference, scene, (width, height))

@@ -6,34 +6,36 @@ from dataclasses import replace
 import numpy as np
 
 from dico_edge.footage import views
-from dico_edge.footage.finding import Detection, Moment, find
+from dico_edge.footage.finding import Detection, FrameState, detect_in_rois
 from dico_edge.footage.frames import Frame, masked_shares
 from dico_edge.footage.launching import Launcher
-from dico_edge.footage.looks import Viewer
-from dico_edge.footage.motion import MotionGate
+from dico_edge.footage.looks import RoiPlanner
+from dico_edge.footage.motion import MotionDetector
 from dico_edge.footage.resume_points import ResumePoint
 from dico_edge.footage.settings import ScanSettings
-from dico_edge.footage.sheets import Sheets
-from dico_edge.footage.stretches import Scene, Stretch
+from dico_edge.footage.sheets import MosaicDetector
+from dico_edge.footage.stretches import SceneMemory, SegmentDetector
 from dico_edge.footage.survey import Surveys
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.timeline import GAP_SECONDS
-from dico_edge.footage.tracking import GLIMPSE, GLIMPSE_SECONDS, HIDDEN_GLIMPSE_SECONDS, Tracker
+from dico_edge.footage.tracking import GLIMPSE_MAX_VISIBLE_SHARE, GLIMPSE_SECONDS, OCCLUDED_GLIMPSE_SECONDS, Tracker
 from dico_edge.footage.tracks import Track
-from dico_edge.footage.uprightness import Uprightness
+from dico_edge.footage.uprightness import OrientationCheck
 from dico_edge.imaging import boxes as geometry
 
-BRIDGED_DROP = 4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
-LONGEST_TRACK = 120.0  # Seconds. A longer stay becomes several sightings.
-LOOK_AHEAD = 15.0  # Seconds of frames that are searched together. More fills sheets and batches better.
-HELD_PIXELS = 100_000_000  # The most in those frames, at about two bytes each.
+MAX_BRIDGED_DROP_SECONDS = (
+    4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
+)
+MAX_TRACK_SECONDS = 120.0  # Seconds. A longer stay becomes several sightings.
+SEGMENT_SECONDS = 15.0  # Seconds of frames that are searched together. More fills sheets and batches better.
+MAX_BUFFERED_PIXELS = 100_000_000  # The most in those frames, at about two bytes each.
 FRAGMENT_SECONDS = 2.5
-MOSTLY_MASKED = 0.8  # Of a box. Less drops somebody who walks along a mask's edge.
-DOUBT_SECONDS = 8.0  # Somebody who has been held still for this long is looked at once more.
+MASKED_BOX_SHARE = 0.8  # Of a box. Less drops somebody who walks along a mask's edge.
+RECHECK_STILL_SECONDS = 8.0  # Somebody who has been held still for this long is looked at once more.
 
 
 def frames_held(size: tuple[int, int]) -> int:
-    return max(3, HELD_PIXELS // (size[0] * size[1]))
+    return max(3, MAX_BUFFERED_PIXELS // (size[0] * size[1]))
 
 
 class Scanner:
@@ -45,19 +47,22 @@ class Scanner:
         settings: ScanSettings,
         *,
         surveys: Surveys | None = None,
-        longest: float = LONGEST_TRACK,
-        look_ahead: float = LOOK_AHEAD,
+        longest: float = MAX_TRACK_SECONDS,
+        look_ahead: float = SEGMENT_SECONDS,
     ) -> None:
         self.tally = Tally()
         self.finished: list[Track] = []
-        self._sheets, self._crop_size = Sheets(launcher, settings.detect_size), launcher.model.manifest.crop_size
-        self._settings, self.uprightness = settings, Uprightness(self._sheets, settings.rotate)
+        self._detector, self._crop_size = (
+            MosaicDetector(launcher, settings.detect_size),
+            launcher.model.manifest.crop_size,
+        )
+        self._settings, self.uprightness = settings, OrientationCheck(self._detector, settings.rotate)
         self._size = (0, 0)  # Of the last frame.
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
-        self._gate, self._scene = MotionGate(), Scene()
-        self._tracker = Tracker(self._sheets.spec.confident, settings.fps, longest)
+        self._motion_detector, self._scene = MotionDetector(), SceneMemory()
+        self._tracker = Tracker(self._detector.spec.confident, settings.fps, longest)
         self._drops_fragments = settings.fps >= 2  # At a low rate, one frame is all that anybody gets.
-        self._waiting: list[Moment] = []
+        self._waiting: list[FrameState] = []
         self._searched = 0.0  # The time of the last frame that has been tracked.
 
     @property
@@ -88,44 +93,51 @@ class Scanner:
         if not self._drops_fragments or seconds >= FRAGMENT_SECONDS:
             return True
         is_arriving = geometry.at_edge(np.array(track.views[0].box))[::2].any()  # At a side, half out of the picture.
-        needed = GLIMPSE_SECONDS if track.most_whole >= GLIMPSE else HIDDEN_GLIMPSE_SECONDS
+        needed = GLIMPSE_SECONDS if track.most_whole >= GLIMPSE_MAX_VISIBLE_SHARE else OCCLUDED_GLIMPSE_SECONDS
         return seconds >= needed and not is_arriving and not self._could_be_a_part(track, self._size)
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         frame = frame.turned(self._settings.rotate).masked(self._settings.masks)
         self._size = frame.size
         ends = any(
-            gap.end - gap.start > (BRIDGED_DROP if gap.cause == "dropped" else GAP_SECONDS) for gap in frame.gaps
+            gap.end - gap.start > (MAX_BRIDGED_DROP_SECONDS if gap.cause == "dropped" else GAP_SECONDS)
+            for gap in frame.gaps
         )
-        if ends and self._gate.knows(frame) and all(gap.cause == "dropped" for gap in frame.gaps):
+        if (
+            ends
+            and self._motion_detector.has_reference_for(frame)
+            and all(gap.cause == "dropped" for gap in frame.gaps)
+        ):
             self._catch_up(frame)
             return
         if ends:
             self.finish()  # Nobody may be reported inside a gap.
-        is_key = int(frame.time + 0.002) > int(self.tally.time + 0.002)
+        is_keyframe = int(frame.time + 0.002) > int(self.tally.time + 0.002)
         self.tally.count(frame)
-        if not self._gate.knows(frame) or (self._waiting and self._waiting[0].frame.size != frame.size):
+        if not self._motion_detector.has_reference_for(frame) or (
+            self._waiting and self._waiting[0].frame.size != frame.size
+        ):
             self._search()
             self._survey(frame, is_still=is_still)
             return
         if not self._waiting:
-            self._gate.resting = [track.box for track in self._tracker.in_view() if track.velocity is None]
-        self._waiting.append(Moment(frame, self._gate.motion(frame), is_key))
-        if is_key:
-            self._gate.follow_the_light(frame)
+            self._motion_detector.resting = [track.box for track in self._tracker.in_view() if track.velocity is None]
+        self._waiting.append(FrameState(frame, self._motion_detector.motion(frame), is_keyframe))
+        if is_keyframe:
+            self._motion_detector.adapt_to_lighting(frame)
         is_long = frame.time - self._searched >= self._look_ahead - 0.1
         is_quiet = not any(len(moment.motion.blobs) for moment in self._waiting)
-        if (is_key and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size):
+        if (is_keyframe and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size):
             self._search()
 
     def _survey(self, frame: Frame, *, is_still: bool) -> None:
-        self._gate.begin(frame)
-        self._scene, moment = Scene(), Moment(frame, is_key=True, is_survey=True)
-        needed, empty = self._surveys.plan(frame, Viewer(self._sheets, frame.size), is_still=is_still)
-        find(self._sheets, [(moment, needed)])
+        self._motion_detector.begin(frame)
+        self._scene, moment = SceneMemory(), FrameState(frame, is_keyframe=True, is_survey=True)
+        needed, empty = self._surveys.plan(frame, RoiPlanner(self._detector, frame.size), is_still=is_still)
+        detect_in_rois(self._detector, [(moment, needed)])
         if not is_still:
-            self._surveys.remember(frame, empty + [each.look for each in moment.findings if each.is_empty])
-        self._scene.learn(moment, self._sheets.spec.confident)
+            self._surveys.remember(frame, empty + [each.roi for each in moment.roi_results if each.is_empty])
+        self._scene.learn(moment, self._detector.spec.confident)
         self._follow([moment])
 
     def _catch_up(self, frame: Frame) -> None:
@@ -134,27 +146,29 @@ class Scanner:
         places = np.reshape([track.box for track in self._tracker.in_view()], (-1, 4)) * geometry.twice(frame.size)
         self.finished += self._tracker.take_all()
         self.tally.count(frame)
-        self._gate.resting = []
-        moment = Moment(frame, self._gate.motion(frame), is_key=True, is_survey=True)
-        Stretch(self._sheets, self._scene, [moment], [], self._searched).search(places)
+        self._motion_detector.resting = []
+        moment = FrameState(frame, self._motion_detector.motion(frame), is_keyframe=True, is_survey=True)
+        SegmentDetector(self._detector, self._scene, [moment], [], self._searched).search(places)
         self._follow([moment])
 
     def _search(self) -> None:
         moments, self._waiting = self._waiting, []
         if not moments:
             return
-        moments[-1].is_key = True
+        moments[-1].is_keyframe = True
         size, in_view = geometry.twice(moments[0].frame.size), self._tracker.in_view()
         since, now = self._searched, moments[-1].frame.time
-        doubted = [each.box * size for each in in_view if since < each.last_found + DOUBT_SECONDS <= now]
-        if doubted or any(len(moment.motion.blobs) for moment in moments):
+        to_recheck = [each.box * size for each in in_view if since < each.last_found + RECHECK_STILL_SECONDS <= now]
+        if to_recheck or any(len(moment.motion.blobs) for moment in moments):
             present = [Detection(track.box * size, 1.0, np.array(track.colours)) for track in in_view]
-            Stretch(self._sheets, self._scene, moments, present, since).search(np.reshape(doubted, (-1, 4)))
+            SegmentDetector(self._detector, self._scene, moments, present, since).search(
+                np.reshape(to_recheck, (-1, 4))
+            )
         self._follow(moments)
 
-    def _follow(self, moments: list[Moment]) -> None:
+    def _follow(self, moments: list[FrameState]) -> None:
         for moment in moments:
-            self.tally.detected += bool(moment.findings)
+            self.tally.detected += bool(moment.roi_results)
             self.uprightness.notice(moment)
             self.finished += [each for each in self._tracker.update(moment) if not self._is_fragment(each, moment)]
         width, height = moments[0].frame.size
@@ -167,7 +181,7 @@ class Scanner:
             views.take(untaken[frame.time], frame.convert(), self._crop_size)
         self._searched = moments[-1].frame.time
 
-    def _is_fragment(self, track: Track, moment: Moment) -> bool:
+    def _is_fragment(self, track: Track, moment: FrameState) -> bool:
         """Nobody appears and vanishes on one spot. Where others have been, that is a part of one who is half hidden."""
         if not self._drops_fragments or track.end - track.start >= FRAGMENT_SECONDS or track.end == moment.frame.time:
             return False
@@ -183,14 +197,14 @@ class Scanner:
     def _is_wanted(self, track: Track) -> bool:
         """A mask's blank shape can itself be taken for somebody."""
         boxes = np.array(track.path)[:, 1:]
-        is_masked = self._settings.masks and masked_shares(boxes, self._settings.masks).min() >= MOSTLY_MASKED
+        is_masked = self._settings.masks and masked_shares(boxes, self._settings.masks).min() >= MASKED_BOX_SHARE
         return not is_masked and bool(geometry.heights(boxes).max() * self._size[1] >= self._settings.least_height)
 
     def finish(self) -> None:
         """End every track, as at the end of the footage."""
         self._search()
         self.finished += self._tracker.take_all()
-        self._gate.reference = None
+        self._motion_detector.reference = None
 
     def take_finished(self) -> list[Track]:
         tracks, self.finished = [track for track in self.finished if self._is_wanted(track)], []
@@ -199,16 +213,18 @@ class Scanner:
     def checked(self, tracks: list[Track]) -> list[Track]:
         """Those in which a careful look still finds somebody."""
         offered = [view for track in tracks for view in track.views]
-        checked = dict(zip(offered, views.look_carefully(self._sheets, offered, self._crop_size), strict=True))
+        checked = dict(zip(offered, views.verify_views(self._detector, offered, self._crop_size), strict=True))
         kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]
         return [replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good]
 
     def save(self) -> str:
         """All that is needed to carry on after the last frame, once it is settled and its tracks have been taken."""
-        return ResumePoint(self.tally, self._tracker.tracks, self._gate.reference, self._scene, self._size).as_text()
+        return ResumePoint(
+            self.tally, self._tracker.tracks, self._motion_detector.reference, self._scene, self._size
+        ).as_text()
 
     def restore(self, saved: str) -> None:
         point = ResumePoint.from_text(saved)
         self.tally, self._searched, self._scene = point.tally, point.tally.time, point.scene
         self._tracker.tracks, self._size = point.tracks, point.size
-        self._gate.reference = point.reference
+        self._motion_detector.reference = point.reference

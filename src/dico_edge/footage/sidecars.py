@@ -6,7 +6,7 @@ from pathlib import Path
 from dico_edge.base.errors import Faults, UsageError
 from dico_edge.base.tables import read_table
 from dico_edge.base.times import parse_written
-from dico_edge.footage.names import Named
+from dico_edge.footage.names import PathFacts
 
 _COLUMNS = {
     "file": ("filename", "path", "filepath", "source", "video", "clip"),
@@ -23,9 +23,9 @@ def full_time(text: str) -> datetime:
     return moment
 
 
-def read_sidecar(path: Path) -> dict[tuple[str, ...], Named]:
+def read_sidecar(path: Path) -> dict[tuple[str, ...], PathFacts]:
     """Rows by the parts of the path that they name, in lower case."""
-    rows: dict[tuple[str, ...], Named] = {}
+    rows: dict[tuple[str, ...], PathFacts] = {}
     faults = []
     for line, row in read_table(path, _COLUMNS, ["file"]):
         parts = tuple(part for part in row["file"].replace("\\", "/").casefold().split("/") if part not in ("", "."))
@@ -35,7 +35,7 @@ def read_sidecar(path: Path) -> dict[tuple[str, ...], Named]:
                 raise UsageError("It has more cells than the header." if parts else "It names no file.")
             if any("\n" in cell for cell in row.values()):
                 raise UsageError("A cell runs over several lines. Look for a stray quote.")
-            named = Named(row["camera"] or None, full_time(written) if written else None)
+            named = PathFacts(row["camera"] or None, full_time(written) if written else None)
             if rows.setdefault(parts, named) != named:
                 raise UsageError(f"{row['file']} is listed twice, differently.")
         except UsageError as error:

@@ -13,7 +13,7 @@ from dico_edge.base.times import zone_named
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH_NAME = f"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 MERIDIEM = r"[ap]\.?m\.?"
-LIKELY_END = 2 * 3600  # Seconds. "-0500" this soon after a compact time may be the recording's end.
+LIKELY_END_SECONDS = 2 * 3600  # Seconds. "-0500" this soon after a compact time may be the recording's end.
 _SHORT_YEARS = range(2010, 2040)  # Six digits that give another year are a serial number.
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DATES = [
@@ -58,7 +58,7 @@ _SEVERAL_ZONES = ("CST", "IST", "AST", "GST")
 
 
 @dataclass(frozen=True)
-class Day:
+class DateMatch:
     readings: tuple[date, ...]  # Several where the order of its numbers is open.
     start: int
     end: int
@@ -67,7 +67,7 @@ class Day:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeMatch:
     time: time  # With its zone, if it gives one.
     end: int
     is_marked: bool = False  # It is more than bare digits, which may be a counter.
@@ -79,7 +79,7 @@ def month_number(word: str) -> int:
     return int(word) if word.isdigit() else MONTHS.index(word[:3].lower()) + 1
 
 
-def days_in(text: str) -> Iterator[Day]:
+def dates_in(text: str) -> Iterator[DateMatch]:
     """Whatever could be a date, the surest spellings first. Slashes may part its numbers."""
     for form in _DATES:
         place = 0
@@ -87,7 +87,7 @@ def days_in(text: str) -> Iterator[Day]:
             place = match.start() + 1
             if readings := _readings(match):
                 is_year_first = match[0] == f"{readings[0]:%y%m%d}"
-                yield Day(readings, match.start(), match.end(), "third" in form.groupindex, is_year_first)
+                yield DateMatch(readings, match.start(), match.end(), "third" in form.groupindex, is_year_first)
 
 
 def _readings(match: re.Match[str]) -> tuple[date, ...]:
@@ -109,7 +109,7 @@ def _readings(match: re.Match[str]) -> tuple[date, ...]:
     return tuple(dict.fromkeys(readings))
 
 
-def clock_at(text: str, place: int, site: tzinfo) -> Clock | None:
+def time_at(text: str, place: int, site: tzinfo) -> TimeMatch | None:
     """The time of day that begins at a place, with any half of the day and zone that go with it."""
     before = _HALF_OF_DAY.match(text, place)
     start = len(text) - len(text[before.end() :].lstrip("-_ ")) if before else place
@@ -121,25 +121,25 @@ def clock_at(text: str, place: int, site: tzinfo) -> Clock | None:
                 return None
             is_marked = "mark" in fields or bool(before)
             if before:
-                hour = in_half(hour, before[0])
-            bare = Clock(time(hour, minute, second), match.end(), is_marked, bool(fields.get("second")))
-            return with_what_follows(bare, text, site, is_iso=text[:place].endswith("T"))
+                hour = to_24_hour(hour, before[0])
+            bare = TimeMatch(time(hour, minute, second), match.end(), is_marked, bool(fields.get("second")))
+            return with_suffixes(bare, text, site, is_iso=text[:place].endswith("T"))
     return None
 
 
-def in_half(hour: int, meridiem: str) -> int:
+def to_24_hour(hour: int, meridiem: str) -> int:
     return hour % 12 + 12 * ("p" in meridiem.lower()) if hour <= 12 else hour
 
 
-def with_what_follows(clock: Clock, text: str, site: tzinfo, *, is_iso: bool = False) -> Clock:
+def with_suffixes(clock: TimeMatch, text: str, site: tzinfo, *, is_iso: bool = False) -> TimeMatch:
     """A bare time of day, with the AM or PM and the zone that stand after it."""
     at, end, doubt = clock.time, clock.end, None
     if half := _HALF_OF_DAY.match(text, end):
-        at, end = at.replace(hour=in_half(at.hour, half[0])), half.end()
+        at, end = at.replace(hour=to_24_hour(at.hour, half[0])), half.end()
     zone: tzinfo | None = None
     if (offset := _OFFSET.match(text, end)) and (minutes := _offset_minutes(offset, is_iso)) is not None:
         is_bare = minutes < 0 and not (offset["lead"] or is_iso or half or clock.is_marked)
-        if is_bare and 0 < (-60 * minutes - 3600 * at.hour - 60 * at.minute) % 86400 <= LIKELY_END:
+        if is_bare and 0 < (-60 * minutes - 3600 * at.hour - 60 * at.minute) % 86400 <= LIKELY_END_SECONDS:
             doubt = f"{offset[0]} in the name was taken for an end, and may be a zone"
         else:
             zone = timezone(timedelta(minutes=minutes))
@@ -151,7 +151,7 @@ def with_what_follows(clock: Clock, text: str, site: tzinfo, *, is_iso: bool = F
         if zone is None and word[1] in _SEVERAL_ZONES:
             doubt = f"{word[1]} in the name means several zones, none of them {site}: give the right one as --timezone"
         end = word.end() if zone or doubt else end
-    return Clock(at.replace(tzinfo=zone), end, clock.is_marked or bool(half or zone), clock.has_seconds, doubt)
+    return TimeMatch(at.replace(tzinfo=zone), end, clock.is_marked or bool(half or zone), clock.has_seconds, doubt)
 
 
 def _offset_minutes(offset: re.Match[str], is_iso: bool) -> int | None:

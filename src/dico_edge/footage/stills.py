@@ -4,13 +4,13 @@ from contextlib import closing
 
 import numpy as np
 
-from dico_edge.footage.finding import Moment, boxes_of, find
+from dico_edge.footage.finding import FrameState, boxes_of, detect_in_rois
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.launching import LIVE_BATCHES, Launcher
-from dico_edge.footage.looks import Viewer
+from dico_edge.footage.looks import RoiPlanner
 from dico_edge.footage.settings import ScanSettings
-from dico_edge.footage.sheets import Sheets
-from dico_edge.footage.survey import LARGEST_ZOOM
+from dico_edge.footage.sheets import MosaicDetector
+from dico_edge.footage.survey import MAX_ZOOM
 from dico_edge.footage.tracks import Track
 from dico_edge.footage.views import View, context_jpeg, crop_jpeg
 from dico_edge.imaging import boxes as geometry
@@ -27,13 +27,13 @@ def whole_picture(pixels: np.ndarray, crop_size: list[int]) -> Track:
 
 def people_in(model: Model, pixels: np.ndarray) -> np.ndarray:
     """The boxes of a photo's people, in fractions, largest first."""
-    moment = Moment(Frame.of(pixels))
+    moment = FrameState(Frame.of(pixels))
     with closing(Launcher(model, LIVE_BATCHES)) as launcher:
-        sheets = Sheets(launcher, ScanSettings.detect_size)
-        viewer = Viewer(sheets, moment.frame.size)
+        detector = MosaicDetector(launcher, ScanSettings.detect_size)
+        planner = RoiPlanner(detector, moment.frame.size)
         for most in (1, PHOTO_TILES):
-            find(sheets, [(moment, viewer.covering(viewer.whole, LARGEST_ZOOM, viewer.whole, most))])
-            if people := [person for person in moment.people() if person.score >= sheets.spec.confident]:
+            detect_in_rois(detector, [(moment, planner.covering(planner.whole, MAX_ZOOM, planner.whole, most))])
+            if people := [person for person in moment.people() if person.score >= detector.spec.confident]:
                 break
     boxes = boxes_of(people) / geometry.twice(moment.frame.size)
     return boxes[np.argsort(-geometry.area(boxes), kind="stable")]

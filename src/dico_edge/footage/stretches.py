@@ -11,51 +11,62 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dico_edge.footage.finding import Detection, Finding, Moment, boxes_of, find
-from dico_edge.footage.looks import SMALLEST_PERSON, Look, Viewer
-from dico_edge.footage.motion import ARMS, FIDGET
-from dico_edge.footage.sheets import Sheets
+from dico_edge.footage.finding import Detection, FrameState, RoiResult, boxes_of, detect_in_rois
+from dico_edge.footage.looks import SMALLEST_PERSON_PX, Roi, RoiPlanner
+from dico_edge.footage.motion import ARM_MARGIN_SHARES, STILL_MAX_CHANGED_SHARE
+from dico_edge.footage.sheets import MosaicDetector
 from dico_edge.imaging import boxes as geometry
 
 REMEMBERED_PEOPLE = 200
-TOO_SMALL = 0.68  # Of the height at which people are meant to be shown. Under this, look again.
-FAR = 0.9  # A look that was shrunk more than this, and found nobody, may have missed a group of small people.
-STRIDE = 1.3  # In their own heights, the farthest that somebody is carried.
-STANDING = 0.15  # And the farthest for somebody whom the frame cuts off, whose box does not move as they do.
-ALONE = np.array([0.3, 0.12])  # Around a carried box, in its heights. All that moved must lie within this.
-PART, WHOLE = 0.6, 0.85  # A blob within something, by its share of the height: a fidget, a stir, or a step.
-REMEMBERED_THINGS = 64
-VAIN_LOOKS = 3  # After this many at one small spot that showed nobody, it is a clock or a lamp.
-VAIN_SPOTS = 32
-VAIN_HEIGHT = 0.08  # Of the frame.
+RETRY_BELOW_HEIGHT_SHARE = 0.68  # Of the height at which people are meant to be shown. Under this, look again.
+RETRY_EMPTY_BELOW_ZOOM = (
+    0.9  # A look that was shrunk more than this, and found nobody, may have missed a group of small people.
+)
+MAX_INTERPOLATION_HEIGHTS = 1.3  # In their own heights, the farthest that somebody is carried.
+MAX_EDGE_INTERPOLATION_HEIGHTS = (
+    0.15  # And the farthest for somebody whom the frame cuts off, whose box does not move as they do.
+)
+INTERPOLATION_MARGIN_HEIGHTS = np.array(
+    [0.3, 0.12]
+)  # Around a carried box, in its heights. All that moved must lie within this.
+MINOR_MOTION_HEIGHT_SHARE, FULL_MOTION_HEIGHT_SHARE = (
+    0.6,
+    0.85,
+)  # A blob within something, by its share of the height: a fidget, a stir, or a step.
+REMEMBERED_MOVERS = 64
+NOISE_SPOT_EMPTY_ROIS = 3  # After this many at one small spot that showed nobody, it is a clock or a lamp.
+REMEMBERED_NOISE_SPOTS = 32
+NOISE_SPOT_MAX_HEIGHT_SHARE = 0.08  # Of the frame.
 
 
 @dataclass
-class Scene:
+class SceneMemory:
     """What earlier stretches have taught about a camera's view."""
 
     people: list[list[float]] = field(default_factory=list)  # Recent boxes.
     vain: list[list[float]] = field(default_factory=list)  # A box and a count.
 
-    def learn(self, moment: Moment, confident: float) -> None:
+    def learn(self, moment: FrameState, confident: float) -> None:
         boxes = boxes_of([person for person in moment.people() if person.score >= confident])
         whole = ~geometry.at_edge(boxes / geometry.twice(moment.frame.size)).any(axis=1)
         self.people = [*self.people, *boxes[whole].round().tolist()][-REMEMBERED_PEOPLE:]
-        for finding in moment.findings:
-            spot = finding.look.focus
-            if geometry.heights(spot) <= VAIN_HEIGHT * moment.frame.size[1] and not finding.clipped:
+        for roi_result in moment.roi_results:
+            spot = roi_result.roi.target
+            if geometry.heights(spot) <= NOISE_SPOT_MAX_HEIGHT_SHARE * moment.frame.size[1] and not roi_result.clipped:
                 known = self._at(spot)
                 self.vain = [each for each in self.vain if each is not known]
-                if not finding.people:
-                    self.vain = [*self.vain, [*spot.round().tolist(), 1 + (known[4] if known else 0)]][-VAIN_SPOTS:]
+                if not roi_result.people:
+                    self.vain = [*self.vain, [*spot.round().tolist(), 1 + (known[4] if known else 0)]][
+                        -REMEMBERED_NOISE_SPOTS:
+                    ]
 
     def _at(self, blob: np.ndarray) -> list[float] | None:
         overlaps = geometry.iou(blob[None], np.reshape(self.vain, (-1, 5))[:, :4])[0]
         return self.vain[overlaps.argmax()] if overlaps.max(initial=0) >= 0.5 else None
 
-    def is_vain(self, blob: np.ndarray) -> bool:
+    def is_noise_spot(self, blob: np.ndarray) -> bool:
         known = self._at(blob) if self.vain else None
-        return known is not None and known[4] >= VAIN_LOOKS
+        return known is not None and known[4] >= NOISE_SPOT_EMPTY_ROIS
 
     def has_others_over(self, box: np.ndarray, own: int) -> bool:
         """Whether somebody else's box has lately covered most of this one. Up to `own` of the boxes are its owner's."""
@@ -63,7 +74,7 @@ class Scene:
         over = earlier[geometry.intersection(earlier, box[None])[:, 0] > 0.6 * geometry.area(box)]
         return len(over) > own or bool((geometry.heights(over) > 1.3 * geometry.heights(box)).any())
 
-    def tall_in(self, blob: np.ndarray) -> float:
+    def likely_height(self, blob: np.ndarray) -> float:
         """How tall the smallest people in a blob are likely to be."""
         height, earlier = float(geometry.heights(blob)), np.reshape(self.people, (-1, 4))
         there = earlier[geometry.holds(blob, np.hstack([geometry.centre(earlier)] * 2))]
@@ -79,146 +90,159 @@ def _touching(people: Sequence[Detection], box: np.ndarray) -> list[Detection]:
     return [person for person, area in zip(people, shared, strict=True) if area > 0]
 
 
-def _arms(boxes: np.ndarray) -> np.ndarray:
-    return ARMS * (boxes[..., 2:] - boxes[..., :2])
+def _arm_margins(boxes: np.ndarray) -> np.ndarray:
+    return ARM_MARGIN_SHARES * (boxes[..., 2:] - boxes[..., :2])
 
 
-class _Thing(NamedTuple):
+class _Mover(NamedTuple):
     """Where something last moved."""
 
     box: np.ndarray
-    looked_at: bool
+    is_covered: bool
 
 
-class Stretch:
+class SegmentDetector:
     """`moments` are frames of one size, of which the last is a key frame. `present` were in view before the first."""
 
     def __init__(
-        self, sheets: Sheets, scene: Scene, moments: list[Moment], present: list[Detection], began: float
+        self,
+        detector: MosaicDetector,
+        scene: SceneMemory,
+        moments: list[FrameState],
+        present: list[Detection],
+        began: float,
     ) -> None:
-        self._sheets, self._scene, self._moments = sheets, scene, moments
+        self._detector, self._scene, self._moments = detector, scene, moments
         self._present, self._began = present, began
         self._size = geometry.twice(moments[0].frame.size)
-        self._put_off: dict[Moment, np.ndarray] = {}
-        self._viewer = Viewer(sheets, moments[0].frame.size)
+        self._deferred: dict[FrameState, np.ndarray] = {}
+        self._planner = RoiPlanner(detector, moments[0].frame.size)
 
-    def search(self, doubted: np.ndarray) -> None:
-        """Fill in each moment's findings. `doubted` are boxes to look at whether or not they moved."""
-        wanted = self._first_looks(doubted)
-        find(self._sheets, wanted)
+    def search(self, to_recheck: np.ndarray) -> None:
+        """Fill in each moment's findings. `to_recheck` are boxes to look at whether or not they moved."""
+        wanted = self._first_pass_rois(to_recheck)
+        detect_in_rois(self._detector, wanted)
         for key, _ in wanted:
-            self._scene.learn(key, self._sheets.spec.confident)
-        find(self._sheets, self._second_looks())
+            self._scene.learn(key, self._detector.spec.confident)
+        detect_in_rois(self._detector, self._second_pass_rois())
 
-    def _first_looks(self, doubted: np.ndarray) -> list[tuple[Moment, list[Look]]]:
+    def _first_pass_rois(self, to_recheck: np.ndarray) -> list[tuple[FrameState, list[Roi]]]:
         """Where something large has stopped is looked at once. Small changes there wait for what that shows."""
-        wanted: list[tuple[Moment, list[Look]]] = []
-        things = [_Thing(box, False) for box in doubted] + [_Thing(person.box, True) for person in self._present]
+        wanted: list[tuple[FrameState, list[Roi]]] = []
+        movers = [_Mover(box, False) for box in to_recheck] + [_Mover(person.box, True) for person in self._present]
         for moment in self._moments:
-            blobs, known = self._blobs(moment), np.reshape([thing.box for thing in things], (-1, 4))
+            blobs, known = self._blobs(moment), np.reshape([mover.box for mover in movers], (-1, 4))
             share = geometry.heights(blobs)[:, None] / geometry.heights(known)
-            inside = geometry.holds(geometry.padded(known, _arms(known)), blobs[:, None]) & (share < WHOLE)
-            is_part, stirred = inside.any(axis=1), (inside & (share >= PART)).any(axis=0)
-            moved = ((geometry.intersection(blobs, known) > 0) & ~inside & (share >= PART)).any(axis=0)
-            things = [
-                _Thing(thing.box, thing.looked_at and not stirs)
-                for thing, stirs, gone in zip(things, stirred, moved, strict=True)
+            inside = geometry.holds(geometry.padded(known, _arm_margins(known)), blobs[:, None]) & (
+                share < FULL_MOTION_HEIGHT_SHARE
+            )
+            is_part, needs_recheck = inside.any(axis=1), (inside & (share >= MINOR_MOTION_HEIGHT_SHARE)).any(axis=0)
+            moved = ((geometry.intersection(blobs, known) > 0) & ~inside & (share >= MINOR_MOTION_HEIGHT_SHARE)).any(
+                axis=0
+            )
+            movers = [
+                _Mover(mover.box, mover.is_covered and not rechecked)
+                for mover, rechecked, gone in zip(movers, needs_recheck, moved, strict=True)
                 if not gone
             ]
-            things += [_Thing(blob, False) for blob in blobs[~is_part]]
-            if moment.is_key:
-                self._put_off[moment] = blobs[is_part]
-                boxes = np.reshape([thing.box for thing in things if not thing.looked_at], (-1, 4))
-                wanted.append((moment, self._viewer.at_all(boxes, [self._scene.tall_in(box) for box in boxes])))
-                things = [_Thing(thing.box, True) for thing in things][-REMEMBERED_THINGS:]
+            movers += [_Mover(blob, False) for blob in blobs[~is_part]]
+            if moment.is_keyframe:
+                self._deferred[moment] = blobs[is_part]
+                boxes = np.reshape([mover.box for mover in movers if not mover.is_covered], (-1, 4))
+                wanted.append((moment, self._planner.plan(boxes, [self._scene.likely_height(box) for box in boxes])))
+                movers = [_Mover(mover.box, True) for mover in movers][-REMEMBERED_MOVERS:]
         return wanted
 
-    def _blobs(self, moment: Moment) -> np.ndarray:
-        return np.reshape([blob for blob in moment.motion.blobs if not self._scene.is_vain(blob)], (-1, 4))
+    def _blobs(self, moment: FrameState) -> np.ndarray:
+        return np.reshape([blob for blob in moment.motion.blobs if not self._scene.is_noise_spot(blob)], (-1, 4))
 
-    def _second_looks(self) -> list[tuple[Moment, list[Look]]]:
+    def _second_pass_rois(self) -> list[tuple[FrameState, list[Roi]]]:
         wanted, before, began = [], self._present, self._began
-        between: list[Moment] = []
+        between: list[FrameState] = []
         for moment in self._moments:
-            if not moment.is_key:
+            if not moment.is_keyframe:
                 between.append(moment)
                 continue
             unmoved = [
                 person
                 for person in before
-                if all(each.motion.share(person.box / self._size) < FIDGET for each in (*between, moment))
-                and not moment.looked_at(person.box)
+                if all(
+                    each.motion.share(person.box / self._size) < STILL_MAX_CHANGED_SHARE for each in (*between, moment)
+                )
+                and not moment.covers(person.box)
             ]
             after, ended = moment.people() + unmoved, moment.frame.time
-            again = [look for finding in moment.findings for look in self._again(moment, finding, before)]
-            put_off = [blob for blob in self._put_off[moment] if not moment.looked_at(blob)]
-            wanted.append((moment, again + self._looks_at(moment, put_off, after)))
+            retries = [roi for roi_result in moment.roi_results for roi in self._retry_rois(moment, roi_result, before)]
+            deferred = [blob for blob in self._deferred[moment] if not moment.covers(blob)]
+            wanted.append((moment, retries + self._rois_for(moment, deferred, after)))
             times = [began, *(each.frame.time for each in between)]
             for each, previous in zip(between, times, strict=False):
                 shares = [(time - began) / (ended - began) for time in (previous, each.frame.time)]
-                left = [blob for blob in self._blobs(each) if not self._carry(each, blob, before, after, shares)]
-                wanted.append((each, self._looks_at(each, left, before + after)))
+                left = [blob for blob in self._blobs(each) if not self._interpolate(each, blob, before, after, shares)]
+                wanted.append((each, self._rois_for(each, left, before + after)))
             before, began, between = after, ended, []
         return wanted
 
-    def _again(self, moment: Moment, finding: Finding, before: list[Detection]) -> list[Look]:
+    def _retry_rois(self, moment: FrameState, roi_result: RoiResult, before: list[Detection]) -> list[Roi]:
         """Better looks, if this one cut somebody off or showed them too small."""
-        look, viewer, confident = finding.look, self._viewer, self._sheets.spec.confident
-        if sum(other.look.focus is look.focus for other in moment.findings) > 1:
+        roi, planner, confident = roi_result.roi, self._planner, self._detector.spec.confident
+        if sum(other.roi.target is roi.target for other in moment.roi_results) > 1:
             return []  # A tile, whose neighbours have what it lacks.
         people = moment.people()
         known = boxes_of(people)
         cut = boxes_of(
             [
                 person
-                for person in _touching(finding.clipped, look.focus)
+                for person in _touching(roi_result.clipped, roi.target)
                 if person.score >= confident
                 and not (geometry.intersection(known, person.box[None]) > 0.7 * geometry.area(person.box)).any()
             ]
         )
         part_of = [
             person.box
-            for person in _touching(before, look.focus)
-            if geometry.heights(person.box) > geometry.heights(look.region) and not _touching(people, person.box)
+            for person in _touching(before, roi.target)
+            if geometry.heights(person.box) > geometry.heights(roi.region) and not _touching(people, person.box)
         ]
         if part_of:
-            whole = geometry.union(np.array([look.focus, *part_of]))
-            return viewer.around(whole, float(geometry.heights(np.array(part_of)).min()))
+            whole = geometry.union(np.array([roi.target, *part_of]))
+            return planner.around(whole, float(geometry.heights(np.array(part_of)).min()))
         if len(cut):
             tall = float(geometry.heights(cut).max())
-            over = np.abs(cut - look.region) < 0.04 * tall
+            over = np.abs(cut - roi.region) < 0.04 * tall
             grown = cut + over * np.array([-0.4, -0.8, 0.4, 0.8]) * tall
-            return viewer.around(geometry.union(grown), 1.3 * tall if over[:, 1::2].any() else tall)
-        shown = viewer.person_pixels / look.zoom
-        if shown <= SMALLEST_PERSON:
+            return planner.around(geometry.union(grown), 1.3 * tall if over[:, 1::2].any() else tall)
+        shown = planner.person_pixels / roi.zoom
+        if shown <= SMALLEST_PERSON_PX:
             return []
-        small = [person for person in finding.people if person.shown < TOO_SMALL * viewer.person_pixels]
+        small = [
+            person for person in roi_result.people if person.shown < RETRY_BELOW_HEIGHT_SHARE * planner.person_pixels
+        ]
         if small:
             tall = float(geometry.heights(boxes_of(small)).min())
-            closer = viewer.around(look.focus, tall)
-        elif finding.is_empty and look.zoom < FAR:
-            closer = viewer.around(look.focus, shown / 2.5)
+            closer = planner.around(roi.target, tall)
+        elif roi_result.is_empty and roi.zoom < RETRY_EMPTY_BELOW_ZOOM:
+            closer = planner.around(roi.target, shown / 2.5)
         else:
             return []
-        return [each for each in closer if each.zoom > 1.25 * look.zoom]
+        return [each for each in closer if each.zoom > 1.25 * roi.zoom]
 
-    def _looks_at(self, moment: Moment, blobs: list[np.ndarray], people: list[Detection]) -> list[Look]:
+    def _rois_for(self, moment: FrameState, blobs: list[np.ndarray], people: list[Detection]) -> list[Roi]:
         """Looks that suit the people who are known to be near. Their fidgets need none."""
-        boxes, talls = [], []
+        boxes, heights = [], []
         for blob in blobs:
             others = boxes_of(_touching(people, blob))
-            around = others[geometry.holds(geometry.padded(others, _arms(others)), blob)]
-            if any(moment.motion.share(box / self._size) < FIDGET / 2 for box in around):
+            around = others[geometry.holds(geometry.padded(others, _arm_margins(others)), blob)]
+            if any(moment.motion.share(box / self._size) < STILL_MAX_CHANGED_SHARE / 2 for box in around):
                 continue
             larger = others[geometry.heights(others) > 1.2 * geometry.heights(blob)]
             boxes.append(geometry.union(np.vstack([blob, larger])))
             whole = others[~geometry.at_edge(others / self._size).any(axis=1)]
             known = np.vstack([whole, larger])
-            talls.append(float(geometry.heights(known).min()) if len(known) else self._scene.tall_in(blob))
-        return self._viewer.at_all(np.reshape(boxes, (-1, 4)), talls)
+            heights.append(float(geometry.heights(known).min()) if len(known) else self._scene.likely_height(blob))
+        return self._planner.plan(np.reshape(boxes, (-1, 4)), heights)
 
-    def _carry(
-        self, moment: Moment, blob: np.ndarray, before: list[Detection], after: list[Detection], shares: list[float]
+    def _interpolate(
+        self, moment: FrameState, blob: np.ndarray, before: list[Detection], after: list[Detection], shares: list[float]
     ) -> bool:
         """Place somebody on a straight walk between two key frames, if that accounts for a blob and they are alone.
 
@@ -231,12 +255,14 @@ class Stretch:
         ends = boxes_of(were + will_be)
         tall = float(geometry.heights(ends).max())
         stride = np.hypot(*np.diff(geometry.centre(ends), axis=0)[0])
-        if geometry.heights(ends).min() < 0.8 * tall or stride > STRIDE * tall:
+        if geometry.heights(ends).min() < 0.8 * tall or stride > MAX_INTERPOLATION_HEIGHTS * tall:
             return False
-        if stride > STANDING * tall and geometry.at_edge(ends / self._size).any():
+        if stride > MAX_EDGE_INTERPOLATION_HEIGHTS * tall and geometry.at_edge(ends / self._size).any():
             return False
         previous, box = (ends[0] + share * (ends[1] - ends[0]) for share in shares)
-        if not geometry.holds(geometry.padded(geometry.union(np.array([previous, box])), ALONE * tall), blob):
+        if not geometry.holds(
+            geometry.padded(geometry.union(np.array([previous, box])), INTERPOLATION_MARGIN_HEIGHTS * tall), blob
+        ):
             return False
-        moment.carried.append(replace(will_be[0], box=box, shown=0.0))
+        moment.interpolated.append(replace(will_be[0], box=box, shown=0.0))
         return True

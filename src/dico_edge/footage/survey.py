@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 
 from dico_edge.footage.frames import Frame
-from dico_edge.footage.looks import Look, Viewer
-from dico_edge.footage.motion import CHANGE, LEAST_AREA, difference, window
+from dico_edge.footage.looks import Roi, RoiPlanner
+from dico_edge.footage.motion import MIN_BLOB_AREA_PX, MOTION_THRESHOLD_LEVELS, difference, window
 from dico_edge.imaging import boxes as geometry
 
 STILL_TILES = 48  # Enough for 4K at its own size.
 FIRST_FRAME_TILES = 16  # Enough for 1080p at its own size. Whoever is too small for that is found when they move.
-LARGEST_ZOOM = 2.0
-REMEMBERED = 64  # Frames, which is about how many cameras' files can take turns.
+MAX_ZOOM = 2.0
+REMEMBERED_FRAMES = 64  # Frames, which is about how many cameras' files can take turns.
 
 
 @dataclass(frozen=True)
@@ -28,32 +28,32 @@ class Surveys:
     """Remembers empty views, since a recorder's next file begins with much the same picture as its last."""
 
     def __init__(self) -> None:
-        self._recent: deque[_Surveyed] = deque(maxlen=REMEMBERED)
+        self._recent: deque[_Surveyed] = deque(maxlen=REMEMBERED_FRAMES)
         self._lock = threading.Lock()
 
-    def _likest(self, frame: Frame) -> _Surveyed | None:
+    def _most_similar(self, frame: Frame) -> _Surveyed | None:
         with self._lock:
             alike = [each for each in self._recent if each.small.shape == frame.small.shape]
         sparse = frame.small[::8, ::8]
         return min(reversed(alike), key=lambda each: cv2.absdiff(each.small[::8, ::8], sparse).sum(), default=None)
 
-    def plan(self, frame: Frame, viewer: Viewer, *, is_still: bool) -> tuple[list[Look], list[Look]]:
+    def plan(self, frame: Frame, planner: RoiPlanner, *, is_still: bool) -> tuple[list[Roi], list[Roi]]:
         """The looks that are needed, and those that are known to be empty."""
         most = STILL_TILES if is_still else FIRST_FRAME_TILES
-        looks = viewer.covering(viewer.whole, LARGEST_ZOOM, viewer.whole, most)
-        earlier = None if is_still else self._likest(frame)
-        needed: list[Look] = []
-        empty: list[Look] = []
-        for look in looks:
-            place = window(look.region / geometry.twice(frame.size), frame.small.shape)
+        rois = planner.covering(planner.whole, MAX_ZOOM, planner.whole, most)
+        earlier = None if is_still else self._most_similar(frame)
+        needed: list[Roi] = []
+        empty: list[Roi] = []
+        for roi in rois:
+            place = window(roi.region / geometry.twice(frame.size), frame.small.shape)
             shown = frame.small[place]
-            is_empty = len(looks) > 1 and np.ptp(shown, axis=(0, 1)).max() <= CHANGE
-            if not is_empty and earlier and tuple(look.region) in earlier.empty:
-                changed = np.count_nonzero(difference(shown, earlier.small[place]) > CHANGE)
-                is_empty = changed * (frame.size[0] / frame.small.shape[1]) ** 2 < LEAST_AREA
-            (empty if is_empty else needed).append(look)
+            is_empty = len(rois) > 1 and np.ptp(shown, axis=(0, 1)).max() <= MOTION_THRESHOLD_LEVELS
+            if not is_empty and earlier and tuple(roi.region) in earlier.empty:
+                changed = np.count_nonzero(difference(shown, earlier.small[place]) > MOTION_THRESHOLD_LEVELS)
+                is_empty = changed * (frame.size[0] / frame.small.shape[1]) ** 2 < MIN_BLOB_AREA_PX
+            (empty if is_empty else needed).append(roi)
         return needed, empty
 
-    def remember(self, frame: Frame, empty: list[Look]) -> None:
+    def remember(self, frame: Frame, empty: list[Roi]) -> None:
         with self._lock:
-            self._recent.append(_Surveyed(frame.small, {tuple(look.region) for look in empty}))
+            self._recent.append(_Surveyed(frame.small, {tuple(roi.region) for roi in empty}))

@@ -10,13 +10,13 @@ import numpy as np
 from dico_edge.footage.finding import colour_distance
 from dico_edge.footage.views import View
 
-VIEWS = 3  # Each costs one run of the encoder.
-VIEW_SPACING = 0.9  # Seconds; closer views show the same thing.
-VIEW_FLOOR = 0.7  # A view this much worse than the best only blurs the pooled vector.
-OTHER_SIDE = 1.0  # What a view gains by other colours beyond a crossing: it could show a mix-up.
-STEADY = 0.7  # Seconds before and after a view, over which its box is checked.
-PASSING = 3.0  # And over which its colours are.
-ONE_VIEW_HEIGHT = 64  # Below this many pixels, more views add no detail.
+MAX_VIEWS = 3  # Each costs one run of the encoder.
+MIN_VIEW_SPACING_SECONDS = 0.9  # Seconds; closer views show the same thing.
+MIN_VIEW_QUALITY_SHARE = 0.7  # A view this much worse than the best only blurs the pooled vector.
+CROSSING_VIEW_BONUS = 1.0  # What a view gains by other colours beyond a crossing: it could show a mix-up.
+BOX_CHECK_SECONDS = 0.7  # Seconds before and after a view, over which its box is checked.
+COLOUR_CHECK_SECONDS = 3.0  # And over which its colours are.
+MIN_EXTRA_VIEW_HEIGHT_PX = 64  # Below this many pixels, more views add no detail.
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class Track:
         if not better:
             return np.inf
         unlike = min(self.unlikeness(view, other) for other in better)
-        return view.quality * (1 + OTHER_SIDE * min(unlike, 1))
+        return view.quality * (1 + CROSSING_VIEW_BONUS * min(unlike, 1))
 
     def crossings_between(self, first: View, second: View) -> list[list[float]]:
         earlier, later = sorted((first.time, second.time))
@@ -80,21 +80,21 @@ class Track:
             return 0.0
         return float(colour_distance(np.array(first.colours), np.array(second.colours)))
 
-    def offer(self, quality: float, height: int, colours: list[float], *, careful: bool) -> None:
+    def offer(self, quality: float, height: int, colours: list[float], *, verified: bool) -> None:
         """Put up the view at the end of the path, for `choose_views`."""
         box = self.path[-1][1:]
-        self.offered.append(View(self.end, box, quality, height, patch=None if careful else box, colours=colours))
+        self.offered.append(View(self.end, box, quality, height, patch=None if verified else box, colours=colours))
 
     def _steadiness(self, aspect: float) -> np.ndarray:
         """For each offered view, from 1 down. A quick walk blurs, and a box that strays from its neighbours is off."""
         path, times = np.array(self.path), np.array([view.time for view in self.offered])
         before, now, after = (
             np.interp(times + shift, path[:, 0], (path[:, 1] + path[:, 3]) / 2) * aspect
-            for shift in (-STEADY, 0, STEADY)
+            for shift in (-BOX_CHECK_SECONDS, 0, BOX_CHECK_SECONDS)
         )
         tall = np.interp(times, path[:, 0], path[:, 4] - path[:, 2])
-        bend, speed = np.abs(now - (before + after) / 2) / tall, np.abs(after - before) / (2 * STEADY * tall)
-        is_inside = (times - STEADY >= self.start) & (times + STEADY <= self.end)
+        bend, speed = np.abs(now - (before + after) / 2) / tall, np.abs(after - before) / (2 * BOX_CHECK_SECONDS * tall)
+        is_inside = (times - BOX_CHECK_SECONDS >= self.start) & (times + BOX_CHECK_SECONDS <= self.end)
         steady = np.interp(bend, [0.02, 0.14], [1, 0.65]) * np.interp(speed, [0.6, 1.0], [1, 0.8])
         return np.where(is_inside, steady, 0.7)
 
@@ -103,7 +103,7 @@ class Track:
         if not all(view.colours for view in self.offered):
             return np.ones(len(self.offered))
         times, colours = (np.array([getattr(view, name) for view in self.offered]) for name in ("time", "colours"))
-        usual = np.array([np.median(colours[np.abs(times - time) <= PASSING], axis=0) for time in times])
+        usual = np.array([np.median(colours[np.abs(times - time) <= COLOUR_CHECK_SECONDS], axis=0) for time in times])
         return np.interp(colour_distance(colours, usual), [0.3, 0.9], [1, 0.4])
 
     def choose_views(self, aspect: float) -> None:
@@ -112,12 +112,14 @@ class Track:
             return
         for view, factor in zip(self.offered, (self._steadiness(aspect) * self._typicality()).tolist(), strict=True):
             view.quality *= factor
-            near = [other for other in self.views if view.time - other.time < VIEW_SPACING]
-            is_hopeless = len(self.views) == VIEWS and view.quality * (1 + OTHER_SIDE) <= self.views[-1].quality
+            near = [other for other in self.views if view.time - other.time < MIN_VIEW_SPACING_SECONDS]
+            is_hopeless = (
+                len(self.views) == MAX_VIEWS and view.quality * (1 + CROSSING_VIEW_BONUS) <= self.views[-1].quality
+            )
             if is_hopeless or any(view.quality <= other.quality for other in near):
                 continue
             views = [other for other in self.views if other not in near] + [view]
-            if len(views) > VIEWS:
+            if len(views) > MAX_VIEWS:
                 views.remove(min(reversed(views), key=partial(self._worth, views=views)))
             self.views = sorted(views, key=lambda kept: -kept.quality)
         self.offered = []
@@ -126,7 +128,11 @@ class Track:
         best, *rest = self.views
         return [
             best,
-            *(view for view in rest if view.quality >= VIEW_FLOOR * best.quality and view.height >= ONE_VIEW_HEIGHT),
+            *(
+                view
+                for view in rest
+                if view.quality >= MIN_VIEW_QUALITY_SHARE * best.quality and view.height >= MIN_EXTRA_VIEW_HEIGHT_PX
+            ),
         ]
 
     def split(self, earlier: View, later: View) -> list["Track"]:

@@ -24,11 +24,11 @@ from dico_edge.imaging.resizing import resize
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,dhav,ogg,mxf,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mpjpeg,ivf"
 _RAW = {"h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe", "mpjpeg"}
 _INDEXED = {"mov", "matroska", "avi"}  # These declare their length.
-_GUESSED_RATE = 25.0
+_GUESSED_FPS = 25.0
 IN_SOFTWARE = "decoded in software"  # How the warning begins when hardware decoding was asked for.
 
 
-class _Reader:
+class _ErrorKeepingFile:
     """A file for FFmpeg, which takes a failed read for the end of the file, or for damage."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -132,7 +132,7 @@ class Video:
             hardware = None
         self._hardware = hardware
         self._file = path.open("rb")  # FFmpeg would read "cam1:00.mp4" as a protocol.
-        self._reader = _Reader(self._file)
+        self._reader = _ErrorKeepingFile(self._file)
         try:
             self._container = self._open(hardware)
         except BaseException:
@@ -187,9 +187,9 @@ class Video:
             self.warnings.append(
                 f"no timestamps: times are estimated from the header's {float(rate):g} frames a second"
                 if rate
-                else f"frame rate unknown: times are a guess, at {_GUESSED_RATE:g} frames a second"
+                else f"frame rate unknown: times are a guess, at {_GUESSED_FPS:g} frames a second"
             )
-        self.rate = float(rate or _GUESSED_RATE)
+        self.rate = float(rate or _GUESSED_FPS)
         self.timeline = Timeline(1 / self.rate)
         self.declared_seconds: float | None = None
         if stream.duration:

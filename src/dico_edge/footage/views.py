@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dico_edge.footage.finding import SAME_BOX
-from dico_edge.footage.sheets import Answer, Sheets
+from dico_edge.footage.finding import NMS_IOU
+from dico_edge.footage.sheets import MosaicDetector, PictureDetections
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import from_jpeg, to_jpeg
 from dico_edge.imaging.resizing import resize, resize_roughly, shrink_to
 
-CONTEXT_SIDE = 640
-CROP_TALL = 384
-CAREFUL_PIXELS = 132  # How tall a person is shown for a careful look. Two rows of them fill a sheet.
-CAREFUL_ENOUGH = 115  # Somebody who was shown this tall needs no second look.
-SAME_PERSON = 0.45  # The overlap of a careful look's box with the one that it checks.
-NARROWEST = 0.36  # Of its height. The encoder would stretch a narrower crop out of shape.
-_CROP_MARGIN = np.array([-0.08, -0.06, 0.08, 0.02])  # DETR's top edge is 3% low, give or take 4%.
-_PATCH_MARGIN = np.array([0.24, 0.2])  # In the person's heights.
+CONTEXT_SIDE_PX = 640
+CROP_HEIGHT_PX = 384
+VERIFY_AT_HEIGHT_PX = 132  # How tall a person is shown for a careful look. Two rows of them fill a sheet.
+VERIFIED_HEIGHT_PX = 115  # Somebody who was shown this tall needs no second look.
+MIN_VERIFY_IOU = 0.45  # The overlap of a careful look's box with the one that it checks.
+MIN_CROP_ASPECT = 0.36  # Of its height. The encoder would stretch a narrower crop out of shape.
+_CROP_MARGIN_SHARES = np.array([-0.08, -0.06, 0.08, 0.02])  # DETR's top edge is 3% low, give or take 4%.
+_PATCH_MARGIN_HEIGHTS = np.array([0.24, 0.2])  # In the person's heights.
 
 
 @dataclass(eq=False)
@@ -41,25 +41,25 @@ def _window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[int, int, int, int
 
 
 def _widened(box: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    lacking = NARROWEST * geometry.heights(box) * shape[0] / shape[1] - (box[2] - box[0])
+    lacking = MIN_CROP_ASPECT * geometry.heights(box) * shape[0] / shape[1] - (box[2] - box[0])
     return geometry.padded(box, np.array([max(lacking, 0) / 2, 0])).clip(0, 1)
 
 
 def cut_out(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
-    left, top, right, bottom = _window(box + _CROP_MARGIN * geometry.twice(box[2:] - box[:2]), pixels.shape)
+    left, top, right, bottom = _window(box + _CROP_MARGIN_SHARES * geometry.twice(box[2:] - box[:2]), pixels.shape)
     return pixels[top:bottom, left:right]
 
 
 def crop_jpeg(crop: np.ndarray, size: list[int]) -> bytes:
     """A crop in its own proportions, at no less than the encoder's size and not much more than 384 tall."""
     height, width = crop.shape[:2]
-    scale = max(size[0] / height, size[1] / width, min(1.0, CROP_TALL / height))
+    scale = max(size[0] / height, size[1] / width, min(1.0, CROP_HEIGHT_PX / height))
     rows, columns = (min(int(np.ceil(side * scale - 1e-6)), 4 * size[0]) for side in (height, width))
     return to_jpeg(resize(crop, rows, columns))
 
 
 def context_jpeg(pixels: np.ndarray) -> bytes:
-    scale = min(1.0, CONTEXT_SIDE / max(pixels.shape))
+    scale = min(1.0, CONTEXT_SIDE_PX / max(pixels.shape))
     return to_jpeg(resize_roughly(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2])), quality=75)
 
 
@@ -83,10 +83,10 @@ def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> Non
             box = _widened(box, pixels.shape)
             view.box, view.jpeg = box.round(4).tolist(), crop_jpeg(cut_out(pixels, box), crop_size)
             continue
-        around = geometry.padded(box * size, _PATCH_MARGIN * view.height) / size
+        around = geometry.padded(box * size, _PATCH_MARGIN_HEIGHTS * view.height) / size
         left, top, right, bottom = _window(around, pixels.shape)
         view.patch = (np.array([left, top, right, bottom]) / size).tolist()
-        view.jpeg = to_jpeg(shrink_to(pixels[top:bottom, left:right], round(1.4 * CROP_TALL)), quality=95)
+        view.jpeg = to_jpeg(shrink_to(pixels[top:bottom, left:right], round(1.4 * CROP_HEIGHT_PX)), quality=95)
 
 
 def _on_patch(view: View) -> np.ndarray:
@@ -94,20 +94,26 @@ def _on_patch(view: View) -> np.ndarray:
     return (np.array(view.box) - geometry.twice(patch[:2])) / geometry.twice(patch[2:] - patch[:2])
 
 
-def _enlarged(view: View, patch: np.ndarray, sheet: np.ndarray) -> np.ndarray:
+def _enlarged(view: View, patch: np.ndarray, mosaic_size: np.ndarray) -> np.ndarray:
     rows, columns = patch.shape[:2]
-    zoom = min(CAREFUL_PIXELS / (geometry.heights(_on_patch(view)) * rows), sheet[0] / columns, sheet[1] / rows)
+    zoom = min(
+        VERIFY_AT_HEIGHT_PX / (geometry.heights(_on_patch(view)) * rows),
+        mosaic_size[0] / columns,
+        mosaic_size[1] / rows,
+    )
     return resize(patch, max(1, int(rows * zoom)), max(1, int(columns * zoom)))
 
 
-def _checked(view: View, patch: np.ndarray, found: Answer, confident: float, crop_size: list[int]) -> View | None:
+def _verified(
+    view: View, patch: np.ndarray, found: PictureDetections, confident: float, crop_size: list[int]
+) -> View | None:
     """`found` is in fractions of the patch."""
     expected = _on_patch(view)
     overlaps = geometry.iou(expected[None], found.boxes)[0] * (found.scores >= confident)
-    if overlaps.max(initial=0) < SAME_PERSON:
+    if overlaps.max(initial=0) < MIN_VERIFY_IOU:
         return None
     box = (expected + 2 * found.boxes[overlaps.argmax()]) / 3
-    others = found.boxes[geometry.iou(box[None], found.boxes)[0] < SAME_BOX]
+    others = found.boxes[geometry.iou(box[None], found.boxes)[0] < NMS_IOU]
     crowded = geometry.intersection(box[None], others).max(initial=0) / geometry.area(box)
     box, place = _widened(box, patch.shape), np.array(view.patch)
     in_frame = geometry.twice(place[:2]) + box * geometry.twice(place[2:] - place[:2])
@@ -120,12 +126,12 @@ def _checked(view: View, patch: np.ndarray, found: Answer, confident: float, cro
     )
 
 
-def look_carefully(sheets: Sheets, views: Sequence[View], crop_size: list[int]) -> list[View | None]:
+def verify_views(detector: MosaicDetector, views: Sequence[View], crop_size: list[int]) -> list[View | None]:
     """Each view with its box corrected and its crop cut, or None if there is nobody in it after all."""
     patches = {view: from_jpeg(view.jpeg) for view in views if view.patch}
-    shown = [_enlarged(view, patch, sheets.size) for view, patch in patches.items()]
+    shown = [_enlarged(view, patch, detector.size) for view, patch in patches.items()]
     checked: dict[View, View | None] = {}
-    for (view, patch), picture, answer in zip(patches.items(), shown, sheets.people_in(shown), strict=True):
+    for (view, patch), picture, answer in zip(patches.items(), shown, detector.people_in(shown), strict=True):
         found = replace(answer, boxes=answer.boxes / geometry.twice(picture.shape[1::-1]))
-        checked[view] = _checked(view, patch, found, sheets.spec.confident, crop_size)
+        checked[view] = _verified(view, patch, found, detector.spec.confident, crop_size)
     return [checked.get(view, view) for view in views]
