@@ -1,4 +1,4 @@
-"""From frames in which a caller has already found the people to finished tracks, with no detector."""
+"""Tracking people whose boxes come from the caller's own detector, optionally with its track ids."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -31,13 +31,17 @@ from dico_edge.footage.tracks import Track
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import MIN_SIDE
 
-LOST_ID_SECONDS = 4.0  # How long an id is waited for. Longer holds back every sighting; shorter splits a hidden walk.
-BUFFERED_SECONDS = 3.0  # Of frames, since a view is judged by the path on both sides of it. More takes more memory.
-ID_SWITCH_COST, ID_SWITCH_COLOUR_DISTANCE = (
-    2 * MAX_MATCH_COST,
-    1.3,
-)  # Lower overrules a tracker that has followed somebody into shade.
-_CONFIDENT = 0.5  # Under the score that each given box has.
+# How long a track is kept while its id is absent. Longer delays every sighting, and shorter splits a walk at an
+# obstacle.
+LOST_ID_SECONDS = 4.0
+# How long frames are kept, since a view is judged by the path before and after it. Longer takes more memory.
+BUFFERED_SECONDS = 3.0
+# An id has switched to another person when both the match cost and the colour distance pass these. Lower values
+# overrule a tracker that has rightly followed somebody into shade.
+ID_SWITCH_COST = 2 * MAX_MATCH_COST
+ID_SWITCH_COLOUR_DISTANCE = 1.3
+# Given boxes have a score of 1, so all of them pass this.
+_CONFIDENT = 0.5
 
 
 def _large_enough(given: Boxed) -> np.ndarray:
@@ -46,6 +50,8 @@ def _large_enough(given: Boxed) -> np.ndarray:
 
 @dataclass(eq=False)
 class _GivenFrameState(FrameState):
+    """A frame whose detections are the caller's boxes."""
+
     ids: list[Hashable | None] = field(default_factory=list)  # For each of `interpolated`.
 
     @staticmethod
@@ -65,7 +71,7 @@ class _GivenFrameState(FrameState):
 
 
 class _GivenTracker(Tracker):
-    """Every box is believed, and so is its id. One with no id is matched by place, size and colour."""
+    """A tracker that trusts every box and its id. A box with no id is matched by position, size and colour."""
 
     def __init__(self, fps: float, longest: float) -> None:
         super().__init__(_CONFIDENT, fps, longest)
@@ -93,7 +99,7 @@ class _GivenTracker(Tracker):
             track.visible = track.end == time
 
     def _drop_switched_ids(self, moment: _GivenFrameState, seen: FrameDetections, costs: np.ndarray) -> None:
-        """An id that leaps to somebody in other colours is theirs from now on."""
+        """Take an id away from its track when it has jumped to a distant person in other colours."""
         for row, track in enumerate(self.tracks):
             if track in self.ids and self.ids[track] in moment.ids:
                 column = moment.ids.index(self.ids[track])
@@ -102,7 +108,7 @@ class _GivenTracker(Tracker):
                     del self.ids[track]
 
     def _owners(self, moment: _GivenFrameState, costs: np.ndarray) -> dict[int, int]:
-        """The row in `tracks` for each person. No track takes a second id."""
+        """Map each matched detection to its row in `tracks`. A track that has an id never takes another."""
         known = {self.ids[track]: row for row, track in enumerate(self.tracks) if track in self.ids}
         owners = {column: known[each] for column, each in enumerate(moment.ids) if each in known}
         overdue = moment.frame.time - self._patience - 1 / self._fps
@@ -127,7 +133,7 @@ class _GivenTracker(Tracker):
 
 
 class BoxScanner:
-    """What `Scanner` is to frames alone."""
+    """Turns frames and the caller's boxes into tracks. It is used like `Scanner`, but runs no detector."""
 
     def __init__(self, crop_size: list[int], fps: float, longest: float) -> None:
         self.tally = Tally()
@@ -137,11 +143,11 @@ class BoxScanner:
 
     @property
     def finished_until(self) -> float:
-        """The time before which nobody is still being followed."""
+        """The time before which no unfinished track begins."""
         return min([self.tally.time, *(track.start for track in self._tracker.tracks)])
 
     def is_news(self, given: Boxed) -> bool:
-        """Whether a frame shows an id that is not being followed."""
+        """Whether the boxes include an id that has no track yet."""
         followed = {self._tracker.ids.get(track) for track in self._tracker.tracks}
         return bool({given.ids[row] for row in _large_enough(given)} - followed - {None})
 
@@ -165,7 +171,7 @@ class BoxScanner:
         for frame in frames:
             if chosen := [view for track in tracks for view in track.views if view.time == frame.time]:
                 for view in chosen:
-                    view.patch = None  # There is no detector to look again.
+                    view.patch = None  # There is no detector to verify it with.
                 views.take(chosen, frame.convert(), self._crop_size)
 
     def finish(self) -> None:
@@ -174,6 +180,9 @@ class BoxScanner:
         self.finished += self._tracker.take_all()
 
     def take_finished(self) -> list[Track]:
-        """Less what is left of a long stay that was cut at its very last frame."""
+        """Remove and return the tracks that have ended.
+
+        When a long track is cut at its very last frame, the one-frame continuation is left out.
+        """
         tracks, self.finished = self.finished, []
         return [track for track in tracks if track.end > track.start or track.found == 1]

@@ -1,4 +1,4 @@
-"""Which of the words in a path name a camera."""
+"""Finding a camera's name among the words of a path."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def _is_specific(name: str) -> bool:
 
 
 def camera_beside(before: str, after: str) -> str | None:
-    """The camera in what stands before a name's time, or else after it."""
+    """The camera's name in the text before a file name's time, or else in the text after it."""
     if number := re.fullmatch(r"(\d\d?)_", before):  # After a dash, Motion's is the number of an event.
         return number[1]
     before = re.sub(r"(?:_(?:main|extra\d*|sub\d*)|_DST|(?<![A-Za-z])(?:GMT|UTC))$", "", before.strip(_EDGES + "([]"))
@@ -59,7 +59,10 @@ def camera_beside(before: str, after: str) -> str | None:
 
 
 def camera_of_place(item: Found, time: datetime | None, own_name: str | None) -> tuple[str, str]:
-    """The nearest folder with a real name below the one given, else the file's own name, else a folder above."""
+    """A camera's name and its origin, for a file whose name gives none beside a time.
+
+    It is the nearest meaningful folder below the one that the user gave, else `own_name`, else a folder above.
+    """
     folders = item.path.parent.parts[1:]
     given = len(item.root.parts) - 1
     if name := _in_folders(folders, given, time):
@@ -70,6 +73,7 @@ def camera_of_place(item: Found, time: datetime | None, own_name: str | None) ->
 
 
 def _undated(folder: str) -> str:
+    """A folder's name without any date in it."""
     if re.fullmatch(f"(?i){MONTH_NAME}", folder):
         return ""
     day = next((day for day in dates_in(folder) if not day.is_short), None)
@@ -79,7 +83,10 @@ def _undated(folder: str) -> str:
 
 
 def _in_folders(folders: Sequence[str], given: int | None, time: datetime | None) -> str | None:
-    """Among the folders after the first `given`, or with None among all, where any word will do."""
+    """The camera that the folders name, leaving out the first `given` of them.
+
+    With `given` None, all folders are searched, and a generic word such as "clips" is accepted too.
+    """
     is_name = is_camera_name if given is None else _is_specific
     names = [_undated(folder) for folder in folders]
     nearest = max((place for place in range(given or 0, len(names)) if is_name(names[place])), default=None)

@@ -1,4 +1,4 @@
-"""Cutting a stretch of footage into an MP4 that any browser plays."""
+"""Cutting a part of a video into an MP4 that any browser plays."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ def write_clip(
     rotate: int = 0,
     masks: Sequence[Outline] = (),
 ) -> None:
-    """The clip's time zero is `start`. It is re-encoded, upright, masked and without sound."""
+    """Write the seconds from `start` to `end` of a file as a clip: re-encoded, upright, masked and without sound."""
     with closing(Video(source)) as video:
         convert = Converter(video.pixel_aspect, longest)
         frames = _between(video.decode(start if seekable else 0), start, end)
@@ -42,7 +42,7 @@ def write_clip(
 
 
 def recut_clip(mp4: bytes, zero: float, start: float, end: float, target: IO[bytes], alter: Alter | None) -> None:
-    """The same for a clip that `encode_clip` wrote, whose first frame lies at the second `zero` of its source."""
+    """Cut a shorter clip from one that `encode_clip` wrote. `zero` is the source's time at its first frame."""
     with av.open(io.BytesIO(mp4), "r", format="mp4") as clip:
         frames = _between(((zero + frame.time, frame) for frame in clip.decode(video=0)), start, end)
         shots = ((time, frame.to_ndarray(format="rgb24")) for time, frame in frames)
@@ -63,7 +63,7 @@ def encode_clip(
     alter: Alter | None = None,
     crf: int = 20,
 ) -> None:
-    """`shots` are seconds of the source, each with its pixels. A higher `crf` gives a smaller, rougher clip."""
+    """Encode frames as H.264 in MP4. `shots` are pairs of a source's time and pixels. A higher `crf` is smaller."""
     with av.open(target, "w", format="mp4") as output:
         stream: Any = None
         last = -1

@@ -21,6 +21,8 @@ _FRESH_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Found:
+    """A file that may be footage, with the `problem` that stops it from being read, if any."""
+
     path: Path
     root: Path  # The folder that the user named, or the file's own.
     size: int = 0
@@ -33,7 +35,7 @@ class Found:
 
 
 def holds(path: Path, stamp: str | None, digest: str) -> bool:
-    """Whether a file still has the content that it had at `stamp`. It is read only if it has been touched."""
+    """Whether a file still has the SHA-256 `digest`. It is hashed again only if its `stamp` has changed."""
     now = _look_at(path, path.parent)
     try:
         return not now.problem and (now.stamp == stamp or sha256(path) == digest)
@@ -100,6 +102,7 @@ def found_under(path: Path, root: Path) -> Found | None:
 
 
 def stamp_of(facts: os.stat_result) -> str:
+    """A file's size and times as text, which changes whenever its content may have."""
     return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
 
 

@@ -1,4 +1,4 @@
-"""What a file's own content says of when it was recorded."""
+"""Reading the recording time from a video's metadata."""
 
 import json
 import re
@@ -17,20 +17,22 @@ _TIMECODE_DRIFT_SECONDS = 300  # Seconds. A timecode counts frames, so at 29.97 
 
 @dataclass(frozen=True)
 class Embedded:
+    """What a file's metadata says about its start and length."""
+
     time: str | None = None  # Of the first frame, as ISO text.
     zone_is_sure: bool = False  # Many cameras write their local time where UTC belongs.
     doubt: str | None = None
     seconds: float | None = None  # The file's length.
 
     def as_text(self) -> str:
-        """Galleries store it, so each field is named."""
+        """As JSON. Galleries store it, so the keys must not change."""
         return json.dumps(
             {"time": self.time, "zone_is_sure": self.zone_is_sure, "doubt": self.doubt, "seconds": self.seconds}
         )
 
     @staticmethod
     def from_text(text: str | None) -> "Embedded":
-        """A still's text is its time alone, as is a video's in an older gallery."""
+        """Read what `as_text` wrote, or a bare time, which is what stills and older galleries have."""
         if text and text.startswith('{"time": '):
             return Embedded(**json.loads(text))
         return Embedded(text, zone_is_sure=bool(text and re.search(r"[+-]\d\d:?\d\d$", text)))
@@ -50,6 +52,7 @@ def _parsed(text: str | None) -> datetime | None:
 
 
 def in_video(container: Any, stream: Any, seconds: float | None) -> Embedded:
+    """Read an open container's metadata, allowing for the habits of Dahua, Apple, Android and action cameras."""
     if container.format.name == "dhav" and stream.start_time is not None:
         # Each of Dahua's frames holds the recorder's clock, which FFmpeg counts as if it were UTC.
         local = datetime(1970, 1, 1) + timedelta(seconds=float(stream.start_time * stream.time_base))
@@ -71,7 +74,10 @@ def in_video(container: Any, stream: Any, seconds: float | None) -> Embedded:
 
 
 def _of_action_camera(created: datetime, maker: str, timecode: str | None) -> Embedded:
-    """Later GoPros do write UTC. Their timecode is the local time of day, which tells the two apart."""
+    """Decide whether a time that is marked as UTC is really local, as on most action cameras and dashcams.
+
+    Later GoPros do write UTC. Their timecode is the local time of day, which tells the two cases apart.
+    """
     local = created.replace(tzinfo=None)
     if clock := re.match(r"([01]\d|2[0-3]):([0-5]\d):([0-5]\d)", timecode or ""):
         ahead = local.replace(hour=int(clock[1]), minute=int(clock[2]), second=int(clock[3])) - local

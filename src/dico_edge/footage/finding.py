@@ -1,4 +1,7 @@
-"""The people whom looks find in their frames. Boxes here are in the frame's pixels."""
+"""Running the detector on regions of interest (ROIs), and merging a frame's detections.
+
+Boxes in this module are in pixels of the full frame.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,24 +15,36 @@ from dico_edge.footage.motion import NO_MOTION, Motion, window
 from dico_edge.footage.sheets import MosaicDetector, PictureDetections
 from dico_edge.imaging import boxes as geometry
 
-MIN_PERSON_HEIGHT_PX = 24  # A smaller person shows no clothing to describe.
+# Smaller detections are dropped, since they show no clothing to describe.
+MIN_PERSON_HEIGHT_PX = 24
+# The IoU threshold of non-maximum suppression. Lower merges people who walk together, and higher keeps duplicates.
 NMS_IOU = 0.65
-EDGE_MARGIN_PX = 2.5  # In a sheet's pixels: a box this near to its picture's edge may go on beyond it.
-LOOSE_BOX_HEIGHT_PX = 60  # Also in a sheet's pixels.
+# A box this near to its ROI's edge, in mosaic pixels, counts as cut off. Higher retries more ROIs, and lower accepts
+# parts of people.
+EDGE_MARGIN_PX = 2.5
+# A box lower than this on the mosaic gives way to an ROI at a larger scale. Higher discards good boxes, and lower keeps
+# loose ones.
+LOOSE_BOX_HEIGHT_PX = 60
+# The length of a colour descriptor, in stripes. Resume points store descriptors, so it cannot change.
 COLOUR_STRIPES = 6
-_COLOUR_SCALE = np.array([50.0, 14.0, 14.0])  # Lightness varies far more with the light than hue does.
+# Divisors for L, a and b. Lightness counts for less, since it varies far more with the lighting than hue does.
+_COLOUR_SCALE = np.array([50.0, 14.0, 14.0])
+# How much larger a scale must be to count as a better view of the same place. Lower makes retries that gain little.
+CLOSER_ZOOM_FACTOR = 1.25
 
 
 @dataclass(frozen=True, eq=False)
 class Detection:
+    """One person in one frame."""
+
     box: np.ndarray
     score: float
     colours: np.ndarray
-    shown: float = 0.0  # How tall it was on the sheet. 0 for a box that was carried, and not looked at.
+    shown: float = 0.0  # Its height on the mosaic, in pixels. 0 for an interpolated box.
 
 
 def colour_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """About 0.5 between two views of one person, and 1.3 between strangers."""
+    """The distance between colour descriptors: about 0.5 for two views of one person, and 1.3 for strangers."""
     difference = first - second
     return np.linalg.norm(difference.reshape(*difference.shape[:-1], COLOUR_STRIPES, 3), axis=-1).mean(axis=-1)
 
@@ -40,9 +55,11 @@ def boxes_of(people: Sequence[Detection]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class RoiResult:
+    """What the detector found in one ROI."""
+
     roi: Roi
     people: list[Detection]
-    clipped: list[Detection]  # Those who run over the look's edge.
+    clipped: list[Detection]  # People who are cut off by the ROI's edge.
 
     @property
     def is_empty(self) -> bool:
@@ -51,19 +68,19 @@ class RoiResult:
 
 @dataclass(eq=False)
 class FrameState:
-    """A sampled frame, and what is known of it."""
+    """A sampled frame, with its motion and its detections so far."""
 
     frame: Frame
     motion: Motion = NO_MOTION
     is_keyframe: bool = False
-    is_survey: bool = False
+    is_survey: bool = False  # A track may begin here without motion, as on a first frame.
     roi_results: list[RoiResult] = field(default_factory=list)
     interpolated: list[Detection] = field(default_factory=list)
 
-    _people: tuple[int, list[Detection]] = (0, [])  # And how many findings and carried boxes they came from.
+    _people: tuple[int, list[Detection]] = (0, [])  # A cache of `people`, after the count of results that it merges.
 
     def people(self) -> list[Detection]:
-        """Each once, from the look that saw them best."""
+        """The frame's people after non-maximum suppression (NMS), which prefers confident boxes from larger scales."""
         if (count := len(self.roi_results) + len(self.interpolated)) != self._people[0]:
             self._people = count, self._after_nms()
         return self._people[1]
@@ -79,11 +96,12 @@ class FrameState:
         return [found[index] for index in geometry.distinct(boxes_of(found), trust, NMS_IOU)]
 
     def _is_superseded(self, person: Detection, roi: Roi) -> bool:
-        """A tiny figure's box is loose, so a closer look at that place has the last word."""
-        closer = (each.roi for each in self.roi_results if each.roi.zoom > 1.25 * roi.zoom)
+        """Whether a detection is tiny, and so loosely boxed, and an ROI at a larger scale covers the same place."""
+        closer = (each.roi for each in self.roi_results if each.roi.zoom > CLOSER_ZOOM_FACTOR * roi.zoom)
         return person.shown < LOOSE_BOX_HEIGHT_PX and any(geometry.holds(other.region, person.box) for other in closer)
 
     def covers(self, box: np.ndarray) -> bool:
+        """Whether one of this frame's ROIs covers nearly all of a box."""
         inner = geometry.padded(box, -0.1 * (box[2:] - box[:2]))
         return bool(
             geometry.holds(np.array([each.roi.region for each in self.roi_results]).reshape(-1, 4), inner).any()
@@ -91,7 +109,10 @@ class FrameState:
 
 
 def colour_descriptor(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """The Lab colour of each horizontal stripe. A pixel counts for more, the less it is like the box's surroundings."""
+    """The mean Lab colour of each horizontal stripe of a box, as one vector.
+
+    Pixels that resemble the background beside the box get less weight.
+    """
     wider = geometry.padded(box, np.array([0.1 * (box[2] - box[0]), 0])) / geometry.twice(picture.shape[1::-1])
     grid = cv2.resize(picture[window(wider, picture.shape)], (12, 4 * COLOUR_STRIPES), interpolation=cv2.INTER_AREA)
     grid = cv2.cvtColor(grid, cv2.COLOR_RGB2LAB).astype(np.float32)
@@ -115,7 +136,7 @@ def _finding(roi: Roi, picture: np.ndarray, answer: PictureDetections, size: tup
 
 
 def detect_in_rois(detector: MosaicDetector, wanted: Sequence[tuple[FrameState, list[Roi]]]) -> None:
-    """Add what each look shows to its moment. The looks of all the moments share sheets."""
+    """Run the detector on each frame's ROIs, and add the results to that frame. All frames share mosaics."""
     cut = []
     for moment, rois in wanted:
         if rois:

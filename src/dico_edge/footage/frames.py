@@ -1,4 +1,4 @@
-"""Sampled frames, and what was missing before each."""
+"""Sampled frames with their gaps, rotation and privacy masks, and a thread that decodes ahead."""
 
 import queue
 import threading
@@ -13,24 +13,28 @@ from dico_edge.imaging.boxes import Outline
 from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
-MASK_COLOUR = (255, 255, 255)  # As a sheet's paper is, since DETR takes flat grey for its own padding.
+# White, like a mosaic's background, since DETR takes flat grey for its own padding.
+MASK_COLOUR = (255, 255, 255)
 _MASK_GRID = 512
-GREY_MAX_TINT_LEVELS = (
-    6  # Levels of red or blue against green. Compression alone leaves up to half of this in grey footage.
-)
-OVERLAY_MARGIN_SHARE, OVERLAY_MAX_AREA_SHARE = (
-    0.2,
-    0.15,
-)  # Where a clock or a logo may lie, and how much of the frame it may colour.
+# A pixel has colour when its red or blue, less its green, is this far from the frame's median. Compression alone leaves
+# up to half of this in grey footage. Higher takes dull scenes for grey.
+GREY_MAX_TINT_LEVELS = 6
+# How far from the frame's edges a clock or logo may lie, and how much of the frame it may colour. Higher values take a
+# grey scene with a few coloured things for infrared.
+OVERLAY_MARGIN_SHARE = 0.2
+OVERLAY_MAX_AREA_SHARE = 0.15
 
 
 def small_side(longest: float) -> int:
-    """The size at which motion is judged. A 40-pixel person is 10 tall there, in any frame up to 5K."""
+    """The longer side of the downscaled frame for motion detection.
+
+    A person of 40 pixels is at least 10 tall there, in any frame up to 5K.
+    """
     return round(min(max(longest / 4, 320), 1280))
 
 
 def turned(pixels: np.ndarray, degrees: int) -> np.ndarray:
-    """Clockwise, by a multiple of 90."""
+    """A picture rotated clockwise, by a multiple of 90 degrees."""
     return np.ascontiguousarray(np.rot90(pixels, -degrees // 90))
 
 
@@ -43,7 +47,7 @@ def blanked(pixels: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
 
 
 def masked_shares(boxes: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
-    """How much of each box, which is in fractions of the frame, is blank."""
+    """The share of each box that the masks cover. Boxes are in fractions of the frame."""
     sums = cv2.integral(blanked(np.zeros((_MASK_GRID, _MASK_GRID), np.uint8), masks) // 255)
     left, top, right, bottom = np.round(np.clip(boxes, 0, 1) * _MASK_GRID).astype(int).T
     blank = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
@@ -51,6 +55,8 @@ def masked_shares(boxes: np.ndarray, masks: Sequence[Outline]) -> np.ndarray:
 
 
 class Gap(NamedTuple):
+    """Seconds of a source for which there are no frames, and why."""
+
     start: float
     end: float
     cause: str
@@ -58,11 +64,13 @@ class Gap(NamedTuple):
 
 @dataclass
 class Frame:
+    """A sampled frame. Its full-size pixels are made only on demand."""
+
     time: float  # Seconds from the first frame.
     size: tuple[int, int]  # Width and height, upright.
-    small: np.ndarray
-    convert: Callable[[], np.ndarray]  # Most frames show no motion and are never converted at full size.
-    gaps: list[Gap] = field(default_factory=list)
+    small: np.ndarray  # Downscaled RGB, for motion detection.
+    convert: Callable[[], np.ndarray]  # Gives full-size RGB. Most frames show no motion and never need it.
+    gaps: list[Gap] = field(default_factory=list)  # Those since the previous sampled frame.
     seekable: bool = True  # Whether the file's own timestamps give every time so far.
 
     @staticmethod
@@ -85,7 +93,7 @@ class Frame:
         return replace(self, small=blanked(self.small, masks), convert=lambda: blanked(self.convert(), masks))
 
     def is_grey(self) -> bool:
-        """Whether there is no colour, beyond an even tint and what the camera writes on it, as under infrared."""
+        """Whether the frame has no colour, as under infrared. An even tint and a burnt-in overlay do not count."""
         small = shrink_to(self.small, 80).astype(np.int16)
         coloured = np.zeros(small.shape[:2], bool)
         for channel in (0, 2):

@@ -29,6 +29,7 @@ class Boxed:
 
 
 def unix_time(given: object) -> float:
+    """A frame's time as Unix seconds, from a number or from a datetime that has a zone."""
     if isinstance(given, datetime):
         if given.utcoffset() is None:
             cause = f"The frame's time, {given}, has no time zone"
@@ -45,6 +46,7 @@ def unix_time(given: object) -> float:
 
 
 def boxed(boxes: Any, ids: Any, size: tuple[int, int]) -> Boxed:
+    """Validate a frame's boxes and track ids, and clip the boxes to its width and height."""
     rows = _rows(boxes)
     faults = {
         "is not finite": ~np.isfinite(rows).all(axis=1),

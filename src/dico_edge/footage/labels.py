@@ -1,4 +1,4 @@
-"""Which camera recorded a file, and when. A time is never invented."""
+"""Deciding which camera recorded a file and when, from flags, a sidecar, its path and its metadata."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -16,13 +16,20 @@ from dico_edge.footage.patterns import NamePattern
 from dico_edge.footage.sidecars import full_time, read_sidecar
 
 STATED = ("flag", "sidecar", "pattern")  # Origins that the user gave, which replace what a gallery holds.
-AGREED_SECONDS = 60.0  # Some names give only the minute, and a file is closed a little after its last frame.
-SPAN_SECONDS, SPAN_SHARE = 3.0, 0.1  # Recorders cut at keyframes, so a file is rarely just as long as its name says.
+# A name and the metadata agree within this. Some names give only the minute, and a file is closed a little after its
+# last frame, so lower warns about sound files.
+AGREED_SECONDS = 60.0
+# A file's length may differ from the span in its name by this many seconds, or this share, with no warning. Recorders
+# cut at keyframes, so the two are rarely equal.
+SPAN_SECONDS = 3.0
+SPAN_SHARE = 0.1
 _ZONE_STEP_SECONDS, _MAX_ZONE_DIFFERENCE_SECONDS = 900, 26 * 3600
 
 
 @dataclass(frozen=True)
 class Labels:
+    """A source's camera and start time, and where each came from. The time is None if nothing states it."""
+
     camera: str
     camera_from: str  # flag, sidecar, pattern, name or folder
     recorded: float | None  # The first frame's Unix time.
@@ -32,6 +39,8 @@ class Labels:
 
 
 class Labeller:
+    """Labels files. Of the sources that give a camera or a time, the first wins: flag, sidecar, pattern, name."""
+
     def __init__(
         self,
         camera: str | None = None,
@@ -53,7 +62,7 @@ class Labeller:
         return next((parts[skip:] for skip in range(len(parts)) if parts[skip:] in self._sidecar), None)
 
     def check(self, files: list[Found]) -> list[str]:
-        """Refuse labels that cannot be right for these files, and return lesser doubts."""
+        """Refuse flags or sidecar rows that cannot be right for these files. Returns warnings for unused rows."""
         if self._flags.time and sum(not item.problem for item in files) > 1:
             raise UsageError("--start gives the time of one file. For several, use --sidecar or --name-pattern.")
         keys = [key for item in files if (key := self._row_key(item.path))]
@@ -65,7 +74,7 @@ class Labeller:
         return [f"The sidecar's row for {'/'.join(key)} matches no file." for key in self._sidecar if key not in used]
 
     def labels(self, item: Found, metadata: str | None, is_video: bool) -> Labels:
-        """`metadata` is what the container or EXIF holds, as the text of an `Embedded`."""
+        """A file's labels. `metadata` is what its container or EXIF says, from `Embedded.as_text`."""
         warnings: list[str] = []
         embedded, in_name = Embedded.from_text(metadata), read_name(item.path, self.zone)
         stated = self._pattern.read(item.path, self.zone) if self._pattern else None
@@ -94,7 +103,7 @@ class Labeller:
     def _reconciled(
         self, named: PathFacts, origin: str, embedded: Embedded, item: Found, warnings: list[str]
     ) -> tuple[datetime | None, str]:
-        """The time and its origin, from what the path and the content say. Neither is always right."""
+        """Choose between the time in the path and the time in the metadata. Returns it with its origin."""
         inside = embedded.moment()
         if named.choices:
             named = self._chosen(named, self._stamps(inside) if inside else [], item, warnings)
@@ -109,7 +118,7 @@ class Labeller:
             warnings.append(f"only its folder gives a time, {named.time}, which may not be when this file began")
         if inside is None:
             return named.time, origin
-        # What the content holds may be the start or the end.
+        # The metadata's time may be that of the recording's start or of its end.
         latest = max(embedded.seconds or 0, named.span or 0) + AGREED_SECONDS
         leads = [theirs - ours for ours in self._stamps(named.time) for theirs in self._stamps(inside)]
         if any(-AGREED_SECONDS <= lead <= latest for lead in leads):
@@ -125,7 +134,7 @@ class Labeller:
         return (inside, "metadata") if content_wins else (named.time, origin)
 
     def _chosen(self, named: PathFacts, hints: list[float], item: Found, warnings: list[str]) -> PathFacts:
-        """Of the dates that a name could mean, the one on which the file was written."""
+        """Settle an ambiguous date, such as 7-4-2026, by the metadata or the modification time."""
         for hint in (*hints, item.modified / 1e9):
             for choice in named.choices:
                 if abs(hint - self._stamps(choice)[0]) < 86400:
@@ -142,6 +151,7 @@ class Labeller:
         return f"{moment.astimezone(self.zone) if moment.tzinfo else moment:%Y-%m-%d %H:%M:%S}"
 
     def _localised(self, naive: datetime, item: Found, metadata: datetime | None, warnings: list[str]) -> datetime:
+        """Put a naive time in the site's zone, allowing for the hours that daylight saving skips and repeats."""
         moments = instants(naive, self.zone)
         if not moments:
             warnings.append(f"{naive} does not exist in {self.zone}, whose clocks went forward: check the time zone")

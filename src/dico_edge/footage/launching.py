@@ -1,4 +1,4 @@
-"""The one thread that runs a model's graphs while footage is indexed. It does nothing else, so a GPU is kept fed."""
+"""The inference worker: one thread that runs the model's graphs and does nothing else, so that a GPU stays busy."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,13 +13,19 @@ from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 
 T = TypeVar("T")
-BATCHES = {"detector": 16, "image": 16}  # The most. A GPU's batch is filled up with repeats, so more wastes more.
-LIVE_BATCHES = {"detector": 1, "image": 4}  # A stream cannot be read ahead.
-BATCHES_IN_FLIGHT = 2  # Batches that one caller prepares ahead of their answers.
+# The largest batch for each graph. Larger uses a GPU better, but wastes more on padding.
+BATCHES = {"detector": 16, "image": 16}
+# The same for streams, which cannot be read ahead to fill a batch.
+LIVE_BATCHES = {"detector": 1, "image": 4}
+# How many batches one caller may queue before it waits. Fewer leaves a GPU idle, and more takes memory.
+BATCHES_IN_FLIGHT = 2
 
 
 class Launcher:
-    """Any thread may call it. On a GPU every batch of a graph has one shape, which keeps its CUDA graph."""
+    """Batches pictures, and runs the detector or the image encoder on them. Any thread may call it.
+
+    On a GPU, short batches are padded to one shape, so that the captured CUDA graph can be used again.
+    """
 
     def __init__(self, model: Model, batches: dict[str, int] = BATCHES) -> None:
         self.model, self._batches = model, batches
@@ -28,7 +34,7 @@ class Launcher:
 
     @property
     def has_failed(self) -> bool:
-        """Whether a graph has raised, which no file is to blame for."""
+        """Whether running a graph has raised an error, which is then the model's fault and not a file's."""
         return self._has_failed
 
     def _launch(self, graph: Callable[[np.ndarray], T], batch: np.ndarray) -> T:
@@ -39,7 +45,7 @@ class Launcher:
             raise
 
     def _run(self, role: str, graph: Callable[[np.ndarray], T], pictures: Iterable[np.ndarray]) -> Iterator[T]:
-        """Each batch's answer. The last may answer for more pictures than there were."""
+        """Yield each batch's output. The last may include outputs for padding."""
         loaded, pictures = self.model.load(role), iter(pictures)
         size = min(self._batches[role], loaded.runner.max_batch)
         running: deque[Future[T]] = deque()
@@ -52,11 +58,12 @@ class Launcher:
         yield from (each.result() for each in running)
 
     def detect(self, pictures: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The scores and boxes of each picture, and perhaps of repeats after them. All have one size."""
+        """Yield the scores and boxes of each picture, followed by those of any padding. Pictures must be one size."""
         for scores, boxes in self._run("detector", self.model.detect, pictures):
             yield from zip(scores, boxes, strict=True)
 
     def encode(self, crops: Iterable[np.ndarray], count: int) -> Embeddings:
+        """The embeddings of `count` crops."""
         sized = (resize(crop, *self.model.manifest.crop_size) for crop in crops)
         return Embeddings.join(list(self._run("image", self._encode, sized)))[:count]
 

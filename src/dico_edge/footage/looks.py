@@ -1,4 +1,7 @@
-"""Which parts of a frame the detector is shown, and how large. Boxes here are in the frame's pixels."""
+"""Planning regions of interest (ROIs): which parts of a frame the detector is run on, and at what scale.
+
+Boxes in this module are in pixels of the full frame.
+"""
 
 from dataclasses import dataclass
 
@@ -8,32 +11,47 @@ from dico_edge.footage.sheets import MosaicDetector
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.resizing import resize_roughly
 
-TARGET_HEIGHT_PX = 88  # On a sheet. At 72 the detector finds as many with looser boxes, and at 64 it loses a fifth.
-SMALLEST_PERSON_PX = 40  # In the frame. Nobody is enlarged more than they would be.
-MARGIN_HEIGHTS = np.array([0.22, 0.16])  # Beside and above, in people's heights.
-MIN_WIDTH_HEIGHTS = 0.8  # In people's heights.
-CAMERA_SHAKE_SHARE = (
-    0.6  # When this much of the frame moves, the camera did, and that says nothing of how tall people are.
-)
-MIN_SHRINK_FACTOR = 0.75  # A region is shown this much smaller if that saves cutting it into tiles.
-TILE_OVERLAP_PX = np.array([64, 128])  # Between tiles, in a sheet's pixels: a person must lie whole on one of them.
-MAX_MOSAICS_PER_FRAME = 6  # For one frame's motion. With more, everything is shown smaller.
+# ROIs are scaled so that people are this tall on the mosaic. Higher needs more mosaics. At 72 the detector finds as
+# many people but with looser boxes, and at 64 it loses a fifth of them.
+TARGET_HEIGHT_PX = 88
+# ROIs are never enlarged more than for a person of this height. Lower spends mosaics on specks.
+SMALLEST_PERSON_PX = 40
+# The horizontal and vertical margin around a target, in person heights. Smaller cuts people off, which costs a second
+# pass, and larger fits fewer ROIs on a mosaic.
+MARGIN_HEIGHTS = np.array([0.22, 0.16])
+# The least width of an ROI, in person heights. It trades off as the margin does.
+MIN_WIDTH_HEIGHTS = 0.8
+# A blob that covers more than this share of the frame is taken for camera movement, so its height says nothing of
+# people's. Lower scales a person close to the camera wrongly.
+CAMERA_SHAKE_SHARE = 0.6
+# A region may be shrunk to this share of its ideal scale if it then needs no tiling. Lower misses small people, and
+# higher needs more mosaics.
+MIN_SHRINK_FACTOR = 0.75
+# The horizontal and vertical overlap of tiles, in mosaic pixels. Less lets a person be cut in every tile, and more
+# needs more tiles.
+TILE_OVERLAP_PX = np.array([64, 128])
+# The budget for one frame's motion, beyond which everything is scaled down. Higher finds smaller people in a busy
+# frame, and takes longer.
+MAX_MOSAICS_PER_FRAME = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Roi:
-    region: np.ndarray  # Whole numbers.
+    """A region of interest: a part of a frame, and the factor by which it is scaled for the detector."""
+
+    region: np.ndarray  # A box of integers.
     zoom: float
-    target: np.ndarray  # What it is meant to explain.
+    target: np.ndarray  # The box that it was planned for, such as a blob of motion.
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
+        """The region's pixels, scaled."""
         left, top, right, bottom = self.region
         rows, columns = (max(1, int(side * self.zoom)) for side in (bottom - top, right - left))
         return resize_roughly(pixels[top:bottom, left:right], rows, columns)
 
 
 class RoiPlanner:
-    """Plans looks at frames of one size."""
+    """Plans regions of interest for frames of one size."""
 
     def __init__(self, detector: MosaicDetector, size: tuple[int, int]) -> None:
         self._detector, self._frame = detector, np.array(size)
@@ -46,7 +64,7 @@ class RoiPlanner:
         return np.concatenate([corner, corner + extent])
 
     def around(self, box: np.ndarray, height: float) -> list[Roi]:
-        """Looks at a box whose smallest people are about `height`."""
+        """The ROIs for one box, scaled for people who are about `height` pixels tall."""
         height = max(height, SMALLEST_PERSON_PX)
         extent = np.maximum(box[2:] - box[:2], [0, height])
         extent = extent + 2 * MARGIN_HEIGHTS * min(extent[1], 1.5 * height)
@@ -59,7 +77,11 @@ class RoiPlanner:
     def covering(
         self, region: np.ndarray, zoom: float, target: np.ndarray, max_tiles: int = MAX_MOSAICS_PER_FRAME
     ) -> list[Roi]:
-        """One look, or else at most about `max_tiles` tiles and one of it all, for whoever is too large for a tile."""
+        """ROIs that cover a region.
+
+        That is one ROI if the region fits a mosaic. Otherwise it is up to `max_tiles` overlapping tiles, and a
+        downscaled ROI of the whole region, which finds people who are too large for a tile.
+        """
         mosaic, extent = self._detector.size, region[2:] - region[:2]
         fits = float((mosaic / extent).min())
         if fits >= MIN_SHRINK_FACTOR * min(zoom, 1):
@@ -77,7 +99,10 @@ class RoiPlanner:
         return [Roi(region.astype(int), fits, target), *tiles] if len(tiles) > 1 else tiles
 
     def plan(self, boxes: np.ndarray, heights: list[float]) -> list[Roi]:
-        """Looks at each box, within one frame's budget."""
+        """The ROIs for all the boxes of a frame, within `MAX_MOSAICS_PER_FRAME`.
+
+        `heights` gives the expected height of the smallest person in each box.
+        """
         rois: list[Roi] = []
         for box, height in zip(boxes, heights, strict=True):
             zoom = self.person_pixels / max(height, SMALLEST_PERSON_PX)

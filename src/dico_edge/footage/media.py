@@ -12,6 +12,7 @@ _RAW_IN_TIFF = (".dng", ".nef", ".nrw", ".arw", ".cr2", ".pef", ".srw")  # Their
 
 
 def open_media(path: Path, hardware: str | None = None) -> Still | Video:
+    """Open a file as a still or a video. `hardware` names a device to decode on."""
     try:
         with path.open("rb") as file:
             head = file.read(262)

@@ -1,4 +1,4 @@
-"""What has moved in a frame, and where. It needs no detector, so it can run ahead of one."""
+"""Motion detection by frame differencing, on a downscaled frame. It decides where the person detector is run."""
 
 from dataclasses import dataclass
 
@@ -8,41 +8,55 @@ import numpy as np
 from dico_edge.footage.frames import Frame
 from dico_edge.imaging import boxes as geometry
 
-MOTION_THRESHOLD_LEVELS = (
-    20  # Levels by which a pixel must differ. Lower lets noise wake the detector; higher misses dark clothes.
-)
-MAX_MOTION_THRESHOLD_LEVELS = 40  # The most that noise raises it to.
-PEAK_MARGIN_LEVELS = 14  # Some pixel of a blob must pass that by this much, which a drifting exposure does not.
-MIN_BLOB_AREA_PX, MIN_BLOB_HEIGHT_PX = (
-    130,
-    14,
-)  # In the frame's pixels: about a third of the smallest person worth finding.
-STILL_MAX_CHANGED_SHARE = 0.2  # The share of a known person's box that may change while they count as standing still.
-ARM_MARGIN_SHARES = np.array([0.25, 0.08])  # Around somebody who stands still, in their box's width and height.
-MAX_BLOBS = 200  # Past this, as in rain, the whole frame counts as moving.
+# A pixel has changed when it differs by this many of 255 levels. Lower runs the detector on sensor noise, and higher
+# misses dark clothes.
+MOTION_THRESHOLD_LEVELS = 20
+# In a noisy frame the threshold rises, up to this. Higher misses people in noisy footage, and lower runs the detector
+# on the noise.
+MAX_MOTION_THRESHOLD_LEVELS = 40
+# At least one pixel of a blob must pass the threshold by this much. Lower takes a drifting exposure for motion, and
+# higher misses people of low contrast.
+PEAK_MARGIN_LEVELS = 14
+# The smallest blob, in pixels of the full frame: about a third of the smallest person worth finding. Higher misses
+# distant people, and lower runs the detector on leaves and noise.
+MIN_BLOB_AREA_PX = 130
+MIN_BLOB_HEIGHT_PX = 14
+# A person counts as standing still while less than this share of their box changes. Lower runs the detector on every
+# gesture, and higher is late to notice that they have left.
+STILL_MAX_CHANGED_SHARE = 0.2
+# Room for the arms of a person who stands still, as shares of their box's width and height. Larger hides a passer-by,
+# and smaller runs the detector on gestures.
+ARM_MARGIN_SHARES = np.array([0.25, 0.08])
+# With more blobs than this, as in rain, they are replaced by one box around them all. Higher makes merging slow.
+MAX_BLOBS = 200
 _CLOSING_KERNEL = np.ones((5, 3), np.uint8)
-_MERGE_GAP_HEIGHTS = np.array([0.02, 0.08])  # Blobs this close, in their heights, are parts of one thing.
+# Blobs are merged when this close, horizontally and vertically, in their own heights. Larger merges neighbours, and
+# smaller leaves one person in pieces.
+_MERGE_GAP_HEIGHTS = np.array([0.02, 0.08])
 
 
 def window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, slice]:
-    """The rows and columns of a box that is in fractions."""
+    """The row and column slices of a box that is given in fractions of the frame. They are never empty."""
     left, top, right, bottom = (min(max(side, 0.0), 1.0) for side in box.tolist())
     top, left = min(int(top * shape[0]), shape[0] - 1), min(int(left * shape[1]), shape[1] - 1)
     return slice(top, max(round(bottom * shape[0]), top + 1)), slice(left, max(round(right * shape[1]), left + 1))
 
 
 def difference(small: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The absolute difference of two RGB frames: for each pixel, the largest of its three channels."""
     red, green, blue = cv2.split(cv2.absdiff(small, other))
     return cv2.max(cv2.max(red, green), blue)
 
 
 @dataclass(frozen=True)
 class Motion:
-    blobs: np.ndarray  # In the frame's pixels. Each holds where something was, and where it is now.
+    """What moved in one frame."""
+
+    blobs: np.ndarray  # Boxes in pixels. Each covers both where something was and where it is now.
     changed: np.ndarray | None  # 1 for each pixel of the small frame that changed. None if too few did.
 
     def share(self, box: np.ndarray) -> float:
-        """How much of a box, in fractions, has changed."""
+        """The share of a box's pixels that changed. The box is in fractions of the frame."""
         if self.changed is None:
             return 0.0
         inside = self.changed[window(box, self.changed.shape)]
@@ -53,25 +67,30 @@ NO_MOTION = Motion(np.zeros((0, 4)), None)
 
 
 class MotionDetector:
-    """Compares each pixel with what it was when it last counted as moving, so that slow movement adds up."""
+    """Compares each frame with a reference image.
+
+    The reference is updated only where motion was reported, so slow movement adds up until it passes the threshold.
+    """
 
     def __init__(self, reference: np.ndarray | None = None) -> None:
         self.reference = reference
-        self.resting: list[np.ndarray] = []  # Boxes in fractions, of people who stand still. They may fidget.
+        self.resting: list[np.ndarray] = []  # The boxes of people who stand still, in fractions of the frame.
 
     def has_reference_for(self, frame: Frame) -> bool:
         return self.reference is not None and self.reference.shape == frame.small.shape
 
     def begin(self, frame: Frame) -> None:
+        """Start again, with this frame as the reference."""
         self.reference, self.resting = frame.small.copy(), []
 
     def adapt_to_lighting(self, frame: Frame) -> None:
-        """Move the reference one level towards the frame. Dusk is slower than that, and a person's edge quicker."""
+        """Move each pixel of the reference one level towards the frame. This absorbs dusk, but not a moving person."""
         self.reference = cv2.min(
             cv2.max(frame.small, cv2.subtract(self.reference, (1, 1, 1, 0))), cv2.add(self.reference, (1, 1, 1, 0))
         )
 
     def motion(self, frame: Frame) -> Motion:
+        """Find the blobs of change in a frame, and update the reference inside them."""
         assert self.reference is not None
         differs = difference(frame.small, self.reference)
         threshold = min(
@@ -100,7 +119,10 @@ class MotionDetector:
         return Motion(blobs / small_size * geometry.twice(frame.size), changed)
 
     def _ignore_resting_people(self, changed: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        """Those who no longer rest, and the change that is not in the boxes of those who do."""
+        """Leave out the small movements of people who stand still.
+
+        Returns the boxes of those who have started to move, and the change mask with the others blanked out.
+        """
         started_moving, still = [], []
         moving = changed.copy() if self.resting else changed
         for box in self.resting:

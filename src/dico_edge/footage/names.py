@@ -1,4 +1,4 @@
-"""The camera and time that recorders put in a file's path."""
+"""Parsing the camera and the time that recorders put in a file's path."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from dico_edge.base.times import zone_named
 from dico_edge.footage.cameras import camera_beside
 from dico_edge.footage.spellings import DateMatch, TimeMatch, dates_in, time_at
 
-MAX_DATED_FOLDERS = 7  # How far above a file its date may begin.
+MAX_DATED_FOLDERS = 7  # How many folders above a file are searched for its date.
 MAX_SPAN_SECONDS = 3600  # Seconds. Digits that would end a recording later than this are more likely something else.
 _BETWEEN = re.compile(r"(?i)[-_.,@\s\[\]()]*(?:(?:at|um|à|a las|t)[-_\s]*)?")
 _UNTIL = re.compile(r"(?i)[-_~\u2013\s]+(?:to[-_\s]+)?")
@@ -32,16 +32,18 @@ _SPLIT_CLOCKS = [
 
 @dataclass(frozen=True)
 class PathFacts:
+    """What a path, a sidecar's row or the flags say about a file."""
+
     camera: str | None = None
     time: datetime | None = None  # Naive unless the name gives its zone.
-    span: float | None = None  # Seconds to the end that it gives.
-    choices: tuple[datetime, ...] = ()  # What the time could be, where the order of day, month and year is open.
-    doubt: str | None = None
+    span: float | None = None  # The recording's length in seconds, if the name gives an end.
+    choices: tuple[datetime, ...] = ()  # The possible times, if the order of day, month and year is ambiguous.
+    doubt: str | None = None  # A warning for the user.
     is_of_folder: bool = False  # The time is a folder's, which may hold later files too, or be that of an export.
 
 
 def read_name(path: Path, site: tzinfo = timezone.utc) -> PathFacts | None:
-    """What a path says, or None if it holds no time at all. `site` settles what a zone's abbreviation means."""
+    """Parse a path, or return None if it holds no time. `site` is the zone that settles abbreviations like CST."""
     stem = path.stem if re.fullmatch(r"\.[A-Za-z\d]{2,5}", path.suffix) else path.name
     folders = "/".join(path.parent.parts[1:][-MAX_DATED_FOLDERS:])
     if camhi := _CAMHI.fullmatch(stem):
@@ -70,7 +72,10 @@ def _of_folder(folder: Path, site: tzinfo) -> PathFacts | None:
 
 
 def _either(written: PathFacts | None, unix: PathFacts | None, site: tzinfo) -> PathFacts | None:
-    """A name may hold both. The Unix time is then that of the start, of the end or of a download."""
+    """Choose between a written time and a Unix time in one name. The written one wins, with a warning if they clash.
+
+    The Unix time may be that of the recording's start, of its end or of a download.
+    """
     if not (written and written.time and unix and unix.time):
         return written or unix
     lead = (unix.time - written.time.replace(tzinfo=written.time.tzinfo or site)).total_seconds()
@@ -81,6 +86,7 @@ def _either(written: PathFacts | None, unix: PathFacts | None, site: tzinfo) -> 
 
 
 def _narrowed(day: DateMatch, known: set[date]) -> DateMatch:
+    """Keep the readings of an ambiguous date that are among the `known` dates, if any is."""
     return replace(day, readings=tuple(reading for reading in day.readings if reading in known) or day.readings)
 
 
@@ -95,7 +101,7 @@ def _clock_after(day: DateMatch, text: str, site: tzinfo) -> TimeMatch | None:
 
 
 def _whole(text: str, days: list[DateMatch], site: tzinfo) -> PathFacts | None:
-    """A date and a time of day in one name."""
+    """Parse a date and a time of day that stand together in one name."""
     timed = [(day, clock) for day in days if (clock := _clock_after(day, text, site))]
     for day, clock in sorted(timed, key=lambda each: (each[0].is_short, not each[1].has_seconds, each[0].start)):
         if _IN_UTC.fullmatch(text[: day.start]) and not clock.time.tzinfo:
@@ -119,7 +125,7 @@ def _named(day: DateMatch, clock: TimeMatch, before: str, text: str, site: tzinf
 
 
 def _span(start: datetime, clock: TimeMatch, text: str, site: tzinfo) -> tuple[float | None, int]:
-    """The seconds to an end that follows a time, and where the two stop."""
+    """Parse an end time that follows a start time. Returns the seconds between them, and where the text resumes."""
     if not (until := _UNTIL.match(text, clock.end)):
         return None, clock.end
     start = start.replace(tzinfo=None)
@@ -153,7 +159,7 @@ def _number_starts(text: str) -> list[int]:
 
 
 def _split(folders: str, stem: str, site: tzinfo) -> PathFacts | None:
-    """A date in the folders, and a time of day in the name or spread over both."""
+    """Parse a date that is in the folders, with a time of day that is in the name or spread over both."""
     path = f"{folders}/{stem}"
     days = [day for day in dates_in(path) if day.end <= len(folders) or _is_whole_in_name(day, path)]
     days = [day for day in days if not day.is_short or _fills_folders(day, path)]
@@ -198,7 +204,7 @@ def _fills_folders(day: DateMatch, path: str) -> bool:
 
 
 def _is_no_counter(clock: TimeMatch, stem: str, place: int, folders: list[str]) -> bool:
-    """Whether bare digits are a time of day. `folders` are those below the date."""
+    """Whether bare digits are a time of day and not a counter. `folders` are those below the date."""
     digits = re.match(r"(\d{6,})([-_]\d{6}(?!\d))?", stem[place:])
     if not digits or digits[1] in folders:  # ZoneMinder names a file and its folder after the event's number.
         return False
@@ -209,6 +215,7 @@ def _is_no_counter(clock: TimeMatch, stem: str, place: int, folders: list[str]) 
 
 
 def _clock_alone(stem: str, site: tzinfo) -> PathFacts | None:
+    """Parse a name that begins with a time of day and has no date. It can still give a camera and a span."""
     clock = time_at(stem, 0, site)
     if not (clock and clock.is_marked and clock.has_seconds):
         return None

@@ -1,4 +1,4 @@
-"""The user's own description of how paths hold a camera and a time."""
+"""`--name-pattern`: the user's own template for the camera and the time in a path."""
 
 import re
 from datetime import datetime, time, tzinfo
@@ -16,7 +16,7 @@ _SAME = str.maketrans("ybI", "YmH")
 
 
 class NamePattern:
-    """Such as "{camera}_%d%m%Y-%H%M%S", which may stand anywhere in a path; * matches anything within a name."""
+    """A template such as "{camera}_%d%m%Y-%H%M%S". It may match anywhere in a path, and * matches within a name."""
 
     def __init__(self, pattern: str) -> None:
         tokens = re.findall(r"\{camera\}|%.|.", pattern.replace("\\", "/"))

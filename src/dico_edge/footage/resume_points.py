@@ -1,4 +1,7 @@
-"""A scanner's state as text, from which an interrupted file carries on. Galleries store it, so each field is named."""
+"""Resume points: a scanner's state as JSON, from which indexing of an interrupted file continues.
+
+Galleries store them, so the fields are listed here by name, and those names must not change.
+"""
 
 import json
 from base64 import b64decode, b64encode
@@ -35,7 +38,7 @@ def _store_track(track: Track) -> dict[str, Any]:
 
 
 def _read_track(stored: dict[str, Any]) -> Track:
-    """Format 1 has one frame for a whole track, and no usual height."""
+    """Also reads format 1, which stored one context picture for a whole track, and no running height."""
     views = [
         View(
             **_read(view, _VIEW),
@@ -52,7 +55,7 @@ def _read_track(stored: dict[str, Any]) -> Track:
 class ResumePoint:
     tally: Tally
     tracks: list[Track]
-    reference: np.ndarray | None  # The motion gate's.
+    reference: np.ndarray | None  # The motion detector's reference image.
     scene: SceneMemory
     size: tuple[int, int] = (0, 0)  # Of the last frame, upright.
 

@@ -1,4 +1,4 @@
-"""From one source's frames to finished tracks: see what moves, find the people in it, and follow them."""
+"""The pipeline from one source's frames to finished tracks: motion detection, person detection and tracking."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -23,23 +23,46 @@ from dico_edge.footage.tracks import Track
 from dico_edge.footage.uprightness import OrientationCheck
 from dico_edge.imaging import boxes as geometry
 
-MAX_BRIDGED_DROP_SECONDS = (
-    4.0  # Seconds. Ending every track at each dropped frame would make more work, and so more drops.
-)
-MAX_TRACK_SECONDS = 120.0  # Seconds. A longer stay becomes several sightings.
-SEGMENT_SECONDS = 15.0  # Seconds of frames that are searched together. More fills sheets and batches better.
-MAX_BUFFERED_PIXELS = 100_000_000  # The most in those frames, at about two bytes each.
+# Tracks continue across dropped frames for this long. Lower ends more tracks, which makes more work and so more drops.
+# Higher may join different people.
+MAX_BRIDGED_DROP_SECONDS = 4.0
+# A longer stay is stored as several sightings. Higher delays storing somebody who stays in view.
+MAX_TRACK_SECONDS = 120.0
+# How much footage is processed together. Longer fills mosaics and batches better, and takes more memory.
+SEGMENT_SECONDS = 15.0
+# A segment also ends when its frames hold this many pixels, at about two bytes each.
+MAX_BUFFERED_PIXELS = 100_000_000
+# A track shorter than this may be dropped as a part of another person. Higher drops real, brief appearances, and lower
+# stores limbs as sightings.
 FRAGMENT_SECONDS = 2.5
-MASKED_BOX_SHARE = 0.8  # Of a box. Less drops somebody who walks along a mask's edge.
-RECHECK_STILL_SECONDS = 8.0  # Somebody who has been held still for this long is looked at once more.
+# A track is dropped if at least this share of its box is always masked. Lower drops people who walk along a mask's
+# edge.
+MASKED_BOX_SHARE = 0.8
+# A person who has not moved is detected once more after this long, to confirm that they are there. Higher keeps a stale
+# box for longer.
+RECHECK_STILL_SECONDS = 8.0
+# A track that moved this far, in its own heights, is never a fragment. It trades off as `FRAGMENT_SECONDS` does.
+FRAGMENT_MAX_TRAVEL_HEIGHTS = 0.5
 
 
 def frames_held(size: tuple[int, int]) -> int:
+    """How many frames of this width and height may be buffered."""
     return max(3, MAX_BUFFERED_PIXELS // (size[0] * size[1]))
 
 
 class Scanner:
-    """Frames wait until there is a stretch of them. Stretches follow from the frames alone, as do all results."""
+    """Turns one source's frames into tracks.
+
+    Frames are buffered and then processed a segment at a time. Where segments end depends only on the frames, never on
+    timing, so the same footage always gives the same tracks.
+
+    Args:
+        launcher: Runs the model's graphs.
+        settings: The user's settings.
+        surveys: Remembers empty first frames, and may be shared between sources.
+        longest: The longest track, in seconds.
+        look_ahead: The longest segment, in seconds.
+    """
 
     def __init__(
         self,
@@ -61,30 +84,32 @@ class Scanner:
         self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
         self._motion_detector, self._scene = MotionDetector(), SceneMemory()
         self._tracker = Tracker(self._detector.spec.confident, settings.fps, longest)
-        self._drops_fragments = settings.fps >= 2  # At a low rate, one frame is all that anybody gets.
+        self._drops_fragments = settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
         self._waiting: list[FrameState] = []
         self._searched = 0.0  # The time of the last frame that has been tracked.
 
     @property
     def is_settled(self) -> bool:
-        """Whether no frame is waiting, so that `save` holds everything."""
+        """Whether no frame is buffered, so that `save` captures the whole state."""
         return not self._waiting
 
     @property
     def finished_until(self) -> float:
-        """The time before which nobody is still being followed."""
+        """The time before which no unfinished track begins."""
         return min([self._searched, *(track.start for track in self._tracker.tracks)])
 
     @property
     def searched_until(self) -> float:
+        """The time of the last frame that has been through the detector and the tracker."""
         return self._searched
 
     @property
     def following(self) -> list[Track]:
+        """The unfinished tracks."""
         return self._tracker.tracks
 
     def well_seen(self) -> list[Track]:
-        """Those in view who have moved, and who are unlikely to be dropped when their tracks end."""
+        """The unfinished tracks of people in view who have moved, and who are unlikely to be dropped as fragments."""
         alive = [track for track in self._tracker.in_view() if track.views and not track.motionless]
         return [track for track in alive if self._is_wanted(track) and self._is_well_seen(track)]
 
@@ -97,6 +122,7 @@ class Scanner:
         return seconds >= needed and not is_arriving and not self._could_be_a_part(track, self._size)
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
+        """Take the next frame. If it completes a segment, that is processed before this returns."""
         frame = frame.turned(self._settings.rotate).masked(self._settings.masks)
         self._size = frame.size
         ends = any(
@@ -131,6 +157,7 @@ class Scanner:
             self._search()
 
     def _survey(self, frame: Frame, *, is_still: bool) -> None:
+        """Run the detector on the whole of a frame for which there is no motion reference."""
         self._motion_detector.begin(frame)
         self._scene, moment = SceneMemory(), FrameState(frame, is_keyframe=True, is_survey=True)
         needed, empty = self._surveys.plan(frame, RoiPlanner(self._detector, frame.size), is_still=is_still)
@@ -141,7 +168,10 @@ class Scanner:
         self._follow([moment])
 
     def _catch_up(self, frame: Frame) -> None:
-        """After a long drop, look only at what changed and where people were. A survey would cause the next drop."""
+        """After many dropped frames, run the detector only on what changed and where people were.
+
+        Covering the whole frame would take so long that more frames would be dropped.
+        """
         self._search()
         places = np.reshape([track.box for track in self._tracker.in_view()], (-1, 4)) * geometry.twice(frame.size)
         self.finished += self._tracker.take_all()
@@ -152,6 +182,7 @@ class Scanner:
         self._follow([moment])
 
     def _search(self) -> None:
+        """Detect and track the people in the buffered segment."""
         moments, self._waiting = self._waiting, []
         if not moments:
             return
@@ -167,6 +198,7 @@ class Scanner:
         self._follow(moments)
 
     def _follow(self, moments: list[FrameState]) -> None:
+        """Run the tracker over frames that have their detections, and cut out the best views while the pixels last."""
         for moment in moments:
             self.tally.detected += bool(moment.roi_results)
             self.uprightness.notice(moment)
@@ -182,7 +214,7 @@ class Scanner:
         self._searched = moments[-1].frame.time
 
     def _is_fragment(self, track: Track, moment: FrameState) -> bool:
-        """Nobody appears and vanishes on one spot. Where others have been, that is a part of one who is half hidden."""
+        """Whether a short track is probably a part of a half-hidden person, since it began and ended on one spot."""
         if not self._drops_fragments or track.end - track.start >= FRAGMENT_SECONDS or track.end == moment.frame.time:
             return False
         return self._could_be_a_part(track, moment.frame.size)
@@ -192,10 +224,14 @@ class Scanner:
         travelled = np.hypot(*(geometry.centre(last) - geometry.centre(first))) / geometry.heights(last)
         is_inside = not geometry.at_edge(track.box).any()
         is_brief = track.start > 0 and track.end - track.start < GLIMPSE_SECONDS  # A file may begin as they leave.
-        return bool(travelled < 0.5 and is_inside and (is_brief or self._scene.has_others_over(last, track.found)))
+        return bool(
+            travelled < FRAGMENT_MAX_TRAVEL_HEIGHTS
+            and is_inside
+            and (is_brief or self._scene.has_others_over(last, track.found))
+        )
 
     def _is_wanted(self, track: Track) -> bool:
-        """A mask's blank shape can itself be taken for somebody."""
+        """Whether a track is tall enough and is not inside a mask, whose blank shape can be taken for a person."""
         boxes = np.array(track.path)[:, 1:]
         is_masked = self._settings.masks and masked_shares(boxes, self._settings.masks).min() >= MASKED_BOX_SHARE
         return not is_masked and bool(geometry.heights(boxes).max() * self._size[1] >= self._settings.least_height)
@@ -207,18 +243,19 @@ class Scanner:
         self._motion_detector.reference = None
 
     def take_finished(self) -> list[Track]:
+        """Remove and return the tracks that have ended, with their views verified."""
         tracks, self.finished = [track for track in self.finished if self._is_wanted(track)], []
         return self.checked(tracks)
 
     def checked(self, tracks: list[Track]) -> list[Track]:
-        """Those in which a careful look still finds somebody."""
+        """Verify the tracks' views with the detector. Tracks that are left with no view are dropped."""
         offered = [view for track in tracks for view in track.views]
         checked = dict(zip(offered, views.verify_views(self._detector, offered, self._crop_size), strict=True))
         kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]
         return [replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good]
 
     def save(self) -> str:
-        """All that is needed to carry on after the last frame, once it is settled and its tracks have been taken."""
+        """A resume point for the last frame. The scanner must be settled, and its finished tracks taken."""
         return ResumePoint(
             self.tally, self._tracker.tracks, self._motion_detector.reference, self._scene, self._size
         ).as_text()

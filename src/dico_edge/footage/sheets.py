@@ -1,6 +1,6 @@
-"""Showing the detector many small pictures at once, side by side on sheets of one size.
+"""Running the detector on mosaics: many small pictures packed side by side into one input of a fixed size.
 
-DETR misplaces its boxes on a small input, and a large one that holds a single person is mostly wasted.
+DETR misplaces its boxes on a small input, while a large input that holds a single person is mostly wasted.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,18 +11,21 @@ import numpy as np
 from dico_edge.footage.launching import Launcher
 from dico_edge.imaging import boxes as geometry
 
-GUTTER_PX = 4  # Pixels between pictures.
-BACKGROUND_LEVEL = (
-    255  # DETR takes flat grey for its own padding, and then shifts every box by up to a fifth of a person.
-)
-MAX_PICTURES_PER_MOSAIC = 24  # On one sheet. DETR gives 100 answers in all.
-MIN_INSIDE_SHARE = 0.7  # The share of a box that must lie on one picture.
+# The gap between pictures. Wider fits fewer on a mosaic.
+GUTTER_PX = 4
+# White. DETR takes flat grey for its own padding, and then shifts every box by up to a fifth of a person's height.
+BACKGROUND_LEVEL = 255
+# DETR returns 100 boxes for a whole mosaic, so with more pictures it could run out. Fewer needs more mosaics.
+MAX_PICTURES_PER_MOSAIC = 24
+# A box belongs to a picture when this share of it lies inside. Lower accepts boxes that span two pictures, and higher
+# loses people at a picture's edge.
+MIN_INSIDE_SHARE = 0.7
 _STRIDE_PX = 32  # The stride of the detectors' backbones.
 
 
 @dataclass(frozen=True)
 class PictureDetections:
-    """The people in one picture, in its pixels."""
+    """The people found in one picture, with boxes in that picture's pixels."""
 
     boxes: np.ndarray
     scores: np.ndarray
@@ -30,6 +33,8 @@ class PictureDetections:
 
 @dataclass
 class _Shelf:
+    """One row of pictures in a mosaic."""
+
     top: int
     height: int
     used: int = 0
@@ -37,11 +42,13 @@ class _Shelf:
 
 @dataclass
 class _Mosaic:
+    """The layout of one mosaic, made by shelf packing."""
+
     shelves: list[_Shelf] = field(default_factory=list)
     places: dict[int, tuple[int, int]] = field(default_factory=dict)  # Each picture's left and top.
 
     def place(self, number: int, rows: int, columns: int, size: list[int]) -> bool:
-        """Pictures come tallest first, so each is low enough for every shelf."""
+        """Find room for a picture, and say whether there was any. Pictures must come tallest first."""
         shelf = next((shelf for shelf in self.shelves if shelf.used + columns <= size[0]), None)
         if shelf is None:
             top = sum(shelf.height + GUTTER_PX for shelf in self.shelves)
@@ -54,14 +61,15 @@ class _Mosaic:
 
 
 class MosaicDetector:
-    """`size` is a sheet's width and height. Where `shared` is false, each picture has a sheet to itself."""
+    """Packs pictures into mosaics, runs the detector on those, and maps the boxes back to each picture."""
 
     def __init__(self, launcher: Launcher, detect_size: int) -> None:
         self._launcher = launcher
         self.spec = spec = launcher.model.detector
         rows, columns = spec.fixed_size or (round(0.6 * detect_size / _STRIDE_PX) * _STRIDE_PX, detect_size)
-        self.size = np.array([columns, rows])
-        self.shared = spec.scoring == "softmax"  # DETR itself, the only detector that has been measured so.
+        self.size = np.array([columns, rows])  # A mosaic's width and height.
+        # Whether pictures share a mosaic. Only DETR has been measured on mosaics, so others get one picture each.
+        self.shared = spec.scoring == "softmax"
         launcher.model.expect_pictures(detect_size)
 
     def _pack(self, pictures: Sequence[np.ndarray]) -> list[_Mosaic]:
@@ -84,7 +92,7 @@ class MosaicDetector:
             yield canvas
 
     def people_in(self, pictures: Sequence[np.ndarray]) -> list[PictureDetections]:
-        """No picture may be larger than a sheet."""
+        """The detections in each picture. No picture may be larger than a mosaic."""
         if not pictures:
             return []
         mosaics, answers = self._pack(pictures), {}

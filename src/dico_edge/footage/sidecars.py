@@ -1,4 +1,4 @@
-"""A table in which the user gives files' cameras and times."""
+"""Reading a sidecar: a CSV file in which the user gives files' cameras and times."""
 
 from datetime import datetime
 from pathlib import Path
@@ -24,7 +24,7 @@ def full_time(text: str) -> datetime:
 
 
 def read_sidecar(path: Path) -> dict[tuple[str, ...], PathFacts]:
-    """Rows by the parts of the path that they name, in lower case."""
+    """Each row's camera and time, keyed by the lower-case components of the path that it names."""
     rows: dict[tuple[str, ...], PathFacts] = {}
     faults = []
     for line, row in read_table(path, _COLUMNS, ["file"]):

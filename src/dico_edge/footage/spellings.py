@@ -1,4 +1,4 @@
-"""The ways in which a date, a time of day and a zone are spelled in a file's name."""
+"""The formats of dates, times of day and time zones in file names."""
 
 import re
 from collections.abc import Iterator
@@ -59,18 +59,22 @@ _SEVERAL_ZONES = ("CST", "IST", "AST", "GST")
 
 @dataclass(frozen=True)
 class DateMatch:
-    readings: tuple[date, ...]  # Several where the order of its numbers is open.
+    """A date found in text, from the index `start` to `end`."""
+
+    readings: tuple[date, ...]  # Several if the order of day, month and year is ambiguous.
     start: int
     end: int
     is_short: bool = False  # Its year has two digits.
-    is_likely_year_first: bool = False  # Six digits with nothing between them nearly always are.
+    is_likely_year_first: bool = False  # True for six bare digits, which are nearly always YYMMDD.
 
 
 @dataclass(frozen=True)
 class TimeMatch:
+    """A time of day found in text, up to the index `end`."""
+
     time: time  # With its zone, if it gives one.
     end: int
-    is_marked: bool = False  # It is more than bare digits, which may be a counter.
+    is_marked: bool = False  # It has separators, AM, PM or a zone. Bare digits may be a counter.
     has_seconds: bool = True
     doubt: str | None = None
 
@@ -80,7 +84,7 @@ def month_number(word: str) -> int:
 
 
 def dates_in(text: str) -> Iterator[DateMatch]:
-    """Whatever could be a date, the surest spellings first. Slashes may part its numbers."""
+    """Yield everything in the text that could be a date, the least ambiguous formats first. It may span folders."""
     for form in _DATES:
         place = 0
         while match := form.search(text, place):
@@ -110,7 +114,7 @@ def _readings(match: re.Match[str]) -> tuple[date, ...]:
 
 
 def time_at(text: str, place: int, site: tzinfo) -> TimeMatch | None:
-    """The time of day that begins at a place, with any half of the day and zone that go with it."""
+    """Parse the time of day that begins at the index `place`, with its AM or PM and its zone."""
     before = _HALF_OF_DAY.match(text, place)
     start = len(text) - len(text[before.end() :].lstrip("-_ ")) if before else place
     for form in _CLOCKS:
@@ -132,7 +136,7 @@ def to_24_hour(hour: int, meridiem: str) -> int:
 
 
 def with_suffixes(clock: TimeMatch, text: str, site: tzinfo, *, is_iso: bool = False) -> TimeMatch:
-    """A bare time of day, with the AM or PM and the zone that stand after it."""
+    """Add to a bare time of day the AM or PM and the zone that follow it in the text."""
     at, end, doubt = clock.time, clock.end, None
     if half := _HALF_OF_DAY.match(text, end):
         at, end = at.replace(hour=to_24_hour(at.hour, half[0])), half.end()
@@ -155,7 +159,7 @@ def with_suffixes(clock: TimeMatch, text: str, site: tzinfo, *, is_iso: bool = F
 
 
 def _offset_minutes(offset: re.Match[str], is_iso: bool) -> int | None:
-    """None where a dash and digits are more likely a counter."""
+    """A UTC offset in minutes, or None where a dash and digits are more likely a counter."""
     minutes = 60 * int(offset["hours"]) + int(offset["minutes"] or 0)
     is_named = any(letter.isalpha() for letter in offset["lead"])
     if offset["sign"] == "+":
@@ -166,7 +170,7 @@ def _offset_minutes(offset: re.Match[str], is_iso: bool) -> int | None:
 
 
 def _abbreviated(word: str, site: tzinfo) -> tzinfo | None:
-    """The site's own abbreviations come first, since zones share them."""
+    """The zone for an abbreviation. The site's own are tried first, since several zones can share one."""
     for month in (1, 7):
         local = datetime(date.today().year, month, 1, tzinfo=site)
         if local.tzname() == word:

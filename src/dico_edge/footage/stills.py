@@ -17,16 +17,18 @@ from dico_edge.imaging import boxes as geometry
 from dico_edge.runtime.model import Model
 
 _WHOLE = [0.0, 0.0, 1.0, 1.0]
+# A photo in which nobody is found is tried again in this many tiles. More finds smaller people, and takes longer.
 PHOTO_TILES = 4
 
 
 def whole_picture(pixels: np.ndarray, crop_size: list[int]) -> Track:
+    """A track for a picture that is already a crop of one person."""
     view = View(0.0, _WHOLE, 1.0, len(pixels), crop_jpeg(pixels, crop_size), context_jpeg(pixels))
     return Track(0, [[0.0, *_WHOLE]], views=[view])
 
 
 def people_in(model: Model, pixels: np.ndarray) -> np.ndarray:
-    """The boxes of a photo's people, in fractions, largest first."""
+    """The boxes of a photo's people, in fractions of the photo, largest first."""
     moment = FrameState(Frame.of(pixels))
     with closing(Launcher(model, LIVE_BATCHES)) as launcher:
         detector = MosaicDetector(launcher, ScanSettings.detect_size)

@@ -1,8 +1,10 @@
-"""Finding everybody in some seconds of footage, with two calls of the detector.
+"""Detecting everybody in a segment of some seconds of footage, in two passes of the detector.
 
-The first looks at what moved in one frame of each second, the key frame. The second looks again where the first was
-too close or too far, and at arrivals and crossings between the key frames. Somebody who walks alone is carried from one
-key frame to the next. Boxes here are in the frame's pixels.
+The first pass covers what moved in one frame of each second, the keyframe. The second retries the regions of interest
+(ROIs) whose scale was wrong, and covers arrivals and crossings between keyframes. The box of a person who walks alone
+is interpolated between keyframes, with no detection.
+
+Boxes in this module are in pixels of the full frame.
 """
 
 from collections.abc import Sequence
@@ -11,42 +13,61 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dico_edge.footage.finding import Detection, FrameState, RoiResult, boxes_of, detect_in_rois
+from dico_edge.footage.finding import CLOSER_ZOOM_FACTOR, Detection, FrameState, RoiResult, boxes_of, detect_in_rois
 from dico_edge.footage.looks import SMALLEST_PERSON_PX, Roi, RoiPlanner
 from dico_edge.footage.motion import ARM_MARGIN_SHARES, STILL_MAX_CHANGED_SHARE
 from dico_edge.footage.sheets import MosaicDetector
 from dico_edge.imaging import boxes as geometry
 
+# How many recent boxes are kept to predict people's heights. More adapts more slowly to a change of view.
 REMEMBERED_PEOPLE = 200
-RETRY_BELOW_HEIGHT_SHARE = 0.68  # Of the height at which people are meant to be shown. Under this, look again.
-RETRY_EMPTY_BELOW_ZOOM = (
-    0.9  # A look that was shrunk more than this, and found nobody, may have missed a group of small people.
-)
-MAX_INTERPOLATION_HEIGHTS = 1.3  # In their own heights, the farthest that somebody is carried.
-MAX_EDGE_INTERPOLATION_HEIGHTS = (
-    0.15  # And the farthest for somebody whom the frame cuts off, whose box does not move as they do.
-)
-INTERPOLATION_MARGIN_HEIGHTS = np.array(
-    [0.3, 0.12]
-)  # Around a carried box, in its heights. All that moved must lie within this.
-MINOR_MOTION_HEIGHT_SHARE, FULL_MOTION_HEIGHT_SHARE = (
-    0.6,
-    0.85,
-)  # A blob within something, by its share of the height: a fidget, a stir, or a step.
+# An ROI is retried at a larger scale if it showed somebody below this share of the target height. Higher retries more
+# often, and lower keeps loose boxes.
+RETRY_BELOW_HEIGHT_SHARE = 0.68
+# An ROI that found nobody is retried if its zoom was below this, since the blob may be a group of small people. Higher
+# retries more often, and lower misses such groups.
+RETRY_EMPTY_BELOW_ZOOM = 0.9
+# The longest move between keyframes that is interpolated, in person heights. Higher may join two people, and lower runs
+# the detector on more frames.
+MAX_INTERPOLATION_HEIGHTS = 1.3
+# The same for a person at the frame's edge, whose cut-off box does not move as they do.
+MAX_EDGE_INTERPOLATION_HEIGHTS = 0.15
+# All of a blob must lie within this horizontal and vertical margin of the interpolated box, in person heights. Larger
+# can hide a second person, and smaller runs the detector on more frames.
+INTERPOLATION_MARGIN_HEIGHTS = np.array([0.3, 0.12])
+# Motion thresholds for a blob inside a known mover, as shares of the mover's height. Below the first, the blob is a
+# gesture and is deferred. Between the two, the mover is detected again. From the second, the blob is a mover itself.
+# Lower values run the detector more often, and higher ones are late to notice somebody who sets off.
+MINOR_MOTION_HEIGHT_SHARE = 0.6
+FULL_MOTION_HEIGHT_SHARE = 0.85
+# How many places of past motion are kept within a segment. Fewer takes more gestures for new movers.
 REMEMBERED_MOVERS = 64
-NOISE_SPOT_EMPTY_ROIS = 3  # After this many at one small spot that showed nobody, it is a clock or a lamp.
+# After this many empty ROIs at one small spot, its motion is ignored. Lower may ignore a distant person whom the
+# detector missed, and higher runs the detector on a burnt-in clock for longer.
+NOISE_SPOT_EMPTY_ROIS = 3
+# How many such spots are kept. Fewer runs the detector again on those that are forgotten.
 REMEMBERED_NOISE_SPOTS = 32
-NOISE_SPOT_MAX_HEIGHT_SHARE = 0.08  # Of the frame.
+# The tallest noise spot, as a share of the frame's height. Higher may ignore people.
+NOISE_SPOT_MAX_HEIGHT_SHARE = 0.08
+# The IoU from which a blob is at a known noise spot. Lower ignores motion beside the spot too.
+NOISE_SPOT_IOU = 0.5
+# A blob below this share of the usual height at its place is scaled as a whole, distant person. Higher enlarges the
+# limbs of near people, and lower misses distant ones.
+DISTANT_BLOB_HEIGHT_SHARE = 0.55
 
 
 @dataclass
 class SceneMemory:
-    """What earlier stretches have taught about a camera's view."""
+    """What earlier segments have shown of a camera's view: how tall people are where, and where the noise is.
 
-    people: list[list[float]] = field(default_factory=list)  # Recent boxes.
-    vain: list[list[float]] = field(default_factory=list)  # A box and a count.
+    Resume points store its fields under these names.
+    """
+
+    people: list[list[float]] = field(default_factory=list)  # The boxes of recent detections.
+    vain: list[list[float]] = field(default_factory=list)  # Noise spots: a box, and how many ROIs there were empty.
 
     def learn(self, moment: FrameState, confident: float) -> None:
+        """Remember a frame's whole, confident people, and the small ROIs that held nobody."""
         boxes = boxes_of([person for person in moment.people() if person.score >= confident])
         whole = ~geometry.at_edge(boxes / geometry.twice(moment.frame.size)).any(axis=1)
         self.people = [*self.people, *boxes[whole].round().tolist()][-REMEMBERED_PEOPLE:]
@@ -62,14 +83,15 @@ class SceneMemory:
 
     def _at(self, blob: np.ndarray) -> list[float] | None:
         overlaps = geometry.iou(blob[None], np.reshape(self.vain, (-1, 5))[:, :4])[0]
-        return self.vain[overlaps.argmax()] if overlaps.max(initial=0) >= 0.5 else None
+        return self.vain[overlaps.argmax()] if overlaps.max(initial=0) >= NOISE_SPOT_IOU else None
 
     def is_noise_spot(self, blob: np.ndarray) -> bool:
+        """Whether motion at this place has repeatedly turned out to be nobody, as with a clock or a lamp."""
         known = self._at(blob) if self.vain else None
         return known is not None and known[4] >= NOISE_SPOT_EMPTY_ROIS
 
     def has_others_over(self, box: np.ndarray, own: int) -> bool:
-        """Whether somebody else's box has lately covered most of this one. Up to `own` of the boxes are its owner's."""
+        """Whether another person has recently covered most of a box. Up to `own` remembered boxes are its owner's."""
         earlier = np.reshape(self.people, (-1, 4))
         over = earlier[geometry.intersection(earlier, box[None])[:, 0] > 0.6 * geometry.area(box)]
         return len(over) > own or bool((geometry.heights(over) > 1.3 * geometry.heights(box)).any())
@@ -82,7 +104,7 @@ class SceneMemory:
             return height
         usual = float(np.sort(geometry.heights(there))[len(there) // 4])
         # A blob far smaller than the people before it may be a distant person, and not a part of a near one.
-        return height if height < 0.55 * usual else usual
+        return height if height < DISTANT_BLOB_HEIGHT_SHARE * usual else usual
 
 
 def _touching(people: Sequence[Detection], box: np.ndarray) -> list[Detection]:
@@ -95,14 +117,22 @@ def _arm_margins(boxes: np.ndarray) -> np.ndarray:
 
 
 class _Mover(NamedTuple):
-    """Where something last moved."""
+    """Where something last moved, and whether an ROI has covered it since."""
 
     box: np.ndarray
     is_covered: bool
 
 
 class SegmentDetector:
-    """`moments` are frames of one size, of which the last is a key frame. `present` were in view before the first."""
+    """Detects the people in one segment.
+
+    Args:
+        detector: Runs the detector on mosaics.
+        scene: What is known of the view. It is updated.
+        moments: The segment's frames, all of one size. The last must be a keyframe.
+        present: The people who were in view before the first frame.
+        began: The time of the last frame before the segment.
+    """
 
     def __init__(
         self,
@@ -119,7 +149,7 @@ class SegmentDetector:
         self._planner = RoiPlanner(detector, moments[0].frame.size)
 
     def search(self, to_recheck: np.ndarray) -> None:
-        """Fill in each moment's findings. `to_recheck` are boxes to look at whether or not they moved."""
+        """Fill in each frame's detections. `to_recheck` are boxes to run the detector on even if they did not move."""
         wanted = self._first_pass_rois(to_recheck)
         detect_in_rois(self._detector, wanted)
         for key, _ in wanted:
@@ -127,7 +157,10 @@ class SegmentDetector:
         detect_in_rois(self._detector, self._second_pass_rois())
 
     def _first_pass_rois(self, to_recheck: np.ndarray) -> list[tuple[FrameState, list[Roi]]]:
-        """Where something large has stopped is looked at once. Small changes there wait for what that shows."""
+        """The ROIs of each keyframe: one for each place where something has moved since the last keyframe.
+
+        A small blob inside something larger is deferred to the second pass, which knows whether that is a person.
+        """
         wanted: list[tuple[FrameState, list[Roi]]] = []
         movers = [_Mover(box, False) for box in to_recheck] + [_Mover(person.box, True) for person in self._present]
         for moment in self._moments:
@@ -157,6 +190,7 @@ class SegmentDetector:
         return np.reshape([blob for blob in moment.motion.blobs if not self._scene.is_noise_spot(blob)], (-1, 4))
 
     def _second_pass_rois(self) -> list[tuple[FrameState, list[Roi]]]:
+        """Retries and deferred blobs on keyframes, and the blobs between them that interpolation does not explain."""
         wanted, before, began = [], self._present, self._began
         between: list[FrameState] = []
         for moment in self._moments:
@@ -184,10 +218,10 @@ class SegmentDetector:
         return wanted
 
     def _retry_rois(self, moment: FrameState, roi_result: RoiResult, before: list[Detection]) -> list[Roi]:
-        """Better looks, if this one cut somebody off or showed them too small."""
+        """Better ROIs for the same target, if this one cut somebody off or showed them too small."""
         roi, planner, confident = roi_result.roi, self._planner, self._detector.spec.confident
         if sum(other.roi.target is roi.target for other in moment.roi_results) > 1:
-            return []  # A tile, whose neighbours have what it lacks.
+            return []  # This is a tile, and the tiles beside it overlap it.
         people = moment.people()
         known = boxes_of(people)
         cut = boxes_of(
@@ -224,10 +258,10 @@ class SegmentDetector:
             closer = planner.around(roi.target, shown / 2.5)
         else:
             return []
-        return [each for each in closer if each.zoom > 1.25 * roi.zoom]
+        return [each for each in closer if each.zoom > CLOSER_ZOOM_FACTOR * roi.zoom]
 
     def _rois_for(self, moment: FrameState, blobs: list[np.ndarray], people: list[Detection]) -> list[Roi]:
-        """Looks that suit the people who are known to be near. Their fidgets need none."""
+        """ROIs for blobs, scaled for the people known to be near. A gesture of one who stands still gets none."""
         boxes, heights = [], []
         for blob in blobs:
             others = boxes_of(_touching(people, blob))
@@ -244,9 +278,10 @@ class SegmentDetector:
     def _interpolate(
         self, moment: FrameState, blob: np.ndarray, before: list[Detection], after: list[Detection], shares: list[float]
     ) -> bool:
-        """Place somebody on a straight walk between two key frames, if that accounts for a blob and they are alone.
+        """Try to explain a blob as one person who walks straight from one keyframe to the next.
 
-        `shares` say how far along that walk the last frame and this one are.
+        If that fits and nobody else is near, their interpolated box is added to the frame and True is returned.
+        `shares` say how far along the walk the previous frame and this one are, from 0 to 1.
         """
         near = geometry.padded(blob, np.array([0.35, 0.1]) * geometry.heights(blob))
         were, will_be = _touching(before, near), _touching(after, near)

@@ -1,4 +1,4 @@
-"""Looking at all of a still, or of a first frame, where there is no motion to go by."""
+"""Planning detection over a whole frame, for a still or a video's first frame, where there is no motion to go by."""
 
 import threading
 from collections import deque
@@ -12,10 +12,14 @@ from dico_edge.footage.looks import Roi, RoiPlanner
 from dico_edge.footage.motion import MIN_BLOB_AREA_PX, MOTION_THRESHOLD_LEVELS, difference, window
 from dico_edge.imaging import boxes as geometry
 
-STILL_TILES = 48  # Enough for 4K at its own size.
-FIRST_FRAME_TILES = 16  # Enough for 1080p at its own size. Whoever is too small for that is found when they move.
+# The most tiles for a still: enough for 4K at full size. Fewer misses small people.
+STILL_TILES = 48
+# The most tiles for a first frame: enough for 1080p at full size. People too small for that are found once they move.
+FIRST_FRAME_TILES = 16
+# How much a small picture may be enlarged for the detector.
 MAX_ZOOM = 2.0
-REMEMBERED_FRAMES = 64  # Frames, which is about how many cameras' files can take turns.
+# How many first frames are kept, which is about how many cameras' files can be read in turn. More takes memory.
+REMEMBERED_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,10 @@ class _Surveyed:
 
 
 class Surveys:
-    """Remembers empty views, since a recorder's next file begins with much the same picture as its last."""
+    """Plans whole-frame detection, and skips tiles that were empty in an earlier file and have not changed.
+
+    This saves time because a recorder's files each begin with much the same picture.
+    """
 
     def __init__(self) -> None:
         self._recent: deque[_Surveyed] = deque(maxlen=REMEMBERED_FRAMES)
@@ -38,7 +45,7 @@ class Surveys:
         return min(reversed(alike), key=lambda each: cv2.absdiff(each.small[::8, ::8], sparse).sum(), default=None)
 
     def plan(self, frame: Frame, planner: RoiPlanner, *, is_still: bool) -> tuple[list[Roi], list[Roi]]:
-        """The looks that are needed, and those that are known to be empty."""
+        """The regions of interest that need the detector, and those that are known to be empty."""
         most = STILL_TILES if is_still else FIRST_FRAME_TILES
         rois = planner.covering(planner.whole, MAX_ZOOM, planner.whole, most)
         earlier = None if is_still else self._most_similar(frame)

@@ -1,10 +1,11 @@
-"""The running account of one source's frames."""
+"""Running counts of one source's frames, and its gaps."""
 
 from dataclasses import dataclass, field
 
 from dico_edge.footage.frames import Frame, Gap
 
-GREY_SHARE = 0.25  # Of a source's frames, before it is flagged.
+# A source gets a warning when more than this share of its frames have no colour.
+GREY_SHARE = 0.25
 
 
 @dataclass
@@ -12,8 +13,8 @@ class Tally:
     time: float = -1.0  # Of the last frame.
     seekable: bool = True
     sampled: int = 0
-    detected: int = 0
-    grey: int = 0
+    detected: int = 0  # Frames on which the detector ran.
+    grey: int = 0  # Frames with no colour.
     gaps: list[Gap] = field(default_factory=list)
 
     def count(self, frame: Frame) -> None:

@@ -2,11 +2,15 @@
 
 from dico_edge.footage.frames import Gap
 
-GAP_SECONDS = 0.75  # A shorter silence is jitter: nobody crosses a view in it.
+# A shorter pause between frames is jitter, since nobody crosses a view in it. Lower reports gaps in sound recordings.
+GAP_SECONDS = 0.75
+# A timestamp that goes back by more than this means that the recorder's clock was reset.
 RESET_SECONDS = 0.5
 
 
 class Timeline:
+    """Gives each decoded frame a time that never goes backwards, and records the gaps between frames."""
+
     def __init__(self, interval: float) -> None:
         self.interval = interval  # Between the last two frames.
         self.origin: float | None = None

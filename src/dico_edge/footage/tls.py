@@ -1,7 +1,7 @@
-"""Which cameras to believe over TLS.
+"""Verifying cameras' TLS certificates.
 
-FFmpeg checks certificates by default only in PyAV 19's wheels, and reports a bad one as "Input/output error". So it is
-told outright what to do, and Python looks at the certificate first, to name the cause.
+FFmpeg verifies them by default only in PyAV 19's wheels, and reports a bad one as "Input/output error". So its options
+are always set explicitly, and Python checks the certificate first, in order to name the cause.
 """
 
 import ssl

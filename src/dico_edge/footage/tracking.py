@@ -1,6 +1,7 @@
-"""Following people from one frame to the next, by place, size and colour. Boxes here are in fractions of the frame.
+"""The multi-object tracker, which matches detections to tracks by position, size and colour.
 
-At three frames a second a walker's boxes barely overlap, so trackers that match on overlap lose them.
+It does not match by IoU, as SORT does, because at three frames a second a walker's boxes barely overlap. Boxes in this
+module are in fractions of the frame.
 """
 
 from dataclasses import dataclass
@@ -13,39 +14,67 @@ from dico_edge.footage.tracks import Track
 from dico_edge.footage.views import VERIFIED_HEIGHT_PX, view_quality
 from dico_edge.imaging import boxes as geometry
 
-LOST_SECONDS = 1.5  # How long a hidden person is waited for. Longer joins strangers who follow each other.
-LOST_STANDING_SECONDS = 6.0  # And somebody who was standing still.
-MAX_MATCH_COST = 1.9  # Higher joins different people; lower splits one person into several sightings.
-LOW_CONFIDENCE_COST = 0.35  # Added for a box that the detector is not sure of.
-TRUNCATED_VISIBLE_SHARE = 0.35  # How whole a box on the border is taken to be.
-MIN_WIDTH_HEIGHTS = 0.24  # Of its height. A narrower box is cut off by a door or a post.
+# How long a track is kept while its person is hidden. Longer joins strangers who follow each other, and shorter splits
+# a walk at each obstacle.
+LOST_SECONDS = 1.5
+# The same for a person who was standing still.
+LOST_STANDING_SECONDS = 6.0
+# The highest cost that is still a match. Higher joins different people, and lower splits one into several sightings.
+MAX_MATCH_COST = 1.9
+# Added to the cost of a detection with a low score. Higher loses half-hidden people, and lower follows false boxes.
+LOW_CONFIDENCE_COST = 0.35
+# How much of a person a cut-off box is assumed to show. Higher trusts the colours and size of such a box more.
+TRUNCATED_VISIBLE_SHARE = 0.35
+# A box narrower than this, in its own heights, counts as cut off by a door or a post. Higher distrusts people seen side
+# on.
+MIN_WIDTH_HEIGHTS = 0.24
+# Stands in for the colour and size costs as far as a person is occluded. Higher splits tracks at occlusions, and lower
+# joins strangers there.
 NEUTRAL_APPEARANCE_COST = 0.5
-COLOUR_WEIGHT, SIZE_WEIGHT = 1.0, 0.8
-NEW_TRACK_CHANGED_SHARE = 0.08  # The share of a new box that must have changed. Lower takes traffic cones for people.
-GLIMPSE_MAX_VISIBLE_SHARE = (
-    0.6  # Somebody seen in one frame alone, and less whole than this, is a limb of another sighting.
-)
-OCCLUDED_GLIMPSE_SECONDS = 1.5  # So is somebody seen as little for less than this, among other people.
-GLIMPSE_SECONDS = 0.6  # So is somebody seen for less than this, close beside another.
-FIRST_VIEW_QUALITY_FACTOR = (
-    0.65  # What a track's first view is worth: it is often of somebody who is only half in view.
-)
-CROSSING_OVERLAP_SHARE = 0.15  # The share of a box that another covers when they might be mixed up.
-STANDING_MISSES = 2  # How often the detector may overlook somebody who stands still.
-WALKING_HEIGHTS_PER_SECOND = 0.25  # In their own heights a second.
+# The weights of colour and size in the cost, where position has 1. Higher splits a track when the lighting or the box
+# changes, and lower swaps people who cross.
+COLOUR_WEIGHT = 1.0
+SIZE_WEIGHT = 0.8
+# A detection begins a track only if this share of its box has changed. Lower takes traffic cones for people, and higher
+# is late to find slow ones.
+NEW_TRACK_CHANGED_SHARE = 0.08
+# A track is dropped as a glimpse of somebody's limb if it never showed this share of a person, lasted less than
+# `OCCLUDED_GLIMPSE_SECONDS`, and had only one frame or crossed somebody. It is also dropped if it lasted less than
+# `GLIMPSE_SECONDS` right beside an older track. Higher values drop real, brief appearances, and lower ones store limbs
+# as sightings.
+GLIMPSE_MAX_VISIBLE_SHARE = 0.6
+OCCLUDED_GLIMPSE_SECONDS = 1.5
+GLIMPSE_SECONDS = 0.6
+# Scales the quality of a track's first view, in which the person is often only half in sight. Higher stores more such
+# views.
+FIRST_VIEW_QUALITY_FACTOR = 0.65
+# When others cover more than this share of a box, identities may have been swapped, and a crossing is recorded. Higher
+# misses swaps, and lower allows more false splits.
+CROSSING_OVERLAP_SHARE = 0.15
+# How many times in a row the detector may miss a person who stands still. Higher keeps false boxes for longer, and
+# lower splits a long stay.
+STANDING_MISSES = 2
+# Below this speed a person counts as standing, and is allowed those misses.
+WALKING_HEIGHTS_PER_SECOND = 0.25
+# A track that stands still matches only a detection with this IoU. Lower lets it jump to a passer-by, and higher splits
+# a long stay.
+IN_PLACE_IOU = 0.6
+# How far ahead a lost track's movement is extrapolated. Longer loses people who stop behind an obstacle, and shorter
+# those who walk on.
+MAX_PREDICTION_SECONDS = 1.2
 
 
 @dataclass(frozen=True)
 class FrameDetections:
-    """A frame's people, as arrays."""
+    """A frame's detections as arrays, with how much each is occluded."""
 
     people: list[Detection]
     boxes: np.ndarray
     colours: np.ndarray
-    sure: np.ndarray
-    touched: np.ndarray  # How much of each box other people's cover,
-    hidden: np.ndarray  # and how much those who are nearer do. Whoever's feet are lower in the picture is nearer.
-    whole: np.ndarray
+    sure: np.ndarray  # Whether each score is confident.
+    touched: np.ndarray  # The share of each box that other people's boxes cover.
+    hidden: np.ndarray  # The share that nearer people cover. Feet that are lower in the picture are nearer.
+    whole: np.ndarray  # The estimated share of each person that is visible.
 
     @staticmethod
     def at(moment: FrameState, confident: float) -> "FrameDetections":
@@ -64,19 +93,20 @@ class FrameDetections:
 
 
 def _expected(track: Track, time: float) -> np.ndarray:
+    """The track's box at a later time, predicted at constant velocity."""
     across, down = track.velocity or (0.0, 0.0)
-    return track.box + np.array([across, down, across, down]) * min(time - track.end, 1.2)
+    return track.box + np.array([across, down, across, down]) * min(time - track.end, MAX_PREDICTION_SECONDS)
 
 
 def match_costs(tracks: list[Track], time: float, seen: FrameDetections, aspect: float) -> np.ndarray:
-    """[tracks, people]"""
+    """The cost of matching each track with each detection, as [tracks, detections]. `aspect` is the frame's."""
     expected = np.reshape([_expected(track, time) for track in tracks], (-1, 4))
     facts = [(time - each.end, each.velocity is not None, each.whole, each.visible, each.tall) for each in tracks]
     elapsed, steady, whole, visible, usual = np.reshape(facts, (-1, 5)).T[..., None]
     heights = geometry.heights(seen.boxes)
     offsets = (geometry.centre(seen.boxes) - geometry.centre(expected)[:, None]) * [aspect, 1]
     distance = np.linalg.norm(offsets, axis=2) / np.maximum(heights, usual)
-    # In the person's own heights: walking covers almost one a second.
+    # How far from the prediction they may plausibly be, in person heights. Walking covers almost one a second.
     reach = 0.3 + np.where(steady, 0.5, 1.3) * elapsed**0.7
     theirs = np.reshape([track.colours for track in tracks], (-1, 1, 3 * COLOUR_STRIPES))
     appearance = COLOUR_WEIGHT * colour_distance(seen.colours, theirs) + SIZE_WEIGHT * np.abs(np.log(heights / usual))
@@ -93,7 +123,10 @@ def match_costs(tracks: list[Track], time: float, seen: FrameDetections, aspect:
 
 
 def greedy_assignment(costs: np.ndarray) -> dict[int, int]:
-    """The track for each person: the cheapest first, and then any exchange that lowers the sum."""
+    """Map each matched detection (column) to its track (row).
+
+    Pairs are taken cheapest first, and then two are swapped wherever that lowers the total cost.
+    """
     owners: dict[int, int] = {}
     for flat in np.argsort(costs, axis=None, kind="stable").tolist():
         row, column = divmod(flat, costs.shape[1])
@@ -110,6 +143,7 @@ def greedy_assignment(costs: np.ndarray) -> dict[int, int]:
 
 
 def extend_track(track: Track, time: float, seen: FrameDetections, column: int) -> None:
+    """Add a detection to a track, and update its running velocity, colours and height."""
     box, whole, since = seen.boxes[column], float(seen.whole[column]), track.end
     velocity = (geometry.centre(box) - geometry.centre(track.box)) / (time - since)
     track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
@@ -125,6 +159,14 @@ def extend_track(track: Track, time: float, seen: FrameDetections, column: int) 
 
 
 class Tracker:
+    """Follows people from frame to frame.
+
+    Args:
+        confident: The detector's score from which a detection may begin a track.
+        fps: The rate at which frames are sampled.
+        longest: The seconds after which a track is ended, and continued as a new one.
+    """
+
     def __init__(self, confident: float, fps: float, longest: float) -> None:
         self.tracks: list[Track] = []
         self._confident, self._fps, self._longest = confident, fps, longest
@@ -135,7 +177,7 @@ class Tracker:
         return [track for track in self.tracks if track.visible]
 
     def update(self, moment: FrameState) -> list[Track]:
-        """Follow everybody into this frame. Returns the tracks that are lost, and the first part of any too long."""
+        """Advance every track to this frame, and return those that ended, by being lost or by growing too long."""
         time = moment.frame.time
         if moment.roi_results or moment.interpolated:
             self._assign(moment, FrameDetections.at(moment, self._confident))
@@ -156,23 +198,25 @@ class Tracker:
         return [track for track in lost if not self._is_glimpse(track)] + long
 
     def _patience_for(self, track: Track) -> float:
+        """For how many seconds a track is kept with no detection."""
         was_standing = track.velocity is None and track.end - track.start >= 2
         return max(self._patience, LOST_STANDING_SECONDS * was_standing)
 
     def _assign(self, moment: FrameState, seen: FrameDetections) -> None:
+        """Match a frame's detections to tracks, and begin tracks for the new arrivals among the rest."""
         time, size = moment.frame.time, moment.frame.size
         for track in self.in_view():
             if not moment.covers(track.box * geometry.twice(size)) and not self._is_interpolated(track, moment):
                 self._hold(track, moment, may_lose=False)
         held = np.reshape([track.box for track in self.tracks if track.end == time], (-1, 4))
-        # What lies within somebody who was not looked at is a part of them, seen from too close.
+        # A detection inside a person whom no ROI covered is a part of that person, found at too large a scale.
         free = ~(geometry.intersection(seen.boxes, held) > 0.75 * geometry.area(seen.boxes)[:, None]).any(axis=1)
         waiting = [track for track in self.tracks if track.end < time]
         costs = np.where(free, match_costs(waiting, time, seen, size[0] / size[1]), np.inf)
         for row, track in enumerate(waiting):
-            is_overdue = time - track.end > self._patience + 1 / self._fps  # Only who stood is waited for so long.
+            is_overdue = time - track.end > self._patience + 1 / self._fps  # Only one who stood is kept so long.
             if is_overdue or (track.motionless and moment.motion.share(track.box) < NEW_TRACK_CHANGED_SHARE / 2):
-                costs[row, geometry.iou(track.box[None], seen.boxes)[0] < 0.6] = np.inf  # They are there, or gone.
+                costs[row, geometry.iou(track.box[None], seen.boxes)[0] < IN_PLACE_IOU] = np.inf  # Only in place.
         owners = {column: waiting[row] for column, row in greedy_assignment(costs).items()}
         for column, track in owners.items():
             self._update_motionless(track, moment, seen.touched[column])
@@ -201,7 +245,7 @@ class Tracker:
         return bool(moment.interpolated) and bool((geometry.iou(box[None], boxes_of(moment.interpolated)) > 0.3).any())
 
     def _hold(self, track: Track, moment: FrameState, *, may_lose: bool = True) -> None:
-        """Where nothing has changed, they are still there, unless the detector keeps saying otherwise."""
+        """Keep an undetected track in place if its box shows no motion, unless the detector keeps missing it."""
         speed = np.hypot(*(np.array(track.velocity or (0, 0)) * moment.frame.size)) / moment.frame.size[1] / track.tall
         overlooked = (
             STANDING_MISSES if speed < WALKING_HEIGHTS_PER_SECOND and (track.found > 2 or track.motionless) else 0
@@ -214,7 +258,10 @@ class Tracker:
             track.visible = False
 
     def _update_motionless(self, track: Track, moment: FrameState, touched: float) -> None:
-        """Change inside a box with none around it is no passer-by, and no change of light."""
+        """Mark a track as having moved if there is motion inside its box and little around it.
+
+        A passer-by or a change of lighting would show around the box too.
+        """
         if not track.motionless or touched or (inside := moment.motion.share(track.box)) < NEW_TRACK_CHANGED_SHARE / 2:
             return
         around = geometry.padded(track.box, np.array([1.0, 0.3]) * (track.box[2:] - track.box[:2])).clip(0, 1)
@@ -223,7 +270,10 @@ class Tracker:
             track.motionless = bool(geometry.intersection(np.reshape(nearby, (-1, 4)), around[None]).any())
 
     def _offer(self, track: Track, seen: FrameDetections, column: int, size: tuple[int, int], merged: float) -> None:
-        """`merged` is how much of somebody who has gone missing should lie in this box."""
+        """Offer a detection as a view of its track, with a quality score.
+
+        `merged` is the largest share of an undetected person's predicted box that lies inside this one.
+        """
         person, box = seen.people[column], seen.boxes[column]
         track.whole = float(seen.whole[column])
         track.most_whole, track.misses = max(track.most_whole, track.whole), 0
@@ -253,7 +303,10 @@ class Tracker:
         rest.offer(view_quality(track.box, self._confident, 0.5, size), round(rest.tall * size[1]), [], verified=False)
 
     def _is_glimpse(self, track: Track) -> bool:
-        """At a low rate one frame is all that anybody gets, so nobody is dropped."""
+        """Whether a track is so brief and so occluded that it is probably a limb of somebody else.
+
+        Below two frames a second none is, since a real walk may then last only one frame.
+        """
         seconds = track.end - track.start
         if self._fps < 2 or seconds >= OCCLUDED_GLIMPSE_SECONDS:
             return False
@@ -268,6 +321,7 @@ class Tracker:
         return bool(geometry.intersection(boxes, near[None]).any())
 
     def take_all(self) -> list[Track]:
+        """End every track, and return those that are not glimpses."""
         finished = [track for track in self.tracks if track.visible or not self._is_glimpse(track)]
         self.tracks = []
         return finished

@@ -1,4 +1,4 @@
-"""One person's path, and the few best views of them. Boxes here are in fractions of the frame."""
+"""A track: one person's path, and the few best views of them. Boxes here are in fractions of the frame."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -10,30 +10,42 @@ import numpy as np
 from dico_edge.footage.finding import colour_distance
 from dico_edge.footage.views import View
 
-MAX_VIEWS = 3  # Each costs one run of the encoder.
-MIN_VIEW_SPACING_SECONDS = 0.9  # Seconds; closer views show the same thing.
-MIN_VIEW_QUALITY_SHARE = 0.7  # A view this much worse than the best only blurs the pooled vector.
-CROSSING_VIEW_BONUS = 1.0  # What a view gains by other colours beyond a crossing: it could show a mix-up.
-BOX_CHECK_SECONDS = 0.7  # Seconds before and after a view, over which its box is checked.
-COLOUR_CHECK_SECONDS = 3.0  # And over which its colours are.
-MIN_EXTRA_VIEW_HEIGHT_PX = 64  # Below this many pixels, more views add no detail.
+# How many crops are kept of a track. Each costs one run of the image encoder.
+MAX_VIEWS = 3
+# Of views closer together than this, only the best is kept. Lower keeps near duplicates, and higher leaves a short
+# track with one view.
+MIN_VIEW_SPACING_SECONDS = 0.9
+# A view below this share of the best view's quality is left out. Lower blurs the pooled embedding.
+MIN_VIEW_QUALITY_SHARE = 0.7
+# The most that a view's worth rises, as a share of its quality, for showing other colours after a crossing. Lower
+# misses swapped identities, and higher keeps poorer views.
+CROSSING_VIEW_BONUS = 1.0
+# A view's box is compared with the path this long before and after it. Longer marks down more views near a track's
+# ends.
+BOX_CHECK_SECONDS = 0.7
+# A view's colours are compared with those this long before and after it. Shorter misses a slow occlusion.
+COLOUR_CHECK_SECONDS = 3.0
+# Views after the best must be this tall. Smaller ones cost encoder runs and add no detail.
+MIN_EXTRA_VIEW_HEIGHT_PX = 64
 
 
 @dataclass(eq=False)
 class Track:
+    """One person, followed through consecutive frames. Resume points store these fields under these names."""
+
     number: int  # Among the tracks that began in the same frame. The later part of a split has a negative one.
     path: list[list[float]]  # Rows of time, left, top, right and bottom.
     colours: list[float] = field(default_factory=list)
     velocity: list[float] | None = None  # Of the centre, in frames' widths and heights a second.
-    visible: bool = True  # Found the last time that anything moved there.
+    visible: bool = True  # Whether they were detected the last time that anything moved there.
     whole: float = 1.0  # How much of the person the last box showed, from 0 to 1.
-    most_whole: float = 0.0
+    most_whole: float = 0.0  # The highest that `whole` has been.
     views: list[View] = field(default_factory=list)  # Best first.
-    offered: list[View] = field(default_factory=list)
-    found: int = 0  # How often the detector has seen them,
-    last_found: float = 0.0  # when it last did,
-    misses: int = 0  # and how often since then it looked in vain.
-    tall: float = 0.0  # Their usual height of late.
+    offered: list[View] = field(default_factory=list)  # Candidates for `views`.
+    found: int = 0  # How many times they were detected.
+    last_found: float = 0.0  # The time of the last detection.
+    misses: int = 0  # How many times the detector has missed them since.
+    tall: float = 0.0  # A running average of the box's height.
     crossings: list[list[float]] = field(default_factory=list)  # When each began and ended.
     motionless: bool = False  # There from the start, and never seen to move.
 
@@ -56,14 +68,14 @@ class Track:
         self.path.append(row)
 
     def cross(self, since: float) -> None:
-        """They were hidden, or too near somebody else to be sure of, until the end of the path."""
+        """Record a crossing from `since` to the end of the path: a time when identities may have been swapped."""
         if self.crossings and self.crossings[-1][1] >= since:
             self.crossings[-1][1] = self.end
         else:
             self.crossings.append([since, self.end])
 
     def _worth(self, view: View, views: list[View]) -> float:
-        """Its quality, and more the less it looks like any better view from which a crossing parts it."""
+        """How much a view is worth keeping: its quality, raised if it may show a different person from better views."""
         better = [other for other in views if other.quality > view.quality]
         if not better:
             return np.inf
@@ -75,18 +87,18 @@ class Track:
         return [each for each in self.crossings if each[0] < later and each[1] > earlier]
 
     def unlikeness(self, first: View, second: View) -> float:
-        """How far apart two views' colours are, if a mix-up could lie between them."""
+        """The colour distance between two views if a crossing lies between them, and otherwise 0."""
         if not (first.colours and second.colours and self.crossings_between(first, second)):
             return 0.0
         return float(colour_distance(np.array(first.colours), np.array(second.colours)))
 
     def offer(self, quality: float, height: int, colours: list[float], *, verified: bool) -> None:
-        """Put up the view at the end of the path, for `choose_views`."""
+        """Add the last box of the path as a candidate for `choose_views`. A `verified` one is not detected again."""
         box = self.path[-1][1:]
         self.offered.append(View(self.end, box, quality, height, patch=None if verified else box, colours=colours))
 
     def _steadiness(self, aspect: float) -> np.ndarray:
-        """For each offered view, from 1 down. A quick walk blurs, and a box that strays from its neighbours is off."""
+        """A quality factor of at most 1 for each candidate, which is lower for fast motion and for a jittery box."""
         path, times = np.array(self.path), np.array([view.time for view in self.offered])
         before, now, after = (
             np.interp(times + shift, path[:, 0], (path[:, 1] + path[:, 3]) / 2) * aspect
@@ -99,7 +111,11 @@ class Track:
         return np.where(is_inside, steady, 0.7)
 
     def _typicality(self) -> np.ndarray:
-        """For each offered view, from 1 down. Colours that come and go are those of something in front."""
+        """A quality factor of at most 1 for each candidate, which is lower when its colours differ from its
+        neighbours'.
+
+        Colours that come and go belong to something that passed in front.
+        """
         if not all(view.colours for view in self.offered):
             return np.ones(len(self.offered))
         times, colours = (np.array([getattr(view, name) for view in self.offered]) for name in ("time", "colours"))
@@ -107,7 +123,7 @@ class Track:
         return np.interp(colour_distance(colours, usual), [0.3, 0.9], [1, 0.4])
 
     def choose_views(self, aspect: float) -> None:
-        """Keep the best of the offered views, now that the path around them is known. `aspect` is the frame's."""
+        """Keep the best candidates, now that the path around them is known. `aspect` is width over height."""
         if not self.offered:
             return
         for view, factor in zip(self.offered, (self._steadiness(aspect) * self._typicality()).tolist(), strict=True):
@@ -125,6 +141,7 @@ class Track:
         self.offered = []
 
     def best_views(self) -> list[View]:
+        """The best view, and the others that are good and large enough to add to it."""
         best, *rest = self.views
         return [
             best,
@@ -136,7 +153,10 @@ class Track:
         ]
 
     def split(self, earlier: View, later: View) -> list["Track"]:
-        """Two tracks, for views of two people. They part at the longest crossing between, or else the largest leap."""
+        """Split the track between two views that show different people.
+
+        The cut is at the longest crossing between the views or, with none, at the largest jump of the box.
+        """
         rows = [row for row in self.path if earlier.time <= row[0] <= later.time]
         leap = max(pairwise(rows), key=lambda pair: math.dist(pair[0][1:], pair[1][1:]), default=None)
         otherwise = (leap[0][0], leap[1][0]) if leap else (earlier.time, later.time)

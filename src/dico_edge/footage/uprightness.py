@@ -1,7 +1,7 @@
 """Noticing a camera that is mounted on its side or upside down.
 
-The detector finds some of the people in such footage, but is surer of them the right way up. So where it was seldom
-sure, a few of them are shown to it again, turned each way.
+The detector finds some of the people in such footage, but scores them higher the right way up. So when few scores are
+high, some patches are run through it again in all four rotations, and the scores are compared.
 """
 
 from typing import NamedTuple
@@ -14,19 +14,26 @@ from dico_edge.footage.sheets import MosaicDetector, PictureDetections
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.resizing import resize
 
-CONFIDENT_SCORE = 0.99  # DETR's score for most whole, upright people.
-UPRIGHT_CONFIDENT_SHARE = 0.5  # With this share of them, footage is upright and costs nothing more.
-MAX_PATCHES, PATCH_SIDE_PX = 6, 124  # Turned four ways, they fill two sheets.
-MAX_MOTION_PATCHES, LARGE_BLOB_SHARE = (
-    3,
-    0.3,
-)  # Somebody large and sideways is not found at all, so what moved is tried. Of the frame.
-OPPOSITE_TURN_SHARE = 0.8  # If the opposite turn does this well, both are named.
-STANDING_ASPECT = 1.5  # Height over width.
-MIN_LOG_ODDS_GAIN_PER_PATCH, MIN_LOG_ODDS_GAIN = (
-    1.3,
-    4.0,
-)  # In log-odds, for each patch and in all: how much surer a turn must make the detector.
+# DETR gives most whole, upright people at least this score.
+CONFIDENT_SCORE = 0.99
+# With this share of such detections, footage is taken as upright with no test. Higher tests more files, and lower
+# misses rotated cameras.
+UPRIGHT_CONFIDENT_SHARE = 0.5
+# The number and size of the patches. In four rotations they fill two mosaics, and more would need a third.
+MAX_PATCHES = 6
+PATCH_SIDE_PX = 124
+# A large, sideways person is not detected at all. So until somebody is, this many blobs of motion are kept as patches,
+# if they span this share of the frame's shorter side.
+MAX_MOTION_PATCHES = 3
+LARGE_BLOB_SHARE = 0.3
+# If the opposite rotation gets this share of the best one's score, the warning names both.
+OPPOSITE_TURN_SHARE = 0.8
+# The least height over width of a standing person's box.
+STANDING_ASPECT = 1.5
+# How much a rotation must raise the log-odds, for each patch and in total. Lower warns about upright cameras, and
+# higher misses rotated ones.
+MIN_LOG_ODDS_GAIN_PER_PATCH = 1.3
+MIN_LOG_ODDS_GAIN = 4.0
 
 
 class _Patch(NamedTuple):
@@ -35,7 +42,10 @@ class _Patch(NamedTuple):
 
 
 class OrientationCheck:
-    """`rotate` is how far the frames have been turned already."""
+    """Collects patches while a source is scanned, and tests them when asked for warnings.
+
+    `rotate` is the rotation that has already been applied to the frames, in degrees clockwise.
+    """
 
     def __init__(self, detector: MosaicDetector, rotate: int) -> None:
         self._detector, self._rotate, self._side = detector, rotate, min(PATCH_SIDE_PX, *detector.size)
@@ -44,6 +54,7 @@ class OrientationCheck:
         self._seen = self._sure = 0
 
     def notice(self, moment: FrameState) -> None:
+        """Count a frame's detections, and keep the patches that would make the best test."""
         people = [person for person in moment.people() if person.shown]
         self._seen += len(people)
         self._sure += sum(person.score >= CONFIDENT_SCORE and _is_standing(person.box) for person in people)
@@ -64,6 +75,7 @@ class OrientationCheck:
         return sorted([*kept, _Patch(worth, pixels.copy())], key=lambda patch: -patch.worth)[:most]
 
     def warnings(self, command: str = "index") -> list[str]:
+        """A warning that names the right `--rotate`, if another rotation scores clearly higher."""
         patches = (self._patches + self._movers)[:MAX_PATCHES]
         if not patches or self._sure >= max(1, UPRIGHT_CONFIDENT_SHARE * self._seen):
             return []
@@ -95,7 +107,7 @@ def _is_long(box: np.ndarray) -> bool:
 
 
 def _log_odds(answer: PictureDetections) -> float:
-    """The log-odds of the best person in a patch, of which a lying or squat figure gets half."""
+    """The log-odds of the best detection in a patch, halved for a box that is not the shape of a standing person."""
     scores = answer.scores.clip(0.5, 0.999)
     weights = [1.0 if _is_standing(box) else 0.5 for box in answer.boxes]
     return float((np.log(scores / (1 - scores)) * weights).max(initial=0))

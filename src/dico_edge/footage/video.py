@@ -1,4 +1,4 @@
-"""Decoding video as recorders really write it."""
+"""Decoding video files, including damaged ones and those with missing or irregular timestamps."""
 
 import os
 from collections import deque
@@ -29,7 +29,7 @@ IN_SOFTWARE = "decoded in software"  # How the warning begins when hardware deco
 
 
 class _ErrorKeepingFile:
-    """A file for FFmpeg, which takes a failed read for the end of the file, or for damage."""
+    """Wraps a file for FFmpeg and keeps any read error, which FFmpeg would take for damage or for the file's end."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -49,7 +49,7 @@ class _ErrorKeepingFile:
 
 
 class Converter:
-    """Decoded frames as upright RGB with square pixels. One for each thread and size."""
+    """Converts decoded frames to upright RGB with square pixels. Use one for each thread and output size."""
 
     def __init__(self, pixel_aspect: float, longest: int | None = None) -> None:
         self._aspect, self._longest = pixel_aspect, longest
@@ -61,7 +61,7 @@ class Converter:
         return (max(2, round(width * scale)), max(2, round(height * scale))), scale
 
     def size(self, frame: av.VideoFrame) -> tuple[int, int]:
-        """The width and height that it would be given."""
+        """The width and height that a frame has after conversion."""
         (width, height), _ = self._sides(frame, self._longest)
         return (height, width) if round(frame.rotation / 90) % 2 else (width, height)
 
@@ -74,7 +74,7 @@ class Converter:
 
 
 class Sampler:
-    """Keeps the first frame of each 1/fps of a second."""
+    """Lowers the frame rate to `fps`, by keeping the first frame of each interval."""
 
     def __init__(self, fps: float, pixel_aspect: float) -> None:
         self._fps, self._slot = fps, -1
@@ -95,7 +95,10 @@ def pixel_aspect(stream: Any) -> float:
 
 
 def _last_box_is_cut(file: BinaryIO) -> bool:
-    """A fragmented MP4 declares no length, and FFmpeg says nothing when it stops early. Its boxes give their sizes."""
+    """Whether a fragmented MP4 is truncated, judged by the sizes of its top-level boxes.
+
+    Such a file declares no length, and FFmpeg reports nothing when it ends early.
+    """
     size, place, fragmented = os.fstat(file.fileno()).st_size, 0, False
     while place + 8 <= size:
         head = os.pread(file.fileno(), 16, place)
@@ -208,7 +211,7 @@ class Video:
         self._file.close()
 
     def samples(self, fps: float, after: float = -1.0, *, may_skip: bool = False) -> Generator[Frame, None, None]:
-        """The frames later than `after`, the same whether or not the earlier ones were read."""
+        """Yield the sampled frames later than `after`. With `may_skip`, most of the earlier ones are not decoded."""
         sampler = Sampler(fps, self.pixel_aspect)
         for time, decoded in self.decode(after - 2 if may_skip else 0):
             if sampler.wants(time):
@@ -220,7 +223,7 @@ class Video:
         self.final_gaps[:0] = self.timeline.take_gaps()
 
     def decode(self, skip_to: float = 0.0) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Every sound frame with its time. Skip only in a file known to be `seekable` that far."""
+        """Yield every undamaged frame with its time. Use `skip_to` only in a file known to be `seekable` that far."""
         codec, timeline = self._stream.codec_context, self.timeline
         order: deque[int] = deque()  # AVI stores no display times: the n-th frame takes the n-th decode time.
         for packet in self._packets(skip_to, order):
@@ -248,13 +251,16 @@ class Video:
         self._conclude()
 
     def _notice_software(self, codec: Any, frame: av.VideoFrame) -> None:
-        """FFmpeg falls back in silence. On a device the decoder's format is the device's, never that of its frames."""
+        """Warn if FFmpeg has silently fallen back from hardware to software decoding.
+
+        In hardware, the decoder's pixel format is the device's own, and so differs from that of its frames.
+        """
         if self._hardware and (not codec.is_hwaccel or codec.pix_fmt == frame.format.name):
             self.warnings.append(f"{IN_SOFTWARE}: {self._hardware} does not take this {codec.name} video")
             self._hardware = None
 
     def _packets(self, skip_to: float, order: deque[int]) -> Iterator[Any]:
-        """Packets for the decoder and then None, less those before the last keyframe ahead of `skip_to`."""
+        """Yield packets and then None, which flushes the decoder. They start at the last keyframe before `skip_to`."""
         held: list[Any] = []
         for packet in self._demux():
             origin = self.timeline.origin
@@ -287,6 +293,7 @@ class Video:
         self._reader.raise_any_fault()
 
     def _conclude(self) -> None:
+        """After the last frame, record the warnings and any gap at the end of the file."""
         timeline = self.timeline
         if timeline.time is None:
             raise Unreadable("no frame could be decoded")

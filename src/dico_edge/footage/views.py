@@ -1,4 +1,4 @@
-"""The pictures that are kept of a person. Each is looked at closely before it is stored."""
+"""Views: the crops that are kept of a person. The detector verifies each at a large scale before it is stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,25 +11,38 @@ from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import from_jpeg, to_jpeg
 from dico_edge.imaging.resizing import resize, resize_roughly, shrink_to
 
+# The longer side of the stored picture of the whole frame. Larger makes the gallery larger.
 CONTEXT_SIDE_PX = 640
+# Taller crops are stored at this height. Larger makes the gallery larger, and smaller loses detail for a later model.
 CROP_HEIGHT_PX = 384
-VERIFY_AT_HEIGHT_PX = 132  # How tall a person is shown for a careful look. Two rows of them fill a sheet.
-VERIFIED_HEIGHT_PX = 115  # Somebody who was shown this tall needs no second look.
-MIN_VERIFY_IOU = 0.45  # The overlap of a careful look's box with the one that it checks.
-MIN_CROP_ASPECT = 0.36  # Of its height. The encoder would stretch a narrower crop out of shape.
-_CROP_MARGIN_SHARES = np.array([-0.08, -0.06, 0.08, 0.02])  # DETR's top edge is 3% low, give or take 4%.
-_PATCH_MARGIN_HEIGHTS = np.array([0.24, 0.2])  # In the person's heights.
+# A person's height on the mosaic when a view is verified. Two rows of them fill a mosaic, so higher needs twice as
+# many.
+VERIFY_AT_HEIGHT_PX = 132
+# A confident detection that was this tall on its mosaic needs no verifying. Lower stores looser boxes, and higher runs
+# the detector more.
+VERIFIED_HEIGHT_PX = 115
+# The IoU with the tracked box that confirms a view. Higher drops real people, and lower may crop a neighbour.
+MIN_VERIFY_IOU = 0.45
+# The least width over height of a crop. The encoder would stretch a narrower one out of shape, and a wider one holds
+# more background.
+MIN_CROP_ASPECT = 0.36
+# Added to a box's left, top, right and bottom, as shares of its size. DETR's top edge is 3% low, give or take 4%.
+_CROP_MARGIN_SHARES = np.array([-0.08, -0.06, 0.08, 0.02])
+# The horizontal and vertical margin of a patch, in person heights. It bounds how far verifying can move a box.
+_PATCH_MARGIN_HEIGHTS = np.array([0.24, 0.2])
 
 
 @dataclass(eq=False)
 class View:
+    """One person in one frame, chosen to be stored. Resume points store these fields under these names."""
+
     time: float
     box: list[float]
     quality: float
     height: int  # In the frame's pixels.
     jpeg: bytes = b""  # Empty until it is taken from its frame.
     context: bytes = b""  # The whole frame, small.
-    patch: list[float] | None = None  # Where in the frame `jpeg` lies, while it still awaits a careful look.
+    patch: list[float] | None = None  # The part of the frame that `jpeg` shows, until the view is verified.
     colours: list[float] = field(default_factory=list)
 
 
@@ -41,17 +54,19 @@ def _window(box: np.ndarray, shape: tuple[int, ...]) -> tuple[int, int, int, int
 
 
 def _widened(box: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A box, made wider if it is narrower than `MIN_CROP_ASPECT`."""
     lacking = MIN_CROP_ASPECT * geometry.heights(box) * shape[0] / shape[1] - (box[2] - box[0])
     return geometry.padded(box, np.array([max(lacking, 0) / 2, 0])).clip(0, 1)
 
 
 def cut_out(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """A person's crop, with a margin. The box is in fractions of the picture."""
     left, top, right, bottom = _window(box + _CROP_MARGIN_SHARES * geometry.twice(box[2:] - box[:2]), pixels.shape)
     return pixels[top:bottom, left:right]
 
 
 def crop_jpeg(crop: np.ndarray, size: list[int]) -> bytes:
-    """A crop in its own proportions, at no less than the encoder's size and not much more than 384 tall."""
+    """A crop as JPEG, in its own proportions: at least the encoder's `size`, and else at most `CROP_HEIGHT_PX` tall."""
     height, width = crop.shape[:2]
     scale = max(size[0] / height, size[1] / width, min(1.0, CROP_HEIGHT_PX / height))
     rows, columns = (min(int(np.ceil(side * scale - 1e-6)), 4 * size[0]) for side in (height, width))
@@ -59,12 +74,13 @@ def crop_jpeg(crop: np.ndarray, size: list[int]) -> bytes:
 
 
 def context_jpeg(pixels: np.ndarray) -> bytes:
+    """A small JPEG of the whole frame."""
     scale = min(1.0, CONTEXT_SIDE_PX / max(pixels.shape))
     return to_jpeg(resize_roughly(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2])), quality=75)
 
 
 def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, int]) -> float:
-    """High for a large, whole, upright person whom nobody hides."""
+    """A score from 0 to 1, which is high for a large, whole, upright person whom nobody hides."""
     width, height = (box[2:] - box[:2]) * size
     edges = int(geometry.at_edge(box).sum())
     arriving = min(box[0], 1 - box[2]) * size[0] < 0.5 * width  # An arm or a bag may be out of the picture.
@@ -75,7 +91,7 @@ def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, 
 
 
 def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> None:
-    """Give views their pictures, from the frame that they are of."""
+    """Cut the views' pictures out of their frame. An unverified view gets a wider patch, for `verify_views`."""
     context, size = context_jpeg(pixels), geometry.twice(pixels.shape[1::-1])
     for view in views:
         view.context, box = context, np.array(view.box)
@@ -90,6 +106,7 @@ def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> Non
 
 
 def _on_patch(view: View) -> np.ndarray:
+    """A view's box, in fractions of its patch."""
     patch = np.array(view.patch)
     return (np.array(view.box) - geometry.twice(patch[:2])) / geometry.twice(patch[2:] - patch[:2])
 
@@ -107,7 +124,10 @@ def _enlarged(view: View, patch: np.ndarray, mosaic_size: np.ndarray) -> np.ndar
 def _verified(
     view: View, patch: np.ndarray, found: PictureDetections, confident: float, crop_size: list[int]
 ) -> View | None:
-    """`found` is in fractions of the patch."""
+    """A view with its box refined by the detections in its patch, or None if none matches.
+
+    The boxes of `found` are in fractions of the patch.
+    """
     expected = _on_patch(view)
     overlaps = geometry.iou(expected[None], found.boxes)[0] * (found.scores >= confident)
     if overlaps.max(initial=0) < MIN_VERIFY_IOU:
@@ -127,7 +147,7 @@ def _verified(
 
 
 def verify_views(detector: MosaicDetector, views: Sequence[View], crop_size: list[int]) -> list[View | None]:
-    """Each view with its box corrected and its crop cut, or None if there is nobody in it after all."""
+    """Detect again in each unverified view. Returns each with a refined box and crop, or None if nobody is there."""
     patches = {view: from_jpeg(view.jpeg) for view in views if view.patch}
     shown = [_enlarged(view, patch, detector.size) for view, patch in patches.items()]
     checked: dict[View, View | None] = {}
