@@ -1,10 +1,22 @@
+"""The fixtures that all tests share, and which tests run where. docs/testing.md explains both."""
+
+import os
+
+# The tests already keep every core busy, so a library's own threads would only spin. This must precede the imports.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+os.environ.setdefault("DICO_EDGE_THREADS", "1")
+
+import gc
 import json
 import logging
-import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,15 +26,84 @@ from dico_edge.cli import main
 from tests.support import drawn
 from tests.support.needs import FORMAT_1
 
-# On tiny models a second PyTorch thread gains nothing, and on a busy machine it costs a great deal.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-# The torch-free install runs every other test.
-collect_ignore = [] if find_spec("torch") else ["calib", "dico_train", "export", "fixtures", "test_real_models.py"]
+TESTS = Path(__file__).parent
+# Files and folders whose tests are all heavy. The first kind cannot even be imported without PyTorch.
+IMPORT_TORCH = ("calib", "dico_train", "export", "starter/test_drift.py")
+USE_REAL_MODELS = ("starter", "test_real_models.py")
+HEAVY_FIXTURES = {"browser", "tiny_siglip", "shared_cache"}
+MEMORY_FOLDER, MEMORY_NEEDED_BYTES = Path("/dev/shm"), 8 << 30
+
+
+def _is_in(path, names):
+    return any(path.is_relative_to(TESTS / name) for name in names)
+
+
+def _memory_has_room():
+    """Whether tests can keep their files in memory, including the scripts that some of them write and run."""
+    if not os.access(MEMORY_FOLDER, os.W_OK):
+        return False
+    facts = os.statvfs(MEMORY_FOLDER)
+    return facts.f_bavail * facts.f_frsize >= MEMORY_NEEDED_BYTES and not facts.f_flag & os.ST_NOEXEC
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out the tests that are marked heavy or slow.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """Keep temporary files in memory, where a gallery's many calls of fsync do not wait for a disk."""
+    if not config.option.basetemp and _memory_has_room():
+        folder = config.option.basetemp = tempfile.mkdtemp(prefix="dico-edge-", dir=MEMORY_FOLDER)
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+def pytest_ignore_collect(collection_path, config):
+    if _is_in(collection_path, IMPORT_TORCH) and (config.option.quick or not find_spec("torch")):
+        return True
+    return True if config.option.quick and _is_in(collection_path, USE_REAL_MODELS) else None
+
+
+def _is_heavy(item):
+    skips_without_torch = any("PyTorch" in mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif"))
+    uses_heavy_fixture = not HEAVY_FIXTURES.isdisjoint(item.fixturenames)
+    return skips_without_torch or uses_heavy_fixture or _is_in(item.path, IMPORT_TORCH + USE_REAL_MODELS)
+
+
+@pytest.hookimpl(tryfirst=True)  # So that `-m` sees the marks.
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if _is_heavy(item):
+            item.add_marker("heavy")
+        if _is_in(item.path, USE_REAL_MODELS):
+            item.add_marker("any_install")
+
+    long_tests = {item for item in items if item.get_closest_marker("heavy") or item.get_closest_marker("slow")}
+    if config.option.quick:
+        config.hook.pytest_deselected(items=list(long_tests))
+        items[:] = [item for item in items if item not in long_tests]
+    else:
+        # Workers take whole files in this order. With the long ones first, no core is left idle at the end.
+        long_files = {item.path for item in long_tests}
+        items.sort(key=lambda item: (not _is_in(item.path, USE_REAL_MODELS), item.path not in long_files))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection of garbage would walk through all of PyTorch again.
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ |= {"DICO_EDGE_CACHE": str(tmp_path_factory.mktemp("cache")), "TZ": "UTC"}
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """A folder to use as DICO_EDGE_CACHE that is the same for every worker of a run, so the starter is built once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-cache"
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 @pytest.fixture(autouse=True)
