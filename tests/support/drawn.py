@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 
 import av
 import cv2
@@ -38,10 +39,16 @@ def draw_person(canvas, box, outfit):
     cv2.rectangle(canvas, (left + inset // 2, waist), (right - inset // 2, bottom), COLOURS[outfit[1]], -1)
 
 
+@lru_cache(4)
+def _empty_room(height, width):
+    column = np.full((height, 1, 3), WALL, np.uint8)
+    column[height * 2 // 3 :] = FLOOR
+    return column.repeat(width, axis=1)
+
+
 def backdrop(height, width):
-    canvas = np.full((height, width, 3), WALL, np.uint8)
-    canvas[height * 2 // 3 :] = FLOOR
-    return canvas
+    """A copy, since NumPy is very slow to fill an array with a colour."""
+    return _empty_room(height, width).copy()
 
 
 def crop_of(outfit, random):

@@ -1,4 +1,4 @@
-"""The tiny bundle with a detector that, like DETR, finds any number of drawn people anywhere on a sheet."""
+"""The tiny bundle with a detector that, like DETR, finds any number of drawn people anywhere on a mosaic."""
 
 import threading
 from contextlib import closing
@@ -44,7 +44,8 @@ class ShapeModel(dico_edge.Model):
         self._note("detector", pictures)
         scores, boxes = np.zeros((len(pictures), ANSWERS)), np.zeros((len(pictures), ANSWERS, 4))
         for row, picture in enumerate(pictures):
-            stats = cv2.connectedComponentsWithStats((picture.mean(axis=2) < 150).astype(np.uint8))[2][1:]
+            dark = sum(cv2.split(picture.astype(np.uint16))) < 3 * 150
+            stats = cv2.connectedComponentsWithStats(dark.astype(np.uint8))[2][1:]
             stats = stats[stats[:, 3] >= 36][:ANSWERS]  # Like DETR, it misses what is shown too small.
             corners = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
             scores[row, : len(stats)], boxes[row, : len(stats)] = 0.99, corners / (picture.shape[1::-1] * 2)
