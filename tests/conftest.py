@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ import pytest
 
 import dico_edge
 from dico_edge.cli import main
+from dico_edge.runtime.backends import onnx_runtime
 from tests.support import drawn
 from tests.support.needs import FORMAT_1
 
@@ -113,6 +115,27 @@ def _own_folder(tmp_path, monkeypatch):
     logger = logging.getLogger("dico_edge")
     logger.handlers.clear()
     logger.propagate = True
+
+
+@pytest.fixture(scope="session")
+def _open_session_once():
+    return cache(onnx_runtime.open_session)
+
+
+@pytest.fixture(autouse=True)
+def _tiny_graphs_stay_open(request, monkeypatch, _open_session_once):
+    """ONNX Runtime takes longer to open a tiny graph than most tests take to use it, and the fixtures never change.
+
+    tests/runtime checks the opening itself, so there every graph is opened afresh.
+    """
+    open_afresh = onnx_runtime.open_session
+
+    def open_session(graph, *arguments, **options):
+        is_fixture = isinstance(graph, Path) and _is_in(graph, ["fixtures"])
+        return (_open_session_once if is_fixture else open_afresh)(graph, *arguments, **options)
+
+    if not _is_in(request.path, ["runtime"]):
+        monkeypatch.setattr(onnx_runtime, "open_session", open_session)
 
 
 @pytest.fixture(scope="session")

@@ -88,10 +88,15 @@ def test_stored_vectors_score_as_float_ones_do(search, model, tmp_path):
 
 
 def test_two_galleries_rank_as_one_that_holds_both(search, model, tmp_path):
-    for name, parts in (("one", "a"), ("two", "bc"), ("both", "abc")):
+    def add(name, parts):
         with Gallery.for_indexing(tmp_path / name, model.bundle) as opened:
             for part in parts:
                 made_up(opened, part, 400, seed=ord(part))
+
+    add("one", "ab")
+    add("two", "c")
+    shutil.copytree(tmp_path / "one", tmp_path / "both")
+    add("both", "c")
     apart, together = (
         search(RED_BLUE, [tmp_path / name for name in names], top=60) for names in (["one", "two"], ["both"])
     )
