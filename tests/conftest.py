@@ -26,18 +26,23 @@ import dico_edge
 from dico_edge.cli import main
 from dico_edge.runtime.backends import onnx_runtime
 from tests.support import drawn
-from tests.support.needs import FORMAT_1
+from tests.support.needs import FORMAT_1, lengthy_tests
 
 TESTS = Path(__file__).parent
 # Files and folders whose tests are all heavy. The first kind cannot even be imported without PyTorch.
 IMPORT_TORCH = ("calib", "dico_train", "export", "starter/test_drift.py")
 USE_REAL_MODELS = ("starter", "test_real_models.py")
 HEAVY_FIXTURES = {"browser", "tiny_siglip", "shared_cache"}
+NOT_QUICK = ("heavy", "slow", "lengthy")
 MEMORY_FOLDER, MEMORY_NEEDED_BYTES = Path("/dev/shm"), 8 << 30
 
 
 def _is_in(path, names):
     return any(path.is_relative_to(TESTS / name) for name in names)
+
+
+def _is_marked(item, markers):
+    return any(map(item.get_closest_marker, markers))
 
 
 def _memory_has_room():
@@ -49,7 +54,7 @@ def _memory_has_room():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="Leave out the tests that are marked heavy or slow.")
+    parser.addoption("--quick", action="store_true", help="Leave out the tests that are heavy, slow or lengthy.")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -74,19 +79,21 @@ def _is_heavy(item):
 
 @pytest.hookimpl(tryfirst=True)  # So that `-m` sees the marks.
 def pytest_collection_modifyitems(config, items):
+    lengthy = lengthy_tests()
     for item in items:
+        if item.originalname in lengthy or item.path.relative_to(TESTS).as_posix() in lengthy:
+            item.add_marker("lengthy")
         if _is_heavy(item):
             item.add_marker("heavy")
         if _is_in(item.path, USE_REAL_MODELS):
             item.add_marker("any_install")
 
-    long_tests = {item for item in items if item.get_closest_marker("heavy") or item.get_closest_marker("slow")}
     if config.option.quick:
-        config.hook.pytest_deselected(items=list(long_tests))
-        items[:] = [item for item in items if item not in long_tests]
+        config.hook.pytest_deselected(items=[item for item in items if _is_marked(item, NOT_QUICK)])
+        items[:] = [item for item in items if not _is_marked(item, NOT_QUICK)]
     else:
         # Workers take whole files in this order. With the long ones first, no core is left idle at the end.
-        long_files = {item.path for item in long_tests}
+        long_files = {item.path for item in items if _is_marked(item, NOT_QUICK)}
         items.sort(key=lambda item: (not _is_in(item.path, USE_REAL_MODELS), item.path not in long_files))
 
 

@@ -12,6 +12,12 @@ FORMAT_1 = ROOT / "tests" / "fixtures" / "format1"
 FORMAT_2 = ROOT / "tests" / "fixtures" / "format2"
 
 
+def lengthy_tests():
+    """The names of the tests, and the paths of the files, that `--quick` leaves out for time alone."""
+    lines = (ROOT / "tests" / "lengthy.txt").read_text().splitlines()
+    return {line for line in lines if line and not line.startswith("#")}
+
+
 def shared(name):
     """Skips only when the whole folder is absent."""
     folder = ROOT.parent / "shared"
