@@ -35,7 +35,7 @@ def test_failures_name_their_cause_and_leave_nothing_behind(cli, tmp_path, argum
 
 def test_a_missing_extra_is_one_line_that_names_it(cli, monkeypatch):
     monkeypatch.setattr("dico_edge.base.errors.find_spec", lambda _: None)
-    (line,) = cli("export", status=1).err.splitlines()
+    (line,) = cli("train", ".", "--out", "run", status=1).err.splitlines()
     assert line.endswith("pip install '.[train]'")
 
 
