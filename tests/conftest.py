@@ -8,7 +8,6 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
 os.environ.setdefault("DICO_EDGE_THREADS", "1")
 
-import gc
 import json
 import logging
 import shutil
@@ -95,10 +94,6 @@ def pytest_collection_modifyitems(config, items):
         # Workers take whole files in this order. With the long ones first, no core is left idle at the end.
         long_files = {item.path for item in items if _is_marked(item, NOT_QUICK)}
         items.sort(key=lambda item: (not _is_in(item.path, USE_REAL_MODELS), item.path not in long_files))
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Or every full collection of garbage would walk through all of PyTorch again.
 
 
 @pytest.fixture(scope="session", autouse=True)

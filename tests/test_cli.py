@@ -5,6 +5,7 @@ import pytest
 
 import dico_edge
 from dico_edge.cli import app
+from tests.support.needs import FORMAT_1
 
 
 def test_every_command_is_also_a_public_function():
@@ -34,8 +35,8 @@ def test_failures_name_their_cause_and_leave_nothing_behind(cli, tmp_path, argum
 
 
 def test_a_missing_extra_is_one_line_that_names_it(cli, monkeypatch):
-    monkeypatch.setattr("dico_edge.base.errors.find_spec", lambda _: None)
-    (line,) = cli("train", ".", "--out", "run", status=1).err.splitlines()
+    monkeypatch.setattr("dico_edge.base.errors.find_spec", lambda name: None if name == "torch" else name)
+    (line,) = cli("export", FORMAT_1 / "checkpoint", status=1).err.splitlines()
     assert line.endswith("pip install '.[train]'")
 
 
