@@ -15,7 +15,7 @@ from dico_edge.footage.embedded import EARLIEST_YEAR
 from dico_edge.imaging import boxes as geometry
 
 MOST_BOXES = 1000  # In one frame. More are a detector's raw candidates, and following them would take minutes.
-MOST_AHEAD = 86400  # Seconds. A time beyond this is in the wrong unit, and retention would never reach it.
+MAX_FUTURE_SECONDS = 86400  # Seconds. A time beyond this is in the wrong unit, and retention would never reach it.
 _EARLIEST = datetime(EARLIEST_YEAR, 1, 1, tzinfo=timezone.utc).timestamp()
 _FORM = "rows of left, top, right and bottom, in the frame's pixels"
 
@@ -29,6 +29,7 @@ class Boxed:
 
 
 def unix_time(given: object) -> float:
+    """A frame's time as Unix seconds, from a number or from a datetime that has a zone."""
     if isinstance(given, datetime):
         if given.utcoffset() is None:
             cause = f"The frame's time, {given}, has no time zone"
@@ -38,13 +39,14 @@ def unix_time(given: object) -> float:
         stamp = float(given)
     else:
         raise UsageError(f"A frame's time must be a datetime or Unix seconds, not {type(given).__name__}.")
-    if not _EARLIEST <= stamp <= time.time() + MOST_AHEAD:
+    if not _EARLIEST <= stamp <= time.time() + MAX_FUTURE_SECONDS:
         cause = f"The frame's time, {given}, is not between {EARLIEST_YEAR} and a day from now"
         raise UsageError(cause, "A number is seconds since 1970, as time.time() gives them.")
     return stamp
 
 
 def boxed(boxes: Any, ids: Any, size: tuple[int, int]) -> Boxed:
+    """Validate a frame's boxes and track ids, and clip the boxes to its width and height."""
     rows = _rows(boxes)
     faults = {
         "is not finite": ~np.isfinite(rows).all(axis=1),

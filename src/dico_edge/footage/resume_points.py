@@ -1,4 +1,7 @@
-"""A scanner's state as text, from which an interrupted file carries on. Galleries store it, so each field is named."""
+"""Resume points: a scanner's state as JSON, from which indexing of an interrupted file continues.
+
+Galleries store them, so the fields are listed here by name, and those names must not change.
+"""
 
 import json
 from base64 import b64decode, b64encode
@@ -8,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.stretches import Scene
+from dico_edge.footage.stretches import SceneMemory
 from dico_edge.footage.tally import Tally
 from dico_edge.footage.tracks import Track
 from dico_edge.footage.views import View
@@ -35,7 +38,7 @@ def _store_track(track: Track) -> dict[str, Any]:
 
 
 def _read_track(stored: dict[str, Any]) -> Track:
-    """Format 1 has one frame for a whole track, and no usual height."""
+    """Also reads format 1, which stored one context picture for a whole track, and no running height."""
     views = [
         View(
             **_read(view, _VIEW),
@@ -52,8 +55,8 @@ def _read_track(stored: dict[str, Any]) -> Track:
 class ResumePoint:
     tally: Tally
     tracks: list[Track]
-    reference: np.ndarray | None  # The motion gate's.
-    scene: Scene
+    reference: np.ndarray | None  # The motion detector's reference image.
+    scene: SceneMemory
     size: tuple[int, int] = (0, 0)  # Of the last frame, upright.
 
     def as_text(self) -> str:
@@ -75,6 +78,6 @@ class ResumePoint:
             shape, data = state["reference"]
             reference = np.frombuffer(b64decode(data), np.uint8).reshape(shape).copy()
         tally = Tally(**_read(state["tally"], _TALLY), gaps=gaps)
-        scene = Scene(**_read(state.get("scene", {}), _SCENE))
+        scene = SceneMemory(**_read(state.get("scene", {}), _SCENE))
         width, height = state.get("size", (0, 0))
         return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference, scene, (width, height))
