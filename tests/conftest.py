@@ -10,6 +10,7 @@ os.environ.setdefault("DICO_EDGE_THREADS", "1")
 
 import json
 import logging
+import platform
 import shutil
 import subprocess
 import sys
@@ -23,15 +24,16 @@ import pytest
 
 import dico_edge
 from dico_edge.cli import main
-from dico_edge.runtime.backends import onnx_runtime
-from tests.support import drawn
+from dico_edge.runtime.backends import onnx_runtime, openvino_backend
+from tests.support import drawn, needs
 from tests.support.needs import FORMAT_1, lengthy_tests
 
 TESTS = Path(__file__).parent
 # Files and folders whose tests are all heavy. The first kind cannot even be imported without PyTorch.
 IMPORT_TORCH = ("calib", "dico_train", "export", "starter/test_drift.py")
-USE_REAL_MODELS = ("starter", "test_real_models.py")
+USE_REAL_MODELS = ("starter/test_drift.py", "test_real_models.py")
 HEAVY_FIXTURES = {"browser", "tiny_siglip", "shared_cache"}
+HAS_OPENVINO = openvino_backend.is_installed()
 NOT_QUICK = ("heavy", "slow", "lengthy")
 MEMORY_FOLDER, MEMORY_NEEDED_BYTES = Path("/dev/shm"), 8 << 30
 
@@ -117,6 +119,20 @@ def _own_folder(tmp_path, monkeypatch):
     logger = logging.getLogger("dico_edge")
     logger.handlers.clear()
     logger.propagate = True
+
+
+@pytest.fixture
+def openvino():
+    """For a test of OpenVINO. It is not imported here, since that is what would send its telemetry."""
+    if platform.machine() != "x86_64":
+        pytest.skip("OpenVINO is installed only on x86")
+    needs.check(HAS_OPENVINO, "OpenVINO")
+
+
+@pytest.fixture(autouse=True)
+def _openvino_only_where_it_is_asked_for(request, monkeypatch):
+    """Otherwise `doctor` and `bench` would compile every tiny graph for it, in each test that calls them."""
+    monkeypatch.setattr(openvino_backend, "is_installed", lambda: HAS_OPENVINO and "openvino" in request.fixturenames)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -56,9 +55,7 @@ def test_it_searches_the_full_bundles_gallery_and_passes_doctor_bench_and_eval(c
     found = cli("search", drawn.describe(drawn.GREEN_PURPLE), "--gallery", gallery, "--model", small["cpu"], "--json")
     assert 11 < found.json["hits"][0]["start"] < 13
     checks = [each["subject"] for each in dico_edge.doctor(small["cpu"]) if each["detail"].startswith("off by")]
-    backends = ["cpu", "openvino"] if find_spec("openvino") else ["cpu"]
-    graphs = ["detector fp32", "image int8", "text int8"]
-    assert sorted(checks) == [f"{backend}: {graph}" for backend in backends for graph in graphs]
+    assert sorted(checks) == ["cpu: detector fp32", "cpu: image int8", "cpu: text int8"]
     assert [row["precision"] for row in dico_edge.bench(small["cpu"], backend="cpu")] == ["int8"]
     report = dico_edge.evaluate(small["cpu"], figures, baseline=bundle, backend="cpu")
     assert report["map"] > report["baseline"]["map"] - 2

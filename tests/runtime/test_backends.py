@@ -8,7 +8,6 @@ from dico_edge.runtime import contract, machine, selection
 from dico_edge.runtime.backends.base import NotInstalled
 from dico_edge.scoring.score import combine, level_scores
 from tests.support import drawn
-from tests.support.openvino import needs_openvino
 
 NAMES = ("cpu", "openvino", "tensorrt", "imitation")
 CASES = [(name, precision) for name in NAMES for precision in ("fp32", "fp16", "int8")]
@@ -34,7 +33,7 @@ def loaded(request, bundle):
         request.getfixturevalue("gpu")
         name = "tensorrt"
     if name == "openvino":
-        needs_openvino()
+        request.getfixturevalue("openvino")
     elif name != "cpu":
         skip_if_absent(name)
     with Model(bundle, name, precision) as model:

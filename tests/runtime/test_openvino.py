@@ -7,17 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from dico_edge import DicoError, Model
+from dico_edge import DicoError, Model, bench, doctor
 from dico_edge.runtime import contract, machine, reference, selection
 from dico_edge.runtime.backends import openvino_backend
 from dico_edge.runtime.backends.openvino_backend import OpenVinoBackend, OpenVinoRunner
 from tests.support import drawn, needs
-from tests.support.openvino import needs_openvino
 
 
 @pytest.fixture(autouse=True)
-def _installed(empty_cache, monkeypatch):
-    needs_openvino()
+def _installed(openvino, empty_cache, monkeypatch):
     monkeypatch.setattr(machine, "has_nvidia_gpu", lambda: False)
 
 
@@ -71,6 +69,13 @@ def test_wrong_answers_are_refused_and_auto_stays_with_onnx_runtime(bundle, time
     assert backend_of(bundle) == "cpu" and "Refused the int8 image graph on openvino" in caplog.text
     with pytest.raises(DicoError, match="answers off by"):
         backend_of(bundle, backend="openvino")
+
+
+def test_doctor_and_bench_cover_it(bundle):
+    found = {each["subject"]: each["status"] for each in doctor(bundle)}
+    assert found["openvino: image int8"] == "ok" and "fault" not in found.values()
+    (row,) = bench(bundle, backend="openvino", precision="int8")
+    assert row["graphs"]["image"] == {"backend": "openvino", "precision": "int8"} and row["crops_per_second"] > 0
 
 
 def test_a_second_start_compiles_nothing_unless_the_engine_is_damaged(bundle, tmp_path, monkeypatch):

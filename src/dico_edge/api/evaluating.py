@@ -129,7 +129,7 @@ def evaluate(
         split: "train", "val" or "test".
         limit: Only this many of the split's identities, the first in order of id.
         baseline: A model to compare with, such as one trained with no slots.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8". All but a bundle run in FP32.
     """
     examples = _examples(dataset, split, limit)
@@ -161,7 +161,7 @@ def compare(
         dataset: A data set's folder, or a CSV or JSON Lines file.
         split: "train", "val" or "test".
         limit: Only this many of the split's identities, the first in order of id.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8". All but a bundle run in FP32.
     """
     examples = _examples(dataset, split, limit)

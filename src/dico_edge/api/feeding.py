@@ -29,7 +29,7 @@ class Feed:
         detect_size: The frame's longer side for the detector.
         timezone: The zone in which times are shown and searched, such as "Europe/Paris". By default the first
             frame's, or this machine's if that is UTC or a number.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
     """
 

@@ -62,7 +62,7 @@ def index(
         jobs: Files read at once; with `ray`, workers.
         ray: A Ray cluster's address, or "local".
         hardware_decode: An FFmpeg device to decode on, such as "cuda".
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
         config: A site's file. It gives each camera's settings, and any that is not passed here. With no `footage`,
             its folders are indexed.

@@ -76,7 +76,7 @@ def search(
         csv: Where to write the hits for a spreadsheet.
         clips: A folder to cut each hit into.
         model: A bundle, or a `Model` to keep warm between searches. By default the gallery's own.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
     """
     request = SearchRequest(

@@ -42,7 +42,7 @@ def serve(
         port: 0 takes a free one.
         token: The secret that clients must give, of 16 characters or more.
         model: A bundle. By default the gallery's own.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
         config: A site's file. It gives every setting that is not passed here.
     """

@@ -68,7 +68,7 @@ def watch(
         tls_ca: A PEM file of the certificates or authorities of TLS cameras.
         tls_verify: False accepts any camera's certificate.
         stop: Set it from another thread to store what is in view and return.
-        backend: "auto", "tensorrt", "cuda" or "cpu".
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
         config: A site's file, with more cameras. It gives every setting that is not passed here.
         clip: Seconds of video to keep with each sighting of a stream, up to 30.

@@ -10,6 +10,7 @@ import numpy as np
 
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.model import Model
+from dico_edge.runtime.selection import GPU_BACKENDS
 from dico_edge.scoring.score import Embeddings
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Launcher:
         size = min(self._batches[role], loaded.runner.max_batch)
         running: deque[Future[T]] = deque()
         while batch := list(islice(pictures, size)):
-            if loaded.backend.name != "cpu":
+            if loaded.backend.name in GPU_BACKENDS:
                 batch += batch[-1:] * (size - len(batch))
             running.append(self._thread.submit(self._launch, graph, np.stack(batch)))
             if len(running) > BATCHES_IN_FLIGHT:

@@ -19,6 +19,7 @@ from dico_edge.indexing.file_scan import FileScan, Job
 from dico_edge.indexing.intake import Intake, Task, unexpected
 from dico_edge.indexing.lanes import Meter
 from dico_edge.runtime.model import GraphUse, Model
+from dico_edge.runtime.selection import GPU_BACKENDS
 
 log = logging.getLogger(__name__)
 TRIES = 3  # For each batch: a file that kills every worker must not stop the run.
@@ -123,7 +124,7 @@ def index_on_cluster(model: Model, intake: Intake, files: list[Found], address: 
     with _connected(address) as ray:
         resources = ray.cluster_resources()
         cpus = int(resources.get("CPU", 1))
-        gpus = 0 if backend == "cpu" else int(resources.get("GPU", 0))
+        gpus = int(resources.get("GPU", 0)) if backend in ("auto", *GPU_BACKENDS) else 0
         count = intake.options.jobs or gpus or max(1, cpus // CPUS_A_WORKER)
         threads = max(1, min(cpus // count, CPUS_A_WORKER))
         remote = ray.remote(num_cpus=min(threads, cpus / count), num_gpus=min(1, gpus / count))(Worker)

@@ -17,6 +17,7 @@ from dico_edge.indexing.faults import is_models_fault, store_or_skip
 from dico_edge.indexing.file_scan import FileScan
 from dico_edge.indexing.intake import Intake, Task, unexpected
 from dico_edge.runtime.model import Model
+from dico_edge.runtime.selection import CPU_BACKENDS
 
 GPU_JOBS = 4  # Files read at once. Decoding one cannot keep a GPU busy.
 CROP_JOBS = 32  # Ready-made crops read at once, so that they fill the encoder's batches.
@@ -84,7 +85,7 @@ class FilePipelines:
             return True
         if options.crops:
             return len(self.active) < (options.jobs or CROP_JOBS)
-        on_cpu = self._launcher.model.load("detector").backend.name == "cpu"
+        on_cpu = self._launcher.model.load("detector").backend.name in CPU_BACKENDS
         return len(self.active) < (options.jobs or (1 if on_cpu else GPU_JOBS))
 
     def add(self, task: Task) -> None:
