@@ -4,8 +4,7 @@ import json
 import random
 import shutil
 import signal
-import subprocess
-import sys
+from contextlib import closing
 
 import pytest
 
@@ -14,13 +13,14 @@ from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.indexing import file_scan
 from dico_edge.indexing.intake import Intake
 from dico_edge.runtime.bundle import Bundle
-from tests.support import crashing, drawn, needs
+from tests.support import crashing, drawn
 from tests.support.galleries import all_bytes, contents, made_up, people, sql
 
 REACHED = {
     "index": (
         *("intake", "database", "files", "sources", "vectors", "pictures", "scan_index", "store", "tombstones"),
         *("linker", "appearances", "links", "groups", "fixtures", "repeats", "stretches", "overview", "cases"),
+        "checksums",
     ),
     "split": ("splits", "groups", "audit"),
     "link": ("linker", "links", "groups"),
@@ -29,17 +29,19 @@ REACHED = {
     "live": ("clips",),
     "zone": ("places",),
     "rebuild": ("staging", "vectors", "scan_index"),
+    "repair": ("repair", "extents", "scan_index"),
     "caption": ("captions", "audit"),
     "alert": ("alerts", "audit"),
 }
 
 
-def crash(mode, point, *arguments):
-    command = [sys.executable, "-m", crashing.__name__, mode, point, *arguments]
-    return subprocess.run(list(map(str, command)), cwd=needs.ROOT, capture_output=True, text=True, check=False)
+@pytest.fixture(scope="module")
+def crash():
+    with closing(crashing.Crasher()) as crasher:
+        yield crasher
 
 
-def kill_points(work, each, *arguments):
+def kill_points(crash, work, each, *arguments):
     """Run a command to its end, and return some lines to kill it at in each of the writers that it must reach."""
     lines = json.loads(crash("count", 0, *arguments).stdout.splitlines()[-1])
     assert [module for module in REACHED[work] if lines.get(module, 0) < each] == []
@@ -72,8 +74,8 @@ def finishes(index, site, path, whole):
 
 
 @pytest.mark.slow
-def test_indexing_survives_being_killed_anywhere(indexing, index, site, tmp_path):
-    points = kill_points("index", 4, *indexing, tmp_path / "whole")
+def test_indexing_survives_being_killed_anywhere(crash, indexing, index, site, tmp_path):
+    points = kill_points(crash, "index", 4, *indexing, tmp_path / "whole")
     whole, resumed = contents(tmp_path / "whole"), 0
     assert len(whole) == 5
     for point in points:
@@ -105,10 +107,10 @@ def test_a_resumed_run_does_not_detect_again_on_what_was_committed(index, tmp_pa
     assert contents(tmp_path / "gallery") == contents(tmp_path / "whole")
 
 
-def test_erasure_is_all_or_nothing_wherever_it_is_killed(gallery, search, tmp_path):
+def test_erasure_is_all_or_nothing_wherever_it_is_killed(crash, gallery, search, tmp_path):
     sighting, whole = search(drawn.describe(drawn.BLUE_RED)).hits[0].id, contents(gallery)
     forget, outcomes = ("forget", "--id", sighting, "--yes", "--gallery"), set()
-    points = kill_points("forget", 4, *forget, shutil.copytree(gallery, tmp_path / "whole"))
+    points = kill_points(crash, "forget", 4, *forget, shutil.copytree(gallery, tmp_path / "whole"))
     erased = contents(tmp_path / "whole")
     for point in points:
         path = shutil.copytree(gallery, tmp_path / str(point))
@@ -123,19 +125,31 @@ def test_erasure_is_all_or_nothing_wherever_it_is_killed(gallery, search, tmp_pa
     assert outcomes == {4, 5}
 
 
-def test_a_rebuild_is_all_or_nothing_wherever_it_is_killed(gallery, bundle, tmp_path):
+def test_a_rebuild_is_all_or_nothing_wherever_it_is_killed(crash, gallery, bundle, tmp_path):
     other = shutil.copytree(bundle, tmp_path / "other")
     manifest = Bundle(other).manifest
     manifest.fingerprint = "other"
     manifest.write(other)
     rebuild = ("index", "--rebuild", "--model", other, "--backend", "cpu", "--precision", "fp32", "--gallery")
-    points = kill_points("rebuild", 3, *rebuild, shutil.copytree(gallery, tmp_path / "whole"))
+    points = kill_points(crash, "rebuild", 3, *rebuild, shutil.copytree(gallery, tmp_path / "whole"))
     for point in points:
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *rebuild, path).returncode == -signal.SIGKILL
         assert contents(path).keys() == contents(gallery).keys()
         dico_edge.index((), path, model=other, rebuild=True, backend="cpu", precision="fp32")
-        assert sql(path, "SELECT fingerprint, count(*) FROM vectors GROUP BY 1") == [("other", 5)]
+        ((label, count),) = sql(path, "SELECT fingerprint, count(*) FROM vectors GROUP BY 1")
+        assert (label.removeprefix("next "), count, len(list(path.glob("vectors-*")))) == ("other", 5, 1)
+
+
+def test_dropping_a_damaged_sighting_is_all_or_nothing_wherever_it_is_killed(crash, gallery, tmp_path):
+    sql(gallery, "UPDATE pictures SET jpeg = x'00' WHERE key = 2", as_damage=True)
+    command = ("repair", "--drop-damaged", "--gallery")
+    for point in kill_points(crash, "repair", 3, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        with Gallery(path) as opened:
+            assert len(opened.scan().snapshot.rows) == len(list(opened.sightings)) == 5 - len(opened.audit.entries())
+        assert dico_edge.repair(path, drop_damaged=True) == 4 and contents(path) == contents(tmp_path / "whole")
 
 
 @pytest.fixture
@@ -149,80 +163,80 @@ def walk(index, tmp_path):
     return tmp_path / "gallery"
 
 
-def test_a_run_that_is_killed_while_linking_resumes_to_the_same_people(walk, indexing, index, tmp_path):
+def test_a_run_that_is_killed_while_linking_resumes_to_the_same_people(crash, walk, indexing, index, tmp_path):
     command = ("index", tmp_path / "walk", *indexing[2:])
-    for point in kill_points("link", 2, *command, tmp_path / "whole"):
+    for point in kill_points(crash, "link", 2, *command, tmp_path / "whole"):
         assert crash("kill", point, *command, tmp_path / point).returncode == -signal.SIGKILL
         index(tmp_path / "walk", tmp_path / point)
         assert people(tmp_path / point) == people(walk) and len(people(walk)) == 1
 
 
-def test_a_split_is_all_or_nothing_wherever_it_is_killed(walk, tmp_path):
+def test_a_split_is_all_or_nothing_wherever_it_is_killed(crash, walk, tmp_path):
     ((first, middle, last),) = before = people(walk)
     command = ("split", middle, "--gallery")
-    for point in kill_points("split", 2, *command, shutil.copytree(walk, tmp_path / "whole")):
+    for point in kill_points(crash, "split", 2, *command, shutil.copytree(walk, tmp_path / "whole")):
         path = shutil.copytree(walk, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert (people(path), len(dico_edge.audit(path))) in ((before, 0), ({(first, last), (middle,)}, 1))
 
 
-def test_linking_that_is_killed_is_finished_by_the_next_search(walk, search, tmp_path):
+def test_linking_that_is_killed_is_finished_by_the_next_search(crash, walk, search, tmp_path):
     before = people(walk)
-    for point in kill_points("link", 2, "link", "--gallery", shutil.copytree(walk, tmp_path / "whole")):
+    for point in kill_points(crash, "link", 2, "link", "--gallery", shutil.copytree(walk, tmp_path / "whole")):
         path = shutil.copytree(walk, tmp_path / point)
         assert crash("kill", point, "link", "--gallery", path).returncode == -signal.SIGKILL
         assert len(search("red", path, people=True).people) == 1 and people(path) == before
 
 
 @pytest.mark.parametrize("work", ["caption", "alert"])
-def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(gallery, tmp_path, work):
+def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(crash, gallery, tmp_path, work):
     given = [next(iter(contents(gallery))), "red"] if work == "caption" else ["red", "--webhook", "http://127.0.0.1/"]
     command = (work, *given, "--gallery")
-    for point in kill_points(work, 3, *command, shutil.copytree(gallery, tmp_path / "whole")):
+    for point in kill_points(crash, work, 3, *command, shutil.copytree(gallery, tmp_path / "whole")):
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert len(sql(path, f"SELECT * FROM {work}s")) == len(dico_edge.audit(path))
 
 
-def test_a_cap_that_is_killed_is_kept_by_the_next_command(model, tmp_path):
+def test_a_cap_that_is_killed_is_kept_by_the_next_command(crash, model, tmp_path):
     with Gallery.for_indexing(tmp_path / "gallery", model.bundle) as opened:
         made_up(opened, "gate", 10, recorded=1.7e9, picture_bytes=150_000)
     command = ("retention", "--max-size", "1MB", "--yes", "--gallery")
-    for point in kill_points("cap", 3, *command, shutil.copytree(opened.path, tmp_path / "whole")):
+    for point in kill_points(crash, "cap", 3, *command, shutil.copytree(opened.path, tmp_path / "whole")):
         path = shutil.copytree(opened.path, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         dico_edge.size_cap(path, "1MB")
         assert contents(path) == contents(tmp_path / "whole") and "gate-9" in contents(path)
 
 
-def test_a_live_sighting_outlives_a_kill_while_its_clip_is_stored(bundle, tmp_path):
+def test_a_live_sighting_outlives_a_kill_while_its_clip_is_stored(crash, bundle, tmp_path):
     def clips_in(path):
         with Gallery(path) as opened:
             return [opened.clips.of(seen.id) is not None for seen in opened.sightings]
 
     outcomes = []
-    for point in kill_points("live", 4, "live", bundle, tmp_path / "whole"):
+    for point in kill_points(crash, "live", 4, "live", bundle, tmp_path / "whole"):
         assert crash("kill", point, "live", bundle, tmp_path / point).returncode == -signal.SIGKILL
         outcomes.append(clips_in(tmp_path / point))
     assert clips_in(tmp_path / "whole") == [True]
     assert outcomes.count([False]) >= 3 and [True] not in outcomes  # One line runs as the gallery opens.
 
 
-def test_naming_a_zone_is_all_or_nothing_wherever_it_is_killed(gallery, tmp_path):
+def test_naming_a_zone_is_all_or_nothing_wherever_it_is_killed(crash, gallery, tmp_path):
     command = ("zone", "door", "0,0,0.5,1", "--camera", "gate", "--gallery")
-    for point in kill_points("zone", 2, *command, shutil.copytree(gallery, tmp_path / "whole")):
+    for point in kill_points(crash, "zone", 2, *command, shutil.copytree(gallery, tmp_path / "whole")):
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert dico_edge.zone(gallery=path) in ([], dico_edge.zone(gallery=tmp_path / "whole"))
 
 
 @pytest.mark.parametrize("room", [20_000, 120_000, 300_000, 600_000])
-def test_a_full_disk_is_named_and_loses_nothing(indexing, index, site, gallery, tmp_path, room):
+def test_a_full_disk_is_named_and_loses_nothing(crash, indexing, index, site, gallery, tmp_path, room):
     ran = crash("fill", room, *indexing, tmp_path / "full")
     assert ran.returncode == 1 and "full" in ran.stderr.splitlines()[-1] and "Traceback" not in ran.stderr
     finishes(index, site, tmp_path / "full", contents(gallery))
 
 
-def test_a_gallery_on_a_full_disk_can_still_be_searched(gallery):
+def test_a_gallery_on_a_full_disk_can_still_be_searched(crash, gallery):
     ran = crash("fill", 0, "search", "red", "--gallery", gallery, "--precision", "fp32")
     assert ran.returncode == 0 and ran.stdout.count("gate_") == 3 and "not in the audit log" in ran.stderr

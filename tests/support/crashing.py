@@ -1,18 +1,21 @@
-"""Run dico-edge and die part of the way: python -m tests.support.crashing MODE POINT ARGUMENTS...
+"""Run dico-edge and die part of the way. `Crasher` starts this module once, and it forks a process for each run.
 
-`count` ends by printing how many lines ran in each module that writes. `kill` takes a point such as sources:12, and
-sends SIGKILL at the twelfth line run in that module. `fill` lets no file grow past POINT bytes, as on a full disk.
-The arguments `live BUNDLE GALLERY` play one walk on a live camera that keeps clips.
+A run has a mode, a point and the command's arguments. `count` ends by printing how many lines ran in each module that
+writes. `kill` takes a point such as sources:12, and sends SIGKILL at the twelfth line run in that module. `fill` lets
+no file grow past a number of bytes, as on a full disk. The arguments `live BUNDLE GALLERY` play one walk on a live
+camera that keeps clips.
 """
 
-import atexit
+import importlib
 import json
 import os
 import re
 import resource
 import signal
+import subprocess
 import sys
 import threading
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -21,17 +24,17 @@ from dico_edge.cli import main
 from dico_edge.indexing import file_scan, intake
 
 COMMIT_SECONDS = 2.0
+# Loading these is most of what a run costs, so it is done once. None of them starts a thread, so forking is safe.
+_PRELOADED = ("onnxruntime", "av", "cv2", "tokenizers", "filelock", "dico_edge.api.indexing", "dico_edge.api.galleries")
 _WRITES = re.compile(r"db\.(run|insert|update|set|changing)\(|connection\.execute\(")
 # Found by what they do, so that a new writer, or one that moves, is still killed.
 WRITERS = {
-    str(path): path.stem for path in Path(gallery.__file__).parent.glob("*.py") if _WRITES.search(path.read_text())
+    str(path): path.stem for path in Path(gallery.__file__).parent.rglob("*.py") if _WRITES.search(path.read_text())
 }
 WRITERS[intake.__file__] = "intake"  # It decides what one transaction holds.
 
 
-def trace(point):
-    lines = Counter()
-
+def trace(point, lines):
     def count(frame, event, _):
         if (module := WRITERS.get(frame.f_code.co_filename)) is None:
             return None
@@ -40,7 +43,6 @@ def trace(point):
             os.kill(os.getpid(), signal.SIGKILL)
         return count
 
-    atexit.register(lambda: print(json.dumps(lines)))
     sys.settrace(count)
 
 
@@ -53,14 +55,62 @@ def play_live(bundle, path):
         live.play([drawn.Walk(drawn.RED_BLUE, (1, 4))], 5).stop()
 
 
-if __name__ == "__main__":
-    mode, point, *arguments = sys.argv[1:]
+def run(mode, point, *arguments):
+    """Returns the exit status."""
+    lines = Counter()
     file_scan.COMMIT_SECONDS = COMMIT_SECONDS
     if mode == "fill":
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(point), int(point)))
     else:
-        trace(point)
-    if arguments[0] == "live":
-        play_live(*arguments[1:])
-    else:
-        main(arguments)
+        trace(point, lines)
+    try:
+        play_live(*arguments[1:]) if arguments[0] == "live" else main(list(arguments))
+    except SystemExit as stopped:
+        return stopped.code or 0
+    finally:
+        if mode == "count":
+            print(json.dumps(lines))
+    return 0
+
+
+def run_forked(order):
+    """Its output goes through pipes, which a limit on the size of files does not touch, and must fit in them."""
+    pipes = {1: os.pipe(), 2: os.pipe()}
+    if not (child := os.fork()):
+        status = 1
+        try:
+            for number, (_, end) in pipes.items():
+                os.dup2(end, number)
+            status = run(*order)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+    printed = []
+    for start, end in pipes.values():
+        os.close(end)
+        with os.fdopen(start) as pipe:
+            printed.append(pipe.read())
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), *printed
+
+
+class Crasher:
+    def __init__(self):
+        command, root = [sys.executable, "-m", __name__], Path(__file__).parents[2]
+        self._server = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def __call__(self, mode, point, *arguments):
+        print(json.dumps(list(map(str, (mode, point, *arguments)))), file=self._server.stdin, flush=True)
+        return subprocess.CompletedProcess(arguments, *json.loads(self._server.stdout.readline()))
+
+    def close(self):
+        self._server.communicate()
+
+
+if __name__ == "__main__":
+    for name in _PRELOADED:
+        importlib.import_module(name)
+    for line in sys.stdin:
+        print(json.dumps(run_forked(json.loads(line))), flush=True)

@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dico_edge.footage.labels import Labels
+from dico_edge.gallery import checksums
+from dico_edge.gallery.migrations import stored_format
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
+from dico_edge.gallery.vectors import current_vector_set
 from dico_edge.scoring.score import Embeddings, unit
 
 
@@ -19,9 +22,11 @@ class Stored(NamedTuple):
     pictures: list
 
 
-def sql(path, statement, *values):
-    """Go behind the store's back, to see or to set what it hides."""
+def sql(path, statement, *values, as_damage=False):
+    """Go behind the store's back, to see or to set what it hides. A change keeps its checksum right, unless damage."""
     with closing(sqlite3.connect(path / "gallery.sqlite")) as connection, connection:
+        if statement.startswith(("INSERT", "UPDATE", "DELETE")) and not as_damage and stored_format(connection) >= 3:
+            checksums.add_triggers(connection)
         return connection.execute(statement, values).fetchall()
 
 
@@ -29,7 +34,8 @@ def contents(path):
     """Everything that a rerun must reproduce, by sighting id."""
     with Gallery(path) as gallery:
         gallery.verify()
-        vectors = dict(sql(path, "SELECT key, data FROM vectors WHERE fingerprint = ?", gallery.model["fingerprint"]))
+        label = current_vector_set(gallery._db).label
+        vectors = dict(sql(path, "SELECT key, data FROM vectors WHERE fingerprint = ?", label))
         assert gallery.scan().snapshot.rows["key"].tolist() == sorted(vectors)
         found = {}
         for seen in gallery.sightings:
@@ -48,7 +54,7 @@ def people(path):
 
 
 def all_bytes(path):
-    return b"".join(file.read_bytes() for file in path.iterdir())
+    return b"".join(file.read_bytes() for file in path.rglob("*") if file.is_file())
 
 
 def made_up(gallery, name, count, seed=0, camera="gate", recorded=None, zone="UTC", first=0, picture_bytes=900):

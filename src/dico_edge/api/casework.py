@@ -80,7 +80,8 @@ def case(
         if out is not None:
             from dico_edge.reports.cases import write_case  # It loads FFmpeg.
 
-            with new_file(Path(out)) as scratch, scratch.open("wb") as target:
+            folders = [each.path for each in galleries]
+            with new_file(Path(out), noted_in=folders) as scratch, scratch.open("wb") as target:
                 made = write_case(cover, *book.contents(cover), target, redact=redact, to=str(Path(out).resolve()))
             for warning in made.warnings:
                 log.warning("%s", warning)

@@ -121,6 +121,8 @@ def size_cap(
 def backup(gallery: PathLike, out: PathLike) -> int:
     """Copy a gallery as it is at one moment, even during `watch`, check the copy, and return its number of sightings.
 
+    A damaged sighting is left out of the copy, and named in a warning.
+
     Args:
         gallery: The gallery's folder.
         out: A new or empty folder, which becomes a gallery.
@@ -145,15 +147,15 @@ def audit(gallery: PathLike = defaults.GALLERY, *, last: int | None = None) -> l
         return opened.audit.entries(last)
 
 
-def repair(gallery: PathLike = defaults.GALLERY) -> int:
-    """Remake a gallery's scan files from its database, check the rest, and return the number of sightings.
+def repair(gallery: PathLike = defaults.GALLERY, *, drop_damaged: bool = False) -> int:
+    """Check a gallery's database, remake its scan files and summaries from that, and return the number of sightings.
 
     Args:
         gallery: The gallery's folder.
+        drop_damaged: Delete each damaged sighting, clip or other row. Without it, they are named in an error.
     """
     with Gallery(gallery) as opened:
-        opened.repair()
-        opened.verify()
+        opened.repair(drop_damaged=drop_damaged)
         return opened.sightings.count()
 
 

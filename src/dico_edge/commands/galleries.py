@@ -75,9 +75,13 @@ def audit(
     show({"entries": entries}, as_json, lambda _: console.audit_log(entries))
 
 
-def repair(gallery: Gallery = GALLERY) -> None:
-    """Remake a gallery's scan files from its database."""
-    console.say(f"The gallery is whole, with {counted(api.repair(gallery), 'sighting')}.")
+def repair(
+    gallery: Gallery = GALLERY,
+    drop_damaged: Annotated[bool, Option("--drop-damaged", help="Delete what is damaged, and keep the rest.")] = False,
+) -> None:
+    """Check a gallery's database, and remake its scan files from it."""
+    count = api.repair(gallery, drop_damaged=drop_damaged)
+    console.say(f"The gallery is whole, with {counted(count, 'sighting')}.")
 
 
 def split(

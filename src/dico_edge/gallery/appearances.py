@@ -1,7 +1,8 @@
 """Storing what linking knows of sightings, and finding a bounded number of them near a time or a place."""
 
 import json
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,8 +58,10 @@ def _look_from(data: bytes) -> np.ndarray:
 
 
 class Appearances:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    """Its methods run inside a writing transaction, since reading a descriptor may have to compute it again."""
+
+    def __init__(self, db: Database, current_looks: Callable[[], Looks]) -> None:
+        self._db, self._current_looks = db, current_looks
 
     def unlinked(self, keys: Sequence[int], looks: Looks) -> list[Unlinked]:
         """In the order of `keys`, less any that another program has erased or linked meanwhile."""
@@ -92,21 +95,32 @@ class Appearances:
             walked=False,
             tips=np.array([seen.first, seen.last], "<f8").tobytes(),
             look=_as_stored(seen.look),
+            look_version=self._look_version(),
         )
 
-    def renew_looks(self, looks: Looks) -> None:
-        """After the vectors have changed to another model's."""
-        keys = self._db.column("SELECT key FROM appearances")
-        for start in range(0, len(keys), 2048):
-            for key, look in self._looks(keys[start : start + 2048], looks).items():
-                self._db.update("appearances", key, look=_as_stored(look))
+    def _look_version(self) -> int:
+        return self._db.get("look_version", 0)
+
+    def outdate_looks(self) -> None:
+        """After the vectors have changed to another model's. Each descriptor is computed again when it is next read."""
+        self._db.set("look_version", self._look_version() + 1)
+
+    def _up_to_date_looks(self, rows: Sequence[sqlite3.Row]) -> list[bytes]:
+        version = self._look_version() if rows else None
+        renewed = {}
+        if outdated := [row["key"] for row in rows if row["look_version"] != version]:
+            for key, look in self._looks(outdated, self._current_looks()).items():
+                renewed[key] = _as_stored(look)
+                self._db.update("appearances", key, look=renewed[key], look_version=version)
+        return [renewed.get(row["key"]) or row["look"] for row in rows]
 
     def where(self, condition: str, *values: object) -> list[Appearance]:
-        statement = f"""SELECT key, source, a.camera, clock, start, begins, ends, midnight, kind, tips, look
+        statement = f"""SELECT key, source, a.camera, clock, start, begins, ends, midnight, kind, tips,
+                               look, look_version
                         FROM appearances a CROSS JOIN sightings USING (key) CROSS JOIN sources ON sources.id = source
                         WHERE {condition}"""
-        found = []
-        for row in self._db.rows(statement, *values):
+        found, rows = [], self._db.rows(statement, *values)
+        for row, look in zip(rows, self._up_to_date_looks(rows), strict=True):
             first, last = np.frombuffer(row["tips"], "<f8").reshape(2, -1).tolist()
             plain = {name: row[name] for name in ("key", "source", "camera", "clock", "start", "begins", "ends")}
             found.append(
@@ -116,7 +130,7 @@ class Appearances:
                     still=row["kind"] == "still",
                     first=End(*first),
                     last=End(*last),
-                    look=_look_from(row["look"]),
+                    look=_look_from(look),
                 )
             )
         return found
@@ -144,14 +158,14 @@ class Appearances:
     def looks_that_day(self, seen: Appearance) -> tuple[list[int], np.ndarray]:
         """The keys and looks of the nearest in time, on any camera, that were not in view with it."""
         statement = """
-            SELECT key, look FROM (SELECT key, look, ends, midnight FROM appearances
-                                   WHERE clock = ?1 AND begins < ?2 ORDER BY begins DESC LIMIT ?5)
+            SELECT key, look, look_version FROM (SELECT key, look, look_version, ends, midnight FROM appearances
+                                                 WHERE clock = ?1 AND begins < ?2 ORDER BY begins DESC LIMIT ?5)
             WHERE ends < ?2 AND midnight > ?2
             UNION ALL
-            SELECT key, look FROM (SELECT key, look FROM appearances
-                                   WHERE clock = ?1 AND begins > ?3 AND begins < ?4 ORDER BY begins LIMIT ?5)"""
+            SELECT * FROM (SELECT key, look, look_version FROM appearances
+                           WHERE clock = ?1 AND begins > ?3 AND begins < ?4 ORDER BY begins LIMIT ?5)"""
         rows = self._db.rows(statement, seen.clock, seen.begins, seen.ends, seen.midnight, clothes.NEIGHBOURS)
-        looks = _look_from(b"".join([row[1] for row in rows])).reshape(len(rows), len(seen.look))
+        looks = _look_from(b"".join(self._up_to_date_looks(rows))).reshape(len(rows), len(seen.look))
         return [row[0] for row in rows], looks
 
     def movers_near(self, seen: Appearance) -> list[tuple[Appearance, Movement]]:

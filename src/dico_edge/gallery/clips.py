@@ -2,7 +2,7 @@
 
 import zlib
 
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.database import DROP_DAMAGED, RESTORE, Database
 from dico_edge.gallery.records import Clip
 from dico_edge.gallery.sightings import Sightings
 
@@ -25,5 +25,6 @@ class Clips:
     def of(self, sighting: str) -> Clip | None:
         row = self._db.row("SELECT * FROM clips WHERE key = ?", self._sightings.get(sighting).key)
         if row and zlib.crc32(row["mp4"]) != row["checksum"]:
-            raise self._db.damaged(f"the clip of sighting {sighting} does not match its checksum")
+            cause = f"the clip of sighting {sighting} does not match its checksum"
+            raise self._db.damaged(cause, f"{RESTORE} {DROP_DAMAGED}")
         return None if row is None else Clip(row["start"], row["end"], row["mp4"])

@@ -1,10 +1,15 @@
-"""Opening the gallery's SQLite file, whatever state its disk is in."""
+"""Opening and locking the gallery's SQLite file, even on a full or read-only disk."""
 
+import fcntl
+import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
+from dico_edge.gallery import checksums
 
 NAME = "gallery.sqlite"
 BUSY_SECONDS = 60
@@ -18,6 +23,7 @@ class Opened:
     inode: int
     # A makeshift connection would shut other programs out or miss their changes, so it lasts for one use.
     is_makeshift: bool = False
+    has_checksum_triggers: bool = False
 
 
 def inode_of(folder: Path) -> int:
@@ -29,7 +35,7 @@ def inode_of(folder: Path) -> int:
 
 
 def state_on_disk(folder: Path) -> list[tuple[int, int, int]]:
-    """It differs after any commit."""
+    """A value that differs after any commit."""
     found = []
     for name in (NAME, f"{NAME}-wal"):
         try:
@@ -39,6 +45,29 @@ def state_on_disk(folder: Path) -> list[tuple[int, int, int]]:
         if facts.st_size:
             found.append((facts.st_ino, facts.st_size, facts.st_mtime_ns))
     return found
+
+
+@contextmanager
+def try_write_lock(folder: Path) -> Iterator[bool]:
+    """Take the lock that every write and every checkpoint holds, without waiting. Yields whether it was free.
+
+    SQLite's own locks let one connection checkpoint while another commits. Before 3.51.3 that can corrupt the file
+    (https://sqlite.org/wal.html#walresetbug). An automatic checkpoint runs inside a commit, and so under this lock.
+    The one at close needs none: SQLite runs it only after locking the whole file, when no other connection is open.
+
+    The lock is on the folder itself, so it needs no room on the disk, and it ends with its process.
+    """
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_taken = True
+        except BlockingIOError:
+            is_taken = False
+        yield is_taken
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a forked child shares the descriptor.
+        os.close(descriptor)
 
 
 def connect(folder: Path, options: str, *, alone: bool = False) -> sqlite3.Connection:
@@ -54,6 +83,7 @@ def connect(folder: Path, options: str, *, alone: bool = False) -> sqlite3.Conne
         connection.close()
         raise
     connection.row_factory = sqlite3.Row
+    checksums.add_functions(connection)
     return connection
 
 

@@ -5,19 +5,32 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from dico_edge.base.errors import DicoError, check_format
 from dico_edge.base.files import new_file
-from dico_edge.gallery import migrations
-from dico_edge.gallery.connecting import BUSY_SECONDS, NAME, Opened, inode_of, open_database, state_on_disk
+from dico_edge.gallery import checksums, migrations
+from dico_edge.gallery.connecting import (
+    BUSY_SECONDS,
+    NAME,
+    Opened,
+    inode_of,
+    open_database,
+    state_on_disk,
+    try_write_lock,
+)
 from dico_edge.gallery.errors import Busy, NotWritable, no_room
 
 LISTED = "(SELECT value FROM json_each(?))"  # For `IN`, with `as_list`: it has no limit on its length.
-REBUILD = "`dico-edge index --rebuild` remakes them."
+# Remedies for damage.
+RESTORE = "Restore it from a backup, or index the footage anew."
+REBUILD = "`dico-edge index --rebuild` remakes the vectors."
+DROP_DAMAGED = "Or keep the rest, and drop what is damaged with `dico-edge repair --drop-damaged`."
+# How long a migration waits for other programs to close the file. It adds to every command while an old `watch` runs.
+MIGRATION_WAIT_SECONDS = 1.0
 _RETRY_SECONDS = 0.02
 
 
@@ -31,6 +44,7 @@ def create_database(folder: Path, meta: dict[str, Any]) -> None:
         with new_file(folder / NAME) as scratch, closing(sqlite3.connect(scratch)) as connection:
             connection.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA user_version = 1; BEGIN; {schema} COMMIT;")
             migrations.migrate(connection)
+            checksums.add_triggers(connection)
             settings = [(name, json.dumps(value)) for name, value in meta.items()]
             connection.executemany("INSERT OR REPLACE INTO meta (name, value) VALUES (?, ?)", settings)
             connection.commit()
@@ -40,7 +54,10 @@ def create_database(folder: Path, meta: dict[str, Any]) -> None:
 
 
 class Database:
-    """One connection, which threads take turns on. It follows a gallery that is mended, or deleted and made again."""
+    """One SQLite connection, which threads take turns on.
+
+    It reconnects by itself when a full or read-only disk is mended, and when the gallery is deleted and made again.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -48,41 +65,66 @@ class Database:
         self._lock = threading.RLock()
         self._opened: Opened | None = None
         self._left_as: object = None
-        self._users, self._closed = 0, False
+        self._users, self._closed, self._has_write_lock = 0, False, False
         self._patience = threading.local()
         self._unmigrated: NotWritable | None = None  # Why the file is still in an older format.
         self._next_migration = 0.0
         with self._using(write=True, opening=True):
             pass
 
-    def _open(self, *, migrate: bool) -> Opened:
-        self.epoch += state_on_disk(self.folder) != self._left_as
-        opened = open_database(self.folder)
+    def _connect(self) -> tuple[Opened, bool]:
+        """Also returns whether the file is in an older format."""
+        try:
+            opened = open_database(self.folder)
+        except UnicodeDecodeError as error:  # SQLite's message quoted the damaged bytes.
+            raise self.damaged(f"{NAME}: its schema is unreadable") from error
         try:
             stored = migrations.stored_format(opened.connection)
             check_format("gallery", self.folder, stored, migrations.current_format())
-            if stored == migrations.current_format():
-                self._unmigrated = None
-            elif not (migrate and self._migrate(opened.connection)):
-                self._unmigrated = self._unmigrated or no_room(self.folder, "it is in an older format")
-                migrations.stand_in(opened.connection)
-                opened.is_makeshift = True
         except BaseException:
             opened.connection.close()
             raise
+        return opened, stored < migrations.current_format()
+
+    def _open(self, *, migrate: bool) -> Opened:
+        self.epoch += state_on_disk(self.folder) != self._left_as
+        opened, is_old = self._connect()
+        if is_old and migrate and (began := time.monotonic()) >= self._next_migration:
+            opened.connection.close()
+            try:
+                self._migrate()
+            except NotWritable as error:
+                self._unmigrated = error
+                self._next_migration = began + 10 * (time.monotonic() - began)  # Or every search would wait for it.
+            opened, is_old = self._connect()
+        self._unmigrated = (self._unmigrated or no_room(self.folder, "it is in an older format")) if is_old else None
+        if is_old:
+            opened.is_makeshift = True
+            with ExitStack() as on_failure:
+                on_failure.callback(opened.connection.close)
+                migrations.stand_in(opened.connection)
+                on_failure.pop_all()
         return opened
 
-    def _migrate(self, connection: sqlite3.Connection) -> bool:
-        if (began := time.monotonic()) < self._next_migration:
-            return False
-        try:
-            with self._explained():
-                migrations.migrate(connection)
-            self._unmigrated = None
-        except NotWritable as error:
-            self._unmigrated = error
-            self._next_migration = began + 10 * (time.monotonic() - began)  # Failing slowly must not slow every search.
-        return self._unmigrated is None
+    def _migrate(self) -> None:
+        """Only while no other connection is open, since an older release would go on writing the old format."""
+        for _ in self._tries():
+            with self._write_lock() as is_taken:
+                if not is_taken:
+                    continue
+                try:
+                    with self._explained(), closing(open_database(self.folder).connection) as connection:
+                        if migrations.stored_format(connection) < migrations.current_format():
+                            connection.execute(f"PRAGMA busy_timeout = {int(1000 * MIGRATION_WAIT_SECONDS)}")
+                            connection.execute("PRAGMA main.locking_mode = EXCLUSIVE")
+                            migrations.migrate(connection)
+                except Busy as error:
+                    cause = f"The gallery at {self.folder} needs upgrading, but an older dico-edge still has it open"
+                    raise Busy(
+                        cause, "Stop that `watch` or `serve`. Until then the gallery can only be read."
+                    ) from error
+                return
+        raise self._busy()
 
     def _let_go(self) -> None:
         if opened := self._opened:
@@ -113,8 +155,11 @@ class Database:
     def format(self) -> int:
         return self.value("PRAGMA user_version")
 
-    def damaged(self, cause: str, remedy: str = "Restore it from a copy, or index the footage anew.") -> DicoError:
+    def damaged(self, cause: str, remedy: str = RESTORE) -> DicoError:
         return DicoError(f"The gallery at {self.folder} is damaged: {cause}", remedy)
+
+    def _busy(self) -> Busy:
+        return Busy(f"The gallery at {self.folder} is busy with another program. Try again.")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -124,7 +169,7 @@ class Database:
             raise
         except sqlite3.DatabaseError as error:
             if "locked" in str(error):
-                raise Busy(f"The gallery at {self.folder} is busy with another program. Try again.") from error
+                raise self._busy() from error
             if "readonly" in str(error) and self._opened:
                 self._opened.is_makeshift = True  # It would stay read-only after the mount is mended.
             if any(word in str(error) for word in ("is full", "I/O", "readonly", "unable to open")):
@@ -150,28 +195,53 @@ class Database:
             time.sleep(_RETRY_SECONDS)
         yield
 
+    def let_others_write(self) -> None:
+        """Between the steps of a long job: pause until every program that waits for the lock has tried for it."""
+        time.sleep(1.5 * _RETRY_SECONDS)
+
+    @contextmanager
+    def _write_lock(self) -> Iterator[bool]:
+        """Yields False if another connection has it. Hold `_lock` first."""
+        if self._has_write_lock:
+            yield True
+            return
+        with try_write_lock(self.folder) as self._has_write_lock:
+            try:
+                yield self._has_write_lock
+            finally:
+                self._has_write_lock = False
+
     def _at_once(self, statement: str) -> list[sqlite3.Row] | None:
-        """None if another program is in the way."""
-        with self._using(write=True) as connection:
+        """Run a statement under the write lock, without waiting. None if another program is in the way."""
+        with self._using(write=True) as connection, self._write_lock() as is_taken:
             connection.execute("PRAGMA busy_timeout = 0")
             try:
                 with suppress(Busy), self._explained():
-                    return connection.execute(statement).fetchall()
+                    return connection.execute(statement).fetchall() if is_taken else None
             finally:
                 connection.execute(f"PRAGMA busy_timeout = {int(1000 * BUSY_SECONDS)}")
         return None
+
+    def _begin_writing(self, until_commit: ExitStack) -> bool:
+        """False if another program is in the way."""
+        assert self._opened
+        if not self._opened.has_checksum_triggers:
+            checksums.add_triggers(self._opened.connection)
+            self._opened.has_checksum_triggers = True
+        return until_commit.enter_context(self._write_lock()) and self._at_once("BEGIN IMMEDIATE") is not None
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
         """Writing ones exclude each other across processes. An inner one joins the outer."""
         for _ in self._tries():
-            with self._using(write=write) as connection:
+            with self._using(write=write) as connection, ExitStack() as until_commit:
                 if connection.in_transaction:
+                    assert self._has_write_lock or not write, "A transaction that only reads cannot start to write."
                     yield
                     return
                 if not write:
                     connection.execute("BEGIN")
-                elif self._at_once("BEGIN IMMEDIATE") is None:
+                elif not self._begin_writing(until_commit):
                     continue
                 try:
                     yield
@@ -180,9 +250,10 @@ class Database:
                     connection.rollback()
                     raise
                 return
-        raise Busy(f"The gallery at {self.folder} is busy with another program. Try again.")
+        raise self._busy()
 
     def empty_journal(self) -> None:
+        """Checkpoint SQLite's write-ahead log and cut it to nothing, so that it holds no erased data."""
         for _ in self._tries():
             if (rows := self._at_once("PRAGMA wal_checkpoint(TRUNCATE)")) and not rows[0][0]:
                 return
@@ -203,6 +274,10 @@ class Database:
         with self.transaction():
             yield
             self.set("revision", self.get("revision") + 1)
+
+    def raw_connection(self) -> AbstractContextManager[sqlite3.Connection]:
+        """For code that migrations share, which knows only SQLite's own interface. To write, be in a transaction."""
+        return self._using()
 
     def rows(self, statement: str, *values: object) -> list[sqlite3.Row]:
         with self._using() as connection:
@@ -225,7 +300,7 @@ class Database:
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         with self._lock:
-            if self._opened and self._opened.connection.in_transaction and not self._unmigrated:
+            if self._has_write_lock and self._opened and self._opened.connection.in_transaction:
                 with self._explained():
                     return self._opened.connection.execute(statement, values)
         with self.transaction(), self._using(write=True) as connection:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.progress import in_batches
+from dico_edge.gallery import extents
 from dico_edge.gallery.appearances import Appearances
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.database import LISTED, Database, as_list
@@ -17,7 +18,7 @@ from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.sightings import Sightings
 from dico_edge.gallery.splits import Splits
 from dico_edge.gallery.unfinished import Unfinished
-from dico_edge.gallery.vectors import put_vectors
+from dico_edge.gallery.vectors import current_vector_set, put_vectors
 from dico_edge.linking.looks import Looks
 from dico_edge.runtime.bundle import Bundle
 
@@ -27,7 +28,7 @@ _A_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps ot
 class Linker:
     def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
         self._db, self._index, self._audit = db, index, audit
-        self._appearances = appearances = Appearances(db)
+        self._appearances = appearances = Appearances(db, lambda: self._model()[1])
         self._links = Links(db, appearances)
         self._looks: dict[str, Looks] = {}  # By fingerprint.
         self.groups = Groups(db, self._links)
@@ -41,21 +42,23 @@ class Linker:
             self._looks[bundle.manifest.fingerprint] = Looks.of(bundle)
 
     def _model(self) -> tuple[str, Looks]:
-        fingerprint = self._db.get("model")["fingerprint"]
+        """The label under which vectors are stored, and how their descriptors are compared."""
+        vector_set = current_vector_set(self._db)
+        fingerprint = vector_set.model["fingerprint"]
         if fingerprint not in self._looks:
             cause = f"The gallery at {self._db.folder} was opened without its present model, which linking needs"
             raise DicoError(cause, "Run the command again.")
-        return fingerprint, self._looks[fingerprint]
+        return vector_set.label, self._looks[fingerprint]
 
     def admit(self, source: Source, records: Sequence[Record]) -> dict[int, Record]:
         """Inside a transaction: store and link the records, less the repeats of fixtures. Returns them by key."""
         self.fixtures.repeats.end_trials()
         if not records:
             return {}
-        fingerprint, _ = self._model()
+        label, _ = self._model()
         doubtful = [record for record in records if record.motionless and source.kind != "still"]
         sure = [record for record in records if not record.motionless or source.kind == "still"]
-        stored = {self._store(source, record, fingerprint): record for record in sure}
+        stored = {self._store(source, record, label): record for record in sure}
         woken = self._link(list(stored))
         stored |= self._judge([*woken, *((source, record) for record in doubtful)])
         if stored:
@@ -80,7 +83,7 @@ class Linker:
                 self._db.run(f"DELETE FROM unfinished WHERE key IN {LISTED}", as_list(keys))
                 self._index.append(keys)
 
-    def _store(self, source: Source, record: Record, fingerprint: str) -> int:
+    def _store(self, source: Source, record: Record, label: str) -> int:
         """It takes the place of its unfinished self, whose key and alerts it keeps."""
         fields: dict[str, object] = {"start": record.path[0][0], "end": record.path[-1][0]}
         fields |= {"path": json.dumps(record.path), "view": json.dumps(record.view)}
@@ -91,14 +94,15 @@ class Linker:
             self._db.update("sightings", key, **fields)
         else:
             key = self._db.insert("sightings", "ABORT", id=record.id, source=source.id, **fields)
-        put_vectors(self._db, key, fingerprint, record.embedding)
+        self._db.run(extents.INSERT, *extents.table_row(key, extents.summaries([record.path])[0]))
+        put_vectors(self._db, key, label, record.embedding)
         put_pictures(self._db, key, Pictures(record.context, record.crops))
         self.splits.reattach(source.digest, key, record)
         return key
 
     def _judge(self, motionless: Woken) -> dict[int, Record]:
         """In time order, since each may teach a fixture or carry a person on to the next."""
-        fingerprint, looks = self._model()
+        label, looks = self._model()
         stored: dict[int, Record] = {}
         while motionless:
             motionless.sort(key=lambda each: (each[0].recorded or 0) + each[1].path[0][0])
@@ -106,7 +110,7 @@ class Linker:
             if self._db.row("SELECT 1 FROM sightings WHERE id = ?", record.id):
                 continue
             if not self.fixtures.pass_over(source, record, looks):
-                key = self._store(source, record, fingerprint)
+                key = self._store(source, record, label)
                 self._db.insert("motionless", key=key)
                 self.fixtures.repeats.drop(record)
                 stored[key] = record
@@ -135,7 +139,7 @@ class Linker:
 
     def rebuilt(self) -> None:
         """Inside the transaction that moved the gallery to another model. Its people and fixtures stay as they are."""
-        self._appearances.renew_looks(self._model()[1])
+        self._appearances.outdate_looks()
         self._db.run("DELETE FROM repeats")  # They hold the old model's vectors.
 
     def waiting(self) -> list[int]:

@@ -2,9 +2,11 @@
 
 import re
 import sqlite3
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 
+from dico_edge.gallery import checksums, extents
 from dico_edge.gallery.merging import merged_sources
 
 
@@ -12,7 +14,7 @@ from dico_edge.gallery.merging import merged_sources
 class Migration:
     """One step, from the format before to the next."""
 
-    changes: tuple[str, ...]
+    changes: tuple[str | Callable[[sqlite3.Connection], None], ...]  # Statements, or functions that run some.
     # Temporary views and tables that give the old file the new shape, for when it cannot be written.
     stand_ins: tuple[str, ...] = ()
 
@@ -32,14 +34,12 @@ _FORMAT_2 = [each for name in ("people", "cases", "months", "live") for each in 
 _MODEL_2 = "json_insert(value, '$.part_shape', NULL, '$.scan_width', json_extract(value, '$.width'))"
 MIGRATIONS = [
     # Format 2: a model may have part slots, which follow the other vectors, and scan rows of its own.
-    # Sightings belong to people. Linking needs the model, so each starts as a person by itself, marked as waiting.
+    # Sightings belong to people. The next step fills `stretches`, and marks the sightings as waiting to be linked.
     Migration(
         changes=(
             f"UPDATE meta SET value = {_MODEL_2} WHERE name = 'model'",
             *_FORMAT_2,
             *_statements("alerts.sql"),
-            f"INSERT INTO stretches {merged_sources()}",
-            "INSERT INTO meta (name, value) SELECT 'unlinked', 'true' FROM sightings LIMIT 1",
         ),
         stand_ins=(
             f"""CREATE TEMP VIEW meta AS
@@ -50,6 +50,23 @@ MIGRATIONS = [
             f"CREATE TEMP VIEW stretches AS {merged_sources()}",
         ),
     ),
+    # Format 3: rows have checksums, and paths have summaries.
+    Migration(
+        changes=(
+            *_statements("format3.sql"),
+            extents.remake_all,
+            # A format 2 gallery needs these too, if a format 1 `watch` went on writing to it after its migration.
+            # Linking needs the model, so until that is at hand each unlinked sighting is a person by itself.
+            "DELETE FROM stretches",
+            f"INSERT INTO stretches {merged_sources()}",
+            """INSERT OR REPLACE INTO meta (name, value)
+               SELECT 'unlinked', 'true' FROM sightings WHERE key NOT IN (SELECT key FROM appearances) LIMIT 1""",
+        ),
+        stand_ins=(
+            f"""CREATE TEMP VIEW path_extents AS SELECT key, 0 AS min_x, 0 AS min_y, 1 AS max_x, 1 AS max_y,
+                x'{extents.UNKNOWN.tobytes().hex()}' AS detail FROM main.sightings""",
+        ),
+    ),
 ]
 
 
@@ -58,20 +75,20 @@ def current_format() -> int:
 
 
 def stored_format(connection: sqlite3.Connection) -> int:
-    """A format 2 gallery with none of that format's tables still needs its step, which leaves its model as it is."""
-    stored = connection.execute("PRAGMA user_version").fetchone()[0]
-    has_tables = connection.execute("SELECT 1 FROM main.sqlite_master WHERE name = 'stretches'").fetchone()
-    return 1 if stored == 2 and not has_tables else stored
+    return connection.execute("PRAGMA user_version").fetchone()[0]
 
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Take all the steps that are due in one transaction, so that a crash leaves the old format whole."""
     connection.execute("BEGIN IMMEDIATE")
     with connection:
-        # Read under the lock, since another process may have got here first.
         for migration in MIGRATIONS[stored_format(connection) - 1 :]:
-            for statement in migration.changes:
-                connection.execute(statement)
+            for change in migration.changes:
+                if callable(change):
+                    change(connection)
+                else:
+                    connection.execute(change)
+        checksums.compute_all(connection)
         connection.execute(f"PRAGMA user_version = {current_format()}")
 
 

@@ -2,7 +2,7 @@
 
 import zlib
 
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.database import DROP_DAMAGED, RESTORE, Database
 from dico_edge.gallery.records import Pictures
 
 
@@ -18,6 +18,8 @@ def read_pictures(db: Database, key: int) -> Pictures | None:
     if not rows:
         return None
     if any(zlib.crc32(row["jpeg"]) != row["checksum"] for row in rows):
-        raise db.damaged(f"a picture of sighting {rows[0]['id']} does not match its checksum")
+        raise db.damaged(
+            f"a picture of sighting {rows[0]['id']} does not match its checksum", f"{RESTORE} {DROP_DAMAGED}"
+        )
     frame, *crops = (row["jpeg"] for row in rows)
     return Pictures(frame, crops)

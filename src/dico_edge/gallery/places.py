@@ -1,14 +1,17 @@
 """Where in their frames people were, and the areas of frames that operators have named."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from dico_edge.gallery.database import LISTED, Database, as_list
+from dico_edge.gallery.extents import DETAIL, ROUNDING
 from dico_edge.gallery.records import Sighting
 
 Path = list[list[float]]
+_EXTENTS_AT_ONCE = 16384  # It bounds memory.
 
 
 class NamedZone(TypedDict):
@@ -24,6 +27,22 @@ class Places:
     def paths(self, keys: Sequence[int]) -> dict[int, Path]:
         rows = self._db.rows(f"SELECT key, path FROM sightings WHERE key IN {LISTED}", as_list(keys))
         return {key: json.loads(path) for key, path in rows}
+
+    def extents_touching(
+        self, box: Sequence[float], keys: Sequence[int] | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """In batches, the keys and summaries of the paths whose bounding box touches `box`: of `keys`, or of all."""
+        among, listed = ("", ()) if keys is None else (f"AND key IN {LISTED}", (as_list(keys),))
+        statement = f"""SELECT key, detail FROM path_extents
+                        WHERE max_x >= ? AND max_y >= ? AND min_x <= ? AND min_y <= ? AND key > ? {among}
+                        ORDER BY key LIMIT {_EXTENTS_AT_ONCE}"""
+        sides, last = np.add(box, np.array([-1, -1, 1, 1]) * ROUNDING).tolist(), 0
+        while rows := self._db.tuples(statement, *sides, last, *listed):
+            found, details = zip(*rows, strict=True)
+            yield np.array(found), np.frombuffer(b"".join(details), DETAIL)
+            if len(rows) < _EXTENTS_AT_ONCE:
+                return
+            last = found[-1]
 
     def others(self, seen: Sighting, start: float, end: float) -> list[Path]:
         """Everybody else who was detected in a stretch of a sighting's source.

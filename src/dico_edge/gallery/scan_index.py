@@ -6,7 +6,7 @@ appended. Removing any writes a new generation of the files, so that readers are
 
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +19,13 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import sync
 from dico_edge.gallery.database import LISTED, REBUILD, Database, as_list
 from dico_edge.gallery.errors import no_room
-from dico_edge.gallery.vectors import read_vectors
+from dico_edge.gallery.vectors import VectorSet, read_vectors
 from dico_edge.scoring.score import to_int8
 
 ROW = np.dtype([("key", "<i8"), ("source", "<i8"), ("start", "<f8"), ("end", "<f8")])
 COPIED_ROWS, REMADE_ROWS = 16384, 2048  # At a time, which bounds memory.
+# The files that a rebuild stages are this many generations ahead, so that an erasure never writes over them.
+_STAGED_AHEAD = 2
 _REMEDY = "Run `dico-edge repair`, which remakes it."
 
 
@@ -104,22 +106,22 @@ class ScanIndex:
 
         return Snapshot(state, mapped(0, np.dtype(np.int8), (state["rows"], width)), mapped(1, ROW, (state["rows"],)))
 
-    def _chunk(self, keys: Sequence[int]) -> Chunk:
+    def chunk_of(self, keys: Sequence[int], vector_set: VectorSet | None = None) -> Chunk:
         statement = f"SELECT key, source, start, end FROM sightings WHERE key IN {LISTED} ORDER BY key"
         rows = np.array([tuple(row) for row in self._db.rows(statement, as_list(keys))], ROW)
-        stored = read_vectors(self._db, keys).embeddings
+        stored = read_vectors(self._db, keys, vector_set).embeddings
         if len(stored) != len(rows):
             raise self._db.damaged("a sighting has no vector", REBUILD)
         return Chunk(to_int8(stored.vectors) if stored.scan is None else stored.scan, rows)
 
     def append(self, keys: Sequence[int]) -> None:
         """Call inside the transaction that adds the sightings: the bytes are on disk before it commits."""
-        self._db.set("index", self._write(self.state, [self._chunk(keys)]))
+        self._db.set("index", self.write(self.state, [self.chunk_of(keys)], self._width))
 
     def remake(self) -> None:
         """From SQLite, inside a transaction. Call `sweep` after it commits."""
         keys = self._db.column("SELECT key FROM sightings WHERE key NOT IN (SELECT key FROM unfinished) ORDER BY key")
-        self._replace(self._chunk(keys[start : start + REMADE_ROWS]) for start in range(0, len(keys), REMADE_ROWS))
+        self._replace(self.chunk_of(keys[start : start + REMADE_ROWS]) for start in range(0, len(keys), REMADE_ROWS))
 
     def remove(self, keys: Sequence[int]) -> None:
         """Inside a transaction. Call `sweep` after it commits."""
@@ -129,24 +131,33 @@ class ScanIndex:
         self._replace(Chunk(old.vectors[part], old.rows[part]) for part in parts)
 
     def _replace(self, chunks: Iterable[Chunk]) -> None:
-        self._db.set("index", self._write(empty_state(self.state["generation"] + 1), chunks))
+        self.switch_to(self.write(empty_state(self.state["generation"] + 1), chunks, self._width))
+
+    def switch_to(self, state: State) -> None:
+        """Make another generation current, inside a transaction. Call `sweep` after it commits."""
+        self._db.set("index", state)
         self._db.set("sweep", True)
 
-    def _write(self, state: State, chunks: Iterable[Chunk]) -> State:
+    def empty_staged_state(self) -> State:
+        """Where a rebuild starts to write. Its files are wiped as soon as the current generation is replaced."""
+        return empty_state(self.state["generation"] + _STAGED_AHEAD)
+
+    def write(self, state: State, chunks: Iterable[Chunk], width: int) -> State:
+        """Append rows to a generation's files and sync them, inside the transaction that stores the new state."""
         try:
-            return self._extend(state, chunks)
+            return self._extend(state, chunks, width)
         except OSError as error:
             if not state["rows"]:
                 with suppress(OSError):
                     _wipe(self._paths(state["generation"]))  # Or it would keep the disk full.
             raise no_room(self._db.folder, error.strerror) from error
 
-    def _extend(self, state: State, chunks: Iterable[Chunk]) -> State:
+    def _extend(self, state: State, chunks: Iterable[Chunk], width: int) -> State:
         count, checksums = state["rows"], list(state["checksums"])
         vectors_path, rows_path = self._paths(state["generation"])
         with vectors_path.open("ab") as vectors_file, rows_path.open("ab") as rows_file:
             files = (vectors_file, rows_file)
-            for file, size in zip(files, (self._width, ROW.itemsize), strict=True):
+            for file, size in zip(files, (width, ROW.itemsize), strict=True):
                 if file.tell() < count * size:
                     raise self._db.damaged(f"{Path(file.name).name} is missing or cut short", _REMEDY)
                 file.truncate(count * size)  # What a crash left past the committed rows.
@@ -169,28 +180,31 @@ class ScanIndex:
         if not db.get("sweep"):
             return
         with db.transaction():
-            self._wipe_other_generations()
-            revision = db.get("revision")
+            current, revision = self.state["generation"], db.get("revision")
+            self._wipe_generations(lambda number: number > current and number != current + _STAGED_AHEAD)
+        self._wipe_generations(lambda number: number < current)  # Nobody writes to these, so it needs no lock.
         db.empty_journal()
         with db.transaction():
             if db.get("revision") == revision:  # Otherwise another removal may be waiting for its own sweep.
                 db.set("sweep", False)
 
-    def _wipe_other_generations(self) -> None:
-        current = self._paths(self.state["generation"])
+    def _wipe_generations(self, is_chosen: Callable[[int], bool]) -> None:
         found = (*self._db.folder.glob("vectors-*.i8"), *self._db.folder.glob("rows-*.bin"))
+        numbers = {path: path.stem.partition("-")[2] for path in found}
         try:
-            _wipe(path for path in found if path not in current and path.stem.partition("-")[2].isdigit())
+            _wipe(path for path, number in numbers.items() if number.isdecimal() and is_chosen(int(number)))
         except OSError as error:
             raise no_room(self._db.folder, error.strerror) from error
 
 
 def _wipe(paths: Iterable[Path]) -> None:
-    for path in filter(Path.exists, paths):
-        size = path.stat().st_size
-        with path.open("r+b") as file:
-            while file.tell() < size:
-                file.write(bytes(min(1 << 20, size - file.tell())))
-            file.flush()
-            os.fsync(file.fileno())
-        path.unlink()
+    """Overwrite files and delete them. Another process may be doing the same."""
+    for path in paths:
+        with suppress(FileNotFoundError):
+            size = path.stat().st_size
+            with path.open("r+b") as file:
+                while file.tell() < size:
+                    file.write(bytes(min(1 << 20, size - file.tell())))
+                file.flush()
+                os.fsync(file.fileno())
+            path.unlink()

@@ -1,9 +1,8 @@
 """A gallery: SQLite holds everything, and flat files beside it make the scan fast."""
 
 import logging
-import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
@@ -16,6 +15,7 @@ from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.clips import Clips
 from dico_edge.gallery.connecting import NAME
+from dico_edge.gallery.damage import as_error, find_damage, in_words
 from dico_edge.gallery.database import Database, create_database
 from dico_edge.gallery.erasure import Eraser
 from dico_edge.gallery.errors import NotWritable
@@ -24,12 +24,12 @@ from dico_edge.gallery.linker import Linker
 from dico_edge.gallery.overview import INDEXER_LOCK, Overview
 from dico_edge.gallery.places import Places
 from dico_edge.gallery.records import ModelFacts
+from dico_edge.gallery.repair import INPUT_TABLES, Repairer
 from dico_edge.gallery.room import size_of
 from dico_edge.gallery.scan_index import ScanIndex, empty_state
 from dico_edge.gallery.sightings import Scan, Sightings
 from dico_edge.gallery.sources import Sources
 from dico_edge.gallery.staging import Staging
-from dico_edge.gallery.stretches import Stretches
 from dico_edge.gallery.upkeep import Upkeep
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.scoring.space import scan_width
@@ -84,7 +84,8 @@ def _alone(path: Path, doing: str, remedy: str) -> Iterator[None]:
 class Gallery:
     """An open gallery, with an attribute for each kind of thing in it. Safe to share between threads."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, sweep: bool = True) -> None:
+        """`sweep` finishes any erasure that was interrupted."""
         self.path = Path(path).resolve()
         self._db = db = Database(self.path)
         self._index = index = ScanIndex(db)
@@ -102,7 +103,9 @@ class Gallery:
         self.alerts = Alerts(db, self.sightings, self.audit)
         self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
         self.upkeep = Upkeep(db, self.eraser)
-        self.sweep()
+        self._repairer = Repairer(db, index, linker.groups, self.audit)
+        if sweep:
+            self.sweep()
 
     @staticmethod
     @contextmanager
@@ -208,35 +211,54 @@ class Gallery:
         """False once an erasure may have wiped the files behind a scan."""
         return self._index.is_current(scan.snapshot)
 
-    def repair(self) -> None:
-        with self._db.changing():
-            self._index.remake()
-            Stretches(self._db).remake()
-        self.eraser.finish()
+    def verify(self) -> None:
+        """Read everything, and raise an error that names whatever is damaged."""
+        if found := find_damage(self._db):
+            raise as_error(self._db, found)
+        self._index.snapshot()
+
+    def repair(self, *, drop_damaged: bool = False) -> None:
+        """Remake all that follows from the stored rows. A damaged row is an error, unless it may be dropped."""
+        found = find_damage(self._db)
+        kept = [each for each in found if not (drop_damaged or each.is_derived)]
+        dropped = [each for each in found if drop_damaged or each.is_derived]
+        if not any(each.table in INPUT_TABLES for each in kept):
+            with self._db.changing():
+                self._repairer.drop(dropped)
+                self._repairer.remake_scan_files()
+                self._repairer.remake_summaries()
+            self.eraser.finish()
+            if lost := [each for each in dropped if not each.is_derived]:
+                log.warning("Dropped what was damaged: %s.", in_words(lost))
+        if kept:
+            raise as_error(self._db, kept)
+        self._index.snapshot()
 
     def back_up(self, out: Path) -> int:
-        """Write a whole gallery, as this one was at one moment, whatever is writing to it. Returns its sightings."""
-        with new_folder(out) as scratch:
+        """Write a whole gallery, as this one was at one moment, whatever is writing to it. Returns its sightings.
+
+        A damaged sighting or clip is left out of the copy, with a warning. Other damage stops the backup.
+        """
+        with new_folder(out, noted_in=[self.path]) as scratch:
             self._db.copy_to(scratch)
-            with closing(Database(scratch)) as copied, copied.changing():
-                ScanIndex(copied).remake()
-            with Gallery(scratch) as copy:
+            with Gallery(scratch, sweep=False) as copy:  # It has no scan files to sweep yet.
+                try:
+                    found = find_damage(copy._db)
+                except DicoError:
+                    self.verify()  # So that the error names the gallery, unless only the copy is damaged.
+                    raise
+                if any(each.sighting is None and not each.is_derived for each in found):
+                    raise as_error(self._db, found)
+                with copy.changing():
+                    copy._repairer.drop(found)
+                    copy._repairer.remake_scan_files()
+                    if found:
+                        copy._repairer.remake_summaries()
+                copy.eraser.finish()
                 copy.eraser.erase_expired()
-                copy.verify()
+                copy._index.snapshot()
                 count = copy.sightings.count()
+        if found:
+            log.warning("The backup was made without what is damaged. %s", as_error(self._db, found))
         self.audit.record_reading("export", kind="backup", to=str(out))
         return count
-
-    def verify(self) -> None:
-        """Read everything, and name the first fault."""
-        db = self._db
-        if (verdict := db.value("PRAGMA quick_check(1)")) != "ok":
-            raise db.damaged(f"{NAME}: {' '.join(verdict.split())}")
-        self._index.snapshot()
-        for table, column in (("vectors", "data"), ("pictures", "jpeg"), ("clips", "mp4")):
-            statement = f"SELECT rowid AS n, {column}, checksum FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 32"
-            last = 0
-            while rows := db.rows(statement, last):
-                last = rows[-1]["n"]
-                if any(zlib.crc32(row[column]) != row["checksum"] for row in rows):
-                    raise db.damaged(f"one of the {table} in {NAME} does not match its checksum")

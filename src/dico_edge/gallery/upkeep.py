@@ -18,6 +18,7 @@ from dico_edge.gallery.merging import DAY, SEAM_SECONDS
 from dico_edge.gallery.records import Source
 from dico_edge.gallery.room import keep_reserve, size_of
 from dico_edge.gallery.rows import sources_where
+from dico_edge.gallery.staging import drop_old_vectors
 from dico_edge.gallery.stretches import Stretches
 from dico_edge.gallery.tombstones import Tombstones
 
@@ -78,6 +79,7 @@ class Upkeep:
         self._eraser.erase_expired()
         try:
             with self._db.waiting_at_most(PATIENCE_SECONDS):
+                drop_old_vectors(self._db)
                 self._fold_gone()
                 self._drop_tombstones()
                 self._keep_under_cap()

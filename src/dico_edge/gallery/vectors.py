@@ -1,13 +1,28 @@
-"""How a sighting's embedding is stored."""
+"""Storing and reading a sighting's embedding."""
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from dico_edge.gallery.database import LISTED, REBUILD, Database, as_list
+from dico_edge.gallery.database import DROP_DAMAGED, LISTED, REBUILD, Database, as_list
 from dico_edge.gallery.records import ModelFacts, StoredVectors
 from dico_edge.scoring.score import Embeddings, to_int8, unit
+
+
+@dataclass(frozen=True)
+class VectorSet:
+    """One model's vectors, a row for each sighting. A gallery holds a second set during a rebuild."""
+
+    model: ModelFacts
+    label: str  # Its rows' `fingerprint`. That is the model's own, unless the set before it was of the same model.
+
+
+def current_vector_set(db: Database) -> VectorSet:
+    with db.transaction(write=False):
+        model = db.get("model")
+        return VectorSet(model, db.get("vector_label", model["fingerprint"]))
 
 
 def _layout(model: ModelFacts) -> np.dtype:
@@ -19,7 +34,7 @@ def _layout(model: ModelFacts) -> np.dtype:
     return np.dtype(fields)
 
 
-def put_vectors(db: Database, key: int, fingerprint: str, embedding: Embeddings) -> None:
+def put_vectors(db: Database, key: int, label: str, embedding: Embeddings) -> None:
     data = embedding.vectors.astype("<f2").tobytes()
     if embedding.slots is not None:
         # One scale for each slot keeps its blocks' relative sizes, which the slot score needs.
@@ -27,17 +42,21 @@ def put_vectors(db: Database, key: int, fingerprint: str, embedding: Embeddings)
     if embedding.parts is not None:
         assert embedding.scan is not None  # The scan files are remade from it, with no model at hand.
         data += to_int8(embedding.parts).tobytes() + embedding.scan.tobytes()
-    db.insert("vectors", key=key, fingerprint=fingerprint, data=data, checksum=zlib.crc32(data))
+    db.insert("vectors", key=key, fingerprint=label, data=data, checksum=zlib.crc32(data))
 
 
-def read_vectors(db: Database, keys: Sequence[int]) -> StoredVectors:
-    """Of the keys that exist, in order."""
+def read_vectors(db: Database, keys: Sequence[int], vector_set: VectorSet | None = None) -> StoredVectors:
+    """The vectors of those keys that exist, in order of key. They are of the current set unless another is given."""
     with db.transaction(write=False):
-        model: ModelFacts = db.get("model")
+        vector_set = vector_set or current_vector_set(db)
         statement = f"SELECT key, data, checksum FROM vectors WHERE key IN {LISTED} AND fingerprint = ? ORDER BY key"
-        rows = db.rows(statement, as_list(keys), model["fingerprint"])
-    if any(zlib.crc32(row["data"]) != row["checksum"] for row in rows):
-        raise db.damaged("a vector does not match its checksum", REBUILD)
+        rows = db.rows(statement, as_list(keys), vector_set.label)
+    for row in rows:
+        if zlib.crc32(row["data"]) != row["checksum"]:
+            sighting = db.value("SELECT id FROM sightings WHERE key = ?", row["key"])
+            cause = f"the vector of sighting {sighting} does not match its checksum"
+            raise db.damaged(cause, f"{REBUILD} {DROP_DAMAGED}")
+    model = vector_set.model
     stored = np.frombuffer(b"".join(row["data"] for row in rows), _layout(model))
     embeddings = Embeddings(
         unit(stored["global"]),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from dico_edge.base.files import remove_noted_scratch
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.errors import Busy, NotWritable
 from dico_edge.gallery.expiry import FOREVER
@@ -41,6 +42,7 @@ class Wiper:
     def finish(self) -> None:
         """After a crash or a full disk, the next call carries on."""
         db = self._db
+        remove_noted_scratch(db.folder)  # A backup or an export that was killed holds pictures too.
         if db.row("SELECT 1 FROM doomed LIMIT 1"):
             in_steps(db, self._wipe_pictures)
             in_steps(db, self._remove_rows)

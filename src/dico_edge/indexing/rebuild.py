@@ -13,9 +13,12 @@ def stage(gallery: Gallery, model: Model) -> Staging:
     for keys in in_batches(staging.waiting(), 32, "Rebuilding", "sightings"):
         crops = {key: found for key in keys if (found := staging.crops(key))}
         staging.put(dict(zip(crops, pooled(model, list(crops.values())), strict=True)))
+    staging.write_scan_files()
     return staging
 
 
 def rebuild(gallery: Gallery, model: Model) -> None:
-    """For the gallery's sole indexer."""
-    stage(gallery, model).take_over()
+    """Move a gallery to a model. The caller holds its indexer's lock, and stores nothing meanwhile."""
+    staging = stage(gallery, model)
+    staging.take_over()
+    staging.drop_old_vectors()

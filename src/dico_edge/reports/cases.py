@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO
 
 from dico_edge.base.errors import UsageError
-from dico_edge.base.files import sha256
+from dico_edge.base.files import scratch_folder, sha256
 from dico_edge.gallery.cases import Cover, Loss
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.reports.casebook import Kept, LostSighting, heading_of, lost_sighting
@@ -158,11 +158,12 @@ def write_case(
     **audited: str,
 ) -> Handover:
     """A ZIP file of a report, clips, pictures, the facts as JSON and CSV, and a hash of each in sha256sum's format."""
-    with tempfile.TemporaryDirectory(prefix="dico-edge-case-") as scratch:
+    folders = list({each.gallery.path for each in kept})
+    with scratch_folder(Path(tempfile.gettempdir(), "dico-edge-case"), noted_in=folders) as scratch:
         exhibits = []
         for number, each in enumerate(kept):
             with suppress(NoSuchSighting):
-                exhibits.append(exhibit_of(each, Path(scratch, f"{number}.mp4"), redact=redact))
+                exhibits.append(exhibit_of(each, scratch / f"{number}.mp4", redact=redact))
         # Cutting takes a while, and whoever was erased meanwhile must not be handed over.
         exhibits = [each for each in exhibits if each.kept.gallery.sightings.find(each.kept.hit.id)]
         if not exhibits:

@@ -85,6 +85,6 @@ def write_clips(searcher: Searcher, hits: Sequence[Hit], folder: Path) -> None:
         except NoFootage as error:
             if hit.kind == "video":
                 log.warning("No clip of %s, only its frame: %s.", hit.id, error)
-            write_file(folder / f"{stem}.jpg", gallery.sightings.pictures(hit.id).frame)
+            write_file(folder / f"{stem}.jpg", gallery.sightings.pictures(hit.id).frame, noted_in=[gallery.path])
         else:
-            write_file(folder / f"{stem}.mp4", clip.getvalue())
+            write_file(folder / f"{stem}.mp4", clip.getvalue(), noted_in=[gallery.path])

@@ -25,7 +25,7 @@ def write_dataset(gallery: Gallery, out: Path) -> DatasetCounts:
     if not described:
         raise DicoError("The gallery has no captions", "Confirm hits in `dico-edge serve`, or use `dico-edge caption`.")
     images = 0
-    with new_folder(out) as folder, (folder / LIST_NAME).open("w", encoding="utf-8") as lines:
+    with new_folder(out, noted_in=[gallery.path]) as folder, (folder / LIST_NAME).open("w", encoding="utf-8") as lines:
         (folder / "imgs").mkdir()
         for sighting, captions in described.items():
             for place, jpeg in enumerate(gallery.sightings.pictures(sighting).crops):

@@ -7,6 +7,7 @@ import numpy as np
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
+from dico_edge.gallery.extents import ROUNDING, Polylines, cells_of_box
 from dico_edge.gallery.places import NamedZone
 from dico_edge.gallery.store import Gallery
 
@@ -66,7 +67,10 @@ def drop_zone(galleries: Sequence[Gallery], name: str) -> None:
 
 @dataclass(frozen=True)
 class Area:
-    """Somebody is in it when their feet are, or the middle of their body. So it may be drawn on the floor or not."""
+    """A zone to search in, and perhaps a direction of travel through it.
+
+    Somebody is in the zone when their feet or the centre of their body are, so it need not be drawn on the floor.
+    """
 
     box: Box = WHOLE
     direction: str | None = None
@@ -82,23 +86,36 @@ class Area:
         """Whether each path passes through, on the whole in the direction."""
         if not paths:
             return np.zeros(0, bool)
-        rows = np.array([row for path in paths for row in path])
-        ends = np.cumsum([len(path) for path in paths])
-        firsts = np.concatenate([[0], ends[:-1]])
-
-        def steps_of(points: np.ndarray) -> np.ndarray:
-            steps = np.roll(points, -1, axis=0) - points
-            steps[ends - 1] = 0
-            return steps
-
-        middles = (rows[:, 1:3] + rows[:, 3:5]) / 2
-        feet = np.stack([middles[:, 0], rows[:, 4].clip(0, 1)], axis=1)
-        inside = self._crossed(middles, steps_of(middles)) | self._crossed(feet, steps_of(feet))
+        lines = Polylines.of(paths)
+        steps = lines.steps(lines.centres)
+        inside = self._crossed(lines.centres, steps) | self._crossed(lines.feet, lines.steps(lines.feet))
         if self.direction is None:
-            return np.logical_or.reduceat(inside, firsts)
-        travel = np.add.reduceat(steps_of(middles) * inside[:, None], firsts)
-        along = travel @ DIRECTIONS[self.direction]
-        return np.asarray(along >= np.maximum(LEAST_TRAVEL, LEAST_COSINE * np.linalg.norm(travel, axis=1)))
+            return np.logical_or.reduceat(inside, lines.starts)
+        return self._heads_along(np.add.reduceat(steps * inside[:, None], lines.starts), DIRECTIONS[self.direction])
+
+    @staticmethod
+    def _heads_along(travel: np.ndarray, direction: tuple[int, int], slack: float = 0.0) -> np.ndarray:
+        least = np.maximum(LEAST_TRAVEL, LEAST_COSINE * np.linalg.norm(travel, axis=1))
+        return np.asarray(travel @ direction + slack >= least)
+
+    def _may_take(self, summaries: np.ndarray) -> np.ndarray:
+        """False for each path whose summary shows that `takes` would refuse it."""
+        possible = (summaries["cells"] & cells_of_box(self.box)).any(axis=1)
+        if self.direction is None:
+            return possible
+        direction = DIRECTIONS[self.direction]
+        at_most = summaries["forward" if sum(direction) > 0 else "backward"] @ np.abs(direction)
+        # Every step of a path that lies wholly in the zone counts, so its travel there is known.
+        margin = 0 if self.box == WHOLE else ROUNDING  # Feet are often exactly on the frame's edge.
+        corners, zone = summaries["bounds"].reshape(-1, 2, 2), np.array(self.box)
+        is_inside = ((corners >= zone[:2] + margin) & (corners <= zone[2:] - margin)).all(axis=(1, 2))
+        on_the_whole = self._heads_along(summaries["forward"] - summaries["backward"], direction, ROUNDING)
+        return possible & (at_most + ROUNDING >= LEAST_TRAVEL) & (on_the_whole | ~is_inside)
+
+    def candidates(self, gallery: Gallery, keys: Sequence[int] | None = None) -> np.ndarray:
+        """The keys of the sightings that it may take, among `keys` or among all. It reads no path."""
+        batches = gallery.places.extents_touching(self.box, keys)
+        return np.concatenate([np.empty(0, int), *(found[self._may_take(summaries)] for found, summaries in batches)])
 
     def among(self, gallery: Gallery, keys: Sequence[int]) -> list[int]:
         """The keys of the sightings that it takes."""

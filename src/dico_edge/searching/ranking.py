@@ -21,7 +21,8 @@ from dico_edge.searching.results import Hit, scored_hit
 
 WIDER = 5  # Times the shortlist, for a query that turns people away.
 _RESCORE_ROWS = 1024
-_PATH_ROWS = 1024
+_PATH_ROWS = 256
+_ROWS_TRIED_FIRST = 4096  # For a zone. More slows a busy zone; fewer makes more zones consult every path's summary.
 _SCAN_ROWS = 32768  # For each task. Fewer are not worth a thread.
 _SCAN_THREADS = min(os.cpu_count() or 1, 8)  # Memory bandwidth runs out before more cores do.
 
@@ -80,16 +81,29 @@ def _distances_to(scorer: Scorer, query: Query) -> Callable[[Scan], np.ndarray]:
     return lambda scan: scan_distances(probe, scan.snapshot.vectors, scorer.scan_metric)
 
 
-def _nearest_in(area: Area, gallery: Gallery, keys: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
-    """Paths are read nearest first, and only until there are enough."""
-    ordered = nearest_rows(distances, len(distances))
-    rows = ordered[:0]
-    for start in range(0, len(ordered), _PATH_ROWS):
-        some = ordered[start : start + _PATH_ROWS]
-        rows = np.append(rows, some[np.isin(keys[some], area.among(gallery, keys[some].tolist()))])
-        if len(rows) >= count:
+def _first_taken(area: Area, gallery: Gallery, keys: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` of some scan rows whose paths the area takes. Paths are read only until there are enough."""
+    taken = rows[:0]
+    for start in range(0, len(rows), _PATH_ROWS):
+        some = rows[start : start + _PATH_ROWS]
+        taken = np.append(taken, some[np.isin(keys[some], area.among(gallery, keys[some].tolist()))])
+        if len(taken) >= count:
             break
-    return rows[:count]
+    return taken[:count]
+
+
+def _nearest_in(area: Area, gallery: Gallery, keys: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
+    """A busy zone is filled from the nearest rows. For a quiet one, the summaries of all paths pick the candidates."""
+    nearest = nearest_rows(distances, _ROWS_TRIED_FIRST)
+    possible = np.isin(keys[nearest], area.candidates(gallery, keys[nearest].tolist()))
+    rows = _first_taken(area, gallery, keys, nearest[possible], count)
+    if len(rows) == count or len(nearest) < _ROWS_TRIED_FIRST:
+        return rows
+    possible = np.isin(keys, area.candidates(gallery))
+    possible[nearest] = False
+    rest = np.flatnonzero(possible)
+    rest = rest[nearest_rows(distances[rest], len(rest))]
+    return np.append(rows, _first_taken(area, gallery, keys, rest, count - len(rows)))
 
 
 def shortlist(gallery: Gallery, distances_of: Callable[[Scan], np.ndarray], chosen: Filter, size: int) -> Shortlist:
