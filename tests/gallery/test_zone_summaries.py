@@ -48,7 +48,8 @@ def test_summaries_lose_no_path_that_crosses_a_zone(opened):
         box = (*corner, *np.minimum(corner + random.choice([0.004, 1 / 32, 0.25, 1], 2), 1))
         area = Area(WHOLE if trial < 5 else tuple(map(float, box)), [None, *DIRECTIONS][trial % 5])
         taken = keys[area.takes(paths)]
-        assert set(taken) <= set(possible := area.candidates(opened))
+        possible = area.candidates(opened)
+        assert set(taken) <= set(possible)
         listed = ranking.shortlist(opened, lambda _: distances.copy(), Filter(area=area), 15)
         assert listed.keys.tolist() == sorted(taken, key=lambda key: distances[key - 1])[:15]
         candidates, hits = candidates + len(possible), hits + len(taken)

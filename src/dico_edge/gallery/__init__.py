@@ -1,1 +1,1 @@
-"""The store. All SQL is here: other packages call the methods of `store.Gallery` and get the values in `records`."""
+"""A gallery's storage: its SQLite database, its scan files, and all the SQL that reads and writes them."""

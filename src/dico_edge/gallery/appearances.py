@@ -1,4 +1,7 @@
-"""Storing what linking knows of sightings, and finding a bounded number of them near a time or a place."""
+"""The `appearances` table: each sighting's times, track ends and appearance descriptor, which linking compares.
+
+Every query for the sightings near a time or a place has a limit, so linking costs the same in a gallery of any size.
+"""
 
 import json
 import sqlite3
@@ -17,8 +20,8 @@ from dico_edge.linking.grouping import person_named
 from dico_edge.linking.looks import Looks
 from dico_edge.linking.staying import Movement
 
-CROWD = 96  # The most sightings of one camera that are read round one moment.
-_AT_REST = 8  # And the most that ended in one square of its frame, before a moment and after it.
+MAX_SIGHTINGS_AT_ONCE = 96  # Read from one camera around one moment. More costs time; fewer misses links in a crowd.
+_MAX_SIGHTINGS_PER_CELL = 8  # The same, of those that ended in one cell of the frame, before a moment and after it.
 
 
 @dataclass(frozen=True)
@@ -140,19 +143,21 @@ class Appearances:
 
     def _on_camera(self, seen: Appearance, column: str, low: float, high: float) -> list[Appearance]:
         condition = f"a.camera = ? AND clock = ? AND {column} BETWEEN ? AND ? AND key != ? ORDER BY {column} LIMIT ?"
-        return self.where(condition, seen.camera, seen.clock, low, high, seen.key, CROWD)
+        return self.where(condition, seen.camera, seen.clock, low, high, seen.key, MAX_SIGHTINGS_AT_ONCE)
 
     def just_before(self, seen: Appearance) -> list[Appearance]:
-        return self._on_camera(seen, "ends", seen.begins - walks.LONGEST_GAP, seen.begins + walks.LONGEST_OVERLAP)
+        return self._on_camera(
+            seen, "ends", seen.begins - walks.MAX_GAP_SECONDS, seen.begins + walks.MAX_OVERLAP_SECONDS
+        )
 
     def just_after(self, seen: Appearance) -> list[Appearance]:
-        return self._on_camera(seen, "begins", seen.ends - walks.LONGEST_OVERLAP, seen.ends + walks.LONGEST_GAP)
+        return self._on_camera(seen, "begins", seen.ends - walks.MAX_OVERLAP_SECONDS, seen.ends + walks.MAX_GAP_SECONDS)
 
     def beside(self, seen: Appearance) -> list[Appearance]:
         """Those who share a frame with it."""
         condition = """key IN (SELECT key FROM appearances WHERE camera = ? AND clock = ? AND begins <= ?
                                ORDER BY begins DESC LIMIT ?) AND ends >= ?"""
-        at_once = self.where(condition, seen.camera, seen.clock, seen.ends, CROWD, seen.begins)
+        at_once = self.where(condition, seen.camera, seen.clock, seen.ends, MAX_SIGHTINGS_AT_ONCE, seen.begins)
         return [other for other in at_once if seen.is_beside(other)]
 
     def looks_that_day(self, seen: Appearance) -> tuple[list[int], np.ndarray]:
@@ -175,7 +180,9 @@ class Appearances:
             for side, order in (("<=", "DESC"), (">", "ASC")):
                 statement = f"""SELECT key, moved, walked FROM appearances WHERE camera = ? AND cell = ?
                                 AND moved IS NOT NULL AND ends {side} ? ORDER BY ends {order} LIMIT ?"""
-                for key, moved, walked in self._db.rows(statement, seen.camera, cell, seen.begins, _AT_REST):
+                for key, moved, walked in self._db.rows(
+                    statement, seen.camera, cell, seen.begins, _MAX_SIGHTINGS_PER_CELL
+                ):
                     movements[key] = Movement(moved, bool(walked))
         return [(mover, movements[key]) for key, mover in self.with_keys(list(movements)).items()]
 

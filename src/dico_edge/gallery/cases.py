@@ -1,4 +1,4 @@
-"""The sightings that operators keep under a name. Triggers in cases.sql let every erasure reach into them."""
+"""Storing cases, which are named sets of sightings. Triggers in cases.sql blank an entry if its sighting is erased."""
 
 import json
 import time
@@ -16,7 +16,7 @@ from dico_edge.imaging.boxes import same_person
 
 @dataclass(frozen=True)
 class Cover:
-    """A case, less its sightings. Times are Unix times."""
+    """A case's name, reference and notes, without its sightings. Times are Unix times."""
 
     id: str
     name: str
@@ -28,6 +28,8 @@ class Cover:
 
 @dataclass(frozen=True)
 class Entry:
+    """A sighting in a case, with its note and the search that found it."""
+
     sighting: Sighting
     note: str
     found_by: str
@@ -37,7 +39,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Loss:
-    """An entry with no sighting to show."""
+    """An entry of a case whose sighting has gone, or has not been found again since its file changed."""
 
     sighting: str
     cause: str  # erased, expired, replaced or waiting

@@ -1,4 +1,7 @@
-"""What a gallery covers and what it has not read. No answer here costs more for there being more files."""
+"""Queries for coverage: which periods each camera recorded, the gaps in them, and the files that were not read.
+
+They read the merged `stretches` table, so their cost does not grow with the number of files.
+"""
 
 import json
 import os
@@ -22,7 +25,7 @@ _OVERLAPS = """camera = ? AND zone = ? AND recorded BETWEEN ? AND ? AND recorded
 
 @dataclass(frozen=True)
 class Reel:
-    """What one camera recorded in one zone. Times are NaN for undated footage."""
+    """One camera's coverage in one time zone. Times are NaN for undated footage."""
 
     camera: str
     zone: str
@@ -32,6 +35,8 @@ class Reel:
 
 @dataclass(frozen=True)
 class Hole:
+    """A gap inside a source, such as an outage or an erased part. Times are seconds from the source's start."""
+
     source: Source
     start: float
     end: float
@@ -40,7 +45,7 @@ class Hole:
 
 @dataclass(frozen=True)
 class Slice:
-    """The sources of one stretch that touch a period."""
+    """Selects the sources of one unbroken period of footage that overlap a search's time filter."""
 
     reel: Reel
     still: bool

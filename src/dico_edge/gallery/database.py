@@ -1,4 +1,4 @@
-"""The gallery's SQLite file: transactions, waiting for locks, and its faults in plain words."""
+"""The gallery's SQLite connection: transactions, locking, migration on opening, and errors that a user can act on."""
 
 import json
 import sqlite3

@@ -22,17 +22,17 @@ from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.sightings import Sightings
 from dico_edge.gallery.sources import delete_sources, keys_of
 from dico_edge.gallery.tombstones import Tombstones
-from dico_edge.gallery.wiping import LARGEST_STEP, Wiper, in_steps
+from dico_edge.gallery.wiping import LARGEST_STEP_ROWS, Wiper, in_steps
 
 log = logging.getLogger(__name__)
 RETENTION_SECONDS = 600.0  # How often a program that keeps running erases what has expired.
 _EXPIRED_AT_ONCE = 10_000  # Sources. More holds the lock for longer; fewer writes the scan files more often.
-_LONGEST_FILE = 7 * 86400
+_LONGEST_FILE_SECONDS = 7 * 86400  # Less would erase the unread end of a half-read file before its time.
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Everybody who appears in a source up to some second."""
+    """The first `until` seconds of a source. Everybody who appears in them is erased."""
 
     source: Source
     until: float
@@ -47,6 +47,8 @@ class Selection:
 
 
 class Eraser:
+    """Selects sightings, hides them and leaves their tombstones in one transaction, then has `Wiper` remove them."""
+
     def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog, linker: Linker) -> None:
         self._db, self._sightings, self._audit = db, sightings, audit
         self._linker, self._tombstones = linker, Tombstones(db)
@@ -81,7 +83,7 @@ class Eraser:
         for source in sources_where(self._db, f"id IN (SELECT id FROM sources WHERE {AGE} <= ?)", expiry.cutoff):
             until = expiry.until(source)
             # A file that is half read and long past will never be finished, and has no end to go by.
-            is_over = source.complete or (source.kind != "stream" and until > source.seconds + _LONGEST_FILE)
+            is_over = source.complete or (source.kind != "stream" and until > source.seconds + _LONGEST_FILE_SECONDS)
             stretches.append(Stretch(source, FOREVER if is_over and until >= source.seconds else until))
         return Selection(stretches=stretches)
 
@@ -105,7 +107,7 @@ class Eraser:
             keys = [each for each in some if isinstance(each, int)]
             count += self._doom(Selection(keys, [each for each in some if isinstance(each, Stretch)]), reason, user)
             left = left[len(some) :]
-            if size < LARGEST_STEP:
+            if size < LARGEST_STEP_ROWS:
                 self.finish()  # It makes the room for the next.
             return bool(left)
 

@@ -1,4 +1,4 @@
-"""The gallery's faults that callers tell apart."""
+"""The gallery's errors that callers handle differently from the rest."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The one rule for when a sighting is too old: reading, scanning and erasing all ask it."""
+"""The retention rule, which says when a sighting is too old. Reading, scanning and erasing all use it."""
 
 import time
 from collections.abc import Sequence

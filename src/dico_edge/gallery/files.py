@@ -1,4 +1,4 @@
-"""Every path that was offered: what it held, or why it was not read."""
+"""The `files` table: each path that indexing was given, with the hash of its content or the reason it was not read."""
 
 import os
 import time
@@ -10,7 +10,7 @@ from dico_edge.gallery.database import Database
 from dico_edge.gallery.expiry import FOREVER
 from dico_edge.gallery.records import WAITING, OfferedFile
 
-_PAGE = 2000
+_PAGE_ROWS = 2000
 
 
 class Files:
@@ -39,7 +39,7 @@ class Files:
                            OR EXISTS (SELECT 1 FROM tombstones WHERE digest = files.digest AND until >= ?)
                        ) THEN stamp END
                        FROM files WHERE path > ? AND path < ? ORDER BY path LIMIT ?"""
-        while rows := self._db.rows(statement, FOREVER, last, end, _PAGE):
+        while rows := self._db.rows(statement, FOREVER, last, end, _PAGE_ROWS):
             last = rows[-1][0]
             yield from ((os.fsdecode(path), stamp) for path, stamp in rows)
 

@@ -1,4 +1,7 @@
-"""Things that never move, such as posters. Each is a mark on its first sighting, and so is erased with it."""
+"""Static objects: things that the detector takes for people and that never move, such as posters.
+
+One is stored as a mark on its first sighting, in the `fixtures` table, and so is erased with that sighting.
+"""
 
 import time
 from pathlib import Path
@@ -7,7 +10,7 @@ import numpy as np
 
 from dico_edge.gallery.appearances import Appearances, Unlinked, appearance_of
 from dico_edge.gallery.database import Database
-from dico_edge.gallery.records import Fixture, Record, Source
+from dico_edge.gallery.records import Record, Source, StaticObject
 from dico_edge.gallery.repeats import Repeats
 from dico_edge.gallery.rows import source_numbered
 from dico_edge.gallery.sightings import Sightings
@@ -25,17 +28,17 @@ def _is_one_view(first: Source, second: Source) -> bool:
     return not any(guessed) or Path(first.path).parent == Path(second.path).parent
 
 
-class Fixtures:
+class StaticObjects:
     def __init__(self, db: Database, appearances: Appearances, sightings: Sightings) -> None:
         self._db, self._appearances, self._sightings = db, appearances, sightings
         self.repeats = Repeats(db)
 
-    def learned(self) -> list[Fixture]:
+    def learned(self) -> list[StaticObject]:
         """Oldest first."""
         with self._db.transaction(write=False):
             last_seen = {key: moment for key, moment in self._db.rows("SELECT key, last_seen FROM fixtures")}  # noqa: C416
             found = self._sightings.with_keys(list(last_seen))
-        return [Fixture(found[key], last_seen[key]) for key in sorted(found)]
+        return [StaticObject(found[key], last_seen[key]) for key in sorted(found)]
 
     def _on_camera(self, seen: Appearance) -> list[Appearance]:
         return self._appearances.where("key IN (SELECT key FROM fixtures) AND +a.camera = ?", seen.camera)
@@ -55,43 +58,43 @@ class Fixtures:
         return appearance_of(0, source, np.array(record.path, float), looks.vectors(record.embedding)[0])
 
     def pass_over(self, source: Source, record: Record, looks: Looks) -> bool:
-        """Whether a motionless record only repeats a fixture, and so is not to be stored."""
+        """Whether a motionless record only repeats a static object, and so is not to be stored."""
         seen = self._unstored(source, record, looks)
-        if (fixture := self._known_as(seen, looks)) is None or self._carried_on(seen, looks):
+        if (object_key := self._known_as(seen, looks)) is None or self._carried_on(seen, looks):
             return False
         if seen.clock == SITE_CLOCK:
             statement = "UPDATE fixtures SET last_seen = max(coalesce(last_seen, ?1), ?1) WHERE key = ?2"
-            self._db.run(statement, seen.ends, fixture)
-        self.repeats.set_aside(fixture, source.id, record)
+            self._db.run(statement, seen.ends, object_key)
+        self.repeats.set_aside(object_key, source.id, record)
         return True
 
     def settle(self, new: Unlinked, looks: Looks) -> Woken:
-        """Note whether a stored sighting is alive or a fixture. Returns the repeats that it shows to be a person."""
+        """Note whether a stored sighting is a person or a static object. Returns repeats that prove to be people."""
         seen = new.seen
         if seen.still:
             return []
         if not new.motionless and staying.has_walked(new.path):
             return self._bring_to_life(seen, Movement(seen.ends, walked=True), looks)
-        fixture, movers = self._known_as(seen, looks), self._appearances.movers_near(seen)
+        object_key, movers = self._known_as(seen, looks), self._appearances.movers_near(seen)
         carried = {mover: movement for mover, movement in movers if staying.stays_on(mover, movement, seen, looks)}
         stirred = [
             mover for mover, movement in movers if not movement.walked and staying.is_same_thing(mover, seen, looks)
         ]
         walked_in = any(movement.walked for movement in carried.values())
-        if fixture is not None and not walked_in:
-            self._appearances.set_echo(seen.key, fixture)
+        if object_key is not None and not walked_in:
+            self._appearances.set_echo(seen.key, object_key)
         elif new.motionless and (carried or stirred):
             self._appearances.set_echo(seen.key, [*carried, *stirred][0].key)
-        if new.motionless and fixture is None and not walked_in:
+        if new.motionless and object_key is None and not walked_in:
             last_seen = seen.ends if seen.clock == SITE_CLOCK else None
             self._db.insert("fixtures", "IGNORE", key=seen.key, learned=time.time(), last_seen=last_seen)
         movements = list(carried.values())
-        if not new.motionless and fixture is None:
+        if not new.motionless and object_key is None:
             movements.append(Movement(seen.ends, walked=False))
         return self._bring_to_life(seen, max(movements, key=lambda each: each.kept_until), looks) if movements else []
 
     def _bring_to_life(self, seen: Appearance, movement: Movement, looks: Looks) -> Woken:
-        """With whatever was taken for a fixture before it was read, and is really this person staying on."""
+        """Record a movement, and undo any static object that is really this person staying on."""
         self._appearances.set_movement(seen.key, movement)
         woken: Woken = []
         for known in self._on_camera(seen):

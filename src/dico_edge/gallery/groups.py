@@ -1,4 +1,4 @@
-"""Keeping each sighting's person in step with the links."""
+"""Updating which person each sighting belongs to, as links between sightings are made and broken."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,17 @@ from itertools import pairwise
 
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.links import Changes, Links, ends_of
-from dico_edge.linking.grouping import KEPT, LOOK_BACK, WALK, Link, Member, Rules, doubt, grouped, person_named
+from dico_edge.linking.grouping import (
+    KEPT,
+    LOOK_BACK_SIGHTINGS,
+    WALK,
+    Link,
+    Member,
+    Rules,
+    doubt,
+    grouped,
+    person_named,
+)
 
 # People with more sightings than this are not taken apart to see whether a link that clashes is the better one.
 MOST_RECONSIDERED = 100
@@ -47,7 +57,7 @@ class Groups:
         found = {first}
         for other in others:
             condition = "person = ? AND begins < ? ORDER BY begins DESC LIMIT ?"
-            found.update(self._where(condition, first.person, other.begins, LOOK_BACK))
+            found.update(self._where(condition, first.person, other.begins, LOOK_BACK_SIGHTINGS))
             found.update(self._where("person = ? AND begins BETWEEN ? AND ?", first.person, other.begins, other.ends))
         condition = f"""+person = ? AND key IN (SELECT key FROM splits WHERE number IN (
                             SELECT number FROM splits WHERE key IN {LISTED}))"""
@@ -56,7 +66,7 @@ class Groups:
 
     def _first_with(self, key: int) -> Member:
         condition = "person = (SELECT person FROM appearances WHERE key = ?) ORDER BY begins LIMIT ?"
-        return min(self._where(condition, key, LOOK_BACK))
+        return min(self._where(condition, key, LOOK_BACK_SIGHTINGS))
 
     def _join(self, link: Link) -> bool:
         """Add the later person to the earlier, if the rules allow. The cost does not grow with the earlier one."""

@@ -9,7 +9,7 @@ from dico_edge.gallery import extents
 from dico_edge.gallery.appearances import Appearances
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.database import LISTED, Database, as_list
-from dico_edge.gallery.fixtures import Fixtures, Woken
+from dico_edge.gallery.fixtures import StaticObjects, Woken
 from dico_edge.gallery.groups import Groups
 from dico_edge.gallery.links import Links
 from dico_edge.gallery.pictures import put_pictures
@@ -22,10 +22,12 @@ from dico_edge.gallery.vectors import current_vector_set, put_vectors
 from dico_edge.linking.looks import Looks
 from dico_edge.runtime.bundle import Bundle
 
-_A_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps other programs waiting.
+_SIGHTINGS_PER_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps other programs waiting.
 
 
 class Linker:
+    """Stores new sightings, links each to its neighbours, and skips those that only repeat a static object."""
+
     def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
         self._db, self._index, self._audit = db, index, audit
         self._appearances = appearances = Appearances(db, lambda: self._model()[1])
@@ -33,7 +35,7 @@ class Linker:
         self._looks: dict[str, Looks] = {}  # By fingerprint.
         self.groups = Groups(db, self._links)
         self.splits = Splits(db, self.groups, sightings, audit)
-        self.fixtures = Fixtures(db, appearances, sightings)
+        self.fixtures = StaticObjects(db, appearances, sightings)
         self.unfinished = Unfinished(db)
 
     def learn_model(self, bundle: Bundle) -> None:
@@ -51,7 +53,7 @@ class Linker:
         return vector_set.label, self._looks[fingerprint]
 
     def admit(self, source: Source, records: Sequence[Record]) -> dict[int, Record]:
-        """Inside a transaction: store and link the records, less the repeats of fixtures. Returns them by key."""
+        """Inside a transaction: store and link the records, except repeats of static objects. Returns them by key."""
         self.fixtures.repeats.end_trials()
         if not records:
             return {}
@@ -101,7 +103,7 @@ class Linker:
         return key
 
     def _judge(self, motionless: Woken) -> dict[int, Record]:
-        """In time order, since each may teach a fixture or carry a person on to the next."""
+        """In time order, since each may become a static object or show that the next is a person."""
         label, looks = self._model()
         stored: dict[int, Record] = {}
         while motionless:
@@ -120,8 +122,8 @@ class Linker:
     def _link(self, keys: Sequence[int]) -> Woken:
         _, looks = self._model()
         woken: Woken = []
-        for start in range(0, len(keys), _A_TRANSACTION):
-            for new in self._appearances.unlinked(keys[start : start + _A_TRANSACTION], looks):
+        for start in range(0, len(keys), _SIGHTINGS_PER_TRANSACTION):
+            for new in self._appearances.unlinked(keys[start : start + _SIGHTINGS_PER_TRANSACTION], looks):
                 self._appearances.add(new)
                 woken += self.fixtures.settle(new, looks)
                 self.groups.apply(self._links.weigh(new.seen, looks))
@@ -138,7 +140,7 @@ class Linker:
         self._link_stored(keys, [(source, record) for record in self.fixtures.repeats.take_from(source.id)])
 
     def rebuilt(self) -> None:
-        """Inside the transaction that moved the gallery to another model. Its people and fixtures stay as they are."""
+        """Inside the transaction that moved the gallery to another model. People and static objects stay."""
         self._appearances.outdate_looks()
         self._db.run("DELETE FROM repeats")  # They hold the old model's vectors.
 
@@ -152,7 +154,7 @@ class Linker:
         """Link what is waiting. A run that is interrupted carries on."""
         if not self._db.get("unlinked"):
             return
-        for keys in in_batches(self.waiting(), _A_TRANSACTION, "Linking", "sightings"):
+        for keys in in_batches(self.waiting(), _SIGHTINGS_PER_TRANSACTION, "Linking", "sightings"):
             with self._db.changing():
                 self._link_stored(keys, [])
         with self._db.transaction():

@@ -1,4 +1,4 @@
-"""Weighing the links between a new sighting and those near it."""
+"""The `links` table: scoring a new sighting against its neighbours, by motion and by clothing."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -62,7 +62,9 @@ class Links:
         added = False
         for earlier, later in pairs:
             evidence = walks.evidence(earlier, later, float(looks.difference(earlier.look, later.look)))
-            if evidence > walks.ENOUGH - walks.LEAD:  # Any less is no rival to a step that is good enough.
+            if (
+                evidence > walks.MIN_EVIDENCE_NATS - walks.MIN_LEAD_NATS
+            ):  # Any less is no rival to a step that is good enough.
                 self.put(Link(earlier.key, later.key, WALK, evidence), holds=False)
                 added = True
         return added

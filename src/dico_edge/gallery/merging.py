@@ -1,7 +1,9 @@
-"""The query that defines the `stretches` table, for the migration and for counting again."""
+"""The SQL that merges a camera's consecutive sources into unbroken periods, the rows of the `stretches` table."""
 
 DAY = 86400
-SEAM_SECONDS = 2.0  # Names give times to the second, so files that follow each other can seem this far apart.
+# Names give times to the second, so files that follow each other can seem this far apart. Less reports gaps that are
+# not there; more hides real ones. Stored stretches change only with `repair`.
+SEAM_SECONDS = 2.0
 
 
 def merged_sources(condition: str = "TRUE") -> str:

@@ -1,4 +1,7 @@
-"""Bringing an older gallery to today's format. schema.sql is format 1, and a new gallery takes every step too."""
+"""Migrating an older gallery to the current format.
+
+schema.sql is format 1. A new gallery starts from it and takes every migration too, so that both have the same schema.
+"""
 
 import re
 import sqlite3

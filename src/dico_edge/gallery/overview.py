@@ -1,4 +1,4 @@
-"""A gallery at a glance: its cameras, and how far its indexer has got."""
+"""A gallery's status: its cameras, its indexer's progress, and a pending change of model."""
 
 import fcntl
 import time
@@ -14,7 +14,7 @@ from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import WAITING, ModelFacts
 
 INDEXER_LOCK = "indexer.lock"
-LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched.
+LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched. Less shows a slow one as dead.
 _FRAMES_OFFERED = 20
 
 
@@ -39,7 +39,7 @@ class FileCounts:
 
 
 class Offer(TypedDict):
-    """A model that `index --rebuild` has made ready for `watch` to take on."""
+    """A model whose vectors `index --rebuild` has staged, and that it asks the running `watch` to switch to."""
 
     model: ModelFacts
     refusal: str | None

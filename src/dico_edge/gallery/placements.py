@@ -1,4 +1,4 @@
-"""The camera and time of each scan row, so that a filter costs as much as the sightings and not as the files."""
+"""A cache of the camera and recording time of each scan row, so that a search can filter rows with NumPy."""
 
 import os
 import threading
@@ -26,7 +26,7 @@ class Placed:
 
 
 class Placements:
-    """It reads only the sources of rows that it has not seen, until any source is given another camera or time."""
+    """Reads only the sources of scan rows that are new to it. It starts again if a source's camera or time changes."""
 
     def __init__(self, db: Database) -> None:
         self._db, self._lock = db, threading.Lock()

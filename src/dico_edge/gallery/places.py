@@ -1,4 +1,4 @@
-"""Where in their frames people were, and the areas of frames that operators have named."""
+"""Reading sightings' paths through the frame, and storing the zones that operators have named."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class Places:
     def others(self, seen: Sighting, start: float, end: float) -> list[Path]:
         """Everybody else who was detected in a stretch of a sighting's source.
 
-        That takes in those who have expired or been erased, and the camera's fixtures of that time,
+        That takes in those who have expired or been erased, and the camera's static objects of that time,
         which may be people at rest.
         """
         db, source = self._db, seen.source

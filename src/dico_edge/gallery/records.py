@@ -28,7 +28,7 @@ class ModelFacts(TypedDict):
 
 @dataclass(frozen=True)
 class Origin:
-    """What a source is, apart from what was seen in it."""
+    """The identity of a file or stream that is being indexed, and the settings that it is read with."""
 
     digest: str
     path: str
@@ -39,7 +39,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Forebear:
-    """Content that the gallery has known, and that a file may have grown from."""
+    """An earlier version of a file, which a recorder may since have appended to."""
 
     digest: str
     path: str
@@ -125,8 +125,8 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Fixture:
-    """A thing that a camera has learned to pass over, and the sighting that stands for it."""
+class StaticObject:
+    """Something that never moves, such as a poster, with the first sighting of it. Later ones are not stored."""
 
     sighting: Sighting
     last_seen: float | None  # A Unix time.

@@ -1,4 +1,8 @@
-"""A new fixture's repeats, set aside. Files are read in any order, and an earlier one may show it sitting down."""
+"""Later sightings of a new static object, held back for a day before they are discarded.
+
+Files are indexed in any order, and an earlier one may yet show that the object is a person who walked in and sat down.
+The held sightings are then stored after all.
+"""
 
 import io
 import time
@@ -9,8 +13,8 @@ from dico_edge.gallery.database import Database
 from dico_edge.gallery.records import Record
 from dico_edge.scoring.score import Embeddings
 
-MOST_REPEATS = 64  # Of each fixture, the earliest. Each takes as much room as a sighting.
-TRIAL_SECONDS = 86400.0  # After which a fixture is trusted, and its repeats are let go.
+MOST_REPEATS = 64  # Of each static object, the earliest. Each takes as much room as a sighting.
+TRIAL_SECONDS = 86400.0  # Then its repeats are deleted. Less loses a sitter whose earlier file is indexed late.
 _VECTORS = ("vectors", "slots", "parts", "scan")
 
 
@@ -34,24 +38,24 @@ class Repeats:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def set_aside(self, fixture: int, source: int, record: Record) -> None:
+    def set_aside(self, object_key: int, source: int, record: Record) -> None:
         db = self._db
-        if db.value("SELECT learned FROM fixtures WHERE key = ?", fixture) < time.time() - TRIAL_SECONDS:
+        if db.value("SELECT learned FROM fixtures WHERE key = ?", object_key) < time.time() - TRIAL_SECONDS:
             return
-        fields = {"fixture": fixture, "source": source, "start": record.path[0][0], "record": _packed(record)}
+        fields = {"fixture": object_key, "source": source, "start": record.path[0][0], "record": _packed(record)}
         db.insert("repeats", "IGNORE", id=record.id, **fields)
         statement = """DELETE FROM repeats WHERE rowid IN (
                            SELECT repeats.rowid FROM repeats JOIN sources ON sources.id = source WHERE fixture = ?
                            ORDER BY recorded + start, repeats.rowid LIMIT -1 OFFSET ?)"""
-        db.run(statement, fixture, MOST_REPEATS)
+        db.run(statement, object_key, MOST_REPEATS)
 
     def end_trials(self) -> None:
         statement = "DELETE FROM repeats WHERE fixture IN (SELECT key FROM fixtures WHERE learned < ?)"
         self._db.run(statement, time.time() - TRIAL_SECONDS)
 
-    def of(self, fixture: int) -> list[tuple[int, Record]]:
+    def of(self, object_key: int) -> list[tuple[int, Record]]:
         """Each with its source's id."""
-        rows = self._db.rows("SELECT id, source, record FROM repeats WHERE fixture = ?", fixture)
+        rows = self._db.rows("SELECT id, source, record FROM repeats WHERE fixture = ?", object_key)
         return [(source, _unpacked(name, data)) for name, source, data in rows]
 
     def take_from(self, source: int) -> list[Record]:
@@ -62,8 +66,8 @@ class Repeats:
     def drop(self, record: Record) -> None:
         self._db.run("DELETE FROM repeats WHERE id = ?", record.id)
 
-    def drop_of(self, fixture: int) -> None:
-        self._db.run("DELETE FROM repeats WHERE fixture = ?", fixture)
+    def drop_of(self, object_key: int) -> None:
+        self._db.run("DELETE FROM repeats WHERE fixture = ?", object_key)
 
     def drop_from(self, source: int) -> None:
         self._db.run("DELETE FROM repeats WHERE source = ?", source)

@@ -1,4 +1,4 @@
-"""A gallery's size, and the space that it sets aside so that an erasure can begin on a full disk."""
+"""Disk space: a gallery's size, and the reserve file whose deletion lets an erasure begin on a full disk."""
 
 import os
 from contextlib import suppress
@@ -6,7 +6,7 @@ from pathlib import Path
 
 RESERVE = "reserve"
 FIRST_STEPS_BYTES = 1 << 20  # The journal of an erasure's first step, which frees more for the next.
-_SMALLEST_WITH_RESERVE = 4 * FIRST_STEPS_BYTES
+_SMALLEST_WITH_RESERVE_BYTES = 4 * FIRST_STEPS_BYTES
 
 
 def size_of(folder: Path, suffixes: tuple[str, ...] = (".sqlite", ".i8", ".bin")) -> int:
@@ -20,7 +20,7 @@ def size_of(folder: Path, suffixes: tuple[str, ...] = (".sqlite", ".i8", ".bin")
 
 def keep_reserve(folder: Path) -> None:
     """Enough for an erasure's first step and a second copy of the scan files. With no room for it, there is none."""
-    if size_of(folder) < _SMALLEST_WITH_RESERVE:
+    if size_of(folder) < _SMALLEST_WITH_RESERVE_BYTES:
         return
     wanted = FIRST_STEPS_BYTES * (2 + size_of(folder, (".i8", ".bin")) // FIRST_STEPS_BYTES)
     with suppress(OSError), (folder / RESERVE).open("ab", buffering=0) as file:

@@ -1,4 +1,4 @@
-"""Turning the rows that several tables' readers share into records."""
+"""Reading rows of the `sources` table as `Source` records."""
 
 import json
 import os

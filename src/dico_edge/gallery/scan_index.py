@@ -1,7 +1,7 @@
-"""The flat files that a search scans: an INT8 summary of each sighting's vectors, and where it belongs.
+"""The scan files: flat arrays of each sighting's INT8 vector, source and times, which a search scans by brute force.
 
-They can always be remade from SQLite, which records how many of their rows are committed. Rows are only ever
-appended. Removing any writes a new generation of the files, so that readers are never cut short.
+SQLite records how many of their rows are committed, and they can always be remade from it. Rows are only ever appended.
+Removing any writes a new, numbered generation of the files, so that a reader's memory map is never cut short.
 """
 
 import os

@@ -18,12 +18,12 @@ from dico_edge.gallery.scan_index import ScanIndex, Snapshot
 from dico_edge.gallery.vectors import read_vectors
 from dico_edge.linking.grouping import person_named
 
-_PAGE = 1024
+_PAGE_ROWS = 1024
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Every sighting's scan row at one moment."""
+    """A snapshot of the scan files, with what a search needs to filter and order their rows."""
 
     snapshot: Snapshot
     visible: np.ndarray | None  # Which rows have not expired; None for all.
@@ -105,8 +105,8 @@ class Sightings:
     def __iter__(self) -> Iterator[Sighting]:
         """In the order in which they were stored."""
         keys = self._db.column("SELECT key FROM sightings ORDER BY key")
-        for start in range(0, len(keys), _PAGE):
-            page = self.with_keys(keys[start : start + _PAGE])
+        for start in range(0, len(keys), _PAGE_ROWS):
+            page = self.with_keys(keys[start : start + _PAGE_ROWS])
             yield from (page[key] for key in sorted(page))
 
     def find(self, sighting: str) -> Sighting | None:

@@ -105,7 +105,7 @@ class Sources:
     def commit(self, origin: Origin, labels: "Labels", batch: Batch, grown_from: Sequence[Source] = ()) -> list[int]:
         """Store and link a batch, and return the new sightings' keys. Twice is harmless.
 
-        What has been erased is left out, and so is what only repeats a fixture. The source takes the place of
+        What has been erased is left out, and so is what only repeats a static object. The source takes the place of
         those that it has `grown_from`, with all that operators made of them.
         """
         db = self._db

@@ -1,4 +1,4 @@
-"""Operators' corrections of wrong joins."""
+"""Splits: an operator's statement that some sightings are not the person whom they were linked to."""
 
 import json
 from collections.abc import Sequence

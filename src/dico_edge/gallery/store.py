@@ -1,4 +1,4 @@
-"""A gallery: SQLite holds everything, and flat files beside it make the scan fast."""
+"""`Gallery`, the way in to all that is stored. SQLite holds it all, and flat files beside it speed up the scan."""
 
 import logging
 from collections.abc import Iterator

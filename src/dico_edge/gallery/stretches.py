@@ -1,4 +1,4 @@
-"""Keeping each camera's merged stretches in step with its sources. Call it inside their transaction."""
+"""The `stretches` table: each camera's unbroken periods of footage, updated in the same commit as its sources."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ _SAME_DAY = "camera = ?1 AND zone = ?2 AND day IS ?3"
 
 
 class _Day(NamedTuple):
-    """No stretch crosses from one into another, which bounds the work of counting again."""
+    """One camera's day. No stretch crosses into another day, so a change recomputes at most one day's rows."""
 
     camera: str
     zone: str

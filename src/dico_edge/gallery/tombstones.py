@@ -1,4 +1,4 @@
-"""What keeps an erased person from being indexed again."""
+"""Tombstones: records of what was erased, so that indexing the same footage again does not bring it back."""
 
 import json
 import os
@@ -11,8 +11,9 @@ from dico_edge.gallery.expiry import FOREVER
 from dico_edge.gallery.records import Record, Source
 from dico_edge.imaging.boxes import same_person
 
-_SLACK_SECONDS = 1.0  # At another rate, the same person can be first seen this much later.
-_A_STEP = 1000
+# At another frame rate, the same person can be first seen this much later. With less, an erased person could return.
+_SLACK_SECONDS = 1.0
+_ROWS_PER_STEP = 1000
 
 
 class Tombstones:
@@ -76,7 +77,7 @@ class Tombstones:
         """Some paths that alone keep tombstones from being needless."""
         statement = """SELECT files.path FROM departed CROSS JOIN files USING (digest)
                        WHERE held = 1 AND ends < ? ORDER BY ends LIMIT ?"""
-        return list(map(os.fsdecode, self._db.column(statement, cutoff, _A_STEP)))
+        return list(map(os.fsdecode, self._db.column(statement, cutoff, _ROWS_PER_STEP)))
 
     def drop_needless(self, cutoff: float) -> None:
         """Those of footage that is too old to be stored anyway, once no file is known to hold it.
@@ -85,7 +86,7 @@ class Tombstones:
         """
         needless = """SELECT digest FROM departed WHERE held = 0 AND ends < ?
                       AND NOT EXISTS (SELECT 1 FROM sources WHERE digest = departed.digest) LIMIT ?"""
-        while digests := self._db.column(needless, cutoff, _A_STEP):
+        while digests := self._db.column(needless, cutoff, _ROWS_PER_STEP):
             with self._db.transaction():
                 for table in ("tombstones", "departed"):
                     self._db.run(f"DELETE FROM {table} WHERE digest IN {LISTED}", as_list(digests))

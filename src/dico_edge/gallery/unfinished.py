@@ -1,6 +1,7 @@
-"""Sightings that are stored while their people are still in view, so that an alert has something to point to.
+"""Sightings that are stored while the person is still in view, so that an alert has something to point to.
 
-One is read, linked and erased like any other. It gets its scan row, which cannot be changed, once it is whole.
+Such a sighting is read, linked and erased like any other. Scan rows cannot be changed, so it gets its row only once its
+track has ended.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Keeping a gallery from growing without bound: its cap on size, and the rows of footage that is long gone."""
+"""Periodic maintenance: applying retention and the cap on size, and compacting the rows of deleted footage."""
 
 import logging
 import math
@@ -24,10 +24,10 @@ from dico_edge.gallery.tombstones import Tombstones
 
 log = logging.getLogger(__name__)
 LONG_GONE_SECONDS = 7 * DAY  # Sooner, and a share that was away for the weekend would be read again.
-SMALLEST_CAP = 1_000_000  # An empty gallery takes a quarter of it.
-FILLED_TO = 0.95  # Of the cap. Nearer to it, the scan files would be written anew every few minutes.
+SMALLEST_CAP_BYTES = 1_000_000  # An empty gallery takes a quarter of it.
+FILL_FRACTION = 0.95  # Of the cap. Nearer to it, the scan files would be written anew every few minutes.
 _FOLDED = "folded"  # How the digest of a row that stands for many files begins.
-_A_STEP = 1000
+_ROWS_PER_STEP = 1000
 
 
 def parse_retention(period: str) -> float | None:
@@ -41,8 +41,8 @@ def parse_retention(period: str) -> float | None:
 def parse_cap(size: str) -> int | None:
     """Bytes, or None for "off"."""
     cap = None if size.strip().lower() == "off" else parse_size(size)
-    if cap is not None and cap < SMALLEST_CAP:
-        raise UsageError(f'A cap must be at least {size_in_words(SMALLEST_CAP)}. For none, write "off".')
+    if cap is not None and cap < SMALLEST_CAP_BYTES:
+        raise UsageError(f'A cap must be at least {size_in_words(SMALLEST_CAP_BYTES)}. For none, write "off".')
     return cap
 
 
@@ -72,7 +72,7 @@ class Upkeep:
     def count_over(self, cap: int) -> int:
         """About how many sightings a cap would erase."""
         size = self._size()
-        return math.ceil(self._db.get("index")["rows"] * (1 - FILLED_TO * cap / size)) if size > cap else 0
+        return math.ceil(self._db.get("index")["rows"] * (1 - FILL_FRACTION * cap / size)) if size > cap else 0
 
     def run(self) -> None:
         """All that a program which writes does from time to time. What cannot be done now waits for the next call."""
@@ -116,9 +116,9 @@ class Upkeep:
     def _keep_under_cap(self) -> None:
         if (cap := self.cap) is None or not self.is_over_cap():
             return
-        while (size := self._size()) > FILLED_TO * cap:
+        while (size := self._size()) > FILL_FRACTION * cap:
             # Half of what is needed at a time, since some sightings are far larger than others.
-            moment = self._oldest_share(max(0.01, (1 - FILLED_TO * cap / size) / 2))
+            moment = self._oldest_share(max(0.01, (1 - FILL_FRACTION * cap / size) / 2))
             before = self._db.get("capped_until")
             if moment is None or (before is not None and min(moment, time.time()) <= before + 0.0001):
                 break
@@ -135,7 +135,7 @@ class Upkeep:
         """Deleted files in which nobody was seen become one row for each run of them. What was covered stays so."""
         db = self._db
         while ids := db.column(
-            "SELECT source FROM gone WHERE since < ? LIMIT ?", time.time() - LONG_GONE_SECONDS, _A_STEP
+            "SELECT source FROM gone WHERE since < ? LIMIT ?", time.time() - LONG_GONE_SECONDS, _ROWS_PER_STEP
         ):
             with db.changing():
                 empty = f"""id IN {LISTED} AND complete AND kind = 'video' AND recorded IS NOT NULL

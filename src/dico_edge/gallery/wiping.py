@@ -1,4 +1,4 @@
-"""Taking erased sightings' bytes off the disk, in steps that each make room for the next."""
+"""The second half of an erasure: overwriting hidden sightings' bytes, in steps that each free room for the next."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,17 +13,17 @@ from dico_edge.gallery.rows import sources_where
 from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.sources import delete_sources, remove_sightings
 
-LARGEST_STEP = 256  # Sightings or sources. More keeps other programs waiting, and needs a longer journal.
+LARGEST_STEP_ROWS = 256  # Sightings or sources. More keeps other programs waiting, and needs a longer journal.
 
 
 def in_steps(db: Database, step: Callable[[int], bool]) -> None:
     """Call `step` with a size until it returns False. On a full disk the size falls, and it rises as room is made."""
-    size = LARGEST_STEP
+    size = LARGEST_STEP_ROWS
     while True:
         try:
             if not step(size):
                 return
-            size = min(2 * size, LARGEST_STEP)
+            size = min(2 * size, LARGEST_STEP_ROWS)
         except Busy:
             raise
         except NotWritable:
@@ -61,7 +61,7 @@ class Wiper:
         """Each step writes the scan files anew, so with room for it one step takes every sighting."""
         db = self._db
         with db.changing():
-            keys = db.column("SELECT key FROM doomed LIMIT ?", -1 if size == LARGEST_STEP else size)
+            keys = db.column("SELECT key FROM doomed LIMIT ?", -1 if size == LARGEST_STEP_ROWS else size)
             ids = db.column(f"SELECT DISTINCT source FROM sightings WHERE key IN {LISTED}", as_list(keys))
             self._linker.groups.close_ranks(keys)
             remove_sightings(db, self._index, keys)

@@ -1,1 +1,1 @@
-"""The rules that say which sightings are one person. They hold no SQL: gallery/ stores what they decide."""
+"""Re-identification: the rules that say which sightings are one person. gallery/ stores what they decide."""

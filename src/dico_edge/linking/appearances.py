@@ -1,4 +1,4 @@
-"""What linking knows of a sighting: when, where and in what clothes."""
+"""The features that linking compares: a sighting's times, the two ends of its track, and its appearance descriptor."""
 
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -15,7 +15,7 @@ PACE_SECONDS = 1.2  # Of a path's end. Less lets one bad box set the pace; more 
 
 
 class End(NamedTuple):
-    """The first or last moment of a path, in fractions of the frame."""
+    """Position, size and velocity at the first or last moment of a track, in fractions of the frame."""
 
     x: float  # Of the centre.
     y: float
@@ -52,6 +52,8 @@ def midnight_after(moment: float, zone: str) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
+    """One sighting, as linking sees it. Only sightings with the same `clock` can be compared in time."""
+
     key: int
     source: int
     camera: str

@@ -1,4 +1,4 @@
-"""Whether two sightings are one person by their clothes alone."""
+"""Linking by appearance alone: a threshold on the distance between two descriptors, and a ratio test."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,19 @@ import numpy as np
 from dico_edge.linking.appearances import Appearance
 from dico_edge.linking.looks import Looks
 
-# Differences of look. Higher joins strangers in dark coats; docs/people.md has the rates.
-SAME_CLOTHES, SAME_CLOTHES_WITH_NO_PARTS = 0.45, 0.3
-STRANGERS_SHARE = 0.7  # Of the difference from anybody seen beside either, so that a uniform joins nobody.
-# Sightings compared, before and after each new one. It bounds the cost, and the chances of meeting a double.
+# Between two appearance descriptors. Higher joins strangers in dark coats; docs/people.md has the rates.
+MAX_DISTANCE = 0.45
+MAX_DISTANCE_WITHOUT_PART_SLOTS = 0.3
+# The ratio test: a pair's distance, over that to the nearest person seen beside either. Higher joins a team in uniform.
+MAX_RATIO_TO_STRANGER = 0.7
+# Sightings compared, before and after each new one. More finds a later return, costs time, and meets more doubles.
 NEIGHBOURS = 256
-MOST_MATCHES = 4  # Kept for each new sighting. One would do, until it is erased or ruled out.
+MOST_MATCHES = 4  # Links kept for each new sighting. With fewer, erasing one sighting can split a person.
 _ROUNDING = 0.02  # Identical pictures must still count as rivals.
 
 
 def bar(looks: Looks) -> float:
-    return SAME_CLOTHES if looks.directions is None else SAME_CLOTHES_WITH_NO_PARTS
+    return MAX_DISTANCE if looks.directions is None else MAX_DISTANCE_WITHOUT_PART_SLOTS
 
 
 def stands_out(looks: Looks, pair: tuple[Appearance, Appearance], strangers: Sequence[Appearance]) -> bool:
@@ -26,4 +28,4 @@ def stands_out(looks: Looks, pair: tuple[Appearance, Appearance], strangers: Seq
         return True
     others = np.stack([stranger.look for stranger in strangers])
     nearest = min(looks.difference(each.look, others).min() for each in pair)
-    return bool(looks.difference(pair[0].look, pair[1].look) + _ROUNDING < STRANGERS_SHARE * nearest)
+    return bool(looks.difference(pair[0].look, pair[1].look) + _ROUNDING < MAX_RATIO_TO_STRANGER * nearest)

@@ -1,4 +1,4 @@
-"""From links between pairs of sightings to people."""
+"""Constrained clustering: merging linked sightings into people, surest link first, unless a rule forbids it."""
 
 import hashlib
 from bisect import bisect_left, bisect_right, insort
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 # A walk in progress at midnight is carried this far into the next day, and a longer stay becomes a new person.
-PAST_MIDNIGHT = 600.0
+# Much more would let one person be followed from day to day.
+PAST_MIDNIGHT_SECONDS = 600.0
 # One person's sightings overlap only at a handover, so no more of them than this can be in view at one moment.
-LOOK_BACK = 4
-WALK, KEPT, CLOTHES = "walk", "kept", "clothes"  # The kinds of link. One is kept where what lay between has gone.
+LOOK_BACK_SIGHTINGS = 4
+WALK, KEPT, CLOTHES = "walk", "kept", "clothes"  # The kinds of link. KEPT bridges an erased or split sighting.
 _TRUST = {WALK: 0, KEPT: 1, CLOTHES: 2}
 
 
@@ -22,7 +23,7 @@ class Link(NamedTuple):
 
 
 class Member(NamedTuple):
-    """In the order of a route."""
+    """A sighting as a member of a person. Members sort in order of time."""
 
     begins: float
     ends: float
@@ -39,14 +40,14 @@ def person_named(first_sighting: str) -> str:
 
 @dataclass(frozen=True)
 class Rules:
-    """What no person may hold."""
+    """The cannot-link constraints: a person is not in two places at once, on two days, or on both sides of a split."""
 
     handovers: set[tuple[int, int]]  # Keys of sightings that carry on one walk, and so may meet or overlap in time.
     sides: dict[int, list[tuple[int, int]]]  # By key: each split that it was in, and its side, 0 or 1.
 
     def allow(self, members: Sequence[Member]) -> bool:
         """`members` are in order."""
-        if members[-1].begins > members[0].midnight + PAST_MIDNIGHT:
+        if members[-1].begins > members[0].midnight + PAST_MIDNIGHT_SECONDS:
             return False
         sides = {side for member in members for side in self.sides.get(member.key, ())}
         if any((split, 1 - side) in sides for split, side in sides):
@@ -75,7 +76,7 @@ class _Group:
         for other in others:
             low = bisect_left(self.members, other.begins, key=lambda member: member.begins)
             high = bisect_right(self.members, other.ends, key=lambda member: member.begins)
-            found.update(self.members[max(low - LOOK_BACK, 0) : high])
+            found.update(self.members[max(low - LOOK_BACK_SIGHTINGS, 0) : high])
         return found
 
 

@@ -1,4 +1,4 @@
-"""How unlike two sightings look, on a scale that means the same for every model."""
+"""Appearance descriptors, and a distance between them that is scaled to mean the same for every model."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,18 @@ from dico_edge.scoring.score import Embeddings, unit
 from dico_edge.scoring.space import DIRECTIONS, LIKENESS_WEIGHTS
 from dico_edge.scoring.strength import describable
 
-# A model with no part slots calls a picture strong far more readily, so its bar is moved this much nearer to 1.
+# A model with no part slots calls a picture a strong match far more readily, so its unit of distance is shrunk by this
+# factor. Nearer to 1 joins more people, and more strangers.
 GLOBAL_CAUTION = 0.6
 _LEAST_ROOM = 0.01  # Between a bar and a perfect likeness, below which rounding would decide.
 
 
 @dataclass(frozen=True, eq=False)
 class Looks:
-    """A look is a unit vector, and the product of two is the likeness that a search by picture judges."""
+    """Computes and compares one model's appearance descriptors, which the code calls looks.
+
+    A descriptor is a unit vector, and the dot product of two is the similarity that a search by picture uses.
+    """
 
     room: float  # 1, less the likeness that few strangers reach with this model.
     directions: np.ndarray | None = None  # With no part slots: those in which descriptions differ.

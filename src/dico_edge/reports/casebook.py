@@ -1,4 +1,7 @@
-"""The cases of one gallery or several. Each entry is kept in the gallery of its sighting, where erasure finds it."""
+"""Creating, changing and listing cases, across one gallery or several.
+
+Each entry is stored in the gallery that holds its sighting, so that erasure finds it.
+"""
 
 import secrets
 import time
@@ -92,7 +95,7 @@ def in_time_order(kept: Sequence[Kept]) -> list[Kept]:
 
 
 class Casebook:
-    """`user` is for the audit log."""
+    """The cases of some galleries, as one list. `user` is the name that the audit log gives for each change."""
 
     def __init__(self, galleries: Sequence[Gallery], user: str | None = None) -> None:
         self._galleries, self._user = galleries, user

@@ -1,4 +1,4 @@
-"""A case as one file to hand over. It names no file, camera or sighting that is not in the case."""
+"""Exporting a case as a ZIP file. It names no file, camera or sighting that is not in the case."""
 
 import hashlib
 import json
@@ -57,7 +57,7 @@ class HandedSighting(SightingFacts):
 
 @dataclass(frozen=True)
 class Handover:
-    """What an export could not hold."""
+    """What is missing from an exported case: clips that could not be cut, and sightings that have gone."""
 
     missing_clips: list[str]  # Sightings' ids.
     lost: list[LostSighting]

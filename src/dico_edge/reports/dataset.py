@@ -1,4 +1,4 @@
-"""The data set that operators' captions add up to."""
+"""Exporting a gallery's captioned sightings as a data set for training."""
 
 import json
 from pathlib import Path

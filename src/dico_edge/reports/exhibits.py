@@ -1,4 +1,4 @@
-"""The clip and pictures that a case holds of one sighting."""
+"""Making the clip and pictures of one sighting for an exported case, redacted if that is asked for."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -6,7 +6,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from dico_edge.base.times import iso
-from dico_edge.gallery.records import Fixture, ModelFacts
+from dico_edge.gallery.records import ModelFacts, StaticObject
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.coverage import coverage
 from dico_edge.searching.filters import Filter
@@ -51,14 +51,14 @@ class IndexingProgress(TypedDict):
     done_in_run: int  # Those of `done` that this run finished, or the one that stopped.
 
 
-def _fixture_facts(fixture: Fixture) -> FixtureFacts:
-    seen = fixture.sighting
+def _static_object_facts(each: StaticObject) -> FixtureFacts:
+    seen = each.sighting
     return FixtureFacts(
         camera=seen.source.camera,
         sighting=seen.id,
         box=seen.view[1:],
         since=time_of(seen),
-        last_seen=iso(fixture.last_seen, seen.source.zone),
+        last_seen=iso(each.last_seen, seen.source.zone),
     )
 
 
@@ -74,7 +74,7 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
         format=gallery.format,
         sightings=gallery.sightings.count(),
         people=gallery.sightings.count_people(),
-        fixtures=[_fixture_facts(fixture) for fixture in gallery.fixtures.learned()],
+        fixtures=[_static_object_facts(each) for each in gallery.fixtures.learned()],
         sources=catalogue.count_sources(),
         undated_sources=catalogue.count_sources(undated=True),
         captions=gallery.captions.count(),

@@ -1,4 +1,4 @@
-"""An area of a camera's frame, and which way somebody went through it."""
+"""Zone and direction filters: whether a path crosses a box in the frame, and which way it goes there."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from dico_edge.gallery.store import Gallery
 Box = tuple[float, float, float, float]
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
-LEAST_TRAVEL = 0.02  # Of the frame. Less would give a direction to the jitter of somebody who stands still.
-LEAST_COSINE = 0.5  # With the direction, so that a diagonal walk counts for both of its own.
+MIN_TRAVEL_FRACTION = 0.02  # Of the frame. Less would give a direction to the jitter of somebody who stands still.
+MIN_DIRECTION_COSINE = 0.5  # With the direction, so that a diagonal walk counts for both of its own.
 LONGEST_NAME = 100
 _BOX = "left, top, right and bottom as fractions of the picture, such as 0.1,0.2,0.5,0.9"
 
@@ -95,7 +95,7 @@ class Area:
 
     @staticmethod
     def _heads_along(travel: np.ndarray, direction: tuple[int, int], slack: float = 0.0) -> np.ndarray:
-        least = np.maximum(LEAST_TRAVEL, LEAST_COSINE * np.linalg.norm(travel, axis=1))
+        least = np.maximum(MIN_TRAVEL_FRACTION, MIN_DIRECTION_COSINE * np.linalg.norm(travel, axis=1))
         return np.asarray(travel @ direction + slack >= least)
 
     def _may_take(self, summaries: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class Area:
         corners, zone = summaries["bounds"].reshape(-1, 2, 2), np.array(self.box)
         is_inside = ((corners >= zone[:2] + margin) & (corners <= zone[2:] - margin)).all(axis=(1, 2))
         on_the_whole = self._heads_along(summaries["forward"] - summaries["backward"], direction, ROUNDING)
-        return possible & (at_most + ROUNDING >= LEAST_TRAVEL) & (on_the_whole | ~is_inside)
+        return possible & (at_most + ROUNDING >= MIN_TRAVEL_FRACTION) & (on_the_whole | ~is_inside)
 
     def candidates(self, gallery: Gallery, keys: Sequence[int] | None = None) -> np.ndarray:
         """The keys of the sightings that it may take, among `keys` or among all. It reads no path."""

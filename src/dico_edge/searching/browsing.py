@@ -1,4 +1,4 @@
-"""Sightings in order of time, with nothing to score them against."""
+"""Listing sightings in order of time, for a search with no description or picture."""
 
 from collections.abc import Sequence
 from datetime import datetime

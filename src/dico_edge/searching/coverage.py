@@ -1,4 +1,4 @@
-"""What a search looked at, and what it could not."""
+"""Coverage: the footage that a search looked at, the gaps in it, and the files that were not read."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -25,14 +25,14 @@ MOST_LISTED = 200  # Of each list; the counts are always whole.
 
 @dataclass(frozen=True)
 class _Gaps:
-    """Some gaps' lengths. Only the longest are ever spelled out."""
+    """The lengths of some gaps, and a function that describes chosen ones in full. Only the longest are described."""
 
     seconds: np.ndarray
     spelled: Callable[[np.ndarray], list[CoverageGap]]  # Given places in `seconds`.
 
 
 class _Reading:
-    """One reel, as far as a filter takes it in."""
+    """One camera's coverage, restricted to the periods that a time filter allows."""
 
     def __init__(self, catalogue: Catalogue, reel: Reel, periods: Periods | None) -> None:
         self.catalogue, self.reel, self.periods = catalogue, reel, periods

@@ -1,10 +1,10 @@
-"""How much of some stretches of time a filter takes in."""
+"""Interval arithmetic for time filters: which intervals touch the allowed periods, and by how many seconds."""
 
 import numpy as np
 
 
 class Periods:
-    """Ordered rows of two Unix times. Every method takes arrays of stretches' beginnings and ends."""
+    """Allowed periods, as ordered rows of two Unix times. Every method takes arrays of intervals' starts and ends."""
 
     def __init__(self, windows: np.ndarray) -> None:
         self.opens, self.closes = windows[:, 0], windows[:, 1]

@@ -1,4 +1,4 @@
-"""Turning words, pictures and sightings into one thing to score sightings against."""
+"""Encoding a request's text, pictures and example sightings into one query that sightings are scored against."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -36,7 +36,7 @@ class Words:
 
 @dataclass(frozen=True)
 class Look:
-    """Somebody to be like, or unlike."""
+    """An example person, from a picture or a sighting, whom hits should resemble or should not."""
 
     name: str
     embedding: Embeddings

@@ -1,4 +1,4 @@
-"""How a request was read, as data and in words."""
+"""Reporting how a request was parsed, as data and as a sentence."""
 
 from dico_edge.base.times import iso
 from dico_edge.searching.areas import box_text
