@@ -1,8 +1,9 @@
 """Looking after a gallery: what verification finds, and what grows with its size: python -m benchmarks.upkeep --help"""
 
+import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,6 @@ from unittest import mock
 import typer
 
 import dico_edge
-from benchmarks.measuring import medians, seconds
 from dico_edge.gallery.database import Database
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing import rebuild
@@ -43,18 +43,25 @@ def flips(count: int = 1000, seed: int = 0) -> None:
         print(f"{number:6}  {effect:<18} verification: {verdict}")
 
 
+def seconds(work: Callable[[], object]) -> float:
+    """Of processor time, which other programs on the machine hardly change. It leaves out waiting for the disk."""
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
 @contextmanager
 def _timing_writes(held: list[float]) -> Iterator[None]:
-    """Note for how long each writing transaction lasts."""
+    """Note the processor time of each writing transaction."""
     transaction = Database.transaction
 
     @contextmanager
     def timed(db: Database, *, write: bool = True) -> Iterator[None]:
-        began = time.perf_counter()
+        began = time.process_time()
         with transaction(db, write=write):
             yield
         if write:
-            held.append(time.perf_counter() - began)
+            held.append(time.process_time() - began)
 
     with mock.patch.object(Database, "transaction", timed):
         yield
@@ -65,8 +72,9 @@ def _measure(folder: Path, model: dico_edge.Model) -> dict[str, float]:
     with Gallery(folder) as gallery:
         found["Verifying"] = seconds(gallery.verify)
         search = Searcher(model, [gallery]).search
-        works = [partial(search, SearchRequest(text="a red top", **options)) for options in SEARCHES.values()]
-        found |= zip((f"A warm search, {name}" for name in SEARCHES), medians(*works, rounds=3), strict=True)
+        for name, options in SEARCHES.items():
+            work = partial(search, SearchRequest(text="a red top", **options))
+            found[f"A warm search, {name}"] = statistics.median(seconds(work) for _ in range(3))
         embedding, held = gallery.sightings.vectors([100]).embeddings, []
         # The encoding is left out, since no lock is held during it.
         with mock.patch.object(rebuild, "pooled", lambda _, crops: [embedding] * len(crops)), _timing_writes(held):
@@ -79,7 +87,7 @@ def sizes(rows: int = 200_000) -> None:
     """Migrate, verify, search and rebuild `rows` sightings and a tenth of that, with the tests' tiny bundle."""
     with tempfile.TemporaryDirectory() as work, dico_edge.Model(FORMAT_2 / "bundle", "cpu", "fp32") as model:
         small, large = (_measure(write_format_2(Path(work, str(size)), size), model) for size in (rows // 10, rows))
-    print(f"{'Sightings':<50} {rows // 10:>10,} {rows:>10,}  ratio")
+    print(f"{'Processor time, by number of sightings':<50} {rows // 10:>10,} {rows:>10,}  ratio")
     for name in small:
         print(f"{name:<50} {small[name]:8.3f} s {large[name]:8.3f} s  {large[name] / small[name]:5.1f}")
 

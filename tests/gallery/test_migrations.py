@@ -15,7 +15,7 @@ from dico_edge.gallery import database, migrations
 from dico_edge.gallery.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.migrations import Migration
-from dico_edge.gallery.store import Gallery
+from dico_edge.gallery.store import Gallery, sole_indexer
 from tests.support.galleries import contents, sql
 from tests.support.needs import FORMAT_1, FORMAT_2
 from tests.support.setbacks import mount_read_only
@@ -76,14 +76,14 @@ def store_as_an_old_release_does(connection):
 
 
 @pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2])
-def test_a_migration_waits_until_no_older_release_has_the_gallery_open(tmp_path, monkeypatch, stored):
+def test_a_migration_waits_for_an_older_watch_and_covers_and_links_what_that_stored(tmp_path, monkeypatch, stored):
     monkeypatch.setattr(database, "MIGRATION_WAIT_SECONDS", 0.01)
     gallery = shutil.copytree(stored / "gallery", tmp_path / "gallery")
-    with closing(sqlite3.connect(gallery / "gallery.sqlite")) as old_watch:
+    with sole_indexer(gallery), closing(sqlite3.connect(gallery / "gallery.sqlite")) as old_watch:
         ((old_format,),) = old_watch.execute("PRAGMA user_version").fetchall()
         hits = dico_edge.search("red", model=stored / "bundle", precision="fp32", zone="0,0,1,1").hits
         assert len(hits) == 2 and dico_edge.backup(gallery, tmp_path / "copy") == 2
-        with pytest.raises(NotWritable, match="an older dico-edge still has it open"):
+        with pytest.raises(NotWritable, match="an older dico-edge is still writing to it"):
             dico_edge.forget(gallery, ids=hits[0].id)
         assert dico_edge.info(gallery)["format"] == old_format < dico_edge.info(tmp_path / "copy")["format"]
         store_as_an_old_release_does(old_watch)
@@ -97,7 +97,7 @@ def test_a_migration_waits_until_no_older_release_has_the_gallery_open(tmp_path,
 def test_a_program_that_had_to_wait_migrates_once_the_older_one_has_gone(tmp_path, monkeypatch):
     monkeypatch.setattr(database, "MIGRATION_WAIT_SECONDS", 0.01)
     gallery = shutil.copytree(FORMAT_2 / "gallery", tmp_path / "gallery")
-    with closing(sqlite3.connect(gallery / "gallery.sqlite")) as old_watch:
+    with sole_indexer(gallery), closing(sqlite3.connect(gallery / "gallery.sqlite")) as old_watch:
         old_watch.execute("PRAGMA user_version").fetchall()
         server = Gallery(gallery)
         server.audit.record_reading("early")
@@ -105,6 +105,31 @@ def test_a_program_that_had_to_wait_migrates_once_the_older_one_has_gone(tmp_pat
         server._db._next_migration = 0  # As after a few seconds.
         server.audit.record_reading("late")
         assert server.format == TODAY and [each["action"] for each in server.audit.entries(2)] == ["early", "late"]
+
+
+@pytest.mark.parametrize("command", ["index", "info"])
+def test_any_other_open_connection_does_not_hold_up_a_migration_and_can_write_no_more(tmp_path, index, command):
+    gallery = shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery")
+    with closing(sqlite3.connect(gallery / "gallery.sqlite", isolation_level=None)) as old_server:
+        writes = (
+            "INSERT INTO audit VALUES (0, '', 'search', '{}')",
+            "INSERT OR REPLACE INTO meta VALUES ('erased', 1)",
+        )
+        for statement in writes:
+            old_server.execute(statement)
+        index(next(FORMAT_1.glob("*.mp4"))) if command == "index" else dico_edge.info(gallery)
+        assert sql(gallery, "PRAGMA user_version") == [(TODAY,)]
+        for statement in writes:
+            with pytest.raises(sqlite3.OperationalError, match="readonly"):
+                old_server.execute(statement)
+    assert dico_edge.forget(gallery, ids=min(contents(gallery))) == len(contents(gallery)) == 1
+
+
+def test_this_release_stops_writing_once_a_later_one_has_migrated_the_gallery(gallery):
+    with Gallery(gallery) as opened:
+        sql(gallery, f"PRAGMA user_version = {TODAY + 1}")
+        with pytest.raises(dico_edge.DicoError, match="Upgrade"):
+            opened.audit.record("late")
 
 
 def test_an_unreadable_path_does_not_stop_a_migration_and_is_named_afterwards(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 import dico_edge
 from dico_edge.base import files
-from tests.support.galleries import contents
+from tests.support.galleries import sql
 
 # Dies when the first finished file is about to be synced, with all that it wrote still hidden.
 KILLED = """
@@ -32,7 +32,8 @@ EXPORTS = {
 
 @pytest.mark.parametrize("export", EXPORTS)
 def test_erasure_removes_what_a_killed_export_left(gallery, spawn, tmp_path, export):
-    sighting, names = next(iter(contents(gallery))), {path.name for path in gallery.iterdir()}
+    ((sighting,),) = sql(gallery, "SELECT min(id) FROM sightings WHERE end > start")  # One that has a clip.
+    names = {path.name for path in gallery.iterdir()}
     dico_edge.caption(sighting, "a hat")
     dico_edge.case("theft", add=sighting)
     (exports := tmp_path / "exports").mkdir()

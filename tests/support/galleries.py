@@ -8,7 +8,7 @@ import numpy as np
 
 from dico_edge.footage.labels import Labels
 from dico_edge.gallery import checksums
-from dico_edge.gallery.migrations import stored_format
+from dico_edge.gallery.migrations import allow_writing, stored_format
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.gallery.vectors import current_vector_set
@@ -27,6 +27,7 @@ def sql(path, statement, *values, as_damage=False):
     with closing(sqlite3.connect(path / "gallery.sqlite")) as connection, connection:
         if statement.startswith(("INSERT", "UPDATE", "DELETE")) and not as_damage and stored_format(connection) >= 3:
             checksums.add_triggers(connection)
+            allow_writing(connection)
         return connection.execute(statement, values).fetchall()
 
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
-from dico_edge.gallery import checksums
+from dico_edge.gallery import checksums, migrations
 
 NAME = "gallery.sqlite"
+INDEXER_LOCK = "indexer.lock"  # Every release's `index` and `watch` hold it for as long as they run.
 BUSY_SECONDS = 60
 # Temporary files are kept in memory so that no picture is left outside the gallery.
 _SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL", "temp_store = MEMORY")
@@ -45,6 +46,16 @@ def state_on_disk(folder: Path) -> list[tuple[int, int, int]]:
         if facts.st_size:
             found.append((facts.st_ino, facts.st_size, facts.st_mtime_ns))
     return found
+
+
+def is_locked(path: Path) -> bool:
+    """Whether any process holds a lock file. One that is about to take it waits for this check to end."""
+    try:
+        with path.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 @contextmanager
@@ -84,6 +95,7 @@ def connect(folder: Path, options: str, *, alone: bool = False) -> sqlite3.Conne
         raise
     connection.row_factory = sqlite3.Row
     checksums.add_functions(connection)
+    migrations.allow_writing(connection)
     return connection
 
 

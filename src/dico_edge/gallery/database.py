@@ -15,9 +15,11 @@ from dico_edge.base.files import new_file
 from dico_edge.gallery import checksums, migrations
 from dico_edge.gallery.connecting import (
     BUSY_SECONDS,
+    INDEXER_LOCK,
     NAME,
     Opened,
     inode_of,
+    is_locked,
     open_database,
     state_on_disk,
     try_write_lock,
@@ -30,7 +32,7 @@ RESTORE = "Restore it from a backup, or index the footage anew."
 REBUILD = "`dico-edge index --rebuild` remakes the vectors."
 DROP_DAMAGED = "Or keep the rest, and drop what is damaged with `dico-edge repair --drop-damaged`."
 # How long a migration waits for other programs to close the file. It adds to every command while an old `watch` runs.
-MIGRATION_WAIT_SECONDS = 1.0
+MIGRATION_WAIT_SECONDS = 0.25
 _RETRY_SECONDS = 0.02
 
 
@@ -59,8 +61,9 @@ class Database:
     It reconnects by itself when a full or read-only disk is mended, and when the gallery is deleted and made again.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, is_indexer: bool = False) -> None:
+        """`is_indexer` says that the caller holds the indexer's lock, so that no older release can be holding it."""
+        self.folder, self._is_indexer = folder, is_indexer
         self.epoch = 0  # It rises when the file may have become another, which ends whatever was remembered of it.
         self._lock = threading.RLock()
         self._opened: Opened | None = None
@@ -72,6 +75,11 @@ class Database:
         with self._using(write=True, opening=True):
             pass
 
+    def _checked_format(self, connection: sqlite3.Connection) -> int:
+        stored = migrations.stored_format(connection)
+        check_format("gallery", self.folder, stored, migrations.current_format())
+        return stored
+
     def _connect(self) -> tuple[Opened, bool]:
         """Also returns whether the file is in an older format."""
         try:
@@ -79,8 +87,7 @@ class Database:
         except UnicodeDecodeError as error:  # SQLite's message quoted the damaged bytes.
             raise self.damaged(f"{NAME}: its schema is unreadable") from error
         try:
-            stored = migrations.stored_format(opened.connection)
-            check_format("gallery", self.folder, stored, migrations.current_format())
+            stored = self._checked_format(opened.connection)
         except BaseException:
             opened.connection.close()
             raise
@@ -107,24 +114,30 @@ class Database:
         return opened
 
     def _migrate(self) -> None:
-        """Only while no other connection is open, since an older release would go on writing the old format."""
+        """An older `index` or `watch` would go on storing the old format, so the migration waits for it to end.
+
+        It does not wait for any other program, which may be a mere reader, but stops an older release from writing.
+        """
         for _ in self._tries():
             with self._write_lock() as is_taken:
                 if not is_taken:
                     continue
-                try:
-                    with self._explained(), closing(open_database(self.folder).connection) as connection:
-                        if migrations.stored_format(connection) < migrations.current_format():
-                            connection.execute(f"PRAGMA busy_timeout = {int(1000 * MIGRATION_WAIT_SECONDS)}")
-                            connection.execute("PRAGMA main.locking_mode = EXCLUSIVE")
-                            migrations.migrate(connection)
-                except Busy as error:
-                    cause = f"The gallery at {self.folder} needs upgrading, but an older dico-edge still has it open"
-                    raise Busy(
-                        cause, "Stop that `watch` or `serve`. Until then the gallery can only be read."
-                    ) from error
-                return
+                with suppress(Busy):
+                    return self._migrate_once(alone=True)
+                if self._is_indexer or not is_locked(self.folder / INDEXER_LOCK):
+                    return self._migrate_once(alone=False)
+                cause = f"The gallery at {self.folder} needs upgrading, but an older dico-edge is still writing to it"
+                raise Busy(cause, "Stop that `watch` or `index`. Until then the gallery can only be read.")
         raise self._busy()
+
+    def _migrate_once(self, *, alone: bool) -> None:
+        """With `alone`, it raises `Busy` if any other connection is open."""
+        with self._explained(), closing(open_database(self.folder).connection) as connection:
+            if migrations.stored_format(connection) < migrations.current_format():
+                connection.execute(f"PRAGMA busy_timeout = {int(1000 * MIGRATION_WAIT_SECONDS)}")
+                if alone:
+                    connection.execute("PRAGMA main.locking_mode = EXCLUSIVE")
+                migrations.migrate(connection, fence=not alone)
 
     def _let_go(self) -> None:
         if opened := self._opened:
@@ -244,6 +257,8 @@ class Database:
                 elif not self._begin_writing(until_commit):
                     continue
                 try:
+                    if write:  # A later release may have migrated the file since it was opened.
+                        self._checked_format(connection)
                     yield
                     connection.commit()
                 except BaseException:

@@ -73,6 +73,16 @@ MIGRATIONS = [
 ]
 
 
+# Triggers that call this function fail in any connection that lacks it. Older releases take an error that says
+# "readonly" for a read-only disk, and stop writing. Each of their changes adds a row to one of these two tables.
+_FENCE_FUNCTION, _FENCED_TABLES = "readonly_for_older_releases", ("meta", "audit")
+
+
+def allow_writing(connection: sqlite3.Connection) -> None:
+    """Let a connection past the triggers that `migrate` may have left to shut out older releases."""
+    connection.create_function(_FENCE_FUNCTION, 0, lambda: None)
+
+
 def current_format() -> int:
     return 1 + len(MIGRATIONS)
 
@@ -81,8 +91,11 @@ def stored_format(connection: sqlite3.Connection) -> int:
     return connection.execute("PRAGMA user_version").fetchone()[0]
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    """Take all the steps that are due in one transaction, so that a crash leaves the old format whole."""
+def migrate(connection: sqlite3.Connection, *, fence: bool = False) -> None:
+    """Take all the steps that are due in one transaction, so that a crash leaves the old format whole.
+
+    Give `fence` if another connection is open. It may be an older release's, which must write no more.
+    """
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         for migration in MIGRATIONS[stored_format(connection) - 1 :]:
@@ -91,6 +104,9 @@ def migrate(connection: sqlite3.Connection) -> None:
                     change(connection)
                 else:
                     connection.execute(change)
+        for table in _FENCED_TABLES if fence else ():
+            trigger = f"TRIGGER IF NOT EXISTS fence_{table} BEFORE INSERT ON {table}"
+            connection.execute(f"CREATE {trigger} BEGIN SELECT {_FENCE_FUNCTION}(); END")
         checksums.compute_all(connection)
         connection.execute(f"PRAGMA user_version = {current_format()}")
 

@@ -1,6 +1,5 @@
 """A gallery's status: its cameras, its indexer's progress, and a pending change of model."""
 
-import fcntl
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,11 +8,11 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from dico_edge.gallery.audit import PATIENCE_SECONDS
+from dico_edge.gallery.connecting import INDEXER_LOCK, is_locked
 from dico_edge.gallery.database import LISTED, Database, as_list
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import WAITING, ModelFacts
 
-INDEXER_LOCK = "indexer.lock"
 LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched. Less shows a slow one as dead.
 _FRAMES_OFFERED = 20
 
@@ -97,13 +96,7 @@ class Overview:
             self._db.set("labelled", folders)
 
     def is_being_indexed(self) -> bool:
-        """The indexer's lock dies with its process. One that is starting waits for this look to end."""
-        try:
-            with (self._db.folder / INDEXER_LOCK).open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return is_locked(self._db.folder / INDEXER_LOCK)
 
     def _done_in(self, run: dict[str, Any]) -> int:
         """Sources are numbered in turn, so a run of months is counted without reading its rows."""

@@ -14,14 +14,14 @@ from dico_edge.gallery.captions import Captions
 from dico_edge.gallery.cases import Cases
 from dico_edge.gallery.catalogue import Catalogue
 from dico_edge.gallery.clips import Clips
-from dico_edge.gallery.connecting import NAME
+from dico_edge.gallery.connecting import INDEXER_LOCK, NAME
 from dico_edge.gallery.damage import as_error, find_damage, in_words
 from dico_edge.gallery.database import Database, create_database
 from dico_edge.gallery.erasure import Eraser
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.files import Files
 from dico_edge.gallery.linker import Linker
-from dico_edge.gallery.overview import INDEXER_LOCK, Overview
+from dico_edge.gallery.overview import Overview
 from dico_edge.gallery.places import Places
 from dico_edge.gallery.records import ModelFacts
 from dico_edge.gallery.repair import INPUT_TABLES, Repairer
@@ -84,10 +84,10 @@ def _alone(path: Path, doing: str, remedy: str) -> Iterator[None]:
 class Gallery:
     """An open gallery, with an attribute for each kind of thing in it. Safe to share between threads."""
 
-    def __init__(self, path: PathLike, *, sweep: bool = True) -> None:
-        """`sweep` finishes any erasure that was interrupted."""
+    def __init__(self, path: PathLike, *, sweep: bool = True, is_indexer: bool = False) -> None:
+        """`sweep` finishes any erasure that was interrupted. `is_indexer` says that the caller holds that lock."""
         self.path = Path(path).resolve()
-        self._db = db = Database(self.path)
+        self._db = db = Database(self.path, is_indexer=is_indexer)
         self._index = index = ScanIndex(db)
         self._catalogue = Catalogue(db)
         self.audit = AuditLog(db)
@@ -115,7 +115,7 @@ class Gallery:
         with sole_indexer(folder):
             if not is_gallery(folder):
                 create_database(folder, {"model": model_facts(bundle), "index": empty_state(), "revision": 0})
-            with Gallery(folder) as gallery:
+            with Gallery(folder, is_indexer=True) as gallery:
                 gallery.adopt(bundle)
                 with suppress(NotWritable), gallery.waiting_at_most(PATIENCE_SECONDS):  # `watch` tries again.
                     gallery._linker.finish_abandoned()
