@@ -23,7 +23,7 @@ ROUNDING = 1e-4  # Of the frame. Every comparison with a summary allows this muc
 # The summary of a path that may go anywhere.
 UNKNOWN = np.array([(0xFFFFFFFF, 1e9, 1e9, (-1e9, -1e9, 1e9, 1e9))], DETAIL)
 INSERT = "INSERT OR REPLACE INTO path_extents VALUES (?, ?, ?, ?, ?, ?)"
-_PATHS_AT_ONCE = 512  # More takes more memory and is no quicker.
+_PATHS_AT_ONCE = 128  # More takes more memory and is no quicker.
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,9 @@ def cells_of_box(box: Sequence[float]) -> np.ndarray:
     return _packed(cells)
 
 
-def summaries(paths: Sequence[list[list[float]]]) -> np.ndarray:
+def summaries(lines: Polylines) -> np.ndarray:
     """One `DETAIL` for each path."""
-    lines, found = Polylines.of(paths), np.zeros(len(paths), DETAIL)
-    steps = lines.steps(lines.centres)
+    found, steps = np.zeros(len(lines.starts), DETAIL), lines.steps(lines.centres)
     found["cells"] = _packed(_cells_touched(lines))
     found["forward"] = np.add.reduceat(steps.clip(min=0), lines.starts)
     found["backward"] = np.add.reduceat((-steps).clip(min=0), lines.starts)
@@ -102,9 +101,9 @@ def table_row(key: int, summary: np.void) -> tuple[object, ...]:
 def _summaries_of_stored(paths: Sequence[bytes]) -> np.ndarray:
     """A damaged path must not stop a migration, so one that makes no sense is taken to go anywhere."""
     try:
-        rows = [json.loads(path) for path in paths]
-        if all(-1 <= side <= 2 for path in rows for row in path for side in row[1:]):
-            return summaries(rows)
+        lines = Polylines.of([json.loads(path) for path in paths])
+        if (np.abs(lines.centres) <= 2).all():  # In or near the frame.
+            return summaries(lines)
     except (ValueError, TypeError, IndexError):
         pass
     return UNKNOWN if len(paths) == 1 else np.concatenate([_summaries_of_stored([path]) for path in paths])

@@ -96,7 +96,8 @@ class Linker:
             self._db.update("sightings", key, **fields)
         else:
             key = self._db.insert("sightings", "ABORT", id=record.id, source=source.id, **fields)
-        self._db.run(extents.INSERT, *extents.table_row(key, extents.summaries([record.path])[0]))
+        (summary,) = extents.summaries(extents.Polylines.of([record.path]))
+        self._db.run(extents.INSERT, *extents.table_row(key, summary))
         put_vectors(self._db, key, label, record.embedding)
         put_pictures(self._db, key, Pictures(record.context, record.crops))
         self.splits.reattach(source.digest, key, record)
