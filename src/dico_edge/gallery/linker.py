@@ -5,10 +5,11 @@ from collections.abc import Collection, Sequence
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.progress import in_batches
+from dico_edge.gallery import extents
 from dico_edge.gallery.appearances import Appearances
 from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.database import LISTED, Database, as_list
-from dico_edge.gallery.fixtures import Fixtures, Woken
+from dico_edge.gallery.fixtures import StaticObjects, Woken
 from dico_edge.gallery.groups import Groups
 from dico_edge.gallery.links import Links
 from dico_edge.gallery.pictures import put_pictures
@@ -17,22 +18,24 @@ from dico_edge.gallery.scan_index import ScanIndex
 from dico_edge.gallery.sightings import Sightings
 from dico_edge.gallery.splits import Splits
 from dico_edge.gallery.unfinished import Unfinished
-from dico_edge.gallery.vectors import put_vectors
+from dico_edge.gallery.vectors import current_vector_set, put_vectors
 from dico_edge.linking.looks import Looks
 from dico_edge.runtime.bundle import Bundle
 
-_A_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps other programs waiting.
+_SIGHTINGS_PER_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps other programs waiting.
 
 
 class Linker:
+    """Stores new sightings, links each to its neighbours, and skips those that only repeat a static object."""
+
     def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
         self._db, self._index, self._audit = db, index, audit
-        self._appearances = appearances = Appearances(db)
+        self._appearances = appearances = Appearances(db, lambda: self._model()[1])
         self._links = Links(db, appearances)
         self._looks: dict[str, Looks] = {}  # By fingerprint.
         self.groups = Groups(db, self._links)
         self.splits = Splits(db, self.groups, sightings, audit)
-        self.fixtures = Fixtures(db, appearances, sightings)
+        self.fixtures = StaticObjects(db, appearances, sightings)
         self.unfinished = Unfinished(db)
 
     def learn_model(self, bundle: Bundle) -> None:
@@ -41,21 +44,23 @@ class Linker:
             self._looks[bundle.manifest.fingerprint] = Looks.of(bundle)
 
     def _model(self) -> tuple[str, Looks]:
-        fingerprint = self._db.get("model")["fingerprint"]
+        """The label under which vectors are stored, and how their descriptors are compared."""
+        vector_set = current_vector_set(self._db)
+        fingerprint = vector_set.model["fingerprint"]
         if fingerprint not in self._looks:
             cause = f"The gallery at {self._db.folder} was opened without its present model, which linking needs"
             raise DicoError(cause, "Run the command again.")
-        return fingerprint, self._looks[fingerprint]
+        return vector_set.label, self._looks[fingerprint]
 
     def admit(self, source: Source, records: Sequence[Record]) -> dict[int, Record]:
-        """Inside a transaction: store and link the records, less the repeats of fixtures. Returns them by key."""
+        """Inside a transaction: store and link the records, except repeats of static objects. Returns them by key."""
         self.fixtures.repeats.end_trials()
         if not records:
             return {}
-        fingerprint, _ = self._model()
+        label, _ = self._model()
         doubtful = [record for record in records if record.motionless and source.kind != "still"]
         sure = [record for record in records if not record.motionless or source.kind == "still"]
-        stored = {self._store(source, record, fingerprint): record for record in sure}
+        stored = {self._store(source, record, label): record for record in sure}
         woken = self._link(list(stored))
         stored |= self._judge([*woken, *((source, record) for record in doubtful)])
         if stored:
@@ -80,7 +85,7 @@ class Linker:
                 self._db.run(f"DELETE FROM unfinished WHERE key IN {LISTED}", as_list(keys))
                 self._index.append(keys)
 
-    def _store(self, source: Source, record: Record, fingerprint: str) -> int:
+    def _store(self, source: Source, record: Record, label: str) -> int:
         """It takes the place of its unfinished self, whose key and alerts it keeps."""
         fields: dict[str, object] = {"start": record.path[0][0], "end": record.path[-1][0]}
         fields |= {"path": json.dumps(record.path), "view": json.dumps(record.view)}
@@ -91,14 +96,16 @@ class Linker:
             self._db.update("sightings", key, **fields)
         else:
             key = self._db.insert("sightings", "ABORT", id=record.id, source=source.id, **fields)
-        put_vectors(self._db, key, fingerprint, record.embedding)
+        (summary,) = extents.summaries(extents.Polylines.of([record.path]))
+        self._db.run(extents.INSERT, *extents.table_row(key, summary))
+        put_vectors(self._db, key, label, record.embedding)
         put_pictures(self._db, key, Pictures(record.context, record.crops))
         self.splits.reattach(source.digest, key, record)
         return key
 
     def _judge(self, motionless: Woken) -> dict[int, Record]:
-        """In time order, since each may teach a fixture or carry a person on to the next."""
-        fingerprint, looks = self._model()
+        """In time order, since each may become a static object or show that the next is a person."""
+        label, looks = self._model()
         stored: dict[int, Record] = {}
         while motionless:
             motionless.sort(key=lambda each: (each[0].recorded or 0) + each[1].path[0][0])
@@ -106,7 +113,7 @@ class Linker:
             if self._db.row("SELECT 1 FROM sightings WHERE id = ?", record.id):
                 continue
             if not self.fixtures.pass_over(source, record, looks):
-                key = self._store(source, record, fingerprint)
+                key = self._store(source, record, label)
                 self._db.insert("motionless", key=key)
                 self.fixtures.repeats.drop(record)
                 stored[key] = record
@@ -116,8 +123,8 @@ class Linker:
     def _link(self, keys: Sequence[int]) -> Woken:
         _, looks = self._model()
         woken: Woken = []
-        for start in range(0, len(keys), _A_TRANSACTION):
-            for new in self._appearances.unlinked(keys[start : start + _A_TRANSACTION], looks):
+        for start in range(0, len(keys), _SIGHTINGS_PER_TRANSACTION):
+            for new in self._appearances.unlinked(keys[start : start + _SIGHTINGS_PER_TRANSACTION], looks):
                 self._appearances.add(new)
                 woken += self.fixtures.settle(new, looks)
                 self.groups.apply(self._links.weigh(new.seen, looks))
@@ -134,8 +141,8 @@ class Linker:
         self._link_stored(keys, [(source, record) for record in self.fixtures.repeats.take_from(source.id)])
 
     def rebuilt(self) -> None:
-        """Inside the transaction that moved the gallery to another model. Its people and fixtures stay as they are."""
-        self._appearances.renew_looks(self._model()[1])
+        """Inside the transaction that moved the gallery to another model. People and static objects stay."""
+        self._appearances.outdate_looks()
         self._db.run("DELETE FROM repeats")  # They hold the old model's vectors.
 
     def waiting(self) -> list[int]:
@@ -148,7 +155,7 @@ class Linker:
         """Link what is waiting. A run that is interrupted carries on."""
         if not self._db.get("unlinked"):
             return
-        for keys in in_batches(self.waiting(), _A_TRANSACTION, "Linking", "sightings"):
+        for keys in in_batches(self.waiting(), _SIGHTINGS_PER_TRANSACTION, "Linking", "sightings"):
             with self._db.changing():
                 self._link_stored(keys, [])
         with self._db.transaction():
