@@ -7,8 +7,8 @@ from importlib.util import find_spec
 import pytest
 
 import dico_edge
-from dico_edge.api import indexing
-from dico_edge.indexing import options
+from dico_edge.config import settings as site_settings
+from dico_edge.indexing.options import IndexOptions
 from tests.support import drawn
 from tests.support.galleries import sql
 from tests.support.needs import FORMAT_1, FORMAT_2
@@ -69,9 +69,8 @@ def test_a_format_1_checkpoint_exports_to_its_old_fingerprint_also_after_a_setti
 
 def test_a_format_1_source_is_not_read_again_after_a_setting_is_added(tmp_path, monkeypatch):
     shutil.copytree(FORMAT_1 / "gallery", tmp_path / "gallery")
-    for module, name in ((options, "ScanSettings"), (indexing, "IndexOptions")):
-        wider = make_dataclass(name, [("added", int, field(default=1))], bases=(getattr(module, name),), frozen=True)
-        monkeypatch.setattr(module, name, wider)
+    wider = make_dataclass("IndexOptions", [("added", int, field(default=1))], bases=(IndexOptions,), frozen=True)
+    monkeypatch.setattr(site_settings, "IndexOptions", wider)
     (result,) = dico_edge.index(next(FORMAT_1.glob("*.mp4")), model=FORMAT_1 / "bundle").files
     assert (result.status, result.sightings) == ("unchanged", 2)
 

@@ -14,7 +14,6 @@ from dico_edge.api.serving import require_server
 from dico_edge.api.sites import model_of, resolve_settings, with_settings
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
-from dico_edge.gallery.live_access import open_for_live
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.searching.searcher import Searcher
@@ -97,7 +96,7 @@ def watch(
                 watched = replace(watched, alerts=replace(watched.alerts, link=address_of(listener)))
         loaded = model_of(settings)
         models = stack.enter_context(closing(ModelPool(loaded)))
-        opened = stack.enter_context(open_for_live(settings.sole_gallery, loaded.bundle))
+        opened = stack.enter_context(Gallery.for_indexing(settings.sole_gallery, loaded.bundle, link=False))
         settings.apply_to(opened)
         for text in alerts:
             opened.alerts.add(text, str(webhook))

@@ -151,13 +151,16 @@ class Linker:
                        WHERE key NOT IN (SELECT key FROM appearances) ORDER BY recorded + start, source, start, key"""
         return self._db.column(statement) if self._db.get("unlinked") else []
 
+    def link(self, keys: Sequence[int]) -> None:
+        with self._db.changing():
+            self._link_stored(keys, [])
+
     def catch_up(self) -> None:
         """Link what is waiting. A run that is interrupted carries on."""
         if not self._db.get("unlinked"):
             return
         for keys in in_batches(self.waiting(), _SIGHTINGS_PER_TRANSACTION, "Linking", "sightings"):
-            with self._db.changing():
-                self._link_stored(keys, [])
+            self.link(keys)
         with self._db.transaction():
             self._db.set("unlinked", bool(self.waiting()))
 

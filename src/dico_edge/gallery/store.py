@@ -1,7 +1,7 @@
 """`Gallery`, the way in to all that is stored. SQLite holds it all, and flat files beside it speed up the scan."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -70,7 +70,7 @@ def _alone(path: Path, doing: str, remedy: str) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
+    lock = FileLock(path, thread_local=False)  # Any thread may close the last feed.
     try:
         lock.acquire(timeout=0.5)  # A server holds it for a moment, to see whether anybody is indexing.
     except Timeout as error:
@@ -109,14 +109,14 @@ class Gallery:
 
     @staticmethod
     @contextmanager
-    def for_indexing(path: PathLike, bundle: Bundle) -> Iterator["Gallery"]:
-        """Open or create a gallery, as its only indexer."""
+    def for_indexing(path: PathLike, bundle: Bundle, *, link: bool = True) -> Iterator["Gallery"]:
+        """Open or create a gallery, as its only indexer. Without `link`, the caller links what is `unlinked`."""
         folder = Path(path).resolve()
         with sole_indexer(folder):
             if not is_gallery(folder):
                 create_database(folder, {"model": model_facts(bundle), "index": empty_state(), "revision": 0})
             with Gallery(folder, is_indexer=True) as gallery:
-                gallery.adopt(bundle)
+                gallery.adopt(bundle, link=link)
                 with suppress(NotWritable), gallery.waiting_at_most(PATIENCE_SECONDS):  # `watch` tries again.
                     gallery._linker.finish_abandoned()
                 gallery.overview.begin_run()
@@ -153,12 +153,24 @@ class Gallery:
                 "`dico-edge index --rebuild --model BUNDLE`.",
             )
 
-    def adopt(self, bundle: Bundle) -> None:
+    def adopt(self, bundle: Bundle, *, link: bool = True) -> None:
         """Check that a bundle fits, remember where it now is, and link with it from now on."""
         self.check_model(bundle)
         if self.model != model_facts(bundle):
             self._db.set("model", model_facts(bundle))
         self._linker.learn_model(bundle)
+        if link:
+            self.link_rest()
+
+    def unlinked(self) -> list[int]:
+        """The keys of the sightings that belong to no person yet, as after a migration, in time order."""
+        return self._linker.waiting()
+
+    def link(self, keys: Sequence[int]) -> None:
+        """Link some of those, in one transaction."""
+        self._linker.link(keys)
+
+    def link_rest(self) -> None:
         self._linker.catch_up()
 
     def link_again(self, bundle: Bundle) -> None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from dico_edge.alerts.alerter import Alerter
-from dico_edge.gallery.live_access import open_for_live
+from dico_edge.gallery.store import Gallery
 from dico_edge.live.workers import WorkerGroup
 from dico_edge.live.writer import Writer
 from dico_edge.runtime.model import Model
@@ -18,7 +18,7 @@ class SharedWriter:
     def __init__(self, path: Path, model: Model) -> None:
         self.users, self.workers = 0, WorkerGroup()
         with ExitStack() as stack:
-            gallery = stack.enter_context(open_for_live(path, model.bundle))
+            gallery = stack.enter_context(Gallery.for_indexing(path, model.bundle, link=False))
             # A model of its own, since the first feed may close before the others. It loads a graph only for an alert.
             alerter = Alerter(stack.enter_context(Model(model.bundle, *model.asked)), gallery)
             self.writer = stack.enter_context(closing(Writer(gallery, alerter)))

@@ -14,7 +14,6 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.text import counted
 from dico_edge.gallery.erasure import RETENTION_SECONDS
 from dico_edge.gallery.errors import NotWritable
-from dico_edge.gallery.live_access import finish_linking, link_keys, unlinked_keys
 from dico_edge.gallery.store import Gallery
 from dico_edge.live.clips import ClipRecorder
 from dico_edge.live.session import CameraSession
@@ -121,17 +120,17 @@ class Writer:
             pass
 
     def _link_backlog(self, stop: threading.Event) -> None:
-        keys = unlinked_keys(self.gallery)
+        keys = self.gallery.unlinked()
         self.unlinked = len(keys)
         if keys:
             log.info("Linking %s into people, while the cameras run.", counted(len(keys), "older sighting"))
         with self._retry.attempt(self.gallery):
             for start in range(0, len(keys), LINKED_AT_ONCE):
-                link_keys(self.gallery, some := keys[start : start + LINKED_AT_ONCE])
+                self.gallery.link(some := keys[start : start + LINKED_AT_ONCE])
                 self.unlinked -= len(some)
                 if stop.wait(LINK_PAUSE_SECONDS):
                     return
-            finish_linking(self.gallery)
+            self.gallery.link_rest()
 
     def _apply_retention_until(self, stop: threading.Event) -> None:
         """Expired sightings are hidden at once. They are erased within ten minutes, or a tenth of the period."""

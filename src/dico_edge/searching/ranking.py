@@ -14,7 +14,6 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.score import SHORTLIST, to_int8
 from dico_edge.scoring.scorers import Scorer, Scores
 from dico_edge.searching.areas import Area
-from dico_edge.searching.explanations import part_fits
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.queries import Query
 from dico_edge.searching.results import Hit, scored_hit
@@ -133,11 +132,11 @@ def _hits(galleries: Sequence[Gallery], query: Query, candidates: list[_Candidat
         gallery: gallery.sightings.with_keys([each.key for each in candidates if each.gallery is gallery])
         for gallery in galleries
     }
+    phrases = query.words.reading.phrases if query.words else ()
     by_id: dict[str, Hit] = {}
     for candidate in candidates:
         if sighting := sightings[candidate.gallery].get(candidate.key):
-            hit = scored_hit(sighting, candidate.gallery.path, candidate.scores, candidate.column)
-            hit.parts = part_fits(query, candidate.scores, candidate.column)
+            hit = scored_hit(sighting, candidate.gallery.path, candidate.scores, candidate.column, phrases)
             by_id.setdefault(hit.id, hit)  # Two galleries may hold the same file.
     hits = sorted(by_id.values(), key=lambda hit: (-hit.score, hit.id))
     # A model with no part slots judges strength apart from the score, and must still not contradict the order.
