@@ -120,7 +120,7 @@ def search(
             _write_sheet(searcher, result, Path(html), grouped=people is not False)
         if csv:
             searcher.audit_export("csv", result.hits, to=str(Path(csv).resolve()))
-            write_file(Path(csv), hits_csv(result.hits))
+            write_file(Path(csv), hits_csv(result.hits), noted_in=[each.path for each in searcher.galleries])
             log.info("Wrote %s.", csv)
         if clips:
             _write_clips(searcher, result, Path(clips))
@@ -142,7 +142,8 @@ def _picture_or_id(given: PathLike | Picture) -> Somebody:
 def _write_sheet(searcher: Searcher, result: SearchResult, path: Path, *, grouped: bool) -> None:
     from dico_edge.reports.sheet import contact_sheet
 
-    write_file(path, contact_sheet(searcher, result, str(path.resolve()), grouped=grouped).encode())
+    page = contact_sheet(searcher, result, str(path.resolve()), grouped=grouped)
+    write_file(path, page.encode(), noted_in=[each.path for each in searcher.galleries])
     log.info("Wrote %s.", path)
 
 

@@ -176,7 +176,9 @@ class Appearances:
     def movers_near(self, seen: Appearance) -> list[tuple[Appearance, Movement]]:
         """Those with a sign of life who ended about where it begins."""
         movements = {}
-        for cell in staying.cells_near(seen.first):
+        occupied = """SELECT value FROM json_each(?) WHERE EXISTS
+                      (SELECT 1 FROM appearances WHERE camera = ? AND cell = value AND moved IS NOT NULL)"""
+        for cell in self._db.column(occupied, as_list(staying.cells_near(seen.first)), seen.camera):
             for side, order in (("<=", "DESC"), (">", "ASC")):
                 statement = f"""SELECT key, moved, walked FROM appearances WHERE camera = ? AND cell = ?
                                 AND moved IS NOT NULL AND ends {side} ? ORDER BY ends {order} LIMIT ?"""

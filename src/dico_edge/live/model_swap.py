@@ -95,7 +95,7 @@ class ModelSwap:
         """While nothing is being stored: encode the last sightings, and move the gallery."""
         if self.next and self._gallery.overview.offer():
             try:
-                rebuild(self._gallery, self.next)
+                stage(self._gallery, self.next).take_over()  # Upkeep deletes the old vectors, so no camera waits.
             except DicoError as error:
                 with suppress(NotWritable):
                     self._refuse(error)
