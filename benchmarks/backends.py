@@ -8,7 +8,7 @@ import dico_edge
 from benchmarks.indexing import busy_clips, index_afresh
 from benchmarks.measuring import Setup, medians, row
 from dico_edge.calib.detector_gate import found_again
-from dico_edge.footage.video import Video
+from dico_edge.footage.decode.video import Video
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime import machine
 

@@ -16,12 +16,12 @@ import dico_edge
 from benchmarks.measuring import medians, row
 from dico_edge.datasets.examples import select
 from dico_edge.datasets.reading import read_dataset
-from dico_edge.footage.labels import Labels
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import read_picture
-from dico_edge.linking.clothes import bar
-from dico_edge.linking.looks import Looks
+from dico_edge.linking.appearance_match import bar
+from dico_edge.linking.descriptors import Looks
 from dico_edge.scoring.score import Embeddings, unit
 
 app = typer.Typer(add_completion=False)

@@ -14,8 +14,8 @@ import numpy as np
 
 import dico_edge
 from benchmarks.measuring import Setup, medians, row
-from dico_edge.footage.labels import Labels
-from dico_edge.gallery.linker import Linker
+from dico_edge.footage.metadata.labels import Labels
+from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import to_jpeg

@@ -17,7 +17,7 @@ from dico_edge.dico_train.backbones.base import downloading
 from dico_edge.dico_train.settings import STARTER_BACKBONE
 from dico_edge.export.detector import load_detector
 from dico_edge.export.starter import STARTER_DETECTOR
-from dico_edge.footage.views import cut_out
+from dico_edge.footage.track.crops import cut_out
 from dico_edge.imaging.resizing import crop_batch, shrink_to
 
 

@@ -15,7 +15,7 @@ import psutil
 import dico_edge
 from benchmarks.measuring import Setup, medians, row, seconds
 from dico_edge.dico_train.settings import STARTER_BACKBONE
-from dico_edge.footage.labels import Labels
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.bank import PARTS

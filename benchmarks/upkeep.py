@@ -12,7 +12,7 @@ from unittest import mock
 import typer
 
 import dico_edge
-from dico_edge.gallery.database import Database
+from dico_edge.gallery.db.database import Database
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing import rebuild
 from dico_edge.searching.request import SearchRequest

@@ -34,14 +34,14 @@ def touches_the_database(path):
 def test_no_sql_stands_outside_the_gallery_package():
     files = [*SOURCE.rglob("*.py"), *ROOT.glob("benchmarks/*.py")]
     holders = {path for path in files if touches_the_database(path)} | set(SOURCE.rglob("*.sql"))
-    assert {path.parent for path in holders} == {SOURCE / "gallery"} and len(holders) > 10
+    assert {path.relative_to(SOURCE).parts[0] for path in holders} == {"gallery"} and len(holders) > 10
 
 
 def test_no_cause_that_the_page_can_show_names_a_flag():
     """A flag belongs in an error's second argument, the remedy, which the server leaves out."""
     shown = [path for path in (SOURCE / "server").glob("*.py") if path.name != "running.py"]
     for package in ("reports", "searching", "gallery", "scoring", "imaging", "base"):
-        shown += (SOURCE / package).glob("*.py")
+        shown += (SOURCE / package).rglob("*.py")
     shown += (SOURCE / "runtime" / name for name in ("model.py", "bundle.py", "tokenizer.py"))
     raised = [
         node.exc for path in shown for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Raise)

@@ -11,9 +11,9 @@ import pytest
 import dico_edge
 from dico_edge.export.starter.cache import starter
 from dico_edge.export.starter.shipped import Shipped
-from dico_edge.footage.stills import people_in
-from dico_edge.footage.video import Video
-from dico_edge.footage.views import cut_out
+from dico_edge.footage.decode.video import Video
+from dico_edge.footage.track.crops import cut_out
+from dico_edge.footage.track.stills import people_in
 from dico_edge.imaging.boxes import box_at
 from dico_edge.runtime import reference
 from dico_edge.runtime.bundle import Bundle

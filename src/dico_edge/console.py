@@ -13,7 +13,7 @@ from dico_edge.api.machine import Finding
 from dico_edge.base.text import clock, counted, hundredths, one_line, size_in_words, span
 from dico_edge.datasets.evaluation import Evaluation
 from dico_edge.dico_train.results import Inspection, TrainingResult
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.indexing.results import IndexReport
 from dico_edge.reports.casebook import CaseFacts

@@ -10,9 +10,9 @@ import pytest
 
 import dico_edge
 from dico_edge.alerts.rules import AlertRule
-from dico_edge.footage.labels import Labels
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.errors import NotWritable
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg

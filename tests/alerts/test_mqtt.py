@@ -13,7 +13,7 @@ import dico_edge
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.alerts.rules import AlertRule, AlertSetup, Broker
 from dico_edge.gallery.store import Gallery
-from tests.footage.test_tls import self_signed
+from tests.footage.decode.test_tls import self_signed
 from tests.support import drawn
 from tests.support.galleries import all_bytes, sql
 from tests.support.mqtt import mosquitto

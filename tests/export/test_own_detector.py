@@ -14,7 +14,7 @@ from dico_edge.export.own_detector.wrapping import OwnDetector
 from dico_edge.imaging.boxes import box_at, iou
 from dico_edge.runtime import contract, reference
 from dico_edge.runtime.bundle import Bundle
-from dico_edge.runtime.overlaps import without_repeats
+from dico_edge.runtime.nms import without_repeats
 from tests.support import compiling, drawn
 from tests.support.made_up import HEIGHT, PERSON, WIDTH, MadeUp, Published, write
 from tests.support.needs import FORMAT_1

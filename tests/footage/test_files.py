@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 import dico_edge
+from dico_edge.footage.decode.video import Video
 from dico_edge.footage.frames import Frame
-from dico_edge.footage.video import Video
 from dico_edge.gallery.store import Gallery
 from tests.support import drawn, needs
 from tests.support.cases import colour_at, stored

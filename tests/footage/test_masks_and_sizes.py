@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 from dico_edge import UsageError
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
 from dico_edge.footage.frames import MASK_COLOUR, Frame
-from dico_edge.footage.launching import LIVE_BATCHES, Launcher
-from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.track.scanner import Scanner
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.running import index_footage

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import dico_edge
-from dico_edge.footage.labels import Labeller
-from dico_edge.indexing import encoding, file_scan, lineage
+from dico_edge.footage.metadata.labels import Labeller
+from dico_edge.indexing import encoding, file_scan, grown_files
 from dico_edge.indexing.intake import Intake
 from tests.support import drawn, faulty
 from tests.support.galleries import contents, sql
@@ -31,7 +31,7 @@ def test_a_read_error_leaves_the_file_unfinished_and_the_next_run_reads_the_rest
 @pytest.mark.parametrize(
     ("owner", "name", "error"),
     [
-        (lineage, "heads_of", OSError(5, "Input/output error")),
+        (grown_files, "heads_of", OSError(5, "Input/output error")),
         (file_scan, "open_media", ZeroDivisionError("odd header")),
         (file_scan, "Prefetched", RecursionError("odd boxes")),
         (Labeller, "labels", OverflowError("odd date")),

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 import dico_edge
-from dico_edge.gallery import groups
+from dico_edge.gallery.people import groups
 from tests.support import drawn
 from tests.support.scenes import NOON, Scene, Seen
 

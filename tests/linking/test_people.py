@@ -8,7 +8,7 @@ import pytest
 
 import dico_edge
 from dico_edge.gallery.store import Gallery
-from dico_edge.linking import clothes
+from dico_edge.linking import appearance_match
 from tests.support.drawn import BLUE_RED, GREEN_PURPLE
 from tests.support.needs import FORMAT_1, FORMAT_2
 from tests.support.scenes import MIDNIGHT, NOON, Scene, Seen
@@ -206,7 +206,7 @@ def test_a_split_that_means_nothing_is_refused(model, tmp_path, ids, cause):
 
 
 def test_only_a_bounded_number_of_sightings_are_compared(scene, monkeypatch):
-    monkeypatch.setattr(clothes, "NEIGHBOURS", 3)
+    monkeypatch.setattr(appearance_match, "NEIGHBOURS", 3)
     between = [Seen(str(n), (20 * n, 20 * n + 2), (0.1, 0.3), GREEN_PURPLE) for n in range(1, 4)]
     scene.commit("1", NOON, LEAVES, *between, Seen("b", (500, 503), (0.9, 0.6)))
     assert scene.people() == "123 a b"

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dico_edge
-from dico_edge.footage import reels
+from dico_edge.footage.decode import ring_buffer
 from dico_edge.footage.frames import MASK_COLOUR
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.gallery.records import Clip
@@ -117,17 +117,17 @@ def test_clips_count_towards_the_cap_and_damage_to_one_is_found(model, path):
             gallery.verify()
 
 
-def test_a_reel_is_bounded_in_time_and_in_bytes_and_is_upright(monkeypatch):
+def test_a_ring_buffer_is_bounded_in_time_and_in_bytes_and_is_upright(monkeypatch):
     frame = av.VideoFrame.from_ndarray(drawn.scene([], 0, (24, 32)), "rgb24")
-    ring_buffer = reels.RingBuffer(ScanSettings(rotate=90))
+    frames = ring_buffer.RingBuffer(ScanSettings(rotate=90))
     for number in range(1500):
-        ring_buffer.add(number / 25, frame, 1.0)
-    shots = ring_buffer.between(0, 60)
+        frames.add(number / 25, frame, 1.0)
+    shots = frames.between(0, 60)
     assert (len(shots), shots[0].time) == (pytest.approx(45 * 6, abs=1), pytest.approx(15, abs=0.2))
     assert clips.from_jpeg(shots[0].jpeg).shape == (32, 24, 3)
-    monkeypatch.setattr(reels, "BUFFER_BYTES", 5 * len(shots[0].jpeg))
-    ring_buffer.add(60, frame, 1.0)
-    assert len(ring_buffer.between(0, 60)) == 5
+    monkeypatch.setattr(ring_buffer, "BUFFER_BYTES", 5 * len(shots[0].jpeg))
+    frames.add(60, frame, 1.0)
+    assert len(frames.between(0, 60)) == 5
 
 
 def test_a_sighting_is_stored_with_no_clip_when_too_many_are_waiting(model, path, monkeypatch, caplog):

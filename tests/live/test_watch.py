@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import dico_edge
+from dico_edge.footage.decode.rtsp_reader import BUFFERED_FRAMES, Stream
+from dico_edge.footage.detect.full_frame import Surveys
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.footage.frames import Frame, Gap
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import ScanSettings
-from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
-from dico_edge.footage.survey import Surveys
+from dico_edge.footage.track.scanner import Scanner
 from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.live import writer
 from dico_edge.live.workers import WorkerGroup

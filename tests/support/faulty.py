@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from dico_edge.cli import main
-from dico_edge.footage import video
+from dico_edge.footage.decode import video
 
 
 class FailsOnce(io.FileIO):

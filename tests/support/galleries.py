@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dico_edge.footage.labels import Labels
-from dico_edge.gallery import checksums
-from dico_edge.gallery.migrations import allow_writing, stored_format
+from dico_edge.footage.metadata.labels import Labels
+from dico_edge.gallery.db import checksums
+from dico_edge.gallery.db.migrations import allow_writing, stored_format
+from dico_edge.gallery.db.vectors import current_vector_set
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
-from dico_edge.gallery.vectors import current_vector_set
 from dico_edge.scoring.score import Embeddings, unit
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from dico_edge.base.times import iso
-from dico_edge.footage.discovery import Found
-from dico_edge.footage.labels import Labeller
+from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.metadata.labels import Labeller
 
 
 def label(name, metadata=None, modified=0, **options):

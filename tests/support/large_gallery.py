@@ -8,8 +8,8 @@ from contextlib import closing
 
 import numpy as np
 
-from dico_edge.gallery.scan_index import ROW
-from dico_edge.gallery.vectors import _layout
+from dico_edge.gallery.db.vectors import _layout
+from dico_edge.gallery.query.scan_index import ROW
 from tests.support.needs import FORMAT_2
 
 POINTS = 30  # In each path: ten seconds, at three frames a second.

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import numpy as np
 
-from dico_edge.footage.discovery import stamp_of
-from dico_edge.gallery.vectors import put_vectors
+from dico_edge.footage.metadata.discovery import stamp_of
+from dico_edge.gallery.db.vectors import put_vectors
 from dico_edge.scoring.score import Embeddings, unit
 
 BEGAN = 1_780_272_000  # 2026-06-01, at midnight in UTC.

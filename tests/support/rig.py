@@ -7,8 +7,8 @@ from unittest.mock import patch
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.config.targets import StreamTarget
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.tls import Trust
+from dico_edge.footage.decode.tls import Trust
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.inputs.stream import StreamInput, post_harvests, scan_round

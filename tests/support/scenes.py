@@ -7,11 +7,11 @@ from datetime import datetime
 
 import numpy as np
 
-from dico_edge.footage.labels import Labels
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import to_jpeg
-from dico_edge.linking.looks import Looks
+from dico_edge.linking.descriptors import Looks
 from dico_edge.scoring.score import Embeddings, unit
 from tests.support import drawn
 

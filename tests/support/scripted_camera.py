@@ -4,8 +4,8 @@ import time
 
 import av
 
+from dico_edge.footage.decode.rtsp_reader import BUFFERED_FRAMES, Stream
 from dico_edge.footage.frames import Frame
-from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
 from tests.support import drawn
 from tests.support.waiting import until
 

@@ -4,7 +4,7 @@ import resource
 import sqlite3
 from contextlib import closing, contextmanager
 
-from dico_edge.gallery import connecting
+from dico_edge.gallery.db import sqlite_file
 
 
 @contextmanager
@@ -27,5 +27,5 @@ def locked(gallery):
 
 def mount_read_only(monkeypatch):
     """For every gallery that is opened from now on. Modes do not stop root."""
-    connect = connecting.connect
-    monkeypatch.setattr(connecting, "connect", lambda folder, _: connect(folder, "mode=ro"))
+    connect = sqlite_file.connect
+    monkeypatch.setattr(sqlite_file, "connect", lambda folder, _: connect(folder, "mode=ro"))

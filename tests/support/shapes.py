@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 import dico_edge
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.footage.frames import Frame
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.scanning import Scanner
 from dico_edge.footage.settings import ScanSettings
+from dico_edge.footage.track.scanner import Scanner
 
 ANSWERS = 40
 

@@ -17,7 +17,7 @@ from dico_edge.alerts.matching import AlertCompiler, Candidate, CompiledAlert, f
 from dico_edge.alerts.registry import AlertRegistry
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.alerts.webhook import NotSent
-from dico_edge.footage.labels import Labels
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import Record, Sighting
 from dico_edge.gallery.store import Gallery

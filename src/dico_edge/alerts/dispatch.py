@@ -13,8 +13,8 @@ from dico_edge.alerts.registry import ActiveAlert, AlertRegistry
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.alerts.webhook import TIMEOUT_SECONDS, NotSent, post
 from dico_edge.base.errors import DicoError
-from dico_edge.gallery.alerts import MQTT, WEBHOOK, host_of
 from dico_edge.gallery.errors import NoSuchSighting, NotWritable
+from dico_edge.gallery.operator.alerts import MQTT, WEBHOOK, host_of
 from dico_edge.gallery.records import Delivery
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.results import set_score

@@ -11,7 +11,7 @@ from dico_edge.alerts.registry import ActiveAlert
 from dico_edge.alerts.rules import AlertRule
 from dico_edge.base.times import parse_hours
 from dico_edge.gallery.errors import NoSuchSighting
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.records import Sighting
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model

@@ -9,7 +9,7 @@ from functools import cache
 from dico_edge.alerts.rules import AlertRule, AlertSetup, check_header
 from dico_edge.alerts.webhook import NotSent
 from dico_edge.base.errors import UsageError
-from dico_edge.gallery.alerts import MQTT, WEBHOOK
+from dico_edge.gallery.operator.alerts import MQTT, WEBHOOK
 from dico_edge.gallery.records import Alert
 from dico_edge.gallery.store import Gallery
 

@@ -13,7 +13,7 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.text import printable
 from dico_edge.base.times import parse_hours
-from dico_edge.gallery.alerts import check_webhook
+from dico_edge.gallery.operator.alerts import check_webhook
 from dico_edge.gallery.records import Alert
 from dico_edge.scoring.reading import check_query
 from dico_edge.scoring.strength import STRONG

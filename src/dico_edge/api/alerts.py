@@ -12,7 +12,7 @@ from dico_edge.api import defaults
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.times import parse_duration
-from dico_edge.gallery.alerts import host_of
+from dico_edge.gallery.operator.alerts import host_of
 from dico_edge.gallery.records import Alert
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.areas import zone_called

@@ -8,7 +8,7 @@ from pathlib import Path
 from dico_edge.api import defaults
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths, new_file
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.store import Gallery
 from dico_edge.reports.casebook import Casebook, CaseFacts, NoSuchCase
 from dico_edge.searching import areas

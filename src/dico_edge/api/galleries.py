@@ -9,9 +9,9 @@ from dico_edge.api.loading import bundle_named, own_bundle
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.times import parse_duration
+from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
-from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
 from dico_edge.runtime.bundle import Bundle

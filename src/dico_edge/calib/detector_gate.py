@@ -18,7 +18,7 @@ from dico_edge.imaging.boxes import iou
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.manifest import DetectorSpec
-from dico_edge.runtime.overlaps import without_repeats
+from dico_edge.runtime.nms import without_repeats
 
 log = logging.getLogger(__name__)
 MIN_DETECTION_AGREEMENT = 0.98  # The share of each detector's people, FP32's and INT8's, that the other must find.

@@ -14,10 +14,10 @@ from dico_edge.base.progress import Progress
 from dico_edge.datasets.evaluation import captions_of
 from dico_edge.datasets.examples import Example, spread
 from dico_edge.datasets.reading import find_list, read_dataset
-from dico_edge.footage.discovery import discover
-from dico_edge.footage.media import open_media
-from dico_edge.footage.video import Converter, Video
-from dico_edge.footage.views import cut_out
+from dico_edge.footage.decode.media_type import open_media
+from dico_edge.footage.decode.video import Converter, Video
+from dico_edge.footage.metadata.discovery import discover
+from dico_edge.footage.track.crops import cut_out
 from dico_edge.imaging.pictures import Still, Unreadable, is_crop, read_picture
 from dico_edge.imaging.resizing import resize, shrink_to
 from dico_edge.scoring.bank import entries

@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.times import parse_duration, parse_hours, zone_named
-from dico_edge.footage.patterns import NamePattern
+from dico_edge.footage.metadata.name_patterns import NamePattern
 from dico_edge.footage.settings import ScanSettings, check_clip_length
-from dico_edge.gallery.upkeep import parse_cap, parse_retention
+from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
 from dico_edge.imaging.boxes import Outline
 from dico_edge.runtime.bundle import PRECISIONS
 from dico_edge.runtime.selection import BACKENDS

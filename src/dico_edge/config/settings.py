@@ -15,11 +15,11 @@ from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.base.text import printable
 from dico_edge.config.schema import CameraKeys
 from dico_edge.config.site_file import SiteFile
+from dico_edge.footage.decode.tls import Trust
 from dico_edge.footage.settings import check_clip_length
-from dico_edge.footage.tls import Trust
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.store import Gallery
-from dico_edge.gallery.upkeep import parse_cap, parse_retention
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
 from dico_edge.runtime.hub import PREFIX

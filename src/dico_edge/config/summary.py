@@ -6,8 +6,8 @@ from typing import Any
 from dico_edge.alerts.rules import AlertRule
 from dico_edge.config.settings import SiteSettings
 from dico_edge.config.targets import Targets
-from dico_edge.footage.streams import redacted
-from dico_edge.gallery.alerts import host_of
+from dico_edge.footage.decode.rtsp_reader import redacted
+from dico_edge.gallery.operator.alerts import host_of
 from dico_edge.indexing.options import IndexOptions
 
 _OF_A_CAMERA = ("fps", "detect_size", "rotate", "least_height", "timezone", "name_pattern", "masks")

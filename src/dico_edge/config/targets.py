@@ -12,8 +12,8 @@ from dico_edge.config.alert_setup import alert_setup
 from dico_edge.config.settings import SiteSettings
 from dico_edge.config.site_file import SiteFile
 from dico_edge.config.toml_text import Key
-from dico_edge.footage.streams import camera_name, check_address, is_stream
-from dico_edge.footage.tls import Trust
+from dico_edge.footage.decode.rtsp_reader import camera_name, check_address, is_stream
+from dico_edge.footage.decode.tls import Trust
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
 

@@ -13,7 +13,7 @@ from dico_edge.calib.gate import LEAST_COSINE, EncoderGate
 from dico_edge.calib.material import Material, gather
 from dico_edge.calib.net import Net
 from dico_edge.runtime.manifest import Manifest
-from dico_edge.runtime.overlaps import without_repeats
+from dico_edge.runtime.nms import without_repeats
 from dico_edge.runtime.tokenizer import Tokenizer
 from dico_edge.scoring.scorers import Scorer
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dico_edge.base.errors import DicoError
-from dico_edge.gallery import checksums
-from dico_edge.gallery.connecting import NAME
-from dico_edge.gallery.database import DROP_DAMAGED, REBUILD, RESTORE, Database
-from dico_edge.gallery.vectors import current_vector_set
+from dico_edge.gallery.db import checksums
+from dico_edge.gallery.db.database import DROP_DAMAGED, REBUILD, RESTORE, Database
+from dico_edge.gallery.db.sqlite_file import NAME
+from dico_edge.gallery.db.vectors import current_vector_set
 
 FIRST_FORMAT_WITH_ROW_CHECKSUMS = 3
 MOST_NAMED = 20  # In one message.

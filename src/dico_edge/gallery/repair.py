@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from dico_edge.gallery import extents
-from dico_edge.gallery.audit import AuditLog
 from dico_edge.gallery.damage import Damage
-from dico_edge.gallery.database import LISTED, Database, as_list
-from dico_edge.gallery.groups import Groups
-from dico_edge.gallery.scan_index import ScanIndex
-from dico_edge.gallery.stretches import Stretches
+from dico_edge.gallery.db import path_extents
+from dico_edge.gallery.db.database import LISTED, Database, as_list
+from dico_edge.gallery.ingest.coverage_periods import Stretches
+from dico_edge.gallery.operator.audit import AuditLog
+from dico_edge.gallery.people.groups import Groups
+from dico_edge.gallery.query.scan_index import ScanIndex
 
 _NEEDED_BY_A_SIGHTING = ("sightings", "vectors", "pictures")
 # While a row of one of these is damaged, whatever was computed from it would be wrong too.
@@ -54,4 +54,4 @@ class Repairer:
         """The tables that only summarise others: each camera's coverage, and where each path goes."""
         Stretches(self._db).remake()
         with self._db.raw_connection() as connection:
-            extents.remake_all(connection)
+            path_extents.remake_all(connection)

@@ -8,29 +8,29 @@ from pathlib import Path
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, new_folder
 from dico_edge.base.text import counted
-from dico_edge.gallery.alerts import Alerts
-from dico_edge.gallery.audit import PATIENCE_SECONDS, AuditLog
-from dico_edge.gallery.captions import Captions
-from dico_edge.gallery.cases import Cases
-from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.clips import Clips
-from dico_edge.gallery.connecting import INDEXER_LOCK, NAME
 from dico_edge.gallery.damage import as_error, find_damage, in_words
-from dico_edge.gallery.database import Database, create_database
-from dico_edge.gallery.erasure import Eraser
+from dico_edge.gallery.db.database import Database, create_database
+from dico_edge.gallery.db.disk_space import size_of
+from dico_edge.gallery.db.sqlite_file import INDEXER_LOCK, NAME
+from dico_edge.gallery.erase.erasure import Eraser
+from dico_edge.gallery.erase.upkeep import Upkeep
 from dico_edge.gallery.errors import NotWritable
-from dico_edge.gallery.files import Files
-from dico_edge.gallery.linker import Linker
-from dico_edge.gallery.overview import Overview
-from dico_edge.gallery.places import Places
+from dico_edge.gallery.ingest.clips import Clips
+from dico_edge.gallery.ingest.files import Files
+from dico_edge.gallery.ingest.rebuild_staging import Staging
+from dico_edge.gallery.ingest.sources import Sources
+from dico_edge.gallery.operator.alerts import Alerts
+from dico_edge.gallery.operator.audit import PATIENCE_SECONDS, AuditLog
+from dico_edge.gallery.operator.captions import Captions
+from dico_edge.gallery.operator.cases import Cases
+from dico_edge.gallery.people.linker import Linker
+from dico_edge.gallery.query.coverage import Catalogue
+from dico_edge.gallery.query.scan_index import ScanIndex, empty_state
+from dico_edge.gallery.query.sightings import Scan, Sightings
+from dico_edge.gallery.query.zones import Places
 from dico_edge.gallery.records import ModelFacts
 from dico_edge.gallery.repair import INPUT_TABLES, Repairer
-from dico_edge.gallery.room import size_of
-from dico_edge.gallery.scan_index import ScanIndex, empty_state
-from dico_edge.gallery.sightings import Scan, Sightings
-from dico_edge.gallery.sources import Sources
-from dico_edge.gallery.staging import Staging
-from dico_edge.gallery.upkeep import Upkeep
+from dico_edge.gallery.status import Overview
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.scoring.space import scan_width
 

@@ -9,15 +9,15 @@ from typing import Any
 from unittest.mock import patch
 
 from dico_edge.base.errors import DicoError, require
-from dico_edge.footage.discovery import Found
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.survey import Surveys
+from dico_edge.footage.detect.full_frame import Surveys
+from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.metadata.discovery import Found
 from dico_edge.gallery.records import Batch
 from dico_edge.indexing.encoding import Harvest, make_batches
 from dico_edge.indexing.faults import is_models_fault, store_or_skip
 from dico_edge.indexing.file_scan import FileScan, Job
 from dico_edge.indexing.intake import Intake, Task, unexpected
-from dico_edge.indexing.lanes import Meter
+from dico_edge.indexing.pipelines import Meter
 from dico_edge.runtime.model import GraphUse, Model
 from dico_edge.runtime.selection import GPU_BACKENDS
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.tracks import Track
-from dico_edge.footage.views import View
+from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.track.crops import View
+from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Record
 from dico_edge.imaging.pictures import from_jpeg
-from dico_edge.indexing.vetting import vetted, worth_encoding
+from dico_edge.indexing.track_checks import vetted, worth_encoding
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 

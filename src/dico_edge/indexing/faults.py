@@ -1,7 +1,7 @@
 """Telling errors apart: a fault in a file skips that file, and one in the model or the gallery ends the run."""
 
 from dico_edge.base.errors import DicoError
-from dico_edge.footage.launching import Launcher
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.gallery.records import Batch
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.indexing.intake import Intake, Task, unexpected

@@ -8,16 +8,16 @@ from pathlib import Path
 import av
 
 from dico_edge.base.text import clock, counted
+from dico_edge.footage.decode.media_type import open_media
+from dico_edge.footage.decode.video import Video
+from dico_edge.footage.detect.full_frame import Surveys
+from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.frame_counts import Tally
 from dico_edge.footage.frames import Frame, Gap, Prefetched
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.media import open_media
-from dico_edge.footage.scanning import Scanner, frames_held
 from dico_edge.footage.settings import ScanSettings
-from dico_edge.footage.stills import whole_picture
-from dico_edge.footage.survey import Surveys
-from dico_edge.footage.tally import Tally
-from dico_edge.footage.tracks import Track
-from dico_edge.footage.video import Video
+from dico_edge.footage.track.scanner import Scanner, frames_held
+from dico_edge.footage.track.stills import whole_picture
+from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch
 from dico_edge.imaging.pictures import Still, Unreadable
 from dico_edge.indexing.encoding import Harvest

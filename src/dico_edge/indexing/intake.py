@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from dico_edge.base.files import sha256
-from dico_edge.footage.discovery import Found, holds
-from dico_edge.footage.labels import STATED, Labeller, Labels
+from dico_edge.footage.metadata.discovery import Found, holds
+from dico_edge.footage.metadata.labels import STATED, Labeller, Labels
 from dico_edge.gallery.records import Batch, OfferedFile, Origin, Source
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.indexing.file_scan import Job
-from dico_edge.indexing.lineage import Lineage, trace
+from dico_edge.indexing.grown_files import Lineage, trace
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
 from dico_edge.indexing.results import FileResult

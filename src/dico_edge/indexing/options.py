@@ -5,7 +5,7 @@ from typing import Any
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
-from dico_edge.footage.labels import Labeller
+from dico_edge.footage.metadata.labels import Labeller
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.runtime.manifest import Manifest
 

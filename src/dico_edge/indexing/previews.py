@@ -8,10 +8,10 @@ from dataclasses import replace
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
 from dico_edge.base.times import iso
-from dico_edge.footage.discovery import Found, discover, settle
-from dico_edge.footage.labels import Labeller
-from dico_edge.footage.media import open_media
-from dico_edge.footage.video import Video
+from dico_edge.footage.decode.media_type import open_media
+from dico_edge.footage.decode.video import Video
+from dico_edge.footage.metadata.discovery import Found, discover, settle
+from dico_edge.footage.metadata.labels import Labeller
 from dico_edge.indexing.file_scan import FAULTS, cause_of
 from dico_edge.indexing.profiles import Profile, Profiles
 from dico_edge.indexing.results import FilePreview

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dico_edge.footage.discovery import Found
-from dico_edge.footage.labels import Labeller
+from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.metadata.labels import Labeller
 from dico_edge.indexing.options import IndexOptions
 
 

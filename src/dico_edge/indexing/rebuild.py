@@ -1,7 +1,7 @@
 """Moving a gallery to another model, from its stored crops. The footage is not needed."""
 
 from dico_edge.base.progress import in_batches
-from dico_edge.gallery.staging import Staging
+from dico_edge.gallery.ingest.rebuild_staging import Staging
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.encoding import pooled
 from dico_edge.runtime.model import Model

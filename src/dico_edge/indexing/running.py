@@ -6,13 +6,13 @@ from pathlib import Path
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike
-from dico_edge.footage.discovery import discover, settle
-from dico_edge.footage.labels import Labeller
+from dico_edge.footage.metadata.discovery import discover, settle
+from dico_edge.footage.metadata.labels import Labeller
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.cluster import index_on_cluster
 from dico_edge.indexing.intake import Intake
-from dico_edge.indexing.lanes import index_here
 from dico_edge.indexing.options import IndexOptions
+from dico_edge.indexing.pipelines import index_here
 from dico_edge.indexing.profiles import Profiles
 from dico_edge.indexing.results import IndexReport, NothingRead
 from dico_edge.runtime.model import Model

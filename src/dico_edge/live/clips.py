@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import av
 
 from dico_edge.base.errors import DicoError
-from dico_edge.footage.clips import encode_clip
-from dico_edge.footage.reels import BUFFER_FPS, BufferedFrame, RingBuffer
+from dico_edge.footage.decode.clip_cutting import encode_clip
+from dico_edge.footage.decode.ring_buffer import BUFFER_FPS, BufferedFrame, RingBuffer
 from dico_edge.gallery.records import Clip, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg

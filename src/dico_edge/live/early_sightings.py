@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.scanning import Scanner
-from dico_edge.footage.tracks import Track
+from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.track.scanner import Scanner
+from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Record
 from dico_edge.indexing.encoding import Harvest, make_batches, sighting_id
 

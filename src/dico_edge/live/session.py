@@ -14,16 +14,16 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from dico_edge.base.text import counted, span
-from dico_edge.footage.box_scanning import BoxScanner
-from dico_edge.footage.embedded import EARLIEST_YEAR
+from dico_edge.footage.decode.ring_buffer import RingBuffer
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.footage.frames import Frame, Gap
-from dico_edge.footage.given import Boxed
-from dico_edge.footage.labels import Labels
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.reels import RingBuffer
-from dico_edge.footage.scanning import Scanner
+from dico_edge.footage.metadata.container_tags import EARLIEST_YEAR
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.footage.settings import LONGEST_LIVE_SIGHTING_SECONDS
-from dico_edge.footage.tracks import Track
+from dico_edge.footage.track.box_scanner import BoxScanner
+from dico_edge.footage.track.given_boxes import Boxed
+from dico_edge.footage.track.scanner import Scanner
+from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.indexing.encoding import Harvest, make_batches
 from dico_edge.indexing.options import IndexOptions

@@ -12,7 +12,7 @@ from functools import partial
 
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.config.targets import Targets
-from dico_edge.footage.launching import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.intake import Intake

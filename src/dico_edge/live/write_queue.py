@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, replace
 
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.labels import Labels
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.records import Batch, Origin
 
 MOST_WAITING_SIGHTINGS = 500  # For each camera, at about 0.1 MB each. Later ones become a gap.

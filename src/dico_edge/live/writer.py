@@ -12,7 +12,7 @@ from dataclasses import replace
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.base.errors import DicoError
 from dico_edge.base.text import counted
-from dico_edge.gallery.erasure import RETENTION_SECONDS
+from dico_edge.gallery.erase.erasure import RETENTION_SECONDS
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 from dico_edge.live.clips import ClipRecorder

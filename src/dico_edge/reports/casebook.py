@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import printable
 from dico_edge.base.times import iso
-from dico_edge.gallery.cases import Cover, Entry, Loss
+from dico_edge.gallery.operator.cases import Cover, Entry, Loss
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.browsing import time_order
 from dico_edge.searching.results import Hit, SightingFacts, facts_of, unscored_hit

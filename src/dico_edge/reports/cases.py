@@ -13,8 +13,8 @@ from typing import IO
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import scratch_folder, sha256
-from dico_edge.gallery.cases import Cover, Loss
 from dico_edge.gallery.errors import NoSuchSighting
+from dico_edge.gallery.operator.cases import Cover, Loss
 from dico_edge.reports.casebook import Kept, LostSighting, heading_of, lost_sighting
 from dico_edge.reports.clips import file_stem
 from dico_edge.reports.exhibits import Exhibit, exhibit_of

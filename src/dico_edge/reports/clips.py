@@ -11,8 +11,8 @@ import av
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import write_file
-from dico_edge.footage.clips import Alter, recut_clip, write_clip
-from dico_edge.footage.discovery import holds
+from dico_edge.footage.decode.clip_cutting import Alter, recut_clip, write_clip
+from dico_edge.footage.metadata.discovery import holds
 from dico_edge.gallery.records import Clip
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dico_edge.footage.views import context_jpeg, cut_out
+from dico_edge.footage.track.crops import context_jpeg, cut_out
 from dico_edge.imaging.pictures import from_jpeg, to_jpeg
 from dico_edge.reports import clips
 from dico_edge.reports.casebook import Kept

@@ -18,8 +18,8 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import new_file
 from dico_edge.base.text import size_in_words
 from dico_edge.runtime.bundle import Bundle, damaged
+from dico_edge.runtime.error_text import said
 from dico_edge.runtime.manifest import MANIFEST
-from dico_edge.runtime.wording import said
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 MOST_BYTES = 20 * 10**9  # Of a bundle from an archive or a repository, unpacked.

@@ -11,8 +11,8 @@ from typing import Any
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.runtime.archives import check_size
 from dico_edge.runtime.bundle import Bundle, damaged
+from dico_edge.runtime.error_text import said
 from dico_edge.runtime.manifest import MANIFEST
-from dico_edge.runtime.wording import said
 
 PREFIX = "hf:"
 _NAME = re.compile(r"hf:/*(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?", re.ASCII)  # As a path, hf:// loses a slash.

@@ -7,8 +7,8 @@ import numpy as np
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
-from dico_edge.gallery.extents import ROUNDING, Polylines, cells_of_box
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.db.path_extents import ROUNDING, Polylines, cells_of_box
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.store import Gallery
 
 Box = tuple[float, float, float, float]

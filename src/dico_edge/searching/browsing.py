@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dico_edge.gallery.sightings import Scan
+from dico_edge.gallery.query.sightings import Scan
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.ranking import WIDER, Ranking, passing, shortlist

@@ -11,8 +11,8 @@ import numpy as np
 
 from dico_edge.base.text import clock, counted, span
 from dico_edge.base.times import iso
-from dico_edge.gallery.catalogue import Catalogue, Hole, Reel, Slice
-from dico_edge.gallery.merging import DAY, SEAM_SECONDS
+from dico_edge.gallery.db.coverage_sql import DAY, SEAM_SECONDS
+from dico_edge.gallery.query.coverage import Catalogue, Hole, Reel, Slice
 from dico_edge.gallery.records import Source
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.periods import Periods

@@ -9,9 +9,9 @@ import numpy as np
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
 from dico_edge.base.times import iso, parse_hours, parse_period, zone_name, zone_named
-from dico_edge.gallery.catalogue import Catalogue
-from dico_edge.gallery.placements import Label
-from dico_edge.gallery.sightings import Scan
+from dico_edge.gallery.query.coverage import Catalogue
+from dico_edge.gallery.query.row_labels import Label
+from dico_edge.gallery.query.sightings import Scan
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.areas import WHOLE, Area, box_text, parse_box, zone_called
 from dico_edge.searching.periods import Periods

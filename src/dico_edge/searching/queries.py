@@ -131,8 +131,8 @@ def read_upload(data: bytes) -> np.ndarray:
 
 def look_of_picture(model: Model, picture: Path | bytes, box: str | None = None) -> Look:
     """With no box, a picture of a scene stands for the largest person in it."""
-    from dico_edge.footage.stills import people_in  # OpenCV would slow a text search's start.
-    from dico_edge.footage.views import cut_out
+    from dico_edge.footage.track.crops import cut_out
+    from dico_edge.footage.track.stills import people_in  # OpenCV would slow a text search's start.
 
     pixels, warnings = read_picture(picture) if isinstance(picture, Path) else read_upload(picture), []
     if box is not None:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import simsimd
 
-from dico_edge.gallery.sightings import Scan
+from dico_edge.gallery.query.sightings import Scan
 from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.score import SHORTLIST, to_int8
 from dico_edge.scoring.scorers import Scorer, Scores

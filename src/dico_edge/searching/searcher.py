@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dico_edge.gallery.catalogue import Catalogue
+from dico_edge.gallery.query.coverage import Catalogue
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import own_pixels, to_ppm
 from dico_edge.runtime.model import Model

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import PurePath
 
-from dico_edge.gallery.catalogue import Catalogue
+from dico_edge.gallery.query.coverage import Catalogue
 from dico_edge.searching.results import SkippedSource
 
 _MOST_SIFTED = 5000  # The rest are counted, whichever camera they are of.

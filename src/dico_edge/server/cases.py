@@ -11,7 +11,7 @@ from typing import Annotated
 from fastapi import Depends, Response
 from fastapi.responses import StreamingResponse
 
-from dico_edge.gallery.cases import Cover, Entry, Loss
+from dico_edge.gallery.operator.cases import Cover, Entry, Loss
 from dico_edge.reports.casebook import Casebook, CaseFacts, CaseHeading, Kept, heading_of, in_time_order
 from dico_edge.reports.cases import write_case
 from dico_edge.server.schemas import Additions, CaseChanges, Export, NewCase, UnsavedCase, media

@@ -6,7 +6,7 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.reports.casebook import MOST_IN_A_CASE
 from dico_edge.reports.summary import IndexingProgress
 from dico_edge.runtime.model import GraphUse

@@ -9,10 +9,10 @@ from fastapi import Depends, Query, Request, Response
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
 from dico_edge.base.times import iso
-from dico_edge.footage.stills import people_in
-from dico_edge.footage.views import cut_out
+from dico_edge.footage.track.crops import cut_out
+from dico_edge.footage.track.stills import people_in
 from dico_edge.gallery.errors import NoSuchSighting
-from dico_edge.gallery.places import NamedZone
+from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.imaging.pictures import to_jpeg
 from dico_edge.imaging.resizing import shrink_to
 from dico_edge.reports.pages import data_address

@@ -18,7 +18,7 @@ from PIL import Image
 
 import dico_edge
 from dico_edge.alerts.alerter import Alerter
-from dico_edge.footage import given, views
+from dico_edge.footage.track import crops, given_boxes
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import from_jpeg
@@ -232,7 +232,7 @@ BAD = {
     r"shape \(4,\)": {"boxes": BOX[0]},
     r"shape \(1, 6\)": {"boxes": [[*BOX[0], 0.9, 0]]},
     "Boxes must be": {"boxes": [*BOX, [1, 2]]},
-    "at most 1,000": {"boxes": BOX * (given.MOST_BOXES + 1)},
+    "at most 1,000": {"boxes": BOX * (given_boxes.MOST_BOXES + 1)},
     "began with boxes": {"boxes": None},
     "no boxes": {"boxes": None, "ids": [1]},
     "1 came with 2": {"ids": [1, 2]},
@@ -268,14 +268,14 @@ def test_bad_settings_make_no_gallery(feed, bad):
 
 @every_way
 def test_ctrl_c_in_the_middle_of_a_frame_loses_nobody(feed, monkeypatch, way):
-    take, once = views.take, [signal.SIGINT]
+    take, once = crops.take, [signal.SIGINT]
 
     def interrupted(*arguments):
         if once:
             signal.pthread_kill(threading.main_thread().ident, once.pop())
         take(*arguments)
 
-    monkeypatch.setattr(views, "take", interrupted)
+    monkeypatch.setattr(crops, "take", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt), feed("gate") as fed:
         play(fed, THREE_WALKS, 5, way)

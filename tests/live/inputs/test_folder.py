@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from dico_edge.footage.discovery import discover
+from dico_edge.footage.metadata.discovery import discover
 from dico_edge.live.inputs.file_events import notify
 from dico_edge.live.inputs.folder import Folder
 from tests.support.waiting import until

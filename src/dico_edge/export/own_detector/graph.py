@@ -14,8 +14,8 @@ from dico_edge.export.own_detector.metadata import read_metadata
 from dico_edge.export.own_detector.settings import Settings
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
+from dico_edge.runtime.error_text import said
 from dico_edge.runtime.selection import DETECTOR_SIDES
-from dico_edge.runtime.wording import said
 
 MASK, SIZES = "pixel_mask", "orig_target_sizes"  # The further inputs that DETR's and RT-DETR's exports have.
 OPEN_SIZES = ((384, 640), (640, 640))  # Tried in turn where the graph leaves its size open. Footage is wide.

@@ -7,7 +7,7 @@ from pathlib import Path
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import key_of, remember, remembered, sha256, stamp_of
 from dico_edge.base.text import size_in_words
-from dico_edge.runtime.wording import said
+from dico_edge.runtime.error_text import said
 
 log = logging.getLogger(__name__)
 _ELSEWHERE = (

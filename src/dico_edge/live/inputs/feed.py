@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from dico_edge.base.errors import UsageError
-from dico_edge.footage.launching import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.inputs.feed_frames import FedFrame, FeedInput
 from dico_edge.live.shared_writer import shared_writer

@@ -12,13 +12,13 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 from dico_edge.base.text import printable
 from dico_edge.base.times import zone_name
-from dico_edge.footage.box_scanning import BoxScanner
+from dico_edge.footage.decode.video import Sampler
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.footage.frames import Frame, Gap
-from dico_edge.footage.given import Boxed, boxed, unix_time
-from dico_edge.footage.labels import Labels
-from dico_edge.footage.launching import Launcher
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.footage.settings import longest_frame_interval
-from dico_edge.footage.video import Sampler
+from dico_edge.footage.track.box_scanner import BoxScanner
+from dico_edge.footage.track.given_boxes import Boxed, boxed, unix_time
 from dico_edge.gallery.records import Origin
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Picture, own_pixels

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dico_edge.base.backoff import Backoff
-from dico_edge.footage.discovery import Found, found_under, stamp_of
+from dico_edge.footage.metadata.discovery import Found, found_under, stamp_of
 from dico_edge.live.inputs.file_events import listings
 
 QUIET_SECONDS = 5.0  # A file that stays the same for this long is taken to be finished.

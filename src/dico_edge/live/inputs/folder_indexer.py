@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 
 from dico_edge.base.files import key_of
-from dico_edge.footage.discovery import Found
-from dico_edge.footage.launching import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
+from dico_edge.footage.metadata.discovery import Found
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.indexing.intake import UNREADABLE, Intake
-from dico_edge.indexing.lanes import FilePipelines
+from dico_edge.indexing.pipelines import FilePipelines
 from dico_edge.live.inputs.folder import Folder
 from dico_edge.live.workers import WriteRetry
 from dico_edge.scoring.score import Embeddings

@@ -9,10 +9,10 @@ from datetime import datetime
 from dico_edge.base.files import key_of
 from dico_edge.base.times import zone_name, zone_named
 from dico_edge.config.targets import StreamTarget
+from dico_edge.footage.decode.rtsp_reader import BUFFERED_FRAMES, Stream
+from dico_edge.footage.detect.inference_worker import Launcher
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.labels import Labels
-from dico_edge.footage.launching import Launcher
-from dico_edge.footage.streams import BUFFERED_FRAMES, Stream
+from dico_edge.footage.metadata.labels import Labels
 from dico_edge.gallery.records import Origin
 from dico_edge.indexing.encoding import Harvest
 from dico_edge.live.session import CameraSession, encode_and_post

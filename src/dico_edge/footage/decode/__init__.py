@@ -1,0 +1,1 @@
+"""Decoding video files and live streams, and giving their frames times."""

@@ -1,0 +1,1 @@
+"""Finding people in frames: motion, regions of interest, mosaics and the inference worker."""

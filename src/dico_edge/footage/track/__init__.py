@@ -1,0 +1,1 @@
+"""Following detected people from frame to frame, and choosing their crops."""

@@ -1,0 +1,1 @@
+"""The SQLite file: opening, schemas, migrations, checksums, and how rows are encoded."""

@@ -1,0 +1,1 @@
+"""Erasing sightings: on request, when they expire, and for the cap on size."""

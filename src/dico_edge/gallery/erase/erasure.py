@@ -1,0 +1,231 @@
+"""Erasing sightings from the gallery's files, for good. Footage is never touched."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dico_edge.base.clocks import ClockWatch
+from dico_edge.base.errors import DicoError
+from dico_edge.base.files import sha256
+from dico_edge.base.text import counted, printable
+from dico_edge.gallery.db.database import LISTED, Database, as_list
+from dico_edge.gallery.db.source_rows import sources_where
+from dico_edge.gallery.erase.wiping import LARGEST_STEP_ROWS, Wiper, in_steps
+from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.ingest.sources import delete_sources, keys_of
+from dico_edge.gallery.ingest.tombstones import Tombstones
+from dico_edge.gallery.operator.audit import PATIENCE_SECONDS, AuditLog
+from dico_edge.gallery.people.linker import Linker
+from dico_edge.gallery.query.scan_index import ScanIndex
+from dico_edge.gallery.query.sightings import Sightings
+from dico_edge.gallery.records import Source
+from dico_edge.gallery.retention import AGE, FOREVER, Expiry
+
+log = logging.getLogger(__name__)
+RETENTION_SECONDS = 600.0  # How often a program that keeps running erases what has expired.
+_EXPIRED_AT_ONCE = 10_000  # Sources. More holds the lock for longer; fewer writes the scan files more often.
+_LONGEST_FILE_SECONDS = 7 * 86400  # Less would erase the unread end of a half-read file before its time.
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The first `until` seconds of a source. Everybody who appears in them is erased."""
+
+    source: Source
+    until: float
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What an erasure takes."""
+
+    keys: list[int] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+
+
+class Eraser:
+    """Selects sightings, hides them and leaves their tombstones in one transaction, then has `Wiper` remove them."""
+
+    def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog, linker: Linker) -> None:
+        self._db, self._sightings, self._audit = db, sightings, audit
+        self._linker, self._tombstones = linker, Tombstones(db)
+        self._wiper, self._clock = Wiper(db, index, linker), ClockWatch()
+
+    def with_ids(self, ids: Sequence[str]) -> Selection:
+        """Expired ones too, which can no longer be read."""
+        keys = []
+        for sighting in dict.fromkeys(ids):
+            key = self._db.value("SELECT key FROM sightings WHERE id = ?", sighting) if sighting.isascii() else None
+            if key is None:
+                raise self._sightings.missing(sighting)
+            keys.append(key)
+        return Selection(keys=keys)
+
+    def from_source(self, name: str) -> Selection:
+        path = Path(os.path.abspath(name))  # noqa: PTH100  Spelled as indexing spells it.
+        condition = "path IN (?, ?) OR digest IN (SELECT digest FROM files WHERE path = ?)"
+        found = sources_where(self._db, condition, bytes(path), os.fsencode(name), bytes(path))
+        if not found and path.is_file():
+            found = sources_where(self._db, "digest = ?", sha256(path))
+        return _all_of(found, name)
+
+    def on_camera(self, camera: str) -> Selection:
+        return _all_of(sources_where(self._db, "camera = ?", printable(camera)), camera)
+
+    def older_than(self, seconds: float) -> Selection:
+        return self._before(Expiry.at_age(seconds))
+
+    def _before(self, expiry: Expiry) -> Selection:
+        stretches = []
+        for source in sources_where(self._db, f"id IN (SELECT id FROM sources WHERE {AGE} <= ?)", expiry.cutoff):
+            until = expiry.until(source)
+            # A file that is half read and long past will never be finished, and has no end to go by.
+            is_over = source.complete or (source.kind != "stream" and until > source.seconds + _LONGEST_FILE_SECONDS)
+            stretches.append(Stretch(source, FOREVER if is_over and until >= source.seconds else until))
+        return Selection(stretches=stretches)
+
+    def _keys(self, selection: Selection) -> list[int]:
+        with self._db.transaction(write=False):
+            inside = [key for each in selection.stretches for key in keys_of(self._db, each.source, each.until)]
+            doomed = set(self._db.column("SELECT key FROM doomed"))
+        return [key for key in selection.keys + inside if key not in doomed]
+
+    def count(self, selection: Selection) -> int:
+        return len(self._keys(selection))
+
+    def erase(self, selection: Selection, reason: Mapping[str, object], user: str | None = None) -> int:
+        """Returns the number of sightings erased. They are hidden all at once, unless the disk is too full for that."""
+        left: list[int | Stretch] = [*selection.keys, *selection.stretches]
+        count = 0
+
+        def step(size: int) -> bool:
+            nonlocal left, count
+            some = left[: size * size]  # Hiding one writes far less than wiping it.
+            keys = [each for each in some if isinstance(each, int)]
+            count += self._doom(Selection(keys, [each for each in some if isinstance(each, Stretch)]), reason, user)
+            left = left[len(some) :]
+            if size < LARGEST_STEP_ROWS:
+                self.finish()  # It makes the room for the next.
+            return bool(left)
+
+        in_steps(self._db, step)
+        try:
+            self.finish()
+        except NotWritable as error:
+            cause = f"{counted(count, 'sighting')} erased and hidden, but not yet wiped from the disk. {error.cause}"
+            raise type(error)(cause, "The next command that can write to the gallery finishes that.") from error
+        return count
+
+    def finish(self) -> None:
+        self._wiper.finish()
+
+    def _doom(self, selection: Selection, reason: Mapping[str, object], user: str | None) -> int:
+        db = self._db
+        with db.changing():
+            selection = Selection(selection.keys, [now for each in selection.stretches for now in self._now(each)])
+            keys = self._keys(selection)
+            statement = f"INSERT OR IGNORE INTO doomed (key) SELECT key FROM sightings WHERE key IN {LISTED}"
+            db.run(statement, as_list(keys))
+            for key in selection.keys:
+                self._erase_sighting(key)
+            emptied = [each.source for each in selection.stretches if self._erase_stretch(each.source, each.until)]
+            delete_sources(db, emptied)
+            db.set("erased", db.get("erased", 0) + len(keys))
+            db.set("sweep", True)
+            if keys or not reason.keys() & {"retention_seconds", "max_bytes"}:
+                self._audit.record("erase", user, sightings=len(keys), **reason)
+        return len(keys)
+
+    def _now(self, stretch: Stretch) -> list[Stretch]:
+        """While the question was being asked, the file may have grown into another source."""
+        found = sources_where(self._db, "id = ?", stretch.source.id)
+        if not found and stretch.source.kind != "stream":
+            found = sources_where(self._db, "path = ?", os.fsencode(stretch.source.path))
+            found = [source for source in found if source.indexed == stretch.source.indexed]
+        return [Stretch(source, stretch.until) for source in found]
+
+    def _erase_sighting(self, key: int) -> None:
+        db = self._db
+        self._tombstones.bury_sighting(key)
+        db.run("DELETE FROM captions WHERE sighting = (SELECT id FROM sightings WHERE key = ?)", key)
+        # Their frames may show the person, and nobody can see them to erase them.
+        self._linker.fixtures.repeats.drop_from(db.value("SELECT source FROM sightings WHERE key = ?", key))
+
+    def _erase_stretch(self, source: Source, until: float) -> bool:
+        """Returns whether nothing is left of the source."""
+        db = self._db
+        self._tombstones.bury_stretch(source.digest, until)
+        self._linker.splits.drop(source.digest, until)
+        self._linker.fixtures.repeats.drop_from(source.id)
+        if until == FOREVER and not keys_of(db, source):
+            return True
+        db.run("DELETE FROM captions WHERE source = ? AND start <= ?", source.id, until)
+        db.update("sources", source.id, resume=None)  # It holds crops.
+        until = self._tombstones.erased_until(source.digest)
+        db.run("DELETE FROM gaps WHERE source = ? AND end <= ?", source.id, until)
+        db.insert("gaps", "REPLACE", source=source.id, start=0, end=until, cause="erased")
+        return False
+
+    @property
+    def retention(self) -> float | None:
+        """For how many seconds sightings are kept."""
+        return self._db.get("retention")
+
+    def set_retention(self, seconds: float | None, as_written: str) -> None:
+        with self._db.changing():
+            self._db.set("retention", seconds)
+            self._audit.record("retention", period=as_written)
+
+    def distrusts_clock(self) -> bool:
+        return self._clock.has_leapt()
+
+    def is_past_keeping(self, moment: float) -> bool:
+        return bool((expiry := Expiry.in_force(self._db)) and moment <= expiry.cutoff)
+
+    def _is_worth_erasing(self, stretch: Stretch) -> bool:
+        statement = "SELECT 1 FROM gaps WHERE source = ? AND end <= ? AND cause != 'erased' LIMIT 1"
+        if stretch.until == FOREVER or keys_of(self._db, stretch.source, stretch.until):
+            return True
+        return bool(self._db.row(statement, stretch.source.id, stretch.until))
+
+    def erase_expired(self) -> None:
+        """On a full, read-only or locked gallery they stay hidden until it can be done."""
+        db = self._db
+        if (expiry := Expiry.in_force(db)) is None:
+            return
+        if self.distrusts_clock():
+            log.warning("The clock has leapt ahead, so what has expired is hidden but not erased for an hour.")
+            return
+        by_cap = expiry.cutoff == db.get("capped_until")
+        reason = {"max_bytes": db.get("max_bytes")} if by_cap else {"retention_seconds": self.retention}
+        try:
+            with db.waiting_at_most(PATIENCE_SECONDS):
+                if count := sum(self.erase(each, reason) for each in self._expired(expiry)):
+                    why = "to keep the gallery under its cap" if by_cap else "past the retention period"
+                    log.info("Erased %s %s.", counted(count, "sighting"), why)
+        except NotWritable as error:
+            log.warning("Expired sightings are hidden but not yet erased. %s", error)
+
+    def _expired(self, expiry: Expiry) -> Iterator[Selection]:
+        """The oldest first, and never so many sources at once that memory would show it."""
+        statement = f"SELECT {AGE} FROM sources WHERE {AGE} > ? AND {AGE} <= ? ORDER BY 1 LIMIT 1 OFFSET ?"
+        reached = -FOREVER
+        while reached < expiry.cutoff:
+            reached = self._db.value(statement, reached, expiry.cutoff, _EXPIRED_AT_ONCE) or expiry.cutoff
+            if due := list(filter(self._is_worth_erasing, self._before(Expiry(reached)).stretches)):
+                yield Selection(stretches=due)
+
+
+def _all_of(sources: list[Source], name: str) -> Selection:
+    if not sources:
+        raise DicoError(f"The gallery holds nothing from {name}", "`dico-edge info` lists its cameras.")
+
+    def until(source: Source) -> float:
+        # A stream may still be watched, and what it shows from now on has not been erased.
+        is_live = source.kind == "stream" and not source.complete
+        return max(source.seconds, time.time() - (source.recorded or 0)) if is_live else FOREVER
+
+    return Selection(stretches=[Stretch(source, until(source)) for source in sources])

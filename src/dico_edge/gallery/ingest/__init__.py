@@ -1,0 +1,1 @@
+"""Storing sources and their sightings, less those that were erased before."""

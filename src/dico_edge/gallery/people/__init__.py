@@ -1,0 +1,1 @@
+"""Linking stored sightings into people, and setting static objects aside."""

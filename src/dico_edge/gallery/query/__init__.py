@@ -1,0 +1,1 @@
+"""Reading sightings, coverage and zones, and the index that a search scans."""

@@ -1,0 +1,135 @@
+"""Reading sightings. Every method here passes over one that has expired, or is erased and not yet wiped."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dico_edge.gallery.db.database import LISTED, Database, as_list
+from dico_edge.gallery.db.pictures import read_pictures
+from dico_edge.gallery.db.source_rows import sources_where
+from dico_edge.gallery.db.vectors import read_vectors
+from dico_edge.gallery.errors import NoSuchSighting
+from dico_edge.gallery.query.row_labels import Placed, Placements
+from dico_edge.gallery.query.scan_index import ScanIndex, Snapshot
+from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
+from dico_edge.gallery.retention import Expiry
+from dico_edge.linking.grouping import person_named
+
+_PAGE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A snapshot of the scan files, with what a search needs to filter and order their rows."""
+
+    snapshot: Snapshot
+    visible: np.ndarray | None  # Which rows have not expired; None for all.
+    placed: Callable[[], Placed]  # Each row's camera and time, which only a filter needs.
+    path_order: Callable[[np.ndarray], np.ndarray]  # For some sources, numbers that rise as their paths do.
+
+
+class Sightings:
+    def __init__(self, db: Database, index: ScanIndex) -> None:
+        self._db, self._index, self._placements = db, index, Placements(db)
+
+    def _hidden(self) -> list[int]:
+        """The cost follows their number, which erasure keeps small."""
+        with self._db.transaction(write=False):
+            doomed, expiry = self._db.column("SELECT key FROM doomed"), Expiry.in_force(self._db)
+            return list({*doomed, *expiry.keys(self._db)}) if expiry else doomed
+
+    def unexpired(self, keys: Sequence[int]) -> list[int]:
+        with self._db.transaction(write=False):
+            hidden = set(self._db.column(f"SELECT key FROM doomed WHERE key IN {LISTED}", as_list(keys)))
+            if expiry := Expiry.in_force(self._db):
+                hidden.update(expiry.among(self._db, keys))
+        return [key for key in keys if key not in hidden]
+
+    def count(self) -> int:
+        with self._db.transaction(write=False):
+            unfinished = self._db.value("SELECT count(*) FROM unfinished")
+            return self._index.state["rows"] + unfinished - len(self._hidden())
+
+    def count_in(self, digest: str) -> int:
+        with self._db.transaction(write=False):
+            statement = "SELECT key FROM sightings JOIN sources ON sources.id = source WHERE digest = ?"
+            return len(self.unexpired(self._db.column(statement, digest)))
+
+    def with_keys(self, keys: Sequence[int]) -> dict[int, Sighting]:
+        with self._db.transaction(write=False):
+            statement = f"""SELECT key, id, source, start, end, path, view, person
+                            FROM sightings LEFT JOIN appearances USING (key) WHERE key IN {LISTED}"""
+            rows = self._db.rows(statement, as_list(self.unexpired(keys)))
+            found = sources_where(self._db, f"id IN {LISTED}", as_list([row["source"] for row in rows]))
+        sources = {source.id: source for source in found}
+        return {
+            row["key"]: Sighting(
+                key=row["key"],
+                id=row["id"],
+                source=sources[row["source"]],
+                start=row["start"],
+                end=row["end"],
+                path=json.loads(row["path"]),
+                view=json.loads(row["view"]),
+                person=row["person"] or person_named(row["id"]),
+            )
+            for row in rows
+        }
+
+    def people_of(self, keys: Sequence[int]) -> dict[int, str]:
+        statement = f"SELECT key, id, person FROM sightings LEFT JOIN appearances USING (key) WHERE key IN {LISTED}"
+        rows = self._db.rows(statement, as_list(self.unexpired(keys)))
+        return {key: person or person_named(sighting) for key, sighting, person in rows}
+
+    def keys_with(self, keys: Sequence[int]) -> list[int]:
+        """These, and those of every other sighting of the same people."""
+        statement = f"""SELECT key FROM appearances
+                        WHERE person IN (SELECT person FROM appearances WHERE key IN {LISTED})"""
+        return self.unexpired(sorted({*keys, *self._db.column(statement, as_list(keys))}))
+
+    def routes(self, ids: Sequence[str]) -> list[Sighting]:
+        """Every sighting of the people in some sightings. Ids that are not here are passed over."""
+        with self._db.transaction(write=False):
+            keys = self._db.column(f"SELECT key FROM sightings WHERE id IN {LISTED}", as_list(ids))
+            return list(self.with_keys(self.keys_with(keys)).values())
+
+    def count_people(self) -> int:
+        with self._db.transaction(write=False):
+            statement = f"""SELECT count(DISTINCT coalesce(person, key))
+                            FROM sightings LEFT JOIN appearances USING (key) WHERE key NOT IN {LISTED}"""
+            return self._db.value(statement, as_list(self._hidden()))
+
+    def __iter__(self) -> Iterator[Sighting]:
+        """In the order in which they were stored."""
+        keys = self._db.column("SELECT key FROM sightings ORDER BY key")
+        for start in range(0, len(keys), _PAGE_ROWS):
+            page = self.with_keys(keys[start : start + _PAGE_ROWS])
+            yield from (page[key] for key in sorted(page))
+
+    def find(self, sighting: str) -> Sighting | None:
+        keys = self._db.column("SELECT key FROM sightings WHERE id = ?", sighting) if sighting.isascii() else []
+        return next(iter(self.with_keys(keys).values()), None)
+
+    def get(self, sighting: str) -> Sighting:
+        if (found := self.find(sighting)) is None:
+            raise self.missing(sighting)
+        return found
+
+    def missing(self, sighting: str) -> NoSuchSighting:
+        return NoSuchSighting(f"The gallery at {self._db.folder} has no sighting {sighting}.")
+
+    def pictures(self, sighting: str) -> Pictures:
+        if (found := read_pictures(self._db, self.get(sighting).key)) is None:
+            raise self.missing(sighting)
+        return found
+
+    def vectors(self, keys: Sequence[int]) -> StoredVectors:
+        return read_vectors(self._db, self.unexpired(keys))
+
+    def scan(self) -> Scan:
+        snapshot, hidden = self._index.snapshot(), self._hidden()
+        visible = ~np.isin(snapshot.rows["key"], hidden) if hidden else None
+        return Scan(snapshot, visible, partial(self._placements.of, snapshot), self._placements.path_order)

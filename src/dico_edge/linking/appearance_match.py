@@ -1,0 +1,31 @@
+"""Linking by appearance alone: a threshold on the distance between two descriptors, and a ratio test."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dico_edge.linking.appearances import Appearance
+from dico_edge.linking.descriptors import Looks
+
+# Between two appearance descriptors. Higher joins strangers in dark coats; docs/people.md has the rates.
+MAX_DISTANCE = 0.45
+MAX_DISTANCE_WITHOUT_PART_SLOTS = 0.3
+# The ratio test: a pair's distance, over that to the nearest person seen beside either. Higher joins a team in uniform.
+MAX_RATIO_TO_STRANGER = 0.7
+# Sightings compared, before and after each new one. More finds a later return, costs time, and meets more doubles.
+NEIGHBOURS = 256
+MOST_MATCHES = 4  # Links kept for each new sighting. With fewer, erasing one sighting can split a person.
+_ROUNDING = 0.02  # Identical pictures must still count as rivals.
+
+
+def bar(looks: Looks) -> float:
+    return MAX_DISTANCE if looks.directions is None else MAX_DISTANCE_WITHOUT_PART_SLOTS
+
+
+def stands_out(looks: Looks, pair: tuple[Appearance, Appearance], strangers: Sequence[Appearance]) -> bool:
+    """Whether the two are clearly more like each other than either is like any of some known strangers."""
+    if not strangers:
+        return True
+    others = np.stack([stranger.look for stranger in strangers])
+    nearest = min(looks.difference(each.look, others).min() for each in pair)
+    return bool(looks.difference(pair[0].look, pair[1].look) + _ROUNDING < MAX_RATIO_TO_STRANGER * nearest)

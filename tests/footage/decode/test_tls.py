@@ -1,0 +1,111 @@
+"""Cameras with self-signed certificates, over HTTPS and RTSPS on loopback."""
+
+import select
+import socket
+import socketserver
+import ssl
+import subprocess
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
+
+import pytest
+
+from dico_edge import UsageError
+from dico_edge.footage.decode.rtsp_reader import Stream
+from dico_edge.footage.decode.tls import Trust
+from tests.support import drawn, needs
+from tests.support.waiting import until
+
+SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def self_signed(path):
+    command = [needs.program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    command += ["-nodes", "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, "-out", path, "-keyout", path.with_suffix(".key")], check=True, capture_output=True)
+    return path
+
+
+@contextmanager
+def serving(handler):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server.server_address[1]
+        server.shutdown()
+
+
+def behind_tls(port, certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+
+    def relay(request, *_):
+        with (
+            suppress(OSError),
+            context.wrap_socket(request, server_side=True) as client,
+            socket.create_connection(("127.0.0.1", port)) as camera,
+        ):
+            while True:
+                for end in select.select([client, camera], [], [])[0]:
+                    if not (data := end.recv(1 << 16)):
+                        return
+                    (camera if end is client else client).sendall(data)
+
+    return serving(relay)
+
+
+@pytest.fixture(params=["https", "rtsps"])
+def camera(request, tmp_path, spawn):
+    """The address of a camera whose certificate is camera.pem."""
+    with ExitStack() as stack:
+        if request.param == "https":
+            name = drawn.write_video(tmp_path / "live.ts", 20, [], fps=5).name
+            port = stack.enter_context(serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)))
+        else:
+            name, clip = "live", drawn.write_video(tmp_path / "live.mp4", 20, [], fps=5)
+            script = needs.ROOT / "tests/support/rtsp_server.py"
+            server = spawn(script, clip, 0, command=[needs.program(SYSTEM_PYTHON)], stdout=subprocess.PIPE)
+            port = server.stdout.readline()
+            needs.check(port, "GStreamer's RTSP server")
+        secure_port = stack.enter_context(behind_tls(int(port), self_signed(tmp_path / "camera.pem")))
+        yield f"{request.param}://admin:hunter2@127.0.0.1:{secure_port}/{name}"
+
+
+def first_news(address, trust, caplog):
+    """What the stream first warns of, or None when a frame comes first."""
+    caplog.clear()
+    caplog.set_level("WARNING", "dico_edge")
+    stop = threading.Event()
+    stream = Stream(address, 3, stop, trust)
+    stream.start()
+    try:
+        until(lambda: stream.connected or caplog.messages)
+        return caplog.messages[0] if caplog.messages else None
+    finally:
+        stop.set()
+        stream.join()
+
+
+def test_a_self_signed_camera_is_refused_by_name_until_it_is_trusted_or_the_check_is_waived(camera, tmp_path, caplog):
+    for trust in (Trust(), Trust(self_signed(tmp_path / "other.pem"))):
+        warning = first_news(camera, trust, caplog)
+        assert "certificate is not trusted: self" in warning and "--tls-ca" in warning and "hunter2" not in warning
+    assert first_news(camera, Trust(tmp_path / "camera.pem"), caplog) is None
+    assert first_news(camera, Trust(verify=False), caplog) is None
+
+
+@pytest.mark.parametrize("camera", ["https"], indirect=True)
+def test_ffmpeg_checks_its_own_connection_too(camera, caplog, monkeypatch):
+    monkeypatch.setattr(Trust, "check", lambda *_: None)
+    assert "Trying again" in first_news(camera, Trust(), caplog)
+
+
+def test_a_bad_setting_is_refused_at_once(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a certificate")
+    for name in ("notes.txt", "absent.pem"):
+        with pytest.raises(UsageError, match=f"{name} is not a PEM file"):
+            Trust(tmp_path / name)
+    with pytest.raises(UsageError, match="not both"):
+        Trust(tmp_path / "notes.txt", verify=False)
