@@ -25,7 +25,7 @@ class Replaying(dico_edge.Model):
 
     def __init__(self, bundle: Path) -> None:
         super().__init__(bundle, "cpu")
-        self.batches: list[tuple[tuple[int, ...], int]] = []  # The detector's: each one's shape, and its real sheets.
+        self.batches: list[tuple[tuple[int, ...], int]] = []  # The detector's: each one's shape, and its real mosaics.
         self._answers: dict[str, list] = {"detector": [], "image": []}
         self.rewind()
 
@@ -85,7 +85,7 @@ def free_graphs(setup: Setup) -> None:
 
         decoding, ours = medians(lambda: decode(clip), index)
     shapes, real = zip(*model.batches, strict=True)
-    note = f"{len(real)} batches of {set(shapes)}, with {np.mean(real):.1f} sheets each that are no filler"
+    note = f"{len(real)} batches of {set(shapes)}, with {np.mean(real):.1f} mosaics each that are no filler"
     row("Index busy 1080p, free graphs", decoding, ours, 0.7, note)
 
 

@@ -90,7 +90,7 @@ def busy(setup: Setup) -> None:
     with profiled() as spent:
         dico_edge.index(clips, setup.work / "profiled", model=setup.bundle)
     note = (
-        f"detector {spent['detect'] / taken:.0%} ({spent['detect count']} sheets), encoder "
+        f"detector {spent['detect'] / taken:.0%} ({spent['detect count']} mosaics), encoder "
         f"{spent['encode_crops'] / taken:.0%} ({spent['encode_crops count']} crops); "
         f"{_covered(gallery, found):.1%} of the baseline's boxes covered"
     )

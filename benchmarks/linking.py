@@ -16,12 +16,12 @@ import dico_edge
 from benchmarks.measuring import medians, row
 from dico_edge.datasets.examples import select
 from dico_edge.datasets.reading import read_dataset
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.linking.appearance_match import bar
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.descriptors import DescriptorSpace
 from dico_edge.scoring.score import Embeddings, unit
 
 app = typer.Typer(add_completion=False)
@@ -55,7 +55,7 @@ class Site:
             for camera in range(CAMERAS):
                 file = next(self._files)
                 records = [each for start in self._random.uniform(0, 20, WALKERS) for each in self._walk(start)]
-                labels = Labels(str(camera), "flag", MORNING + FILE_SECONDS * (file // CAMERAS), "flag", "UTC")
+                labels = SourceLabels(str(camera), "flag", MORNING + FILE_SECONDS * (file // CAMERAS), "flag", "UTC")
                 batch = Batch("video", records, FILE_SECONDS, True)
                 self._gallery.sources.commit(Origin(str(file), f"/{file}.mp4", 1, {}), labels, batch)
 
@@ -87,7 +87,7 @@ def cost(bundle: BundlePath, rows: int = 100_000) -> None:
     row(f"Link {A_ROUND} among {rows:,}, against a tenth", small, large, 1 / 1.25, note)
 
 
-def clothes_rates(looks: Looks, people: Embeddings, identities: np.ndarray) -> str:
+def clothes_rates(looks: DescriptorSpace, people: Embeddings, identities: np.ndarray) -> str:
     vectors = looks.vectors(people)
     first, second = np.triu_indices(len(vectors), 1)
     passed = looks.difference(vectors.T, vectors)[first, second] <= bar(looks)
@@ -104,7 +104,7 @@ def clothes(bundle: BundlePath, dataset: Path, split: str = "val", limit: int | 
         batches = (examples[start : start + 32] for start in range(0, len(examples), 32))
         people = Embeddings.join([model.encode_crops([read_picture(each.image) for each in some]) for some in batches])
         identities = np.array([each.identity for each in examples])
-        print(clothes_rates(Looks.of(model.bundle), model.scorer.for_gallery(people), identities))
+        print(clothes_rates(DescriptorSpace.of(model.bundle), model.scorer.for_gallery(people), identities))
 
 
 if __name__ == "__main__":

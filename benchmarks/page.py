@@ -14,7 +14,7 @@ import numpy as np
 
 import dico_edge
 from benchmarks.measuring import Setup, medians, row
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
@@ -46,7 +46,7 @@ def _fill(folder: Path, model: dico_edge.Model, sightings: int) -> None:
                 path = [[25.0 * number + step / 3, step / 20, 0.4, step / 20 + 0.1, 0.8] for step in range(15)]
                 row = (file * A_FILE + number) % len(people)
                 records.append(Record(f"{file}-{number}", path, path[0], jpeg, [jpeg], people[row : row + 1]))
-            labels = Labels(
+            labels = SourceLabels(
                 f"cam{file % CAMERAS}", "flag", 1.78e9 // 86400 * 86400 + 3600 * (1 + file // CAMERAS), "flag", "UTC"
             )
             gallery.sources.commit(

@@ -15,7 +15,7 @@ import psutil
 import dico_edge
 from benchmarks.measuring import Setup, medians, row, seconds
 from dico_edge.dico_train.settings import STARTER_BACKBONE
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.bank import PARTS
@@ -38,7 +38,7 @@ with torch.no_grad(): tower(torch.ones(1, 64, dtype=torch.long))
 
 def _fill(gallery: Gallery, model: dico_edge.Model, count: int) -> np.ndarray:
     """Made-up people, with empty pictures, which ranking never reads. Returns their global vectors."""
-    random, labels = np.random.default_rng(0), Labels("gate", "flag", None, None, "UTC")
+    random, labels = np.random.default_rng(0), SourceLabels("gate", "flag", None, None, "UTC")
     vectors, path = np.empty((count, model.manifest.width), np.float32), [[0.0, 0, 0, 1, 1]]
     # Scoring a million takes longer than all the rest, so each source repeats some people. The scan cannot tell.
     parts = unit(random.standard_normal((min(count, _A_SOURCE), len(PARTS) + 1, model.manifest.width), np.float32))

@@ -28,7 +28,7 @@ from dico_edge.export.bundle_writer import publish_bundle
 from dico_edge.export.bundling import manifest_of, trace_detector, trace_encoders
 from dico_edge.export.detector import load_detector
 from dico_edge.export.half import risky_tensors
-from dico_edge.export.sources import Source, TracedDetector, TracedEncoders
+from dico_edge.export.sources import TracedDetector, TracedEncoders, TracedGraph
 from dico_edge.export.starter import STARTER_DETECTOR, STARTER_NAME
 from dico_edge.export.starter.downloads import PublishedFile
 from dico_edge.export.starter.shipped import DATA, Shipped
@@ -66,7 +66,7 @@ def manifest_without_parts(model: Dico) -> Manifest:
     return manifest_of(STARTER_NAME, earlier, Fitted.untrained(earlier.settings))
 
 
-def write_stripped(out: Path, role: str, source: Source, published: PublishedFile) -> None:
+def write_stripped(out: Path, role: str, source: TracedGraph, published: PublishedFile) -> None:
     net, origins = strip_weights(source.net, published.fetch())
     with tempfile.TemporaryDirectory() as scratch:
         net.save(path := Path(scratch, f"{role}.onnx"))

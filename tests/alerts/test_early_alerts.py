@@ -10,7 +10,7 @@ import pytest
 
 import dico_edge
 from dico_edge.alerts.rules import AlertRule
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.records import Batch, Origin
@@ -95,7 +95,7 @@ def test_a_poster_never_alerts_early_and_a_masked_walk_never_at_all(model, path,
     with rig(model, path, rule(), masks=(((0.5, 0), (1, 0), (1, 1), (0.5, 1)),)) as live:
         assert live.play(walks, 20).queued() == []
         live.play(walks, 95).stop()
-        assert len(live.queued()) == len(contents(path)) == len(live.gallery.fixtures.learned()) == 1
+        assert len(live.queued()) == len(contents(path)) == len(live.gallery.static_objects.learned()) == 1
 
 
 def test_a_zone_fires_when_it_is_entered_and_a_named_one_only_on_its_camera(model, path, rule, caplog):
@@ -172,7 +172,9 @@ def test_after_a_crash_the_next_run_sends_the_alert_and_its_sighting_is_searchab
 def commit(scene, gallery, records=(), early=()):
     records, early = ([scene.record(seen) for seen in some] for some in (records, early))
     batch = Batch("stream", records, 9, False, early=early, following=frozenset(each.id for each in early))
-    gallery.sources.commit(Origin("live", "rtsp://gate/", 0, {}), Labels("gate", "flag", NOON, "clock", "UTC"), batch)
+    gallery.sources.commit(
+        Origin("live", "rtsp://gate/", 0, {}), SourceLabels("gate", "flag", NOON, "clock", "UTC"), batch
+    )
 
 
 def test_an_early_sighting_whose_track_is_dropped_stays_for_its_link(model, path):

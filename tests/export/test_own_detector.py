@@ -14,7 +14,7 @@ from dico_edge.export.own_detector.wrapping import OwnDetector
 from dico_edge.imaging.boxes import box_at, iou
 from dico_edge.runtime import contract, reference
 from dico_edge.runtime.bundle import Bundle
-from dico_edge.runtime.nms import without_repeats
+from dico_edge.runtime.nms import non_max_suppression
 from tests.support import compiling, drawn
 from tests.support.made_up import HEIGHT, PERSON, WIDTH, MadeUp, Published, write
 from tests.support.needs import FORMAT_1
@@ -35,7 +35,7 @@ class Lambda(torch.nn.Module):
 def people_found(detector, frame):
     """By the joined graph, which is what a bundle holds."""
     with detector.net().running(batch=1) as runner:
-        found = without_repeats(runner.run({"pixels": frame[None]}), detector.spec)
+        found = non_max_suppression(runner.run({"pixels": frame[None]}), detector.spec)
     return found["boxes"][found["scores"] >= detector.spec.plausible]
 
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from dico_edge import UsageError
-from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
 from dico_edge.footage.frames import MASK_COLOUR, Frame
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.track.scanner import Scanner
@@ -92,8 +92,8 @@ def test_ready_made_crops_are_masked_and_measured_too(sides):
 
 
 def test_the_least_height_holds_when_a_scan_resumes_at_its_last_frame(model):
-    with closing(Launcher(model, LIVE_BATCHES)) as launcher:
-        before, after = (Scanner(launcher, ScanSettings(least_height=100), look_ahead=0) for _ in range(2))
+    with closing(InferenceWorker(model, LIVE_BATCHES)) as inference:
+        before, after = (Scanner(inference, ScanSettings(least_height=100), look_ahead=0) for _ in range(2))
         for number in range(10):
             before.add(Frame.of(two_people(number / 3), number / 3))
         after.restore(before.save())

@@ -6,7 +6,7 @@ import pytest
 
 import dico_edge
 from dico_edge import DicoError
-from dico_edge.gallery.records import Clip
+from dico_edge.gallery.records import StoredClip
 from dico_edge.gallery.store import Gallery
 from tests.support import bit_flips
 from tests.support.galleries import all_bytes, contents, people, sql
@@ -66,7 +66,7 @@ def test_every_damaged_sighting_is_named_at_once_and_forget_takes_them_too(galle
 def test_a_damaged_clip_is_dropped_without_its_sighting(cli, gallery, tmp_path, change):
     before, sighting = contents(gallery), id_of(gallery)
     with Gallery(gallery) as opened:
-        opened.clips.put(sighting, Clip(0, 2, b"a clip"))
+        opened.clips.put(sighting, StoredClip(0, 2, b"a clip"))
     harm(gallery, f"UPDATE clips SET {change}")
     assert sighting in cli("info", status=1).err and sighting in cli("backup", "--out", "copy").err
     cli("repair", "--drop-damaged")

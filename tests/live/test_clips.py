@@ -13,7 +13,7 @@ import dico_edge
 from dico_edge.footage.decode import ring_buffer
 from dico_edge.footage.frames import MASK_COLOUR
 from dico_edge.footage.settings import ScanSettings
-from dico_edge.gallery.records import Clip
+from dico_edge.gallery.records import StoredClip
 from dico_edge.gallery.store import Gallery
 from dico_edge.live import clips
 from tests.support import drawn
@@ -108,7 +108,7 @@ def test_a_clip_is_in_backups_and_is_wiped_with_its_sighting(model, path, tmp_pa
 def test_clips_count_towards_the_cap_and_damage_to_one_is_found(model, path):
     with Gallery.for_indexing(path, model.bundle) as gallery:
         for record in made_up(gallery, "gate", 10, recorded=time.time() - 1000):
-            gallery.clips.put(record.id, Clip(0, 2, bytes(300_000)))
+            gallery.clips.put(record.id, StoredClip(0, 2, bytes(300_000)))
         gallery.upkeep.set_cap(2_000_000, "2MB")
         gallery.upkeep.run()
         assert [seen.id for seen in gallery.sightings] == [f"gate-{number}" for number in range(5, 10)]

@@ -12,7 +12,7 @@ from dico_edge.alerts import webhook
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.footage.decode import rtsp_reader
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.intake import Intake
@@ -177,7 +177,11 @@ def test_sightings_that_cannot_be_held_any_longer_become_one_gap(model, path, mo
     monkeypatch.setattr(write_queue, "MOST_WAITING_SIGHTINGS", 3)
     with Gallery.for_indexing(path, model.bundle) as opened:
         records = made_up(opened, "a", 6)
-    box, origin, labels = write_queue.WriteQueue(), Origin("a", "", 0, {}), Labels("gate", "flag", 0, "clock", "UTC")
+    box, origin, labels = (
+        write_queue.WriteQueue(),
+        Origin("a", "", 0, {}),
+        SourceLabels("gate", "flag", 0, "clock", "UTC"),
+    )
     for record in records:
         box.put(write_queue.PendingWrite(origin, labels, Batch("stream", [record], record.path[-1][0], False)))
         box.put_back(box.take())

@@ -13,8 +13,8 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.decode.rtsp_reader import BUFFERED_FRAMES, Stream
-from dico_edge.footage.detect.full_frame import Surveys
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.full_frame import FullFramePlanner
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.track.scanner import Scanner
@@ -161,11 +161,11 @@ def test_a_long_drop_costs_no_survey_and_loses_nobody(bundle, cause, is_surveyed
             drawn.draw_person(pixels, (1400 + 5 * second, 300, 1450 + 5 * second, 440), drawn.GREEN_PURPLE)
         return Frame.of(pixels, second)
 
-    with closing(Launcher(model)) as launcher:
-        scanner = Scanner(launcher, ScanSettings(), look_ahead=0)
+    with closing(InferenceWorker(model)) as inference:
+        scanner = Scanner(inference, ScanSettings(), look_ahead=0)
         scanner.add(frame_at(0))
         survey, late = model.sheets(), replace(frame_at(10), gaps=[Gap(0.3, 10, cause)])
-        scanner._surveys = Surveys()  # As when the light has changed since.
+        scanner._full_frames = FullFramePlanner()  # As when the light has changed since.
         scanner.add(late)
         cost = model.sheets() - survey
         assert cost >= survey if is_surveyed else cost <= survey / 5
@@ -175,7 +175,7 @@ def test_a_long_drop_costs_no_survey_and_loses_nobody(bundle, cause, is_surveyed
 
 
 def test_a_camera_that_is_always_behind_still_gives_one_sighting_for_one_person(model):
-    scanner, walk = Scanner(Launcher(model), ScanSettings(), look_ahead=0), drawn.Walk(drawn.RED_BLUE, (0, 8))
+    scanner, walk = Scanner(InferenceWorker(model), ScanSettings(), look_ahead=0), drawn.Walk(drawn.RED_BLUE, (0, 8))
     for second in range(9):
         frame = Frame.of(drawn.scene([walk], second), second)
         frame.gaps = [Gap(second - 0.9, second, "dropped")]

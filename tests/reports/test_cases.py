@@ -53,7 +53,7 @@ def test_a_redacted_clip_holds_no_sharp_pixel_of_a_bystander_whom_the_detector_m
     )
     footage = drawn.write_video(tmp_path / "gate.mp4", 5, [subject, bystander])
     assert index(footage, tmp_path / "control").sightings == 2
-    found_by_detector = detections._finding
+    found_by_detector = detections._roi_result
 
     def missing_the_right(*arguments):
         found = found_by_detector(*arguments)
@@ -61,7 +61,7 @@ def test_a_redacted_clip_holds_no_sharp_pixel_of_a_bystander_whom_the_detector_m
             people[:] = [person for person in people if person.box[0] < 0.6 * 320]
         return found
 
-    monkeypatch.setattr(detections, "_finding", missing_the_right)
+    monkeypatch.setattr(detections, "_roi_result", missing_the_right)
     assert index(footage).sightings == 1
     (hit,) = search(RED_BLUE).hits
     plain, redacted = exported(add=hit.id), exported(redact=True)

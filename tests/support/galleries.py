@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.db import checksums
 from dico_edge.gallery.db.migrations import allow_writing, stored_format
 from dico_edge.gallery.db.vectors import current_vector_set
@@ -69,7 +69,7 @@ def made_up(gallery, name, count, seed=0, camera="gate", recorded=None, zone="UT
         path = [[10.0 * number + step, 0.1, 0.1, 0.3, 0.9] for step in (0, 2)]
         frame = random.bytes(picture_bytes)
         records.append(Record(f"{name}-{number}", path, path[0], frame, [random.bytes(700)], embedding))
-    labels = Labels(camera, "flag", recorded, recorded and "flag", zone)
+    labels = SourceLabels(camera, "flag", recorded, recorded and "flag", zone)
     batch = Batch("video", records, 10.0 * (first + count), True)
     gallery.sources.commit(Origin(name, f"/{name}.mp4", 1, {}), labels, batch)
     return records

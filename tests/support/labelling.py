@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from dico_edge.base.times import iso
-from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.footage.metadata.labels import Labeller
 
 
 def label(name, metadata=None, modified=0, **options):
-    item = Found(Path("/site", name), Path("/site"), 1, int(modified * 1e9))
+    item = FoundFile(Path("/site", name), Path("/site"), 1, int(modified * 1e9))
     labels = Labeller(**{"timezone": "Europe/Paris"} | options).labels(item, metadata, True)
     return labels.camera, iso(labels.recorded, labels.zone), labels.time_from, labels.warnings

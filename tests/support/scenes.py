@@ -7,11 +7,11 @@ from datetime import datetime
 
 import numpy as np
 
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import to_jpeg
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.descriptors import DescriptorSpace
 from dico_edge.scoring.score import Embeddings, unit
 from tests.support import drawn
 
@@ -38,7 +38,7 @@ def at_rest(name, place=0.5, times=(0, 9.7), outfit=drawn.RED_BLUE):
 class Scene:
     def __init__(self, model, path):
         self.model, self.path = model, path
-        self._looks = Looks.of(model.bundle)
+        self._looks = DescriptorSpace.of(model.bundle)
 
     def _embedding(self, seen, crop):
         plain = self.model.encode_crops([crop]).pooled()
@@ -61,14 +61,16 @@ class Scene:
 
     def commit(self, name, recorded, *seen, camera="gate", kind="video", zone="UTC", camera_from="flag"):
         """Returns the new keys."""
-        labels = Labels(camera, camera_from, recorded, recorded and "flag", zone)
+        labels = SourceLabels(camera, camera_from, recorded, recorded and "flag", zone)
         batch = Batch(kind, list(map(self.record, seen)), 10.0, True)
         with self.opened() as gallery:
             return gallery.sources.commit(Origin(name, f"/{name}.mp4", 1, {}), labels, batch)
 
     def relabel(self, name, recorded, camera="gate"):
         with self.opened() as gallery:
-            gallery.sources.relabel(gallery.sources.with_digest(name), Labels(camera, "flag", recorded, "flag", "UTC"))
+            gallery.sources.relabel(
+                gallery.sources.with_digest(name), SourceLabels(camera, "flag", recorded, "flag", "UTC")
+            )
 
     def opened(self):
         return Gallery.for_indexing(self.path, self.model.bundle)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import dico_edge
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.track.scanner import Scanner
@@ -57,8 +57,8 @@ class ShapeModel(dico_edge.Model):
 
 def follow(model, draw, seconds, **options):
     """The tracks and the tally of a scene that `draw` gives for each time."""
-    with closing(Launcher(model)) as launcher:
-        scanner = Scanner(launcher, ScanSettings(), **options)
+    with closing(InferenceWorker(model)) as inference:
+        scanner = Scanner(inference, ScanSettings(), **options)
         for time in np.round(np.arange(0, seconds, 1 / 3), 3).tolist():
             scanner.add(Frame.of(draw(time), time))
         scanner.finish()

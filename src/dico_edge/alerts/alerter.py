@@ -17,7 +17,7 @@ from dico_edge.alerts.matching import AlertCompiler, Candidate, CompiledAlert, f
 from dico_edge.alerts.registry import AlertRegistry
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.alerts.webhook import NotSent
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import Record, Sighting
 from dico_edge.gallery.store import Gallery
@@ -70,7 +70,7 @@ class Alerter:
         """Whether any alert could fire on a camera."""
         return any(each.takes_camera(camera) for each in self._compiled)
 
-    def wanted(self, early: Sequence[Record], labels: Labels) -> list[Record]:
+    def wanted(self, early: Sequence[Record], labels: SourceLabels) -> list[Record]:
         """Of some people who are still in view, those who match an alert that they have not yet set off."""
         if not early:
             return []

@@ -21,7 +21,7 @@ from dico_edge.scoring.strength import share
 from dico_edge.searching.areas import Area, parse_box
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.periods import Periods
-from dico_edge.searching.queries import Query, Words, look_of_sighting, read_words
+from dico_edge.searching.queries import Query, Words, example_from_sighting, read_words
 from dico_edge.searching.results import Hit, scored_hit, unscored_hit
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class AlertCompiler:
         examples = []
         for sighting in rule.like:
             with suppress(NoSuchSighting):
-                examples.append(look_of_sighting(self._gallery, sighting))
+                examples.append(example_from_sighting(self._gallery, sighting))
         return Query(None if rule.text is None else self._words[rule.text], examples)
 
     def hit(self, rule: AlertRule, sighting: Sighting) -> Hit:

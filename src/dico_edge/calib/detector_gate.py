@@ -18,7 +18,7 @@ from dico_edge.imaging.boxes import iou
 from dico_edge.imaging.resizing import resize
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.manifest import DetectorSpec
-from dico_edge.runtime.nms import without_repeats
+from dico_edge.runtime.nms import non_max_suppression
 
 log = logging.getLogger(__name__)
 MIN_DETECTION_AGREEMENT = 0.98  # The share of each detector's people, FP32's and INT8's, that the other must find.
@@ -37,7 +37,7 @@ def detector_input(frame: np.ndarray, spec: DetectorSpec) -> Arrays:
 def _answers(net: Net, frames: Sequence[np.ndarray], spec: DetectorSpec) -> list[Arrays]:
     with net.running() as runner:
         batches = in_batches(frames, 1, "Measuring the detector", "frames")
-        return [without_repeats(runner.run(detector_input(batch[0], spec)), spec) for batch in batches]
+        return [non_max_suppression(runner.run(detector_input(batch[0], spec)), spec) for batch in batches]
 
 
 def found_again(first: list[Arrays], second: list[Arrays], spec: DetectorSpec) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from dico_edge.datasets.evaluation import captions_of
 from dico_edge.datasets.examples import Example, spread
 from dico_edge.datasets.reading import find_list, read_dataset
 from dico_edge.footage.decode.media_type import open_media
-from dico_edge.footage.decode.video import Converter, Video
+from dico_edge.footage.decode.video import FrameConverter, Video
 from dico_edge.footage.metadata.discovery import discover
 from dico_edge.footage.track.crops import cut_out
 from dico_edge.imaging.pictures import Still, Unreadable, is_crop, read_picture
@@ -129,7 +129,7 @@ def _pictures(paths: Sequence[Path]) -> Iterator[_Sample]:
 def _frame_at(path: Path, seconds: float) -> np.ndarray | None:
     with closing(Video(path)) as video:
         frames = (decoded for time, decoded in video.decode(seconds) if time >= seconds)
-        return next(map(Converter(video.pixel_aspect), frames), None)
+        return next(map(FrameConverter(video.pixel_aspect), frames), None)
 
 
 def _data_warnings(calibration: list[np.ndarray], gate: list[np.ndarray]) -> list[str]:

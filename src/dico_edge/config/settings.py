@@ -15,7 +15,7 @@ from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.base.text import printable
 from dico_edge.config.schema import CameraKeys
 from dico_edge.config.site_file import SiteFile
-from dico_edge.footage.decode.tls import Trust
+from dico_edge.footage.decode.tls import TlsTrust
 from dico_edge.footage.settings import check_clip_length
 from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
 from dico_edge.gallery.query.zones import NamedZone
@@ -100,13 +100,13 @@ class SiteSettings:
             return self.file.filled(serve.token, "serve", "token")
         return self.passed.get("token")
 
-    def trust(self) -> Trust:
+    def trust(self) -> TlsTrust:
         """Which certificates of cameras to accept. Either argument takes the place of both keys."""
         if self.passed.keys() & {"tls_ca", "tls_verify"}:
-            return Trust.of(self.passed.get("tls_ca"), self.passed.get("tls_verify", True))
+            return TlsTrust.of(self.passed.get("tls_ca"), self.passed.get("tls_verify", True))
         keys = self.file.keys
         with self.blaming("tls_ca"):
-            return Trust.of(keys.tls_ca and self.file.place(keys.tls_ca), keys.tls_verify is not False)
+            return TlsTrust.of(keys.tls_ca and self.file.place(keys.tls_ca), keys.tls_verify is not False)
 
     def options_for(self, camera: CameraKeys, name: str | None) -> IndexOptions:
         """The site's indexing options, with those of one camera's table laid over them."""

@@ -13,7 +13,7 @@ from dico_edge.config.settings import SiteSettings
 from dico_edge.config.site_file import SiteFile
 from dico_edge.config.toml_text import Key
 from dico_edge.footage.decode.rtsp_reader import camera_name, check_address, is_stream
-from dico_edge.footage.decode.tls import Trust
+from dico_edge.footage.decode.tls import TlsTrust
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class StreamTarget:
     address: str = field(repr=False)
     options: IndexOptions
-    trust: Trust
+    trust: TlsTrust
     clip_seconds: float = 0.0
 
     @property
@@ -101,7 +101,7 @@ def _streams_in(settings: SiteSettings, *, has_other_folders: bool) -> list[Stre
             check_address(address)
         with file.blaming("cameras", name, "tls_ca"):
             if camera.tls_ca or camera.tls_verify is False or (camera.tls_verify and not trust.verify):
-                trust = Trust.of(camera.tls_ca and file.place(camera.tls_ca), camera.tls_verify is not False)
+                trust = TlsTrust.of(camera.tls_ca and file.place(camera.tls_ca), camera.tls_verify is not False)
         clip_seconds = settings.clip_seconds if camera.clip is None else camera.clip
         targets.append(StreamTarget(address, settings.options_for(camera, name), trust, clip_seconds))
     return targets

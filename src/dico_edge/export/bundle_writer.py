@@ -19,7 +19,7 @@ from dico_edge.calib.recipe import OtherLayers
 from dico_edge.export.contents import Contents
 from dico_edge.export.half import to_half
 from dico_edge.export.int8 import calibrate, material_from
-from dico_edge.export.sources import Source, TracedDetector, TracedEncoders, scoring_arrays
+from dico_edge.export.sources import TracedDetector, TracedEncoders, TracedGraph, scoring_arrays
 from dico_edge.runtime import reference
 from dico_edge.runtime.archives import holds_only_a_bundle, names_an_archive
 from dico_edge.runtime.backends.onnx_runtime import OrtRunner, open_session
@@ -62,7 +62,7 @@ def _remove(folder: Path, files: list[str]) -> None:
         (folder / file).unlink()
 
 
-def _publish(folder: Path, role: str, precision: str, target: str, net: Net, source: Source) -> Graph:
+def _publish(folder: Path, role: str, precision: str, target: str, net: Net, source: TracedGraph) -> Graph:
     name = f"{role}.{precision}{'' if target == 'any' else '.' + target}.onnx"
     files = net.save(folder / name)
     session = open_session(folder / name)
@@ -80,14 +80,14 @@ def _publish(folder: Path, role: str, precision: str, target: str, net: Net, sou
     return Graph(role, precision, target, files, round(max(least_room, DEVICE_ROOM * off), 5))
 
 
-def _publish_floats(folder: Path, exact: Graph, source: Source, wanted: set[str]) -> list[Graph]:
+def _publish_floats(folder: Path, exact: Graph, source: TracedGraph, wanted: set[str]) -> list[Graph]:
     """A role's float graphs, of which `exact` is already written."""
     graphs = [exact] if "fp32" in wanted else []
     if "fp16" in wanted:
         try:
             graphs.append(_publish(folder, exact.role, "fp16", "any", to_half(source.net, source.inputs), source))
         except Mismatch as error:
-            if source.origin == Source.origin:
+            if source.origin == TracedGraph.origin:
                 raise
             # A user's own graph need not suit FP16, and every back end runs FP32.
             log.warning("The %s graph stays in FP32: %s.", exact.role, error.cause)
@@ -98,7 +98,12 @@ def _publish_floats(folder: Path, exact: Graph, source: Source, wanted: set[str]
 
 
 def _publish_int8(
-    folder: Path, calibration: Calibration, targets: Sequence[str], sources: dict[str, Source], *, needs_image: bool
+    folder: Path,
+    calibration: Calibration,
+    targets: Sequence[str],
+    sources: dict[str, TracedGraph],
+    *,
+    needs_image: bool,
 ) -> tuple[list[Graph], dict[str, Any]]:
     """The graphs that match PyTorch, and the report."""
     graphs, warnings = [], list(calibration.report["warnings"])

@@ -20,7 +20,7 @@ from dico_edge.export.contents import Contents
 from dico_edge.export.own_detector import trial
 from dico_edge.export.own_detector.wrapping import OwnDetector
 from dico_edge.export.references import reference_crops, reference_frames
-from dico_edge.export.sources import Source, TracedDetector, TracedEncoders
+from dico_edge.export.sources import TracedDetector, TracedEncoders, TracedGraph
 from dico_edge.export.tracing import ImageGraph, TextGraph, answers, trace
 from dico_edge.runtime import reference
 from dico_edge.runtime.backends.base import Arrays
@@ -41,12 +41,12 @@ def fingerprint(model: Dico) -> str:
     return key_of(digest.hexdigest(), shape_of(model.settings))
 
 
-def _source(module: nn.Module, inputs: Arrays, example: Arrays, *, any_size: bool = False) -> Source:
+def _source(module: nn.Module, inputs: Arrays, example: Arrays, *, any_size: bool = False) -> TracedGraph:
     """It is traced at the batch and size of `example`, and later checked at others."""
     outputs = answers(module, inputs)
     sides = reference.WORKING_SIDES if any_size else ()
     enlarged = {side: answers(module, reference.enlarged(inputs, side)) for side in sides}
-    return Source(trace(module, example, list(outputs), any_size=any_size), inputs, outputs, enlarged)
+    return TracedGraph(trace(module, example, list(outputs), any_size=any_size), inputs, outputs, enlarged)
 
 
 def manifest_of(name: str, model: Dico, fitted: Fitted) -> Manifest:
@@ -85,8 +85,10 @@ def trace_detector(detector: Any) -> TracedDetector:
     spec = detector.spec
     log.info("Tracing the detector.")
     if isinstance(detector, OwnDetector):
-        exact, most = detector.answers(detector.frames), spec.max_batch or Source.max_batch
-        return TracedDetector(spec, Source(detector.net(), detector.frames, exact, origin=spec.name, max_batch=most))
+        exact, most = detector.answers(detector.frames), spec.max_batch or TracedGraph.max_batch
+        return TracedDetector(
+            spec, TracedGraph(detector.net(), detector.frames, exact, origin=spec.name, max_batch=most)
+        )
     found = trial.try_on_people(partial(answers, detector), spec.fixed_size or (384, 640), spec.confident)
     trial.report(spec.name, found, has_settings=False)
     frames = {"pixels": reference_frames(spec.fixed_size or [224, 320])}

@@ -13,7 +13,7 @@ from dico_edge.calib.gate import LEAST_COSINE, EncoderGate
 from dico_edge.calib.material import Material, gather
 from dico_edge.calib.net import Net
 from dico_edge.runtime.manifest import Manifest
-from dico_edge.runtime.nms import without_repeats
+from dico_edge.runtime.nms import non_max_suppression
 from dico_edge.runtime.tokenizer import Tokenizer
 from dico_edge.scoring.scorers import Scorer
 
@@ -26,7 +26,7 @@ def material_from(nets: dict[str, Net], manifest: Manifest, paths: Sequence[Path
     with nets["detector"].running() as runner:
 
         def find_people(frame: np.ndarray) -> np.ndarray:
-            found = without_repeats(runner.run(detector_input(frame, spec)), spec)
+            found = non_max_suppression(runner.run(detector_input(frame, spec)), spec)
             return found["boxes"][found["scores"] >= spec.confident]
 
         return gather(paths, manifest.crop_size, find_people)

@@ -13,7 +13,7 @@ from dico_edge.scoring.veto import Veto
 
 
 @dataclass(frozen=True)
-class Source:
+class TracedGraph:
     """A traced graph with inputs and PyTorch's answers to them."""
 
     net: Net
@@ -34,7 +34,7 @@ class TracedEncoders:
     """The image and text graphs, and all else that a bundle holds of their model."""
 
     manifest: Manifest  # With no detector and no graphs yet.
-    sources: dict[str, Source]  # By role.
+    sources: dict[str, TracedGraph]  # By role.
     tokenizer: Tokenizer
     scorer: Scorer
     veto: Veto | None = None
@@ -43,7 +43,7 @@ class TracedEncoders:
 @dataclass(frozen=True)
 class TracedDetector:
     spec: DetectorSpec
-    source: Source
+    source: TracedGraph
 
 
 def scoring_arrays(scorer: Scorer, veto: Veto | None) -> Arrays:

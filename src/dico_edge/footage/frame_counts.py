@@ -9,7 +9,7 @@ GREY_SHARE = 0.25
 
 
 @dataclass
-class Tally:
+class FrameCounts:
     time: float = -1.0  # Of the last frame.
     seekable: bool = True
     sampled: int = 0

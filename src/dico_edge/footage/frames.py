@@ -112,7 +112,7 @@ def _is_overlay(coloured: np.ndarray, *, lines: bool = True) -> bool:
     return bool(is_text or not rows[margin : len(rows) - margin].any())
 
 
-class Prefetched(Iterator[T]):
+class Prefetcher(Iterator[T]):
     """Runs a generator on its own thread, a few items ahead. `offered` is set whenever there is one more."""
 
     def __init__(self, items: Generator[T, None, None], depth: int, offered: threading.Event | None = None) -> None:

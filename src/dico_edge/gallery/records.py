@@ -38,7 +38,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Forebear:
+class EarlierVersion:
     """An earlier version of a file, which a recorder may since have appended to."""
 
     digest: str
@@ -141,7 +141,7 @@ class Pictures:
 
 
 @dataclass(frozen=True)
-class Clip:
+class StoredClip:
     start: float  # In its source.
     end: float
     mp4: bytes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dico_edge.gallery.damage import Damage
 from dico_edge.gallery.db import path_extents
 from dico_edge.gallery.db.database import LISTED, Database, as_list
-from dico_edge.gallery.ingest.coverage_periods import Stretches
+from dico_edge.gallery.ingest.coverage_periods import CoveragePeriods
 from dico_edge.gallery.operator.audit import AuditLog
 from dico_edge.gallery.people.groups import Groups
 from dico_edge.gallery.query.scan_index import ScanIndex
@@ -52,6 +52,6 @@ class Repairer:
 
     def remake_summaries(self) -> None:
         """The tables that only summarise others: each camera's coverage, and where each path goes."""
-        Stretches(self._db).remake()
+        CoveragePeriods(self._db).remake()
         with self._db.raw_connection() as connection:
             path_extents.remake_all(connection)

@@ -37,7 +37,7 @@ class FileCounts:
         return sum(end > time.time() - LIVE_SECONDS for end in self.stream_ends)
 
 
-class Offer(TypedDict):
+class ModelSwapOffer(TypedDict):
     """A model whose vectors `index --rebuild` has staged, and that it asks the running `watch` to switch to."""
 
     model: ModelFacts
@@ -80,10 +80,10 @@ class Overview:
             with suppress(NotWritable), db.waiting_at_most(PATIENCE_SECONDS):  # The run's first commit will say so.
                 db.set("run", run)
 
-    def offer(self) -> Offer | None:
+    def offer(self) -> ModelSwapOffer | None:
         return self._db.get("offer")
 
-    def set_offer(self, offer: Offer | None) -> None:
+    def set_offer(self, offer: ModelSwapOffer | None) -> None:
         if offer != self.offer():
             self._db.set("offer", offer)
 

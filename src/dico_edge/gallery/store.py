@@ -24,7 +24,7 @@ from dico_edge.gallery.operator.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.operator.captions import Captions
 from dico_edge.gallery.operator.cases import Cases
 from dico_edge.gallery.people.linker import Linker
-from dico_edge.gallery.query.coverage import Catalogue
+from dico_edge.gallery.query.coverage import CoverageReader
 from dico_edge.gallery.query.scan_index import ScanIndex, empty_state
 from dico_edge.gallery.query.sightings import Scan, Sightings
 from dico_edge.gallery.query.zones import Places
@@ -89,7 +89,7 @@ class Gallery:
         self.path = Path(path).resolve()
         self._db = db = Database(self.path, is_indexer=is_indexer)
         self._index = index = ScanIndex(db)
-        self._catalogue = Catalogue(db)
+        self._catalogue = CoverageReader(db)
         self.audit = AuditLog(db)
         self.files = Files(db)
         self.sightings = Sightings(db, index)
@@ -98,7 +98,7 @@ class Gallery:
         self.cases = Cases(db, self.sightings, self.audit)
         self.places, self.overview = Places(db), Overview(db)
         self._linker = linker = Linker(db, index, self.sightings, self.audit)
-        self.splits, self.fixtures = linker.splits, linker.fixtures
+        self.splits, self.static_objects = linker.splits, linker.static_objects
         self.sources = Sources(db, index, self.captions, self.cases, linker)
         self.alerts = Alerts(db, self.sightings, self.audit)
         self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
@@ -213,7 +213,7 @@ class Gallery:
         except DicoError as error:
             log.warning("An erasure is unfinished: %s", error)
 
-    def catalogue(self) -> Catalogue:
+    def catalogue(self) -> CoverageReader:
         return self._catalogue
 
     def scan(self) -> Scan:

@@ -9,11 +9,11 @@ from typing import Any
 from unittest.mock import patch
 
 from dico_edge.base.errors import DicoError, require
-from dico_edge.footage.detect.full_frame import Surveys
-from dico_edge.footage.detect.inference_worker import Launcher
-from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.detect.full_frame import FullFramePlanner
+from dico_edge.footage.detect.inference_worker import InferenceWorker
+from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.gallery.records import Batch
-from dico_edge.indexing.encoding import Harvest, make_batches
+from dico_edge.indexing.encoding import TrackGroup, make_batches
 from dico_edge.indexing.faults import is_models_fault, store_or_skip
 from dico_edge.indexing.file_scan import FileScan, Job
 from dico_edge.indexing.intake import Intake, Task, unexpected
@@ -53,27 +53,29 @@ class Worker:
     def __init__(self, bundle: str, backend: str, precision: str, threads: int) -> None:
         os.environ["DICO_EDGE_THREADS"] = str(threads)
         self._bundle, self._backend, self._precision = bundle, backend, precision
-        self._launcher: Launcher | None = None
-        self._surveys = Surveys()
-        self._reading: tuple[FileScan, Generator[Harvest, None, None]] | None = None
+        self._inference: InferenceWorker | None = None
+        self._full_frames = FullFramePlanner()
+        self._reading: tuple[FileScan, Generator[TrackGroup, None, None]] | None = None
 
     def next_step(self, job: Job, carry_on: bool) -> WorkerStep:
-        launcher = self._launcher = self._launcher or Launcher(Model(self._bundle, self._backend, self._precision))
+        inference = self._inference = self._inference or InferenceWorker(
+            Model(self._bundle, self._backend, self._precision)
+        )
         if not (carry_on and self._reading):
-            scan = FileScan(launcher, job, self._surveys)
-            self._reading = scan, scan.harvests()
-        scan, harvests = self._reading
+            scan = FileScan(inference, job, self._full_frames)
+            self._reading = scan, scan.track_groups()
+        scan, track_groups = self._reading
         try:
-            harvest = next(harvests, None)
-            batch = make_batches(launcher, [harvest])[0] if harvest else None
+            track_group = next(track_groups, None)
+            batch = make_batches(inference, [track_group])[0] if track_group else None
         except Exception as error:
-            if is_models_fault(launcher, error):
+            if is_models_fault(inference, error):
                 raise
             batch, scan.failure = None, unexpected(error)
         if batch and not batch.complete:
-            return WorkerStep(batch, None, scan.share_done, launcher.model.used())
-        harvests.close()
-        return WorkerStep(batch, scan.failure, 1.0, launcher.model.used())
+            return WorkerStep(batch, None, scan.share_done, inference.model.used())
+        track_groups.close()
+        return WorkerStep(batch, scan.failure, 1.0, inference.model.used())
 
 
 @contextmanager
@@ -115,7 +117,7 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def index_on_cluster(model: Model, intake: Intake, files: list[Found], address: str) -> dict[str, GraphUse]:
+def index_on_cluster(model: Model, intake: Intake, files: list[FoundFile], address: str) -> dict[str, GraphUse]:
     """Every machine must see the footage and the bundle at the same paths. Returns what the workers ran on."""
     meter = Meter(files)
     used: dict[str, GraphUse] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.track.crops import View
 from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Record
@@ -19,7 +19,7 @@ ENCODE_BATCH = 128
 
 
 @dataclass(frozen=True)
-class Harvest:
+class TrackGroup:
     """The tracks that have ended in one source, and their batch, which has no records yet."""
 
     digest: str
@@ -60,20 +60,20 @@ def _record(model: Model, digest: str, track: Track, encoded: dict[View, Embeddi
     )
 
 
-def make_batches(launcher: Launcher, harvests: Sequence[Harvest]) -> list[Batch]:
-    """Each harvest's batch with its records. Their crops share the encoder's batches."""
-    model = launcher.model
-    offered = [[worth_encoding(track) for track in harvest.tracks] for harvest in harvests]
+def make_batches(inference: InferenceWorker, track_groups: Sequence[TrackGroup]) -> list[Batch]:
+    """Each track group's batch with its records. Their crops share the encoder's batches."""
+    model = inference.model
+    offered = [[worth_encoding(track) for track in track_group.tracks] for track_group in track_groups]
     views = [view for tracks in offered for track in tracks for view in track.views]
     encoded: dict[View, Embeddings] = {}
     if views:
-        embeddings = launcher.encode((from_jpeg(view.jpeg) for view in views), len(views))
+        embeddings = inference.encode((from_jpeg(view.jpeg) for view in views), len(views))
         encoded = {view: embeddings[row : row + 1] for row, view in enumerate(views)}
     batches = []
-    for harvest, tracks in zip(harvests, offered, strict=True):
-        if harvest.batch.kind != "still":  # Everybody in a still picture is kept.
+    for track_group, tracks in zip(track_groups, offered, strict=True):
+        if track_group.batch.kind != "still":  # Everybody in a still picture is kept.
             tracks = [part for track in tracks for part in vetted(model, track, encoded)]
         batches.append(
-            replace(harvest.batch, records=[_record(model, harvest.digest, each, encoded) for each in tracks])
+            replace(track_group.batch, records=[_record(model, track_group.digest, each, encoded) for each in tracks])
         )
     return batches

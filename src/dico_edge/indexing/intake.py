@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from dico_edge.base.files import sha256
-from dico_edge.footage.metadata.discovery import Found, holds
-from dico_edge.footage.metadata.labels import STATED, Labeller, Labels
+from dico_edge.footage.metadata.discovery import FoundFile, holds
+from dico_edge.footage.metadata.labels import STATED, Labeller, SourceLabels
 from dico_edge.gallery.records import Batch, OfferedFile, Origin, Source
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable
@@ -27,7 +27,7 @@ _MOST_RENAMED = 8  # Files of one size that are read to find a source. Some reco
 
 @dataclass
 class Task:
-    item: Found
+    item: FoundFile
     job: Job
     lineage: Lineage
     profile: Profile
@@ -65,13 +65,13 @@ class Intake:
         self._reading: dict[str, Path] = {}
         self._coming: dict[int, set[Path]] = {}  # The announced files that have not been admitted, by size.
 
-    def announce(self, files: Sequence[Found]) -> None:
+    def announce(self, files: Sequence[FoundFile]) -> None:
         """List the files first, so that a search can say which an unfinished run has not reached."""
         self._files.announce(item.path for item in files)
         for item in files:
             self._coming.setdefault(item.size, set()).add(item.path)
 
-    def drop_missing(self, files: Sequence[Found]) -> None:
+    def drop_missing(self, files: Sequence[FoundFile]) -> None:
         """Forget what has gone from the folders that these are in. A share that is away has no files, and is kept."""
         present = {str(item.path) for item in files}
         for root in {item.root for item in files}:
@@ -79,7 +79,7 @@ class Intake:
             if gone := [path for path in known if os.path.isdir(path) or not os.path.lexists(path)]:  # noqa: PTH112
                 self._files.drop(gone)
 
-    def admit(self, item: Found) -> Task | None:
+    def admit(self, item: FoundFile) -> Task | None:
         """The work that a file needs, or None with its result recorded."""
         self._coming.get(item.size, set()).discard(item.path)
         if not self._coming.get(item.size):
@@ -97,12 +97,12 @@ class Intake:
         """No file is being read any more. Each resumes from its last commit when it is admitted again."""
         self._reading.clear()
 
-    def _digest(self, item: Found) -> str:
+    def _digest(self, item: FoundFile) -> str:
         known = self._files.at(item.path)
         is_known = known and known.stamp == item.stamp
         return known.digest if known and known.digest and is_known else sha256(item.path, item.size)
 
-    def _decide(self, item: Found) -> Task | FileResult:
+    def _decide(self, item: FoundFile) -> Task | FileResult:
         if item.problem:
             return self.skip(item, item.problem)
         digest = self._digest(item)
@@ -139,8 +139,8 @@ class Intake:
         return holds(Path(path), known.stamp if known and known.digest == digest else None, digest)
 
     def _labels(
-        self, item: Found, labeller: Labeller, source: Source | None, metadata: str | None, kind: str
-    ) -> Labels:
+        self, item: FoundFile, labeller: Labeller, source: Source | None, metadata: str | None, kind: str
+    ) -> SourceLabels:
         """The camera and time: as stated for this run, else as the gallery has them, else as the file shows."""
         try:
             labels = labeller.labels(item, metadata, kind == "video")
@@ -185,7 +185,7 @@ class Intake:
             )
             self._report(result)
 
-    def _late_warnings(self, item: Found, labels: Labels, batch: Batch) -> list[str]:
+    def _late_warnings(self, item: FoundFile, labels: SourceLabels, batch: Batch) -> list[str]:
         warnings = [] if os.path.lexists(item.path) else ["it was deleted while it was read, so it has no clips"]
         if labels.recorded is not None and self.gallery.eraser.is_past_keeping(labels.recorded + batch.seconds):
             warnings.append("it is older than the gallery keeps, so its sightings are erased")
@@ -205,7 +205,7 @@ class Intake:
         self._remember(item, digest, grown_from)
         return grown_from
 
-    def _find_again(self, old: Source, item: Found) -> bool:
+    def _find_again(self, old: Source, item: FoundFile) -> bool:
         """Whether some other file holds a source, which then moves to it."""
         paths = [old.path, *(copy.path for copy in self._files.holding(old.digest))]
         paths += map(str, islice(self._coming.get(old.size, ()), _MOST_RENAMED))
@@ -215,7 +215,7 @@ class Intake:
                 return True
         return False
 
-    def _remember(self, item: Found, digest: str, grown_from: Sequence[Source] = ()) -> None:
+    def _remember(self, item: FoundFile, digest: str, grown_from: Sequence[Source] = ()) -> None:
         """Record what a path now holds, and let go of what it held before."""
         self._files.record(item.path, item.stamp, digest)
         kept = {digest, *(old.digest for old in grown_from)}
@@ -223,7 +223,7 @@ class Intake:
             if old.digest not in kept and not self._find_again(old, item):
                 self._sources.retire(old)
 
-    def _settle(self, item: Found, digest: str, status: str, warnings: list[str]) -> FileResult:
+    def _settle(self, item: FoundFile, digest: str, status: str, warnings: list[str]) -> FileResult:
         if self._files.at(item.path) != OfferedFile(str(item.path), item.stamp, digest, problem=None):
             with self.gallery.changing():
                 self._remember(item, digest)
@@ -231,7 +231,7 @@ class Intake:
         count = 0 if status == "duplicate" else self.gallery.sightings.count_in(digest)
         return FileResult(str(item.path), status, count, warnings)
 
-    def skip(self, item: Found, cause: str) -> FileResult:
+    def skip(self, item: FoundFile, cause: str) -> FileResult:
         self._reading = {digest: path for digest, path in self._reading.items() if path != item.path}
         self._files.record_problem(item.path, cause)
         return self._report(FileResult(str(item.path), "skipped", warnings=[cause]))

@@ -10,7 +10,7 @@ from dico_edge.base.files import PathLike
 from dico_edge.base.times import iso
 from dico_edge.footage.decode.media_type import open_media
 from dico_edge.footage.decode.video import Video
-from dico_edge.footage.metadata.discovery import Found, discover, settle
+from dico_edge.footage.metadata.discovery import FoundFile, discover, settle
 from dico_edge.footage.metadata.labels import Labeller
 from dico_edge.indexing.file_scan import FAULTS, cause_of
 from dico_edge.indexing.profiles import Profile, Profiles
@@ -25,7 +25,7 @@ def previews(footage: Sequence[PathLike], usual: Profile, profiles: Profiles) ->
     return [_preview(item, profiles.of(item, usual).labeller) for item in files]
 
 
-def _preview(item: Found, labeller: Labeller) -> FilePreview:
+def _preview(item: FoundFile, labeller: Labeller) -> FilePreview:
     if item.problem:
         return FilePreview(str(item.path), "skipped", warnings=[item.problem])
     try:

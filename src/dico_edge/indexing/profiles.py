@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.footage.metadata.labels import Labeller
 from dico_edge.indexing.options import IndexOptions
 
@@ -30,7 +30,7 @@ class Profiles:
     def __iter__(self) -> Iterator[Profile]:
         yield from (*self.by_folder.values(), *self.by_camera.values())
 
-    def of(self, item: Found, otherwise: Profile) -> Profile:
+    def of(self, item: FoundFile, otherwise: Profile) -> Profile:
         for spelled in (os.path.abspath, os.path.realpath) if self.by_folder else ():
             folders = {Path(spelled(folder)): profile for folder, profile in self.by_folder.items()}
             path = Path(spelled(item.path))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dico_edge.linking.appearances import Appearance
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.descriptors import DescriptorSpace
 
 # Between two appearance descriptors. Higher joins strangers in dark coats; docs/people.md has the rates.
 MAX_DISTANCE = 0.45
@@ -18,14 +18,14 @@ MOST_MATCHES = 4  # Links kept for each new sighting. With fewer, erasing one si
 _ROUNDING = 0.02  # Identical pictures must still count as rivals.
 
 
-def bar(looks: Looks) -> float:
-    return MAX_DISTANCE if looks.directions is None else MAX_DISTANCE_WITHOUT_PART_SLOTS
+def bar(space: DescriptorSpace) -> float:
+    return MAX_DISTANCE if space.directions is None else MAX_DISTANCE_WITHOUT_PART_SLOTS
 
 
-def stands_out(looks: Looks, pair: tuple[Appearance, Appearance], strangers: Sequence[Appearance]) -> bool:
+def stands_out(space: DescriptorSpace, pair: tuple[Appearance, Appearance], strangers: Sequence[Appearance]) -> bool:
     """Whether the two are clearly more like each other than either is like any of some known strangers."""
     if not strangers:
         return True
-    others = np.stack([stranger.look for stranger in strangers])
-    nearest = min(looks.difference(each.look, others).min() for each in pair)
-    return bool(looks.difference(pair[0].look, pair[1].look) + _ROUNDING < MAX_RATIO_TO_STRANGER * nearest)
+    others = np.stack([stranger.descriptor for stranger in strangers])
+    nearest = min(space.difference(each.descriptor, others).min() for each in pair)
+    return bool(space.difference(pair[0].descriptor, pair[1].descriptor) + _ROUNDING < MAX_RATIO_TO_STRANGER * nearest)

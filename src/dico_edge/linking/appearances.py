@@ -14,7 +14,7 @@ NO_MIDNIGHT = 1e18
 PACE_SECONDS = 1.2  # Of a path's end. Less lets one bad box set the pace; more misses a turn.
 
 
-class End(NamedTuple):
+class TrackEnd(NamedTuple):
     """Position, size and velocity at the first or last moment of a track, in fractions of the frame."""
 
     x: float  # Of the centre.
@@ -31,14 +31,14 @@ class End(NamedTuple):
         return np.array([self.x, self.y] * 2) + np.array([-self.width, -self.height, self.width, self.height]) / 2
 
 
-def end_of(path: np.ndarray, *, last: bool) -> End:
+def end_of(path: np.ndarray, *, last: bool) -> TrackEnd:
     row = path[-1 if last else 0]
     seconds = min(PACE_SECONDS, path[-1, 0] - path[0, 0])
     step = -seconds if last else seconds
     box, other = row[1:], box_at(path, row[0] + step)
     centre, size = (box[:2] + box[2:]) / 2, np.maximum(box[2:] - box[:2], 1e-4)
     pace = ((other[:2] + other[2:]) / 2 - centre) / step if seconds > 0 else np.zeros(2)
-    return End(*np.array([*centre, *size, *pace, seconds / PACE_SECONDS, at_edge(box).any()]).tolist())
+    return TrackEnd(*np.array([*centre, *size, *pace, seconds / PACE_SECONDS, at_edge(box).any()]).tolist())
 
 
 def midnight_after(moment: float, zone: str) -> float:
@@ -63,9 +63,9 @@ class Appearance:
     ends: float
     midnight: float
     still: bool
-    first: End
-    last: End
-    look: np.ndarray
+    first: TrackEnd
+    last: TrackEnd
+    descriptor: np.ndarray
 
     def is_beside(self, other: "Appearance") -> bool:
         """Whether they share a frame, which shows that they are strangers. The halves of a cut stay only touch."""

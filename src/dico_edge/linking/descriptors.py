@@ -16,7 +16,7 @@ _LEAST_ROOM = 0.01  # Between a bar and a perfect likeness, below which rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class DescriptorSpace:
     """Computes and compares one model's appearance descriptors, which the code calls looks.
 
     A descriptor is a unit vector, and the dot product of two is the similarity that a search by picture uses.
@@ -27,13 +27,13 @@ class Looks:
     correction: float = 0.0  # The share of the likeness that is taken along them.
 
     @staticmethod
-    def of(bundle: Bundle) -> "Looks":
+    def of(bundle: Bundle) -> "DescriptorSpace":
         strength = bundle.manifest.strength
         if bundle.manifest.part_shape:
-            return Looks(max(1 - strength["likeness"][0], _LEAST_ROOM))
+            return DescriptorSpace(max(1 - strength["likeness"][0], _LEAST_ROOM))
         midpoint, _, correction = strength["picture"]
         directions = describable(bundle.arrays("strength")["descriptions"].astype(np.float32))
-        return Looks(max(GLOBAL_CAUTION * (1 - midpoint), _LEAST_ROOM), directions, correction)
+        return DescriptorSpace(max(GLOBAL_CAUTION * (1 - midpoint), _LEAST_ROOM), directions, correction)
 
     def vectors(self, people: Embeddings) -> np.ndarray:
         """[people, width], from what a gallery stores of them."""
@@ -44,6 +44,6 @@ class Looks:
         terms = ((self.correction, unit(people.vectors @ self.directions)), (1 - self.correction, people.vectors))
         return unit(np.concatenate([share**0.5 * vectors for share, vectors in terms if share > 0], axis=1))
 
-    def difference(self, look: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def difference(self, descriptor: np.ndarray, others: np.ndarray) -> np.ndarray:
         """0 for the same picture, and 1 at the model's own bar for a strong match by picture."""
-        return (1 - others @ look) / self.room
+        return (1 - others @ descriptor) / self.room

@@ -39,7 +39,7 @@ def person_named(first_sighting: str) -> str:
 
 
 @dataclass(frozen=True)
-class Rules:
+class CannotLinkRules:
     """The cannot-link constraints: a person is not in two places at once, on two days, or on both sides of a split."""
 
     handovers: set[tuple[int, int]]  # Keys of sightings that carry on one walk, and so may meet or overlap in time.
@@ -67,7 +67,7 @@ def doubt(link: Link) -> tuple[int, float]:
 
 
 class _Group:
-    def __init__(self, member: Member, rules: Rules) -> None:
+    def __init__(self, member: Member, rules: CannotLinkRules) -> None:
         self.members = [member]
         self.once_split = [member] if member.key in rules.sides else []
 
@@ -80,7 +80,7 @@ class _Group:
         return found
 
 
-def grouped(members: Iterable[Member], links: Iterable[Link], rules: Rules) -> list[list[Member]]:
+def grouped(members: Iterable[Member], links: Iterable[Link], rules: CannotLinkRules) -> list[list[Member]]:
     """Follow the surest links first, and pass over any that would break a rule. Each group is in order."""
     by_key = {member.key: member for member in members}
     group_of = {key: _Group(member, rules) for key, member in by_key.items()}

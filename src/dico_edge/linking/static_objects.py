@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dico_edge.imaging.boxes import iou
-from dico_edge.linking.appearances import Appearance, End
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.appearances import Appearance, TrackEnd
+from dico_edge.linking.descriptors import DescriptorSpace
 
-# A "distance" is between two appearance descriptors, as `Looks.difference` gives it.
+# A "distance" is between two appearance descriptors, as `DescriptorSpace.difference` gives it.
 
 # When a sighting repeats a static object. Looser hides somebody who sits there; tighter stores a poster many times.
 SAME_OBJECT_MIN_IOU = 0.6
@@ -56,26 +56,26 @@ def _line(fraction: float) -> int:
     return min(max(int(fraction * _GRID_CELLS), 0), _GRID_CELLS - 1)
 
 
-def cell_of(end: End) -> int:
+def cell_of(end: TrackEnd) -> int:
     """A square of the frame, by which sightings at one place are found."""
     return _line(end.y) * _GRID_CELLS + _line(end.x)
 
 
-def cells_near(end: End) -> list[int]:
+def cells_near(end: TrackEnd) -> list[int]:
     """Those that may hold the centre of a box at the same place."""
     rows = range(_line(end.y - end.height / 2), _line(end.y + end.height / 2) + 1)
     columns = range(_line(end.x - end.width / 2), _line(end.x + end.width / 2) + 1)
     return [row * _GRID_CELLS + column for row, column in itertools.product(rows, columns)]
 
 
-def _overlap(first: End, second: End) -> float:
+def _overlap(first: TrackEnd, second: TrackEnd) -> float:
     return float(iou(first.box[None], second.box[None])[0, 0])
 
 
-def is_same_thing(known: Appearance, seen: Appearance, looks: Looks) -> bool:
+def is_same_thing(known: Appearance, seen: Appearance, space: DescriptorSpace) -> bool:
     if known.is_beside(seen) or _overlap(known.last, seen.first) < SAME_OBJECT_MIN_IOU:
         return False
-    return bool(looks.difference(known.look, seen.look) <= SAME_OBJECT_MAX_DISTANCE)
+    return bool(space.difference(known.descriptor, seen.descriptor) <= SAME_OBJECT_MAX_DISTANCE)
 
 
 def is_same_seat(mover: Appearance, seen: Appearance) -> bool:
@@ -89,12 +89,12 @@ def follows(mover: Appearance, movement: Movement, seen: Appearance) -> bool:
     return mover.begins < seen.begins and mover.ends - _OVERLAP_SECONDS <= seen.begins <= movement.kept_until
 
 
-def stays_on(mover: Appearance, movement: Movement, seen: Appearance, looks: Looks) -> bool:
+def stays_on(mover: Appearance, movement: Movement, seen: Appearance, space: DescriptorSpace) -> bool:
     """Whether `seen` is `mover`, still where they came to rest."""
     if not (follows(mover, movement, seen) and is_same_seat(mover, seen)):
         return False
     at_once = mover.clock == seen.clock and seen.begins - mover.ends <= AT_ONCE_SECONDS
     return bool(
-        looks.difference(mover.look, seen.look)
+        space.difference(mover.descriptor, seen.descriptor)
         <= (SITTER_MAX_DISTANCE_AT_ONCE if at_once else SITTER_MAX_DISTANCE_LATER)
     )

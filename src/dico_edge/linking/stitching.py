@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dico_edge.linking.appearances import Appearance, End
+from dico_edge.linking.appearances import Appearance, TrackEnd
 
 # Lengths are in the person's own height, and evidence in nats. A "distance" is between two appearance descriptors, as
-# `Looks.difference` gives it. docs/people.md has the rates that these values give.
+# `DescriptorSpace.difference` gives it. docs/people.md has the rates that these values give.
 
 # Time.
 MAX_GAP_SECONDS = 6.0  # Out of view. After longer a walker may be anywhere, and strangers are joined.
@@ -48,7 +48,7 @@ MIN_LEAD_NATS = 1.5  # Over every rival link. Lower guesses between two people w
 _PERSON_ASPECT_RATIO = 0.4  # Width over height. It stands in for the frame's own shape, which paths do not give.
 
 
-class Step(NamedTuple):
+class CandidateLink(NamedTuple):
     """A candidate link: the evidence, in nats, that the sighting `later` continues the sighting `earlier`."""
 
     earlier: Appearance
@@ -56,13 +56,13 @@ class Step(NamedTuple):
     evidence: float
 
 
-def _apart(across: float, down: float, left: End, right: End) -> float:
+def _apart(across: float, down: float, left: TrackEnd, right: TrackEnd) -> float:
     return 2 * math.hypot(
         _PERSON_ASPECT_RATIO * across / (left.width + right.width), down / (left.height + right.height)
     )
 
 
-def _by_place(gone: End, come: End, gap: float, unseen: float) -> float:
+def _by_place(gone: TrackEnd, come: TrackEnd, gap: float, unseen: float) -> float:
     """`unseen` is for how many seconds of the gap they may have changed course."""
     paced = gone.paced + come.paced
     pace_x = (gone.paced * gone.pace_x + come.paced * come.pace_x) / max(paced, 0.5)
@@ -91,11 +91,11 @@ def evidence(earlier: Appearance, later: Appearance, difference: float) -> float
             gap == 0 and earlier.begins < later.begins and _apart(come.x - gone.x, come.y - gone.y, gone, come) < 0.02
         )
         return CUT_NATS if is_cut and difference <= MAX_DISTANCE_ACROSS_CUT else -math.inf
-    by_look = -APPEARANCE_WEIGHT_NATS * math.log(max(difference, MIN_COUNTED_DISTANCE))
+    by_appearance = -APPEARANCE_WEIGHT_NATS * math.log(max(difference, MIN_COUNTED_DISTANCE))
     if earlier.source == later.source:
         if difference > (MAX_DISTANCE_AFTER_TRACK_BREAK if gap < TRACK_BREAK_SECONDS else MAX_DISTANCE_AFTER_OCCLUSION):
             return -math.inf
-        return _by_place(gone, come, gap, gap) + by_look + LEFT_VIEW_NATS * gone.at_edge * come.at_edge
+        return _by_place(gone, come, gap, gap) + by_appearance + LEFT_VIEW_NATS * gone.at_edge * come.at_edge
     opens_file = later.start <= FILE_OPENING_SECONDS
     follows = earlier.begins - earlier.start < later.begins - later.start and gap >= -MAX_OVERLAP_SECONDS * opens_file
     if not follows or difference > (MAX_DISTANCE_ACROSS_FILES if opens_file else MAX_DISTANCE_AFTER_OCCLUSION):
@@ -105,27 +105,27 @@ def evidence(earlier: Appearance, later: Appearance, difference: float) -> float
         gap if gap > 0 else min(-gap, FILE_TIME_ERROR_SECONDS)
     )  # In an overlap they are in view twice, and must agree.
     by_place = max(_by_place(gone, come, gap + slip, unseen) - abs(slip) for slip in slips)
-    return by_place + by_look + (NEW_FILE_NATS if opens_file else LEFT_VIEW_NATS * gone.at_edge * come.at_edge)
+    return by_place + by_appearance + (NEW_FILE_NATS if opens_file else LEFT_VIEW_NATS * gone.at_edge * come.at_edge)
 
 
-class Steps:
+class CandidateLinks:
     """Candidate links that compete for the same sightings. To judge one, it needs all within two sightings of it."""
 
-    def __init__(self, steps: Iterable[Step]) -> None:
-        self._from: dict[int, list[Step]] = defaultdict(list)
-        self._to: dict[int, list[Step]] = defaultdict(list)
+    def __init__(self, steps: Iterable[CandidateLink]) -> None:
+        self._from: dict[int, list[CandidateLink]] = defaultdict(list)
+        self._to: dict[int, list[CandidateLink]] = defaultdict(list)
         for step in steps:
             self._from[step.earlier.key].append(step)
             self._to[step.later.key].append(step)
 
-    def _rivals(self, step: Step) -> list[Step]:
+    def _rivals(self, step: CandidateLink) -> list[CandidateLink]:
         """Those that would carry either of them on as somebody else."""
         onward = [other for other in self._from[step.earlier.key] if other.later.is_beside(step.later)]
         return onward + [other for other in self._to[step.later.key] if other.earlier.is_beside(step.earlier)]
 
-    def _is_beaten(self, step: Step) -> bool:
+    def _is_beaten(self, step: CandidateLink) -> bool:
         return any(other.evidence >= step.evidence + MIN_LEAD_NATS for other in self._rivals(step))
 
-    def holds(self, step: Step) -> bool:
+    def holds(self, step: CandidateLink) -> bool:
         """Whether it is good, and each of its rivals clearly loses to it or to another."""
         return step.evidence >= MIN_EVIDENCE_NATS and all(map(self._is_beaten, self._rivals(step)))

@@ -10,7 +10,7 @@ import av
 from dico_edge.base.errors import DicoError
 from dico_edge.footage.decode.clip_cutting import encode_clip
 from dico_edge.footage.decode.ring_buffer import BUFFER_FPS, BufferedFrame, RingBuffer
-from dico_edge.gallery.records import Clip, Record
+from dico_edge.gallery.records import Record, StoredClip
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.live.workers import LOCK_WAIT_SECONDS
@@ -65,7 +65,9 @@ class ClipRecorder:
             if self._gallery.sightings.find(sighting):  # A static object seen again is not stored.
                 encode_clip(((time, from_jpeg(jpeg)) for time, jpeg in frames), start, video, BUFFER_FPS, crf=_CRF)
                 with self._gallery.waiting_at_most(LOCK_WAIT_SECONDS):
-                    self._gallery.clips.put(sighting, Clip(start, frames[-1].time + 1 / BUFFER_FPS, video.getvalue()))
+                    self._gallery.clips.put(
+                        sighting, StoredClip(start, frames[-1].time + 1 / BUFFER_FPS, video.getvalue())
+                    )
         except (DicoError, av.FFmpegError) as error:
             log.warning("Sighting %s keeps no clip. %s", sighting, error)
         finally:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.track.scanner import Scanner
 from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Record
-from dico_edge.indexing.encoding import Harvest, make_batches, sighting_id
+from dico_edge.indexing.encoding import TrackGroup, make_batches, sighting_id
 
 # A view of this many times the last one's quality is encoded too. Less costs more model runs and more false alarms.
 BETTER_VIEW_RATIO = 1.25
@@ -15,8 +15,8 @@ BETTER_VIEW_RATIO = 1.25
 class EarlySightings:
     """Each record has the id that its whole sighting will have, its best view so far, and its path up to now."""
 
-    def __init__(self, launcher: Launcher, scanner: Scanner, digest: str) -> None:
-        self._launcher, self._scanner, self._digest = launcher, scanner, digest
+    def __init__(self, inference: InferenceWorker, scanner: Scanner, digest: str) -> None:
+        self._inference, self._scanner, self._digest = inference, scanner, digest
         self._tried: dict[str, float] = {}  # By id, the quality of the last view that was encoded.
         self._records: dict[str, Record] = {}
         self._looked = -1.0  # How far the scanner had searched at the last call of `records`.
@@ -49,7 +49,9 @@ class EarlySightings:
                 self._tried[name] = track.views[0].quality
                 fresh.append(replace(track, views=track.views[:1]))
         if fresh:
-            harvest = Harvest(self._digest, self._scanner.checked(fresh), Batch("stream", [], 0.0, complete=False))
-            self._records |= {record.id: record for record in make_batches(self._launcher, [harvest])[0].records}
+            track_group = TrackGroup(
+                self._digest, self._scanner.checked(fresh), Batch("stream", [], 0.0, complete=False)
+            )
+            self._records |= {record.id: record for record in make_batches(self._inference, [track_group])[0].records}
         known = [name for name in tracks if name in self._records]
         return [replace(self._records[name], path=list(tracks[name].path)) for name in known]

@@ -3,7 +3,7 @@
 A camera's footage is stored as a *source*, whose times are seconds from its start. A session has one source at a time,
 and begins another when the machine's clock is set. Its input drives it, on one thread:
 
-    begin_source, then again and again: add frames, and when is_due: harvest, encode the tracks, post.
+    begin_source, then again and again: add frames, and when is_due: take_track_group, encode the tracks, post.
 
 What is posted waits in `write_queue` for the writer.
 """
@@ -15,17 +15,17 @@ from datetime import datetime, timezone
 
 from dico_edge.base.text import counted, span
 from dico_edge.footage.decode.ring_buffer import RingBuffer
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.metadata.container_tags import EARLIEST_YEAR
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.footage.settings import LONGEST_LIVE_SIGHTING_SECONDS
 from dico_edge.footage.track.box_scanner import BoxScanner
-from dico_edge.footage.track.given_boxes import Boxed
+from dico_edge.footage.track.given_boxes import GivenBoxes
 from dico_edge.footage.track.scanner import Scanner
 from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Origin
-from dico_edge.indexing.encoding import Harvest, make_batches
+from dico_edge.indexing.encoding import TrackGroup, make_batches
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.early_sightings import EarlySightings
 from dico_edge.live.write_queue import PendingWrite, WriteQueue
@@ -43,19 +43,31 @@ class CameraSession:
     scanner: Scanner | BoxScanner
 
     def __init__(
-        self, launcher: Launcher, name: str, options: IndexOptions, *, is_stream: bool, clip_seconds: float = 0.0
+        self,
+        inference: InferenceWorker,
+        name: str,
+        options: IndexOptions,
+        *,
+        is_stream: bool,
+        clip_seconds: float = 0.0,
     ) -> None:
         self.name, self.write_queue, self.clip_seconds = name, WriteQueue(), clip_seconds
         self.ring_buffer = (
             RingBuffer(options) if clip_seconds else None
         )  # The input fills it, and clips are cut from it.
         self.has_alerts = False  # The writer sets it. Only then are people in view encoded, which costs model runs.
-        self._launcher, self._options, self._is_stream = launcher, options, is_stream
+        self._inference, self._options, self._is_stream = inference, options, is_stream
 
     def begin_source(
-        self, origin: Origin, labels: Labels, *, offset: float = 0.0, covered: float = 0.0, has_boxes: bool = False
+        self,
+        origin: Origin,
+        labels: SourceLabels,
+        *,
+        offset: float = 0.0,
+        covered: float = 0.0,
+        has_boxes: bool = False,
     ) -> None:
-        """Start a new source, after the final harvest of any before it.
+        """Start a new source, after the final track group of any before it.
 
         Args:
             origin: Its identity in the gallery.
@@ -67,13 +79,13 @@ class CameraSession:
         self.origin, self.labels, self.offset, self.covered = origin, labels, offset, covered
         self._early: EarlySightings | None = None
         if has_boxes:
-            crop_size = self._launcher.model.manifest.crop_size
+            crop_size = self._inference.model.manifest.crop_size
             self.scanner = BoxScanner(crop_size, self._options.fps, LONGEST_LIVE_SIGHTING_SECONDS)
         else:
-            self.scanner = Scanner(self._launcher, self._options, longest=LONGEST_LIVE_SIGHTING_SECONDS, look_ahead=0)
-            self._early = EarlySightings(self._launcher, self.scanner, origin.digest) if self._is_stream else None
+            self.scanner = Scanner(self._inference, self._options, longest=LONGEST_LIVE_SIGHTING_SECONDS, look_ahead=0)
+            self._early = EarlySightings(self._inference, self.scanner, origin.digest) if self._is_stream else None
         self.dropped_frames = 0
-        self._harvested = 0.0
+        self._last_taken = 0.0
         # Both are kept until they are posted, in case encoding fails.
         self._tracks: list[Track] = []
         self._gaps: list[Gap] = []
@@ -82,7 +94,7 @@ class CameraSession:
         self._tilt_warnings: list[str] = []
         self._tilt_due = FIRST_TILT_CHECK_SECONDS
 
-    def add(self, frame: Frame, people: Boxed | None = None) -> None:
+    def add(self, frame: Frame, people: GivenBoxes | None = None) -> None:
         """Scan a frame, whose time and gaps are in the source's seconds."""
         if isinstance(self.scanner, Scanner):
             self.scanner.add(frame)
@@ -112,13 +124,13 @@ class CameraSession:
             self._clock_warnings.append(f"{moved} as this ended, so its times may be out by as much")
 
     def is_due(self, now: float) -> bool:
-        """Whether there is something to commit. `now` is in the source's seconds, as for `harvest`."""
+        """Whether there is something to commit. `now` is in the source's seconds, as for `take_track_group`."""
         has_early_news = self.has_alerts and self._early is not None and self._early.has_news
-        return bool(self.scanner.finished) or has_early_news or now - self._harvested >= COMMIT_SECONDS
+        return bool(self.scanner.finished) or has_early_news or now - self._last_taken >= COMMIT_SECONDS
 
-    def harvest(self, now: float, *, final: bool = False, hurried: bool = False) -> Harvest:
+    def take_track_group(self, now: float, *, final: bool = False, hurried: bool = False) -> TrackGroup:
         """Gather what has ended since the last post. `hurried` saves model runs, for a camera that is behind."""
-        self._harvested = now
+        self._last_taken = now
         self._tracks += self.scanner.take_finished()
         self._collect_gaps()
         # No later than the first person who is still in view, or a crash would lose somebody from a covered time.
@@ -131,10 +143,10 @@ class CameraSession:
         if self._early:
             early = self._early.records(hurried=hurried) if self.has_alerts else []
             batch = replace(batch, early=early, following=self._early.following())
-        return Harvest(self.origin.digest, list(self._tracks), batch)
+        return TrackGroup(self.origin.digest, list(self._tracks), batch)
 
     def post(self, batch: Batch) -> None:
-        """Hand the writer the batch that was encoded from the last harvest."""
+        """Hand the writer the batch that was encoded from the last track group."""
         self._tracks, self._gaps = [], []
         self.write_queue.put(PendingWrite(self.origin, self.labels, batch, self.offset))
 
@@ -160,7 +172,9 @@ class CameraSession:
             log.warning("%s: %s.", self.name, self._tilt_warnings[0])
 
 
-def encode_and_post(launcher: Launcher, sessions: Sequence[CameraSession], harvests: Sequence[Harvest]) -> None:
-    """Each session with its harvest. Their crops share the encoder's batches."""
-    for session, batch in zip(sessions, make_batches(launcher, harvests), strict=True):
+def encode_and_post(
+    inference: InferenceWorker, sessions: Sequence[CameraSession], track_groups: Sequence[TrackGroup]
+) -> None:
+    """Each session with its track group. Their crops share the encoder's batches."""
+    for session, batch in zip(sessions, make_batches(inference, track_groups), strict=True):
         session.post(batch)

@@ -12,7 +12,7 @@ from functools import partial
 
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.config.targets import Targets
-from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.intake import Intake
@@ -21,7 +21,7 @@ from dico_edge.live.health.heartbeat import Heartbeat
 from dico_edge.live.inputs.file_events import notify
 from dico_edge.live.inputs.folder import Folder
 from dico_edge.live.inputs.folder_indexer import FolderIndexer
-from dico_edge.live.inputs.stream import StreamInput, post_harvests, scan_round
+from dico_edge.live.inputs.stream import StreamInput, post_track_groups, scan_round
 from dico_edge.live.model_pool import ModelPool
 from dico_edge.live.model_swap import ModelSwap
 from dico_edge.live.workers import WorkerGroup
@@ -44,9 +44,9 @@ class Watch:
         """What is in view when `stop` is set is stored. An unfinished file resumes at the next run."""
         with closing(self._swap):
             while not stop.is_set():
-                with self._models.using_current() as model, closing(Launcher(model, LIVE_BATCHES)) as launcher:
+                with self._models.using_current() as model, closing(InferenceWorker(model, LIVE_BATCHES)) as inference:
                     try:
-                        self._run_with(launcher, stop)
+                        self._run_with(inference, stop)
                     except NotWritable as error:
                         if stop.is_set() or not self._swap.next:
                             raise
@@ -61,12 +61,12 @@ class Watch:
         for role in ("detector", "image"):
             model.load(role)
 
-    def _run_with(self, launcher: Launcher, stop: threading.Event) -> None:
+    def _run_with(self, inference: InferenceWorker, stop: threading.Event) -> None:
         """Run with one model, until `stop` is set, a worker fails, or the next model is ready."""
-        gallery, targets, model = self._gallery, self._targets, launcher.model
+        gallery, targets, model = self._gallery, self._targets, inference.model
         over = threading.Event()  # Set by any of those three.
         cameras_idle = threading.Event()  # Set while no camera has a frame waiting. Files are indexed only then.
-        cameras = [StreamInput(launcher, target, over) for target in targets.streams]
+        cameras = [StreamInput(inference, target, over) for target in targets.streams]
         folders = [Folder(target.path, gallery.path, target.camera) for target in targets.folders]
         self._heartbeat.cameras = CameraMonitor(cameras, folders)
         self._warm(model)
@@ -97,19 +97,23 @@ class Watch:
                 usual = targets.usual
                 intake = Intake(gallery, model.manifest, usual.options, usual.labeller, profiles=targets.profiles)
                 intake.on_stored = alerter.note_stored
-                workers.start("folder-indexer", FolderIndexer(launcher, intake, folders, cameras_idle).index_until)
-            self._scan_until(over, launcher, cameras, cameras_idle)
-            post_harvests(launcher, cameras, final=True)
+                workers.start("folder-indexer", FolderIndexer(inference, intake, folders, cameras_idle).index_until)
+            self._scan_until(over, inference, cameras, cameras_idle)
+            post_track_groups(inference, cameras, final=True)
 
     def _scan_until(
-        self, over: threading.Event, launcher: Launcher, cameras: Sequence[StreamInput], cameras_idle: threading.Event
+        self,
+        over: threading.Event,
+        inference: InferenceWorker,
+        cameras: Sequence[StreamInput],
+        cameras_idle: threading.Event,
     ) -> None:
         self._heartbeat.turning()
         while not over.wait(FRAME_POLL_SECONDS if cameras else 1.0):
             cameras_idle.clear()
             while not over.is_set():
                 self._heartbeat.turning()
-                if not scan_round(launcher, cameras):
+                if not scan_round(inference, cameras):
                     break
             cameras_idle.set()
 

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, replace
 
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin
 
 MOST_WAITING_SIGHTINGS = 500  # For each camera, at about 0.1 MB each. Later ones become a gap.
@@ -16,7 +16,7 @@ class PendingWrite:
     """A batch and its source, which are committed together."""
 
     origin: Origin
-    labels: Labels
+    labels: SourceLabels
     batch: Batch
     offset: float = 0.0  # Where the source starts on the ring buffer's clock.
 

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.text import printable
 from dico_edge.base.times import iso
-from dico_edge.gallery.operator.cases import Cover, Entry, Loss
+from dico_edge.gallery.operator.cases import CaseEntry, CaseHeader, LostEntry
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.browsing import time_order
 from dico_edge.searching.results import Hit, SightingFacts, facts_of, unscored_hit
@@ -65,7 +65,7 @@ class CaseFacts(CaseHeading):
 @dataclass(frozen=True)
 class Kept:
     gallery: Gallery
-    entry: Entry
+    entry: CaseEntry
 
     @property
     def hit(self) -> Hit:
@@ -78,14 +78,14 @@ def _checked(field: str, text: str) -> str:
     return printable(text.replace("\r\n", "\n").strip() if field.startswith("note") else " ".join(text.split()))
 
 
-def heading_of(cover: Cover) -> CaseHeading:
+def heading_of(cover: CaseHeader) -> CaseHeading:
     created, changed = str(iso(cover.created, None)), str(iso(cover.changed, None))
     return CaseHeading(
         id=cover.id, name=cover.name, reference=cover.reference, notes=cover.notes, created=created, changed=changed
     )
 
 
-def lost_sighting(loss: Loss) -> LostSighting:
+def lost_sighting(loss: LostEntry) -> LostSighting:
     summary = f"Sighting {loss.sighting} {_LOSSES[loss.cause]}."
     return LostSighting(id=loss.sighting, cause=loss.cause, time=iso(loss.time, None), summary=summary)
 
@@ -100,24 +100,24 @@ class Casebook:
     def __init__(self, galleries: Sequence[Gallery], user: str | None = None) -> None:
         self._galleries, self._user = galleries, user
 
-    def covers(self) -> list[Cover]:
+    def covers(self) -> list[CaseHeader]:
         """The newest first."""
         found = sorted((cover for each in self._galleries for cover in each.cases.covers()), key=lambda c: c.changed)
         return sorted({cover.id: cover for cover in found}.values(), key=lambda cover: -cover.created)
 
-    def named(self, name: str) -> Cover | None:
+    def named(self, name: str) -> CaseHeader | None:
         return next((cover for cover in self.covers() if cover.name == _checked("name", name)), None)
 
-    def get(self, case: str) -> Cover:
+    def get(self, case: str) -> CaseHeader:
         if (found := next((cover for cover in self.covers() if cover.id == case), None)) is None:
             raise NoSuchCase("There is no such case. It may have been deleted.")
         return found
 
-    def create(self, name: str, reference: str = "", notes: str = "") -> Cover:
-        blank = Cover(secrets.token_hex(8), "", "", "", time.time(), time.time())
+    def create(self, name: str, reference: str = "", notes: str = "") -> CaseHeader:
+        blank = CaseHeader(secrets.token_hex(8), "", "", "", time.time(), time.time())
         return self.change(blank, name=name, reference=reference, notes=notes)
 
-    def change(self, cover: Cover, **texts: str | None) -> Cover:
+    def change(self, cover: CaseHeader, **texts: str | None) -> CaseHeader:
         """Its name, reference or notes. None leaves one as it is."""
         given = {field: _checked(field, text) for field, text in texts.items() if text is not None}
         cover = replace(cover, changed=time.time(), **given)  # type: ignore[arg-type]
@@ -131,7 +131,7 @@ class Casebook:
                 gallery.cases.put(cover, self._user)
         return cover
 
-    def delete(self, cover: Cover) -> None:
+    def delete(self, cover: CaseHeader) -> None:
         for gallery in self._galleries:
             gallery.cases.delete(cover.id, self._user)
 
@@ -141,7 +141,7 @@ class Casebook:
         return found
 
     def add(
-        self, cover: Cover, ids: Sequence[str], *, note: str | None = None, found_by: str = "", search: str = ""
+        self, cover: CaseHeader, ids: Sequence[str], *, note: str | None = None, found_by: str = "", search: str = ""
     ) -> None:
         """All of them or none."""
         count = len({*ids, *(each.entry.sighting.id for each in self.contents(cover)[0])})
@@ -159,7 +159,7 @@ class Casebook:
             for sighting, gallery in homes.items():
                 gallery.cases.add(cover, sighting, note=note, found_by=found_by, search=search, user=self._user)
 
-    def remove(self, cover: Cover, ids: Sequence[str]) -> None:
+    def remove(self, cover: CaseHeader, ids: Sequence[str]) -> None:
         """The id of a lost sighting takes away the notice of it."""
         kept, losses = self.contents(cover)
         held = {each.entry.sighting.id for each in kept} | {loss.sighting for loss in losses}
@@ -169,7 +169,7 @@ class Casebook:
             for sighting in ids:
                 gallery.cases.remove(cover.id, sighting, self._user)
 
-    def contents(self, cover: Cover) -> tuple[list[Kept], list[Loss]]:
+    def contents(self, cover: CaseHeader) -> tuple[list[Kept], list[LostEntry]]:
         kept: dict[str, Kept] = {}
         losses = []
         for gallery in self._galleries:
@@ -178,7 +178,7 @@ class Casebook:
             losses += lost
         return in_time_order(list(kept.values())), losses
 
-    def facts(self, cover: Cover) -> CaseFacts:
+    def facts(self, cover: CaseHeader) -> CaseFacts:
         kept, losses = self.contents(cover)
         return CaseFacts(**heading_of(cover), sightings=list(map(kept_facts, kept)), lost=[*map(lost_sighting, losses)])
 

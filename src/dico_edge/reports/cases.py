@@ -14,7 +14,7 @@ from typing import IO
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import scratch_folder, sha256
 from dico_edge.gallery.errors import NoSuchSighting
-from dico_edge.gallery.operator.cases import Cover, Loss
+from dico_edge.gallery.operator.cases import CaseHeader, LostEntry
 from dico_edge.reports.casebook import Kept, LostSighting, heading_of, lost_sighting
 from dico_edge.reports.clips import file_stem
 from dico_edge.reports.exhibits import Exhibit, exhibit_of
@@ -118,7 +118,7 @@ def _alterations(exhibits: Sequence[Exhibit], redact: bool) -> list[str]:
 
 
 def _pack(
-    cover: Cover, exhibits: Sequence[Exhibit], lost: list[LostSighting], target: IO[bytes], redact: bool
+    cover: CaseHeader, exhibits: Sequence[Exhibit], lost: list[LostSighting], target: IO[bytes], redact: bool
 ) -> Handover:
     made = datetime.now().astimezone().isoformat(timespec="seconds")
     with zipfile.ZipFile(target, "w") as opened:
@@ -148,9 +148,9 @@ def _pack(
 
 
 def write_case(
-    cover: Cover,
+    cover: CaseHeader,
     kept: Sequence[Kept],
-    losses: Sequence[Loss],
+    losses: Sequence[LostEntry],
     target: IO[bytes],
     *,
     redact: bool,
@@ -169,7 +169,7 @@ def write_case(
         if not exhibits:
             raise UsageError("The case holds no sightings to hand over.")
         ids = [each.kept.hit.id for each in exhibits]
-        losses = [*losses, *(Loss(each.hit.id, "erased") for each in kept if each.hit.id not in ids)]
+        losses = [*losses, *(LostEntry(each.hit.id, "erased") for each in kept if each.hit.id not in ids)]
         handover = _pack(cover, exhibits, list(map(lost_sighting, losses)), target, redact)
     for gallery in dict.fromkeys(each.kept.gallery for each in exhibits):
         own = [each.kept.hit.id for each in exhibits if each.kept.gallery is gallery]

@@ -13,7 +13,7 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.files import write_file
 from dico_edge.footage.decode.clip_cutting import Alter, recut_clip, write_clip
 from dico_edge.footage.metadata.discovery import holds
-from dico_edge.gallery.records import Clip
+from dico_edge.gallery.records import StoredClip
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.searching.results import Hit
@@ -64,7 +64,7 @@ def cut(
     raise NoFootage(f"{name} has been moved, changed or deleted since it was indexed")
 
 
-def _cut_kept(clip: Clip | None, target: IO[bytes], start: float, end: float, alter: Alter | None) -> None:
+def _cut_kept(clip: StoredClip | None, target: IO[bytes], start: float, end: float, alter: Alter | None) -> None:
     if clip is None:
         raise NoFootage("it is from a live stream, and kept no clip")
     if alter is None and start <= clip.start and end >= clip.end:

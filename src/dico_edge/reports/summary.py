@@ -15,7 +15,7 @@ from dico_edge.searching.results import Coverage, time_of
 ALWAYS_VERIFIED_BYTES = 1 << 30  # Reading a larger gallery right through takes too long to do unasked.
 
 
-class FixtureFacts(TypedDict):
+class StaticObjectFacts(TypedDict):
     """A thing that never moves, which its camera has learned to pass over."""
 
     camera: str
@@ -31,7 +31,7 @@ class GalleryFacts(TypedDict):
     format: int
     sightings: int
     people: int
-    fixtures: list[FixtureFacts]
+    fixtures: list[StaticObjectFacts]
     sources: int
     undated_sources: int
     captions: int
@@ -51,9 +51,9 @@ class IndexingProgress(TypedDict):
     done_in_run: int  # Those of `done` that this run finished, or the one that stopped.
 
 
-def _static_object_facts(each: StaticObject) -> FixtureFacts:
+def _static_object_facts(each: StaticObject) -> StaticObjectFacts:
     seen = each.sighting
-    return FixtureFacts(
+    return StaticObjectFacts(
         camera=seen.source.camera,
         sighting=seen.id,
         box=seen.view[1:],
@@ -74,7 +74,7 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
         format=gallery.format,
         sightings=gallery.sightings.count(),
         people=gallery.sightings.count_people(),
-        fixtures=[_static_object_facts(each) for each in gallery.fixtures.learned()],
+        fixtures=[_static_object_facts(each) for each in gallery.static_objects.learned()],
         sources=catalogue.count_sources(),
         undated_sources=catalogue.count_sources(undated=True),
         captions=gallery.captions.count(),

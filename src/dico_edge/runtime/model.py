@@ -15,7 +15,7 @@ from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.fetching import bundle_folder
 from dico_edge.runtime.manifest import DetectorSpec
-from dico_edge.runtime.nms import without_repeats
+from dico_edge.runtime.nms import non_max_suppression
 from dico_edge.runtime.reference import WORKING_SIDES
 from dico_edge.runtime.selection import Backends, Loaded, choose, working_side
 from dico_edge.scoring.score import Embeddings
@@ -176,7 +176,7 @@ class Model:
         with self._detecting:
             self.expect_pictures(max(pictures.shape[1:3]))
             outputs = self._run("detector", {"pixels": pictures})
-        outputs = without_repeats(outputs, self.detector)
+        outputs = non_max_suppression(outputs, self.detector)
         return outputs["scores"], outputs["boxes"]
 
     def close(self) -> None:

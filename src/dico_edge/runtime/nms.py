@@ -1,4 +1,4 @@
-"""Keeping one answer for each person, from a detector that gives several."""
+"""Non-maximum suppression (NMS), for a detector that gives several boxes for each person."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from dico_edge.runtime.manifest import DetectorSpec
 MOST_PEOPLE = 300  # In one picture. It bounds the work that a detector with wrong settings makes.
 
 
-def without_repeats(found: Arrays, spec: DetectorSpec) -> Arrays:
+def non_max_suppression(found: Arrays, spec: DetectorSpec) -> Arrays:
     """A plausible answer that overlaps a better one gets a score of 0."""
     if spec.overlap is None:
         return found

@@ -12,7 +12,7 @@ import numpy as np
 from dico_edge.base.text import clock, counted, span
 from dico_edge.base.times import iso
 from dico_edge.gallery.db.coverage_sql import DAY, SEAM_SECONDS
-from dico_edge.gallery.query.coverage import Catalogue, Hole, Reel, Slice
+from dico_edge.gallery.query.coverage import CameraFootage, CoverageReader, SourceGap, SourceRange
 from dico_edge.gallery.records import Source
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.periods import Periods
@@ -31,64 +31,64 @@ class _Gaps:
     spelled: Callable[[np.ndarray], list[CoverageGap]]  # Given places in `seconds`.
 
 
-class _Reading:
+class _FilteredFootage:
     """One camera's coverage, restricted to the periods that a time filter allows."""
 
-    def __init__(self, catalogue: Catalogue, reel: Reel, periods: Periods | None) -> None:
-        self.catalogue, self.reel, self.periods = catalogue, reel, periods
-        rows, holes = reel.stretches, reel.holes
+    def __init__(self, reader: CoverageReader, footage: CameraFootage, periods: Periods | None) -> None:
+        self.reader, self.footage, self.periods = reader, footage, periods
+        rows, gaps = footage.stretches, footage.source_gaps
         self.whole = np.ones(len(rows), bool)
         if periods:
             rows = rows[periods.touch(rows["begins"], rows["ends"]) & ~np.isnan(rows["begins"])]
             self.whole = periods.hold(rows["begins"], rows["ends"])
-            holes = holes[~np.isnan(holes["recorded"])]
-            holes = holes[periods.touch(holes["recorded"] + holes["start"], holes["recorded"] + holes["end"])]
-        self.rows, self.holes = rows, holes
+            gaps = gaps[~np.isnan(gaps["recorded"])]
+            gaps = gaps[periods.touch(gaps["recorded"] + gaps["start"], gaps["recorded"] + gaps["end"])]
+        self.rows, self.source_gaps = rows, gaps
 
     def seconds(self) -> float:
-        rows, holes = self.rows, self.holes
-        starts, ends = _without_overlaps(holes["source"], holes["start"], holes["end"])
+        rows, gaps = self.rows, self.source_gaps
+        starts, ends = _without_overlaps(gaps["source"], gaps["start"], gaps["end"])
         if not self.periods:
             return max(0.0, float(rows["seconds"].sum() - (ends - starts).sum()))
         # Where a period cuts a stretch, the seams and overlaps of its files are taken to be spread evenly.
         shares = self.periods.shared(rows["begins"], rows["ends"]) / np.maximum(rows["ends"] - rows["begins"], 1e-9)
-        unread = self.periods.shared(holes["recorded"] + starts, holes["recorded"] + ends)
+        unread = self.periods.shared(gaps["recorded"] + starts, gaps["recorded"] + ends)
         return max(0.0, float(rows["seconds"] @ shares - unread.sum()))
 
-    def _slices(self, rows: np.ndarray) -> Iterator[Slice]:
+    def _slices(self, rows: np.ndarray) -> Iterator[SourceRange]:
         for begins, ends, still in rows[["begins", "ends", "still"]].tolist():
             latest = min(ends, (begins // DAY + 1) * DAY - 1e-6)  # What begins at midnight is the next stretch's.
             if not self.periods:
-                yield Slice(self.reel, bool(still), begins, begins, latest)
+                yield SourceRange(self.footage, bool(still), begins, begins, latest)
                 continue
             earliest = begins
             for place in range(*map(int, self.periods.touching(np.array(begins), np.array(ends)))):
                 opens, closes = float(self.periods.opens[place]), float(self.periods.closes[place])
                 earliest = max(earliest, opens) if still else earliest
-                yield Slice(self.reel, bool(still), earliest, opens, min(closes, latest))
+                yield SourceRange(self.footage, bool(still), earliest, opens, min(closes, latest))
                 earliest = float(np.nextafter(closes, np.inf))  # A source that spans two periods counts in the first.
 
     def stills(self) -> int:
         still = self.rows["still"] > 0
         cut = self._slices(self.rows[still & ~self.whole])
-        return int(self.rows["sources"][still & self.whole].sum()) + sum(map(self.catalogue.count_in, cut))
+        return int(self.rows["sources"][still & self.whole].sum()) + sum(map(self.reader.count_in, cut))
 
     def count_warnings(self) -> int:
         cut = self._slices(self.rows[(self.rows["warnings"] > 0) & ~self.whole])
-        return int(self.rows["warnings"][self.whole].sum()) + sum(map(self.catalogue.count_warnings_in, cut))
+        return int(self.rows["warnings"][self.whole].sum()) + sum(map(self.reader.count_warnings_in, cut))
 
     def warnings(self) -> Iterator[SourceWarning]:
         for part in self._slices(self.rows[self.rows["warnings"] > 0]):
-            for path, warning in self.catalogue.warnings_in(part, MOST_LISTED):
+            for path, warning in self.reader.warnings_in(part, MOST_LISTED):
                 yield SourceWarning(source=path, warning=warning)
 
     def gaps(self) -> _Gaps:
         def spelled(places: np.ndarray) -> list[CoverageGap]:
-            rows = self.holes["row"][places].tolist()
-            found = self.catalogue.holes(rows)
+            rows = self.source_gaps["row"][places].tolist()
+            found = self.reader.source_gaps(rows)
             return [_gap_inside(found[row]) for row in rows]
 
-        return _Gaps(self.holes["end"] - self.holes["start"], spelled)
+        return _Gaps(self.source_gaps["end"] - self.source_gaps["start"], spelled)
 
 
 def _without_overlaps(sources: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,8 +100,8 @@ def _without_overlaps(sources: np.ndarray, starts: np.ndarray, ends: np.ndarray)
     return starts, ends
 
 
-def _gap_inside(hole: Hole) -> CoverageGap:
-    source = hole.source
+def _gap_inside(gap: SourceGap) -> CoverageGap:
+    source = gap.source
 
     def clock_time(seconds: float) -> str | None:
         return None if source.recorded is None else iso(source.recorded + seconds, source.zone)
@@ -109,12 +109,12 @@ def _gap_inside(hole: Hole) -> CoverageGap:
     return CoverageGap(
         camera=source.camera,
         source=source.path,
-        start=round(hole.start, 3),
-        end=round(hole.end, 3),
-        since=clock_time(hole.start),
-        until=clock_time(hole.end),
-        seconds=round(hole.end - hole.start, 3),
-        cause=hole.cause,
+        start=round(gap.start, 3),
+        end=round(gap.end, 3),
+        since=clock_time(gap.start),
+        until=clock_time(gap.end),
+        seconds=round(gap.end - gap.start, 3),
+        cause=gap.cause,
     )
 
 
@@ -133,9 +133,9 @@ def _gap_between(camera: str, zone: str, since: float, until: float) -> Coverage
     )
 
 
-def _gaps_between(chosen: Filter, readings: list[_Reading]) -> Iterator[_Gaps]:
+def _gaps_between(chosen: Filter, readings: list[_FilteredFootage]) -> Iterator[_Gaps]:
     """Times with no footage from one camera: between its recordings, and out to the ends of the period asked for."""
-    every = [each.reel.stretches for each in readings]
+    every = [each.footage.stretches for each in readings]
     rows = every[0] if len(every) == 1 else np.concatenate(every)
     is_recording = (rows["still"] == 0) & ~np.isnan(rows["begins"])
     if not is_recording.any():
@@ -143,7 +143,7 @@ def _gaps_between(chosen: Filter, readings: list[_Reading]) -> Iterator[_Gaps]:
     begins, ends = (np.append(rows[edge][is_recording], _bounds(chosen)) for edge in ("begins", "ends"))
     order = np.argsort(begins)
     since, until = np.maximum.accumulate(ends[order])[:-1], begins[order][1:]
-    dated = next(each for each in readings if not np.isnan(each.reel.stretches["begins"]).all())
+    dated = next(each for each in readings if not np.isnan(each.footage.stretches["begins"]).all())
     apart = until > since + SEAM_SECONDS
     if dated.periods:
         apart[apart] = dated.periods.shared(since[apart], until[apart]) > 0
@@ -151,7 +151,7 @@ def _gaps_between(chosen: Filter, readings: list[_Reading]) -> Iterator[_Gaps]:
 
     def spelled(places: np.ndarray) -> list[CoverageGap]:
         times = zip(since[places].tolist(), until[places].tolist(), strict=True)
-        return [_gap_between(dated.reel.camera, dated.reel.zone, *each).copy() for each in times]
+        return [_gap_between(dated.footage.camera, dated.footage.zone, *each).copy() for each in times]
 
     yield _Gaps(until - since, spelled)
 
@@ -172,15 +172,17 @@ def _longest(found: Sequence[_Gaps]) -> list[CoverageGap]:
     return sorted(gaps, key=lambda gap: -gap["seconds"])
 
 
-def _readings(catalogues: Sequence[Catalogue], chosen: Filter) -> list[_Reading]:
-    reels = [(catalogue, reel) for catalogue in catalogues for reel in catalogue.reels(sorted(chosen.cameras))]
-    edges = [reel.stretches[edge] for _, reel in reels for edge in ("begins", "ends")]
+def _readings(readers: Sequence[CoverageReader], chosen: Filter) -> list[_FilteredFootage]:
+    cameras_footage = [
+        (reader, footage) for reader in readers for footage in reader.cameras_footage(sorted(chosen.cameras))
+    ]
+    edges = [footage.stretches[edge] for _, footage in cameras_footage for edge in ("begins", "ends")]
     times = np.concatenate([_bounds(chosen), *edges])
     times = times[~np.isnan(times)]
     periods: dict[str, Periods] = {}
-    for zone in {reel.zone for _, reel in reels} if chosen.is_timed else ():
+    for zone in {footage.zone for _, footage in cameras_footage} if chosen.is_timed else ():
         periods[zone] = Periods(chosen.windows(zone, times.min(), times.max()) if len(times) else np.empty((0, 2)))
-    return [_Reading(catalogue, reel, periods.get(reel.zone)) for catalogue, reel in reels]
+    return [_FilteredFootage(reader, footage, periods.get(footage.zone)) for reader, footage in cameras_footage]
 
 
 def _takes(chosen: Filter, source: Source) -> bool:
@@ -190,27 +192,27 @@ def _takes(chosen: Filter, source: Source) -> bool:
     return chosen.until is None or (source.recorded or 0) <= chosen.until
 
 
-def _skipped(catalogue: Catalogue, chosen: Filter) -> tuple[list[SkippedSource], int]:
-    unread, count = unread_files(catalogue, chosen.cameras, MOST_LISTED)
+def _skipped(reader: CoverageReader, chosen: Filter) -> tuple[list[SkippedSource], int]:
+    unread, count = unread_files(reader, chosen.cameras, MOST_LISTED)
     unfinished = [
         SkippedSource(source=source.path, cause=f"indexed only as far as {clock(source.seconds)}")
-        for source in catalogue.unfinished()
+        for source in reader.unfinished()
         if _takes(chosen, source)
     ]
     return unread + unfinished, count + len(unfinished)
 
 
-def coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
+def coverage(readers: Sequence[CoverageReader], chosen: Filter) -> Coverage:
     with ExitStack() as stack:
-        for catalogue in catalogues:
-            stack.enter_context(catalogue.at_one_moment())
-        return with_undated(_coverage(catalogues, chosen), 0)
+        for reader in readers:
+            stack.enter_context(reader.at_one_moment())
+        return with_undated(_coverage(readers, chosen), 0)
 
 
-def _coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
-    readings, by_camera = _readings(catalogues, chosen), defaultdict(list)
+def _coverage(readers: Sequence[CoverageReader], chosen: Filter) -> Coverage:
+    readings, by_camera = _readings(readers, chosen), defaultdict(list)
     for reading in readings:
-        by_camera[reading.reel.camera].append(reading)
+        by_camera[reading.footage.camera].append(reading)
     cameras = [
         CameraCoverage(
             camera=camera,
@@ -221,13 +223,13 @@ def _coverage(catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
     ]
     gaps = [each.gaps() for each in readings]
     gaps += [found for some in by_camera.values() for found in _gaps_between(chosen, some)]
-    skipped = [_skipped(catalogue, chosen) for catalogue in catalogues]
+    skipped = [_skipped(reader, chosen) for reader in readers]
     covered = sum(camera["seconds"] for camera in cameras)
     return Coverage(
         hours=round(covered / 3600, 4),
         seconds=round(covered, 3),
         cameras=cameras,
-        erased=sum(catalogue.erased for catalogue in catalogues),
+        erased=sum(reader.erased for reader in readers),
         gaps=_longest(gaps),
         gaps_count=sum(len(each.seconds) for each in gaps),
         skipped=[entry for entries, _ in skipped for entry in entries][:MOST_LISTED],

@@ -9,7 +9,7 @@ import numpy as np
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
 from dico_edge.base.times import iso, parse_hours, parse_period, zone_name, zone_named
-from dico_edge.gallery.query.coverage import Catalogue
+from dico_edge.gallery.query.coverage import CoverageReader
 from dico_edge.gallery.query.row_labels import Label
 from dico_edge.gallery.query.sightings import Scan
 from dico_edge.gallery.store import Gallery
@@ -26,7 +26,7 @@ class Passed:
     undated: int = 0  # How many failed only for having no date.
 
 
-def _cameras_named(names: Sequence[str], catalogues: Sequence[Catalogue]) -> frozenset[str]:
+def _cameras_named(names: Sequence[str], catalogues: Sequence[CoverageReader]) -> frozenset[str]:
     known = {camera for catalogue in catalogues for camera in catalogue.cameras()} if names else set()
     wanted: set[str] = set()
     for name in map(printable, names):
@@ -53,7 +53,7 @@ class Filter:
     area: Area | None = None  # It needs each path, so `apply` leaves it to `ranking`.
 
     @staticmethod
-    def of(request: SearchRequest, catalogues: Sequence[Catalogue]) -> "Filter":
+    def of(request: SearchRequest, catalogues: Sequence[CoverageReader]) -> "Filter":
         """Times with no zone are read in the request's, else in the recordings' own if they share one, else locally."""
         cameras = _cameras_named(request.camera, catalogues)
         if not (request.since or request.until or request.between):

@@ -35,7 +35,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Look:
+class ExamplePerson:
     """An example person, from a picture or a sighting, whom hits should resemble or should not."""
 
     name: str
@@ -46,8 +46,8 @@ class Look:
 @dataclass(frozen=True)
 class Query:
     words: Words | None = None
-    like: list[Look] = field(default_factory=list)
-    unlike: list[Look] = field(default_factory=list)
+    like: list[ExamplePerson] = field(default_factory=list)
+    unlike: list[ExamplePerson] = field(default_factory=list)
 
     def with_doubts_about(self, model: Model) -> "Query":
         """Words bring them already."""
@@ -59,15 +59,15 @@ class Query:
     @property
     def label(self) -> str:
         clauses = [self.words.typed] if self.words else []
-        for word, looks in (("like", self.like), ("unlike", self.unlike)):
-            if looks:
-                clauses.append(f"{word} {' and '.join(look.name for look in looks)}")
+        for word, examples in (("like", self.like), ("unlike", self.unlike)):
+            if examples:
+                clauses.append(f"{word} {' and '.join(example.name for example in examples)}")
         return ", ".join(clauses)
 
     @property
     def warnings(self) -> list[str]:
-        of_looks = [warning for look in (*self.like, *self.unlike) for warning in look.warnings]
-        return (self.words.warnings if self.words else []) + of_looks
+        of_examples = [warning for example in (*self.like, *self.unlike) for warning in example.warnings]
+        return (self.words.warnings if self.words else []) + of_examples
 
     @property
     def turns_people_away(self) -> bool:
@@ -77,14 +77,18 @@ class Query:
 
     def probe(self, scorer: Scorer) -> np.ndarray:
         """[1, scan width]"""
-        terms = [scorer.picture_probe(look.embedding) / len(self.like) for look in self.like]
+        terms = [scorer.picture_probe(example.embedding) / len(self.like) for example in self.like]
         if self.words:
             terms.append(scorer.text_probe(self.words.description))
         return np.sum(terms, axis=0)[None]
 
     def scores(self, scorer: Scorer, people: Embeddings) -> Scores:
-        def by_picture(looks: list[Look]) -> Scores | None:
-            return scorer.by_picture(Embeddings.join([look.embedding for look in looks]), people) if looks else None
+        def by_picture(examples: list[ExamplePerson]) -> Scores | None:
+            return (
+                scorer.by_picture(Embeddings.join([example.embedding for example in examples]), people)
+                if examples
+                else None
+            )
 
         by_text = scorer.by_text(self.words.description, people) if self.words else None
         return refined(by_text, like=by_picture(self.like), unlike=by_picture(self.unlike))
@@ -115,11 +119,11 @@ def read_words(model: Model, text: str) -> Words:
     return Words(text, model.scorer.describe([reading], model.encode_texts), cut, _warned(warnings))
 
 
-def look_of_sighting(gallery: Gallery, sighting: str) -> Look:
+def example_from_sighting(gallery: Gallery, sighting: str) -> ExamplePerson:
     stored = gallery.sightings.vectors([gallery.sightings.get(sighting).key])
     if not stored.keys:
         raise gallery.sightings.missing(sighting)
-    return Look(sighting, replace(stored.embeddings, scan=None))
+    return ExamplePerson(sighting, replace(stored.embeddings, scan=None))
 
 
 def read_upload(data: bytes) -> np.ndarray:
@@ -129,7 +133,7 @@ def read_upload(data: bytes) -> np.ndarray:
         raise UsageError(f"Cannot read the photo: {error}.") from error
 
 
-def look_of_picture(model: Model, picture: Path | bytes, box: str | None = None) -> Look:
+def example_from_picture(model: Model, picture: Path | bytes, box: str | None = None) -> ExamplePerson:
     """With no box, a picture of a scene stands for the largest person in it."""
     from dico_edge.footage.track.crops import cut_out
     from dico_edge.footage.track.stills import people_in  # OpenCV would slow a text search's start.
@@ -148,4 +152,4 @@ def look_of_picture(model: Model, picture: Path | bytes, box: str | None = None)
             )
             warnings.append(f"The picture shows {len(boxes)} people, so {used}.")
     name = str(picture) if isinstance(picture, Path) else "a photo"
-    return Look(name, model.encode_crops([pixels]).pooled(), _warned(warnings))
+    return ExamplePerson(name, model.encode_crops([pixels]).pooled(), _warned(warnings))

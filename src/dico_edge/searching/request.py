@@ -10,7 +10,7 @@ from dico_edge.scoring.reading import check_query
 from dico_edge.searching.areas import DIRECTIONS, parse_box
 
 Somebody = str | Path | bytes | Picture
-MOST_LOOKS = 100
+MOST_EXAMPLES = 100
 SORTS = ("score", "time", "latest")
 
 
@@ -57,7 +57,7 @@ class SearchRequest:
                 raise UsageError("A box chooses the person in a picture, so give exactly one picture to look like.")
         if self.text is not None:
             check_query(self.text)
-        if len(self.like) + len(self.unlike) > MOST_LOOKS:
-            raise UsageError(f"A search takes at most {MOST_LOOKS} people to be like or unlike.")
+        if len(self.like) + len(self.unlike) > MOST_EXAMPLES:
+            raise UsageError(f"A search takes at most {MOST_EXAMPLES} people to be like or unlike.")
         if self.top < 1:
             raise UsageError("A search gives one hit or more", "--top must be at least 1.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dico_edge.gallery.query.coverage import Catalogue
+from dico_edge.gallery.query.coverage import CoverageReader
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import own_pixels, to_ppm
 from dico_edge.runtime.model import Model
@@ -13,7 +13,7 @@ from dico_edge.searching.coverage import coverage, with_undated
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.people import people_in
-from dico_edge.searching.queries import Look, Query, look_of_picture, look_of_sighting, read_words
+from dico_edge.searching.queries import ExamplePerson, Query, example_from_picture, example_from_sighting, read_words
 from dico_edge.searching.ranking import rank, rank_people
 from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
@@ -81,19 +81,19 @@ class Searcher:
     def query(self, request: SearchRequest) -> Query:
         return Query(
             words=None if request.text is None else read_words(self.model, request.text),
-            like=[self._look(each, request.box) for each in _distinct(request.like)],
-            unlike=[self._look(each) for each in _distinct(request.unlike)],
+            like=[self._example(each, request.box) for each in _distinct(request.like)],
+            unlike=[self._example(each) for each in _distinct(request.unlike)],
         ).with_doubts_about(self.model)
 
-    def _look(self, given: str | Path | bytes, box: str | None = None) -> Look:
+    def _example(self, given: str | Path | bytes, box: str | None = None) -> ExamplePerson:
         if not isinstance(given, str):
-            return look_of_picture(self.model, given, box)
-        return look_of_sighting(self.gallery_of(given), given)
+            return example_from_picture(self.model, given, box)
+        return example_from_sighting(self.gallery_of(given), given)
 
     def explain(self, query: Query, hits: list[Hit]) -> None:
         explain(self.model, query, hits, [self.gallery_of(hit.id) for hit in hits])
 
-    def catalogues(self) -> list[Catalogue]:
+    def catalogues(self) -> list[CoverageReader]:
         for gallery in self.galleries:
             gallery.check_model(self.model.bundle)  # Another process may have rebuilt it.
         return [gallery.catalogue() for gallery in self.galleries]
@@ -101,7 +101,7 @@ class Searcher:
     def coverage(self) -> Coverage:
         return self._coverage(self.catalogues(), Filter())
 
-    def _coverage(self, catalogues: Sequence[Catalogue], chosen: Filter) -> Coverage:
+    def _coverage(self, catalogues: Sequence[CoverageReader], chosen: Filter) -> Coverage:
         revisions = [catalogue.version for catalogue in catalogues]
         known = self._last_coverage
         if known is None or known.revisions != revisions or known.chosen != chosen:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import PurePath
 
-from dico_edge.gallery.query.coverage import Catalogue
+from dico_edge.gallery.query.coverage import CoverageReader
 from dico_edge.searching.results import SkippedSource
 
 _MOST_SIFTED = 5000  # The rest are counted, whichever camera they are of.
@@ -14,7 +14,7 @@ def _naming(cameras: Collection[str]) -> re.Pattern[str]:
     return re.compile(rf"(?i)(?<![^\W_])(?:{'|'.join(map(re.escape, cameras))})(?![^\W_])")
 
 
-def unread_files(catalogue: Catalogue, cameras: Collection[str], most: int) -> tuple[list[SkippedSource], int]:
+def unread_files(catalogue: CoverageReader, cameras: Collection[str], most: int) -> tuple[list[SkippedSource], int]:
     """Up to `most` of them, and how many there are.
 
     Such a file has no camera on record. It is passed over only if its name or its folder's is that of a camera that

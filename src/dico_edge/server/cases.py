@@ -11,7 +11,7 @@ from typing import Annotated
 from fastapi import Depends, Response
 from fastapi.responses import StreamingResponse
 
-from dico_edge.gallery.operator.cases import Cover, Entry, Loss
+from dico_edge.gallery.operator.cases import CaseEntry, CaseHeader, LostEntry
 from dico_edge.reports.casebook import Casebook, CaseFacts, CaseHeading, Kept, heading_of, in_time_order
 from dico_edge.reports.cases import write_case
 from dico_edge.server.schemas import Additions, CaseChanges, Export, NewCase, UnsavedCase, media
@@ -71,7 +71,9 @@ def take_out(book: Book, case: str, sighting: str) -> Response:
     return AsciiJson(book.facts(cover))
 
 
-def _download(cover: Cover, kept: Sequence[Kept], losses: Sequence[Loss], redact: bool, user: str) -> Response:
+def _download(
+    cover: CaseHeader, kept: Sequence[Kept], losses: Sequence[LostEntry], redact: bool, user: str
+) -> Response:
     with ExitStack() as stack, exporting:
         archive = stack.enter_context(tempfile.TemporaryFile())
         made = write_case(cover, kept, losses, archive, redact=redact, user=user)
@@ -103,10 +105,12 @@ def export_unsaved(visit: Visiting, book: Book, wanted: UnsavedCase) -> Response
     kept, losses, now = [], [], time.time()
     for sighting in dict.fromkeys(wanted.ids):
         found = ((gallery, gallery.sightings.find(sighting)) for gallery in visit.searcher.galleries)
-        if held := next((Kept(gallery, Entry(seen, "", "", "", now)) for gallery, seen in found if seen), None):
+        if held := next((Kept(gallery, CaseEntry(seen, "", "", "", now)) for gallery, seen in found if seen), None):
             kept.append(held)
         else:
-            losses.append(Loss(sighting, "unknown"))
+            losses.append(LostEntry(sighting, "unknown"))
     if not kept:
         book.home_of(wanted.ids[0])  # Names it as missing.
-    return _download(Cover("", wanted.title, "", "", now, now), in_time_order(kept), losses, wanted.redact, visit.user)
+    return _download(
+        CaseHeader("", wanted.title, "", "", now, now), in_time_order(kept), losses, wanted.redact, visit.user
+    )

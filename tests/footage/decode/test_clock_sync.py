@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from dico_edge.footage.decode.clock_sync import Pinning
+from dico_edge.footage.decode.clock_sync import ClockSync
 from dico_edge.footage.decode.rtsp_reader import Stream
 from tests.support.cameras import Camera
 from tests.support.waiting import until
@@ -12,7 +12,7 @@ TAKEN = 100 + np.arange(200) / 10
 
 
 def pinned(stamps, arrivals, is_live, asked=100):
-    pinning = Pinning(asked, 0, is_live=is_live)
+    pinning = ClockSync(asked, 0, is_live=is_live)
     return np.array([pinning.time_of(stamp, now) for stamp, now in zip(stamps, arrivals, strict=True)])
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from dico_edge import UsageError
 from dico_edge.footage.decode.rtsp_reader import Stream
-from dico_edge.footage.decode.tls import Trust
+from dico_edge.footage.decode.tls import TlsTrust
 from tests.support import drawn, needs
 from tests.support.waiting import until
 
@@ -89,23 +89,23 @@ def first_news(address, trust, caplog):
 
 
 def test_a_self_signed_camera_is_refused_by_name_until_it_is_trusted_or_the_check_is_waived(camera, tmp_path, caplog):
-    for trust in (Trust(), Trust(self_signed(tmp_path / "other.pem"))):
+    for trust in (TlsTrust(), TlsTrust(self_signed(tmp_path / "other.pem"))):
         warning = first_news(camera, trust, caplog)
         assert "certificate is not trusted: self" in warning and "--tls-ca" in warning and "hunter2" not in warning
-    assert first_news(camera, Trust(tmp_path / "camera.pem"), caplog) is None
-    assert first_news(camera, Trust(verify=False), caplog) is None
+    assert first_news(camera, TlsTrust(tmp_path / "camera.pem"), caplog) is None
+    assert first_news(camera, TlsTrust(verify=False), caplog) is None
 
 
 @pytest.mark.parametrize("camera", ["https"], indirect=True)
 def test_ffmpeg_checks_its_own_connection_too(camera, caplog, monkeypatch):
-    monkeypatch.setattr(Trust, "check", lambda *_: None)
-    assert "Trying again" in first_news(camera, Trust(), caplog)
+    monkeypatch.setattr(TlsTrust, "check", lambda *_: None)
+    assert "Trying again" in first_news(camera, TlsTrust(), caplog)
 
 
 def test_a_bad_setting_is_refused_at_once(tmp_path):
     (tmp_path / "notes.txt").write_text("not a certificate")
     for name in ("notes.txt", "absent.pem"):
         with pytest.raises(UsageError, match=f"{name} is not a PEM file"):
-            Trust(tmp_path / name)
+            TlsTrust(tmp_path / name)
     with pytest.raises(UsageError, match="not both"):
-        Trust(tmp_path / "notes.txt", verify=False)
+        TlsTrust(tmp_path / "notes.txt", verify=False)

@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from dico_edge.footage.decode.video import Converter, Video
+from dico_edge.footage.decode.video import FrameConverter, Video
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.runtime import machine
 from tests.support import drawn, needs
@@ -20,7 +20,7 @@ def test_red_stays_red_in_each_colour_matrix_and_range(tmp_path, matrix, levels)
     subprocess.run([*command, "-vf", filters, "-color_range", levels, "-colorspace", matrix, "red.mp4"], check=True)
     with closing(Video(tmp_path / "red.mp4")) as video:
         _, frame = next(video.decode())
-        assert Converter(1)(frame)[32, 32].tolist() == pytest.approx([0xC8, 0x28, 0x28], abs=4)
+        assert FrameConverter(1)(frame)[32, 32].tolist() == pytest.approx([0xC8, 0x28, 0x28], abs=4)
 
 
 def test_tags_that_are_not_utf_8_stop_nothing(tmp_path, index):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dico_edge import UsageError
-from dico_edge.footage.metadata.container_tags import Embedded
+from dico_edge.footage.metadata.container_tags import ContainerTags
 from dico_edge.footage.metadata.file_names import read_name
 from tests.support import labelling
 
@@ -180,14 +180,14 @@ def test_counters_and_serial_numbers_are_no_times(name):
 def test_a_clock_that_was_never_set_gives_no_date(name):
     camera, time, _, (warning,) = label(name)
     assert (camera, time) == ("ch01", None) and "never set" in warning
-    assert label(name, Embedded(AT))[1:3] == (AT, "metadata")
+    assert label(name, ContainerTags(AT))[1:3] == (AT, "metadata")
 
 
 def test_a_day_and_month_that_could_be_swapped_need_other_evidence():
     name, july = "gate 7-4-2026, 10.03.07pm.mp4", "2026-07-04T22:03:07-04:00"
     _, time, _, (warning,) = label(name)
     assert time is None and "2026-04-07 or 2026-07-04" in warning
-    assert label(name, Embedded(july))[1:] == (july, "name", [])
+    assert label(name, ContainerTags(july))[1:] == (july, "name", [])
     assert label(name, modified=datetime.fromisoformat(july).timestamp() + 60)[1:] == (july, "name", [])
     assert label(f"2026-07-04/{name}")[1:] == (july, "name", [])
     assert label(name, name_pattern="{camera} %m-%d-%Y, %I.%M.%S%p") == ("gate", july, "pattern", [])
@@ -219,10 +219,18 @@ def test_a_shared_abbreviation_is_the_sites_own():
 @pytest.mark.parametrize(
     ("name", "embedded", "origin"),
     [
-        ("gate_20260715_020307.mp4", Embedded("2026-07-15T02:03:07Z", zone_is_sure=True), "metadata"),  # Named in UTC.
-        ("gate_20260714_220307.mp4", Embedded("2026-07-14T22:03:07Z"), "name"),  # A dashcam's false UTC.
-        ("gate_20260714_220307.mp4", Embedded("2026-07-20T15:11:00Z", zone_is_sure=True), "name"),  # Exported later.
-        ("gate_20260714_220307.mp4", Embedded("2026-07-14T22:13:07"), "name"),
+        (
+            "gate_20260715_020307.mp4",
+            ContainerTags("2026-07-15T02:03:07Z", zone_is_sure=True),
+            "metadata",
+        ),  # Named in UTC.
+        ("gate_20260714_220307.mp4", ContainerTags("2026-07-14T22:03:07Z"), "name"),  # A dashcam's false UTC.
+        (
+            "gate_20260714_220307.mp4",
+            ContainerTags("2026-07-20T15:11:00Z", zone_is_sure=True),
+            "name",
+        ),  # Exported later.
+        ("gate_20260714_220307.mp4", ContainerTags("2026-07-14T22:13:07"), "name"),
     ],
 )
 def test_two_times_that_disagree_are_both_named(name, embedded, origin):
@@ -232,7 +240,7 @@ def test_two_times_that_disagree_are_both_named(name, embedded, origin):
 
 
 def test_metadata_from_the_end_of_a_recording_agrees_with_its_name():
-    assert label("gate_20260714_220307.mp4", Embedded("2026-07-15T02:13:09Z", True, seconds=600))[1::2] == (AT, [])
+    assert label("gate_20260714_220307.mp4", ContainerTags("2026-07-15T02:13:09Z", True, seconds=600))[1::2] == (AT, [])
 
 
 @pytest.mark.parametrize(
@@ -248,9 +256,9 @@ def test_metadata_from_the_end_of_a_recording_agrees_with_its_name():
     ],
 )
 def test_a_span_that_is_not_the_files_length_is_named(name):
-    assert label(name, Embedded(seconds=48.5))[3] == []
+    assert label(name, ContainerTags(seconds=48.5))[3] == []
     for seconds, cause in ((2, "time-lapse"), (100, "frame rate")):
-        (warning,) = label(name, Embedded(seconds=seconds))[3]
+        (warning,) = label(name, ContainerTags(seconds=seconds))[3]
         assert "the name spans 50 s" in warning and cause in warning
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import dico_edge
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.detect.mosaic import MosaicDetector
 from dico_edge.footage.track.crops import View, take, verify_views
 from dico_edge.imaging.boxes import box_at, iou
@@ -102,8 +102,8 @@ def test_a_careful_look_mends_a_box_that_lost_the_head_and_drops_one_of_bare_gro
     boxes = [(true + np.array([0, 0.05, 0, 0.03])).tolist(), (true + np.array([0.4, 0, 0.4, 0])).tolist()]
     views = [View(0, box, 1, 90, patch=box) for box in boxes]
     take(views, painted((240, 320), (figure(100, 60, 90), RED_BLUE)), [64, 32])
-    with closing(Launcher(shapes)) as launcher:
-        mended, ground = verify_views(MosaicDetector(launcher, 640), views, [64, 32])
+    with closing(InferenceWorker(shapes)) as inference:
+        mended, ground = verify_views(MosaicDetector(inference, 640), views, [64, 32])
     assert ground is None and not (from_jpeg(mended.jpeg)[0].mean(axis=1) < 150).any()
 
 
@@ -111,8 +111,8 @@ def test_every_picture_gets_its_own_people_back_from_a_shared_sheet(shapes):
     random = np.random.default_rng(0)
     boxes = [figure(*random.integers(3, 30, 2), random.integers(50, 200)).round() for _ in range(60)]
     pictures = [painted((int(box[3]) + 9, int(box[2]) + 5), (box, RED_BLUE)) for box in boxes]
-    with closing(Launcher(shapes)) as launcher:
-        answers = MosaicDetector(launcher, 640).people_in(pictures)
+    with closing(InferenceWorker(shapes)) as inference:
+        answers = MosaicDetector(inference, 640).people_in(pictures)
     assert shapes.sheets() <= 6
     for box, answer in zip(boxes, answers, strict=True):
         assert answer.boxes == pytest.approx(box[None], abs=1.01)
@@ -174,4 +174,4 @@ def test_a_gpu_gets_full_batches_of_one_shape_from_one_thread_and_the_same_sight
     calls = models[16].calls
     assert {shape for _, shape, _ in calls} == {(16, 384, 640, 3), (16, *models[16].manifest.crop_size, 3)}
     assert np.mean([distinct for role, _, distinct in calls if role == "detector"]) >= 8
-    assert models[16].threads == {"launcher_0"}
+    assert models[16].threads == {"inference_0"}

@@ -7,7 +7,7 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.operator import audit
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
@@ -60,7 +60,7 @@ def test_the_audit_log_keeps_its_latest_entries_and_says_what_went(opened, monke
 
 def test_a_stream_that_runs_for_ever_keeps_only_the_gaps_that_retention_does(opened):
     gaps = [Gap(second, second + 5, "outage") for second in range(0, 7200, 60)]
-    labels = Labels("gate", "flag", time.time() - 7200 + 30, "clock", "UTC")
+    labels = SourceLabels("gate", "flag", time.time() - 7200 + 30, "clock", "UTC")
     opened.sources.commit(Origin("live", "rtsp://gate", 0, {}), labels, Batch("stream", [], 7200, False, gaps))
     dico_edge.retention(period="1h")
     assert sql(opened.path, "SELECT cause, count(*) FROM gaps GROUP BY 1") == [("erased", 1), ("outage", 60)]

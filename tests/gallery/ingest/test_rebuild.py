@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dico_edge
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.db.database import Database
 from dico_edge.gallery.ingest import rebuild_staging
 from dico_edge.gallery.query import scan_index
@@ -91,7 +91,7 @@ def test_no_transaction_of_a_rebuild_grows_with_the_gallery(model, tmp_path):
 
 
 def test_what_is_added_finished_or_erased_during_a_rebuild_is_followed(model, tmp_path):
-    origin, labels = Origin("live", "rtsp://yard", 0, {}), Labels("yard", "flag", 1.7e9, "clock", "UTC")
+    origin, labels = Origin("live", "rtsp://yard", 0, {}), SourceLabels("yard", "flag", 1.7e9, "clock", "UTC")
     with Gallery.for_indexing(tmp_path / "gallery", model.bundle) as gallery:
         walker = replace(made_up(gallery, "a", 12)[0], id="walker")
         gallery.sources.commit(origin, labels, Batch("stream", [], 2, False, early=[walker], following={"walker"}))
@@ -121,7 +121,7 @@ def test_linking_after_a_rebuild_compares_the_new_vectors(model, tmp_path):
             ("like-new", 0.2, new_embedding(gallery, 1)),
         ):
             batch = Batch("video", [replace(record, id=name, embedding=embedding)], 10, True)
-            labels = Labels(name, "flag", 1.7e9 + 3600 * hours, "flag", "UTC")
+            labels = SourceLabels(name, "flag", 1.7e9 + 3600 * hours, "flag", "UTC")
             gallery.sources.commit(Origin(name, f"/{name}", 1, {}), labels, batch)
         person = {seen.id: seen.person for seen in gallery.sightings}
     assert person["a-0"] == person["like-new"] != person["like-old"] and len(contents(gallery.path)) == 3

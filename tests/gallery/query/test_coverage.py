@@ -7,7 +7,7 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.db.database import Database
 from dico_edge.gallery.erase import upkeep
 from dico_edge.gallery.records import Batch, Origin
@@ -26,7 +26,9 @@ STRETCHES = """SELECT camera, zone, day, still, begins, ends, seconds, sources, 
 def commit(gallery, name, camera, recorded, seconds, kind="video", gaps=(), warnings=()):
     batch = Batch(kind, [], seconds, True, list(gaps), list(warnings))
     gallery.files.record(f"/{name}", "stamp", name)
-    gallery.sources.commit(Origin(name, f"/{name}", 1, {}), Labels(camera, "flag", recorded, "flag", "UTC"), batch)
+    gallery.sources.commit(
+        Origin(name, f"/{name}", 1, {}), SourceLabels(camera, "flag", recorded, "flag", "UTC"), batch
+    )
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def test_stretches_follow_random_changes(opened, seed):
             kind, seconds = choices.choice([("still", 0), ("video", 9), ("video", 10), ("video", 35), ("stream", 10)])
             commit(opened, name, camera, recorded, seconds, kind, warnings=["odd"] * choices.randrange(2))
         elif action < 0.3:
-            opened.sources.relabel(source, Labels(camera, "flag", recorded, "flag", "UTC"))
+            opened.sources.relabel(source, SourceLabels(camera, "flag", recorded, "flag", "UTC"))
         elif action < 0.6 and source.kind != "still":
             commit(opened, name, source.camera, source.recorded, choices.randrange(1, 40), source.kind)
         elif action < 0.9:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.query import zones
 from dico_edge.gallery.records import Batch, Origin, Record
 from dico_edge.gallery.store import Gallery
@@ -18,7 +18,7 @@ def store(gallery, name, paths):
     embedding = Embeddings(unit(random.normal(size=(1, model["width"]))), random.normal(size=(1, *model["slot_shape"])))
     records = [Record(f"{name}-{n}", path, path[0], b"", [], embedding) for n, path in enumerate(paths)]
     batch = Batch("still", records, 1, True)  # Undated stills are not linked, which would only take time.
-    gallery.sources.commit(Origin(name, f"/{name}", 1, {}), Labels("gate", "flag", None, None, "UTC"), batch)
+    gallery.sources.commit(Origin(name, f"/{name}", 1, {}), SourceLabels("gate", "flag", None, None, "UTC"), batch)
 
 
 def path_through(centres):

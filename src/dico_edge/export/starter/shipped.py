@@ -12,7 +12,7 @@ from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
 from dico_edge.calib.net import Net
 from dico_edge.export.folding import fold_batch_norms
 from dico_edge.export.half import to_half_except
-from dico_edge.export.sources import Source, TracedDetector, TracedEncoders, scoring_arrays
+from dico_edge.export.sources import TracedDetector, TracedEncoders, TracedGraph, scoring_arrays
 from dico_edge.export.starter.downloads import PublishedFile
 from dico_edge.export.starter.weights import fill_weights
 from dico_edge.runtime.backends.base import Arrays
@@ -84,10 +84,10 @@ class Shipped:
         risky = read_json(self._folder / "graphs.json")[graph.files[0]].get("risky_in_fp16")
         return net if risky is None else to_half_except(net, risky)
 
-    def _source(self, role: str, net: Net) -> Source:
+    def _source(self, role: str, net: Net) -> TracedGraph:
         sides = WORKING_SIDES if role == "detector" else ()
         enlarged = {side: self.arrays(f"{role}/out{side}") for side in sides}
-        return Source(net, self.arrays(f"{role}/in"), self.arrays(f"{role}/out"), enlarged)
+        return TracedGraph(net, self.arrays(f"{role}/in"), self.arrays(f"{role}/out"), enlarged)
 
     def bundle_arrays(self) -> Arrays:
         """All of a bundle's references.npz. It needs no weights."""

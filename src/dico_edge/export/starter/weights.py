@@ -15,7 +15,7 @@ from dico_edge.calib.net import Net
 LEAST_BYTES = 1024  # A smaller weight stays in the graph.
 
 
-class Origin(TypedDict):
+class WeightOrigin(TypedDict):
     """Where one of a graph's weights lies in the published file."""
 
     tensor: str
@@ -44,7 +44,7 @@ def _digest(array: np.ndarray) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(array).data).digest()
 
 
-def strip_weights(source: Net, published: Path) -> tuple[Net, dict[str, Origin]]:
+def strip_weights(source: Net, published: Path) -> tuple[Net, dict[str, WeightOrigin]]:
     """The graph without each large weight whose very bytes are in the file, and where those lie."""
     known: dict[bytes, tuple[str, list[int], int]] = {}
     heads = {len(value) for value in source.weights.values() if value.ndim == 3}  # Likely numbers of attention heads.
@@ -57,12 +57,14 @@ def strip_weights(source: Net, published: Path) -> tuple[Net, dict[str, Origin]]
     net, origins = source.copy().prune(), {}
     for name, value in source.weights.items():
         if name in net.weights and value.nbytes >= LEAST_BYTES and (found := known.get(_digest(value))):
-            origins[name] = Origin(tensor=found[0], rows=found[1], transposed_blocks=found[2], shape=list(value.shape))
+            origins[name] = WeightOrigin(
+                tensor=found[0], rows=found[1], transposed_blocks=found[2], shape=list(value.shape)
+            )
             del net.weights[name]
     return net, origins
 
 
-def fill_weights(stripped: Net, origins: dict[str, Origin], published: Path) -> Net:
+def fill_weights(stripped: Net, origins: dict[str, WeightOrigin], published: Path) -> Net:
     net = stripped.copy()
     file: Any
     with safe_open(published, "numpy") as file:

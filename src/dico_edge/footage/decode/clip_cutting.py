@@ -11,7 +11,7 @@ from typing import IO, Any
 import av
 import numpy as np
 
-from dico_edge.footage.decode.video import Converter, Video
+from dico_edge.footage.decode.video import FrameConverter, Video
 from dico_edge.footage.frames import blanked, turned
 from dico_edge.imaging.boxes import Outline
 from dico_edge.imaging.pictures import Unreadable
@@ -35,7 +35,7 @@ def write_clip(
 ) -> None:
     """Write the seconds from `start` to `end` of a file as a clip: re-encoded, upright, masked and without sound."""
     with closing(Video(source)) as video:
-        convert = Converter(video.pixel_aspect, longest)
+        convert = FrameConverter(video.pixel_aspect, longest)
         frames = _between(video.decode(start if seekable else 0), start, end)
         shots = ((time, blanked(turned(convert(decoded), rotate), masks)) for time, decoded in frames)
         encode_clip(shots, start, target, video.rate, alter)

@@ -5,7 +5,7 @@ import math
 MAX_DRIFT_SECONDS = 10.0  # Between the camera's clock and ours, before the offset is measured afresh.
 
 
-class Pinning:
+class ClockSync:
     """The offset between the two clocks, for one connection.
 
     Its first frame is an old one, which FFmpeg held back while it opened the stream, or the camera had in store. The

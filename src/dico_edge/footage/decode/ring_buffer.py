@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import av
 
-from dico_edge.footage.decode.video import Converter
+from dico_edge.footage.decode.video import FrameConverter
 from dico_edge.footage.frames import blanked, turned
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.imaging.pictures import to_jpeg
@@ -30,14 +30,14 @@ class RingBuffer:
         self._settings, self._lock = settings, threading.Lock()
         self._frames: deque[BufferedFrame] = deque()
         self._bytes, self._slot = 0, -1
-        self._aspect, self._convert = 1.0, Converter(1.0, BUFFER_SIDE_PIXELS)
+        self._aspect, self._convert = 1.0, FrameConverter(1.0, BUFFER_SIDE_PIXELS)
 
     def add(self, time: float, decoded: av.VideoFrame, pixel_aspect: float) -> None:
         if (slot := math.floor((time + 0.002) * BUFFER_FPS)) <= self._slot:
             return
         self._slot = slot
         if pixel_aspect != self._aspect:
-            self._aspect, self._convert = pixel_aspect, Converter(pixel_aspect, BUFFER_SIDE_PIXELS)
+            self._aspect, self._convert = pixel_aspect, FrameConverter(pixel_aspect, BUFFER_SIDE_PIXELS)
         pixels = blanked(turned(self._convert(decoded), self._settings.rotate), self._settings.masks)
         frame = BufferedFrame(round(time, 3), to_jpeg(pixels, _JPEG_QUALITY))
         with self._lock:

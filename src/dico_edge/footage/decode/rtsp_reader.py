@@ -14,10 +14,10 @@ import av
 from dico_edge.base.backoff import Backoff
 from dico_edge.base.errors import UsageError
 from dico_edge.footage import pyav_compat
-from dico_edge.footage.decode.clock_sync import Pinning
+from dico_edge.footage.decode.clock_sync import ClockSync
 from dico_edge.footage.decode.ring_buffer import RingBuffer
-from dico_edge.footage.decode.tls import TLS_PORTS, Trust, Untrusted
-from dico_edge.footage.decode.video import Sampler, pixel_aspect
+from dico_edge.footage.decode.tls import TLS_PORTS, TlsTrust, Untrusted
+from dico_edge.footage.decode.video import FrameSampler, pixel_aspect
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.settings import longest_frame_interval
 
@@ -69,7 +69,7 @@ class Stalled(Exception):
 class Stream:
     """Frame times are seconds since it was made, on the monotonic clock that `now` reads."""
 
-    def __init__(self, address: str, fps: float, stop: threading.Event, trust: Trust | None = None) -> None:
+    def __init__(self, address: str, fps: float, stop: threading.Event, trust: TlsTrust | None = None) -> None:
         self.name = redacted(address)
         check_address(address)
         self.connected = False
@@ -77,7 +77,7 @@ class Stream:
         self.ring_buffer: RingBuffer | None = None  # Set it before `start`, to keep the last frames.
         self._fault = "not connected yet"
         self._address, self._fps, self._stop = address, fps, stop
-        self._trust = trust or Trust()
+        self._trust = trust or TlsTrust()
         self._zero = time.monotonic()
         self._frames: deque[Frame] = deque()
         self._lock = threading.Lock()
@@ -173,8 +173,8 @@ class Stream:
             stream.codec_context.thread_type = "AUTO"
             stream.codec_context.thread_count = min(_DECODING_THREADS, os.cpu_count() or 1)
             aspect = pixel_aspect(stream)
-            sampler = Sampler(self._fps, aspect)
-            pinning = Pinning(asked, self.last_time, is_live=container.format.name == "rtsp")
+            sampler = FrameSampler(self._fps, aspect)
+            clock_sync = ClockSync(asked, self.last_time, is_live=container.format.name == "rtsp")
             broken, cause = True, "outage"
             for packet in self._packets(container, stream):
                 try:
@@ -188,7 +188,7 @@ class Stream:
                         continue
                     untimed = decoded.pts is None or "jpeg" in container.format.name
                     now = self.now()
-                    at = pinning.time_of(now if untimed else decoded.time, now)
+                    at = clock_sync.time_of(now if untimed else decoded.time, now)
                     self._stop.wait(at - self.now() - _AHEAD_SECONDS)  # A file over HTTP comes faster than it plays.
                     if self.ring_buffer:
                         self.ring_buffer.add(at, decoded, aspect)

@@ -22,7 +22,7 @@ class Untrusted(DicoError):
 
 
 @dataclass(frozen=True)
-class Trust:
+class TlsTrust:
     """Whose certificates are accepted.
 
     Args:
@@ -44,8 +44,8 @@ class Trust:
             raise UsageError(f"{self.ca_file} is not a PEM file of certificates: {error.strerror}.") from error
 
     @staticmethod
-    def of(ca_file: PathLike | None, verify: bool) -> "Trust":
-        return Trust(Path(ca_file) if ca_file else None, verify)
+    def of(ca_file: PathLike | None, verify: bool) -> "TlsTrust":
+        return TlsTrust(Path(ca_file) if ca_file else None, verify)
 
     def _context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca_file)

@@ -48,7 +48,7 @@ class _ErrorKeepingFile:
             raise self._fault
 
 
-class Converter:
+class FrameConverter:
     """Converts decoded frames to upright RGB with square pixels. Use one for each thread and output size."""
 
     def __init__(self, pixel_aspect: float, longest: int | None = None) -> None:
@@ -73,12 +73,12 @@ class Converter:
         return np.ascontiguousarray(np.rot90(to_standard_range(pixels, frame.color_trc), round(frame.rotation / 90)))
 
 
-class Sampler:
+class FrameSampler:
     """Lowers the frame rate to `fps`, by keeping the first frame of each interval."""
 
     def __init__(self, fps: float, pixel_aspect: float) -> None:
         self._fps, self._slot = fps, -1
-        self._small, self._full = Converter(pixel_aspect), Converter(pixel_aspect)
+        self._small, self._full = FrameConverter(pixel_aspect), FrameConverter(pixel_aspect)
 
     def wants(self, time: float) -> bool:
         slot, last = int((time + 0.002) * self._fps), self._slot  # Containers round times to the millisecond.
@@ -212,7 +212,7 @@ class Video:
 
     def samples(self, fps: float, after: float = -1.0, *, may_skip: bool = False) -> Generator[Frame, None, None]:
         """Yield the sampled frames later than `after`. With `may_skip`, most of the earlier ones are not decoded."""
-        sampler = Sampler(fps, self.pixel_aspect)
+        sampler = FrameSampler(fps, self.pixel_aspect)
         for time, decoded in self.decode(after - 2 if may_skip else 0):
             if sampler.wants(time):
                 gaps = self.timeline.take_gaps()

@@ -124,7 +124,7 @@ def colour_descriptor(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     return (stripes / _COLOUR_SCALE).ravel()
 
 
-def _finding(roi: Roi, picture: np.ndarray, answer: PictureDetections, size: tuple[int, int]) -> RoiResult:
+def _roi_result(roi: Roi, picture: np.ndarray, answer: PictureDetections, size: tuple[int, int]) -> RoiResult:
     roi_result, region, sides = RoiResult(roi, [], []), roi.region, picture.shape[1::-1]
     boxes = geometry.twice(region[:2]) + answer.boxes * geometry.twice((region[2:] - region[:2]) / sides)
     clipped = ((np.abs(answer.boxes - [0, 0, *sides]) < EDGE_MARGIN_PX) & (region != [0, 0, *size])).any(axis=1)
@@ -143,4 +143,4 @@ def detect_in_rois(detector: MosaicDetector, wanted: Sequence[tuple[FrameState, 
             pixels = moment.frame.convert()
             cut += [(moment, roi, roi.cut(pixels)) for roi in rois]
     for (moment, roi, picture), answer in zip(cut, detector.people_in([each[2] for each in cut]), strict=True):
-        moment.roi_results.append(_finding(roi, picture, answer, moment.frame.size))
+        moment.roi_results.append(_roi_result(roi, picture, answer, moment.frame.size))

@@ -28,7 +28,7 @@ class _Surveyed:
     empty: set[tuple[int, ...]]  # The regions in which the detector saw no sign of anybody.
 
 
-class Surveys:
+class FullFramePlanner:
     """Plans whole-frame detection, and skips tiles that were empty in an earlier file and have not changed.
 
     This saves time because a recorder's files each begin with much the same picture.

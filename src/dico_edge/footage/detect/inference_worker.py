@@ -22,7 +22,7 @@ LIVE_BATCHES = {"detector": 1, "image": 4}
 BATCHES_IN_FLIGHT = 2
 
 
-class Launcher:
+class InferenceWorker:
     """Batches pictures, and runs the detector or the image encoder on them. Any thread may call it.
 
     On a GPU, short batches are padded to one shape, so that the captured CUDA graph can be used again.
@@ -30,7 +30,7 @@ class Launcher:
 
     def __init__(self, model: Model, batches: dict[str, int] = BATCHES) -> None:
         self.model, self._batches = model, batches
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="launcher")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="inference")
         self._has_failed = False
 
     @property
@@ -38,7 +38,7 @@ class Launcher:
         """Whether running a graph has raised an error, which is then the model's fault and not a file's."""
         return self._has_failed
 
-    def _launch(self, graph: Callable[[np.ndarray], T], batch: np.ndarray) -> T:
+    def _infer(self, graph: Callable[[np.ndarray], T], batch: np.ndarray) -> T:
         try:
             return graph(batch)
         except BaseException:
@@ -53,7 +53,7 @@ class Launcher:
         while batch := list(islice(pictures, size)):
             if loaded.backend.name in GPU_BACKENDS:
                 batch += batch[-1:] * (size - len(batch))
-            running.append(self._thread.submit(self._launch, graph, np.stack(batch)))
+            running.append(self._thread.submit(self._infer, graph, np.stack(batch)))
             if len(running) > BATCHES_IN_FLIGHT:
                 yield running.popleft().result()
         yield from (each.result() for each in running)

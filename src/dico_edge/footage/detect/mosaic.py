@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.imaging import boxes as geometry
 
 # The gap between pictures. Wider fits fewer on a mosaic.
@@ -63,14 +63,14 @@ class _Mosaic:
 class MosaicDetector:
     """Packs pictures into mosaics, runs the detector on those, and maps the boxes back to each picture."""
 
-    def __init__(self, launcher: Launcher, detect_size: int) -> None:
-        self._launcher = launcher
-        self.spec = spec = launcher.model.detector
+    def __init__(self, inference: InferenceWorker, detect_size: int) -> None:
+        self._inference = inference
+        self.spec = spec = inference.model.detector
         rows, columns = spec.fixed_size or (round(0.6 * detect_size / _STRIDE_PX) * _STRIDE_PX, detect_size)
         self.size = np.array([columns, rows])  # A mosaic's width and height.
         # Whether pictures share a mosaic. Only DETR has been measured on mosaics, so others get one picture each.
         self.shared = spec.scoring == "softmax"
-        launcher.model.expect_pictures(detect_size)
+        inference.model.expect_pictures(detect_size)
 
     def _pack(self, pictures: Sequence[np.ndarray]) -> list[_Mosaic]:
         mosaics: list[_Mosaic] = []
@@ -96,7 +96,7 @@ class MosaicDetector:
         if not pictures:
             return []
         mosaics, answers = self._pack(pictures), {}
-        found = self._launcher.detect(self._painted(mosaics, pictures))
+        found = self._inference.detect(self._painted(mosaics, pictures))
         for mosaic, (scores, boxes) in zip(mosaics, found, strict=False):
             plausible = scores >= self.spec.plausible
             scores = scores[plausible].astype(np.float64)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from dico_edge.footage.metadata.date_formats import MONTH_NAME, dates_in
-from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.metadata.discovery import FoundFile
 
 _EDGES = " _-.,@"
 _NOT_A_CAMERA = re.compile(
@@ -58,7 +58,7 @@ def camera_beside(before: str, after: str) -> str | None:
     )
 
 
-def camera_of_place(item: Found, time: datetime | None, own_name: str | None) -> tuple[str, str]:
+def camera_of_place(item: FoundFile, time: datetime | None, own_name: str | None) -> tuple[str, str]:
     """A camera's name and its origin, for a file whose name gives none beside a time.
 
     It is the nearest meaningful folder below the one that the user gave, else `own_name`, else a folder above.

@@ -16,7 +16,7 @@ _TIMECODE_DRIFT_SECONDS = 300  # Seconds. A timecode counts frames, so at 29.97 
 
 
 @dataclass(frozen=True)
-class Embedded:
+class ContainerTags:
     """What a file's metadata says about its start and length."""
 
     time: str | None = None  # Of the first frame, as ISO text.
@@ -31,11 +31,11 @@ class Embedded:
         )
 
     @staticmethod
-    def from_text(text: str | None) -> "Embedded":
+    def from_text(text: str | None) -> "ContainerTags":
         """Read what `as_text` wrote, or a bare time, which is what stills and older galleries have."""
         if text and text.startswith('{"time": '):
-            return Embedded(**json.loads(text))
-        return Embedded(text, zone_is_sure=bool(text and re.search(r"[+-]\d\d:?\d\d$", text)))
+            return ContainerTags(**json.loads(text))
+        return ContainerTags(text, zone_is_sure=bool(text and re.search(r"[+-]\d\d:?\d\d$", text)))
 
     def moment(self) -> datetime | None:
         return _parsed(self.time)
@@ -51,29 +51,33 @@ def _parsed(text: str | None) -> datetime | None:
     return moment if "hour" not in missing and moment.year >= EARLIEST_YEAR else None
 
 
-def in_video(container: Any, stream: Any, seconds: float | None) -> Embedded:
+def in_video(container: Any, stream: Any, seconds: float | None) -> ContainerTags:
     """Read an open container's metadata, allowing for the habits of Dahua, Apple, Android and action cameras."""
     if container.format.name == "dhav" and stream.start_time is not None:
         # Each of Dahua's frames holds the recorder's clock, which FFmpeg counts as if it were UTC.
         local = datetime(1970, 1, 1) + timedelta(seconds=float(stream.start_time * stream.time_base))
-        return Embedded(local.isoformat())
+        return ContainerTags(local.isoformat())
     for name in ("com.apple.quicktime.creationdate", "date"):  # These outlive copying and trimming.
         if (taken := _parsed(pyav_compat.tag(container, name))) and taken.tzinfo:
-            return Embedded(taken.isoformat(), zone_is_sure=True)
+            return ContainerTags(taken.isoformat(), zone_is_sure=True)
     created = _parsed(pyav_compat.tag(container, "creation_time")) or _parsed(pyav_compat.tag(stream, "creation_time"))
     if created is None:
-        return Embedded()
+        return ContainerTags()
     if any(name.startswith("com.android.") for name in container.metadata):
         if seconds is None:
-            return Embedded(created.isoformat(), True, "Android stores when a recording stopped, so it began earlier")
-        return Embedded((created - timedelta(seconds=round(seconds))).isoformat(), zone_is_sure=True)
+            return ContainerTags(
+                created.isoformat(), True, "Android stores when a recording stopped, so it began earlier"
+            )
+        return ContainerTags((created - timedelta(seconds=round(seconds))).isoformat(), zone_is_sure=True)
     tags = [*container.metadata.values(), *(value for each in container.streams for value in each.metadata.values())]
     if created.tzinfo and (maker := _WRITES_LOCAL_TIME.search(" ".join(tags))):
         return _of_action_camera(created.astimezone(timezone.utc), maker[0], pyav_compat.tag(stream, "timecode"))
-    return Embedded(created.isoformat(), zone_is_sure=(pyav_compat.tag(container, "encoder") or "").startswith("Lavf"))
+    return ContainerTags(
+        created.isoformat(), zone_is_sure=(pyav_compat.tag(container, "encoder") or "").startswith("Lavf")
+    )
 
 
-def _of_action_camera(created: datetime, maker: str, timecode: str | None) -> Embedded:
+def _of_action_camera(created: datetime, maker: str, timecode: str | None) -> ContainerTags:
     """Decide whether a time that is marked as UTC is really local, as on most action cameras and dashcams.
 
     Later GoPros do write UTC. Their timecode is the local time of day, which tells the two cases apart.
@@ -82,8 +86,8 @@ def _of_action_camera(created: datetime, maker: str, timecode: str | None) -> Em
     if clock := re.match(r"([01]\d|2[0-3]):([0-5]\d):([0-5]\d)", timecode or ""):
         ahead = local.replace(hour=int(clock[1]), minute=int(clock[2]), second=int(clock[3])) - local
         if abs(ahead.total_seconds()) < _TIMECODE_DRIFT_SECONDS:
-            return Embedded(local.isoformat())
+            return ContainerTags(local.isoformat())
         if abs((ahead.total_seconds() + 900) % 1800 - 900) < _TIMECODE_DRIFT_SECONDS:
-            return Embedded(created.isoformat(), zone_is_sure=True)
+            return ContainerTags(created.isoformat(), zone_is_sure=True)
     doubt = f"its time, {local}, is marked as UTC and was read as local, which is what most {maker} cameras write"
-    return Embedded(local.isoformat(), doubt=doubt)
+    return ContainerTags(local.isoformat(), doubt=doubt)

@@ -20,7 +20,7 @@ _FRESH_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundFile:
     """A file that may be footage, with the `problem` that stops it from being read, if any."""
 
     path: Path
@@ -43,10 +43,10 @@ def holds(path: Path, stamp: str | None, digest: str) -> bool:
         return False
 
 
-def discover(paths: Sequence[PathLike], ignore: Collection[Path] = ()) -> list[Found]:
+def discover(paths: Sequence[PathLike], ignore: Collection[Path] = ()) -> list[FoundFile]:
     """Every file once, in a stable order. Symbolic links are followed, but never round a loop."""
     seen = {path.resolve() for path in ignore}
-    found: dict[Path, Found] = {}
+    found: dict[Path, FoundFile] = {}
     for given in paths:
         path = Path(os.path.abspath(given))  # noqa: PTH100  The user's own name for it may hold the camera.
         if not os.path.lexists(path):
@@ -56,7 +56,7 @@ def discover(paths: Sequence[PathLike], ignore: Collection[Path] = ()) -> list[F
     return list(found.values())
 
 
-def settle(files: list[Found]) -> list[Found]:
+def settle(files: list[FoundFile]) -> list[FoundFile]:
     """Mark the files that a recorder is still writing."""
     fresh = {
         item.path for item in files if abs(time.time() - item.modified / 1e9) < _FRESH_SECONDS and not item.problem
@@ -67,14 +67,14 @@ def settle(files: list[Found]) -> list[Found]:
     return [replace(item, problem=problem) if item.path in fresh and item.has_changed() else item for item in files]
 
 
-def _walk(folder: Path, root: Path, seen: set[Path], system: bool) -> Iterator[Found]:
+def _walk(folder: Path, root: Path, seen: set[Path], system: bool) -> Iterator[FoundFile]:
     if (real := folder.resolve()) in seen:
         return
     seen.add(real)
     try:
         entries = sorted(folder.iterdir(), key=lambda entry: (os.path.islink(entry), entry))  # noqa: PTH114
     except OSError as error:
-        yield Found(folder, root, problem=f"unreadable folder: {error.strerror}")
+        yield FoundFile(folder, root, problem=f"unreadable folder: {error.strerror}")
         return
     for entry in entries:
         if os.path.isdir(entry):  # noqa: PTH112  Path.is_dir raises where permission is denied.
@@ -87,14 +87,14 @@ def _is_hidden(folder: str) -> bool:
     return folder.casefold() in SYSTEM_FOLDERS or folder.startswith(".")
 
 
-def _as_footage(entry: Path, root: Path, system: bool) -> Found | None:
+def _as_footage(entry: Path, root: Path, system: bool) -> FoundFile | None:
     if system:
         is_usual = entry.suffix.lower() in _USUAL_FOOTAGE
-        return Found(entry, root, problem="in a hidden or system folder") if is_usual else None
+        return FoundFile(entry, root, problem="in a hidden or system folder") if is_usual else None
     return None if entry.suffix.lower() in _NOT_FOOTAGE or entry.name == ".DS_Store" else _look_at(entry, root)
 
 
-def found_under(path: Path, root: Path) -> Found | None:
+def found_under(path: Path, root: Path) -> FoundFile | None:
     """What `discover([root])` gives for one file, if anything."""
     if path == root:
         return _look_at(path, path.parent)
@@ -106,11 +106,11 @@ def stamp_of(facts: os.stat_result) -> str:
     return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
 
 
-def _look_at(path: Path, root: Path) -> Found:
+def _look_at(path: Path, root: Path) -> FoundFile:
     try:
         facts = path.stat()
     except OSError as error:
-        return Found(path, root, problem=f"unreadable: {error.strerror}")
+        return FoundFile(path, root, problem=f"unreadable: {error.strerror}")
     problem = None
     if not stat.S_ISREG(facts.st_mode):
         problem = "not a regular file"
@@ -118,4 +118,4 @@ def _look_at(path: Path, root: Path) -> Found:
         problem = "macOS metadata file"
     elif facts.st_size == 0:
         problem = "empty file"
-    return Found(path, root, facts.st_size, facts.st_mtime_ns, problem, stamp_of(facts))
+    return FoundFile(path, root, facts.st_size, facts.st_mtime_ns, problem, stamp_of(facts))

@@ -9,8 +9,8 @@ from dico_edge.base.files import PathLike
 from dico_edge.base.text import printable, span
 from dico_edge.base.times import instants, zone_name, zone_named
 from dico_edge.footage.metadata.camera_names import camera_of_place, is_camera_name
-from dico_edge.footage.metadata.container_tags import EARLIEST_YEAR, Embedded
-from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.metadata.container_tags import EARLIEST_YEAR, ContainerTags
+from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.footage.metadata.file_names import PathFacts, read_name
 from dico_edge.footage.metadata.name_patterns import NamePattern
 from dico_edge.footage.metadata.sidecars import full_time, read_sidecar
@@ -27,7 +27,7 @@ _ZONE_STEP_SECONDS, _MAX_ZONE_DIFFERENCE_SECONDS = 900, 26 * 3600
 
 
 @dataclass(frozen=True)
-class Labels:
+class SourceLabels:
     """A source's camera and start time, and where each came from. The time is None if nothing states it."""
 
     camera: str
@@ -61,7 +61,7 @@ class Labeller:
         parts = tuple(part.casefold() for part in path.parts[1:])
         return next((parts[skip:] for skip in range(len(parts)) if parts[skip:] in self._sidecar), None)
 
-    def check(self, files: list[Found]) -> list[str]:
+    def check(self, files: list[FoundFile]) -> list[str]:
         """Refuse flags or sidecar rows that cannot be right for these files. Returns warnings for unused rows."""
         if self._flags.time and sum(not item.problem for item in files) > 1:
             raise UsageError("--start gives the time of one file. For several, use --sidecar or --name-pattern.")
@@ -73,10 +73,10 @@ class Labeller:
             used.add(key)
         return [f"The sidecar's row for {'/'.join(key)} matches no file." for key in self._sidecar if key not in used]
 
-    def labels(self, item: Found, metadata: str | None, is_video: bool) -> Labels:
-        """A file's labels. `metadata` is what its container or EXIF says, from `Embedded.as_text`."""
+    def labels(self, item: FoundFile, metadata: str | None, is_video: bool) -> SourceLabels:
+        """A file's labels. `metadata` is what its container or EXIF says, from `ContainerTags.as_text`."""
         warnings: list[str] = []
-        embedded, in_name = Embedded.from_text(metadata), read_name(item.path, self.zone)
+        embedded, in_name = ContainerTags.from_text(metadata), read_name(item.path, self.zone)
         stated = self._pattern.read(item.path, self.zone) if self._pattern else None
         if self._pattern and not stated:
             warnings.append("the name does not fit the name pattern")
@@ -93,15 +93,17 @@ class Labeller:
         warnings += _span_warnings(evidence["name"].span, embedded.seconds)
         camera, camera_from = _camera(evidence, item, is_video and (in_name is None or in_name.is_of_folder))
         if moment is None:
-            return Labels(printable(camera), camera_from, None, None, zone_name(datetime.now(self.zone)), warnings)
+            return SourceLabels(
+                printable(camera), camera_from, None, None, zone_name(datetime.now(self.zone)), warnings
+            )
         if moment.tzinfo is None:
             moment = self._localised(moment, item, embedded.moment(), warnings)
         elif self.zone_stated or not moment.utcoffset():
             moment = moment.astimezone(self.zone)  # UTC says when it was, but not what the site's clocks read.
-        return Labels(printable(camera), camera_from, moment.timestamp(), time_from, zone_name(moment), warnings)
+        return SourceLabels(printable(camera), camera_from, moment.timestamp(), time_from, zone_name(moment), warnings)
 
     def _reconciled(
-        self, named: PathFacts, origin: str, embedded: Embedded, item: Found, warnings: list[str]
+        self, named: PathFacts, origin: str, embedded: ContainerTags, item: FoundFile, warnings: list[str]
     ) -> tuple[datetime | None, str]:
         """Choose between the time in the path and the time in the metadata. Returns it with its origin."""
         inside = embedded.moment()
@@ -133,7 +135,7 @@ class Labeller:
         )
         return (inside, "metadata") if content_wins else (named.time, origin)
 
-    def _chosen(self, named: PathFacts, hints: list[float], item: Found, warnings: list[str]) -> PathFacts:
+    def _chosen(self, named: PathFacts, hints: list[float], item: FoundFile, warnings: list[str]) -> PathFacts:
         """Settle an ambiguous date, such as 7-4-2026, by the metadata or the modification time."""
         for hint in (*hints, item.modified / 1e9):
             for choice in named.choices:
@@ -150,7 +152,7 @@ class Labeller:
     def _shown(self, moment: datetime) -> str:
         return f"{moment.astimezone(self.zone) if moment.tzinfo else moment:%Y-%m-%d %H:%M:%S}"
 
-    def _localised(self, naive: datetime, item: Found, metadata: datetime | None, warnings: list[str]) -> datetime:
+    def _localised(self, naive: datetime, item: FoundFile, metadata: datetime | None, warnings: list[str]) -> datetime:
         """Put a naive time in the site's zone, allowing for the hours that daylight saving skips and repeats."""
         moments = instants(naive, self.zone)
         if not moments:
@@ -167,7 +169,7 @@ class Labeller:
         return moments[0]
 
 
-def _camera(evidence: dict[str, PathFacts], item: Found, stem_is_a_name: bool) -> tuple[str, str]:
+def _camera(evidence: dict[str, PathFacts], item: FoundFile, stem_is_a_name: bool) -> tuple[str, str]:
     in_name = evidence["name"]
     for origin, named in evidence.items():
         if named.camera and not (named is in_name and named.camera.isdigit()):  # A folder's name says more.

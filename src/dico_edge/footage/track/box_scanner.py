@@ -14,10 +14,10 @@ from dico_edge.footage.detect.detections import (
     colour_descriptor,
     colour_distance,
 )
-from dico_edge.footage.frame_counts import Tally
+from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.track import crops
-from dico_edge.footage.track.given_boxes import Boxed
+from dico_edge.footage.track.given_boxes import GivenBoxes
 from dico_edge.footage.track.scanner import frames_held
 from dico_edge.footage.track.tracker import (
     MAX_MATCH_COST,
@@ -44,7 +44,7 @@ ID_SWITCH_COLOUR_DISTANCE = 1.3
 _CONFIDENT = 0.5
 
 
-def _large_enough(given: Boxed) -> np.ndarray:
+def _large_enough(given: GivenBoxes) -> np.ndarray:
     return np.flatnonzero((given.boxes[:, 2:] - given.boxes[:, :2] >= [MIN_SIDE, MIN_PERSON_HEIGHT_PX]).all(axis=1))
 
 
@@ -55,7 +55,7 @@ class _GivenFrameState(FrameState):
     ids: list[Hashable | None] = field(default_factory=list)  # For each of `interpolated`.
 
     @staticmethod
-    def of(frame: Frame, given: Boxed) -> "_GivenFrameState":
+    def of(frame: Frame, given: GivenBoxes) -> "_GivenFrameState":
         rows, pixels = _large_enough(given), frame.convert()
         # A box may repeat another, unless the caller's tracker says that it is somebody else.
         is_named = np.array([given.ids[row] is not None for row in rows], bool)
@@ -136,7 +136,7 @@ class BoxScanner:
     """Turns frames and the caller's boxes into tracks. It is used like `Scanner`, but runs no detector."""
 
     def __init__(self, crop_size: list[int], fps: float, longest: float) -> None:
-        self.tally = Tally()
+        self.tally = FrameCounts()
         self.finished: list[Track] = []
         self._crop_size, self._tracker = crop_size, _GivenTracker(fps, longest)
         self._held: list[Frame] = []
@@ -146,12 +146,12 @@ class BoxScanner:
         """The time before which no unfinished track begins."""
         return min([self.tally.time, *(track.start for track in self._tracker.tracks)])
 
-    def is_news(self, given: Boxed) -> bool:
+    def is_news(self, given: GivenBoxes) -> bool:
         """Whether the boxes include an id that has no track yet."""
         followed = {self._tracker.ids.get(track) for track in self._tracker.tracks}
         return bool({given.ids[row] for row in _large_enough(given)} - followed - {None})
 
-    def add(self, frame: Frame, given: Boxed) -> None:
+    def add(self, frame: Frame, given: GivenBoxes) -> None:
         if frame.gaps:
             self.finish()  # Nobody may be reported inside a gap.
         if self._held and self._held[0].size != frame.size:

@@ -21,7 +21,7 @@ _FORM = "rows of left, top, right and bottom, in the frame's pixels"
 
 
 @dataclass(frozen=True)
-class Boxed:
+class GivenBoxes:
     """The people whom a caller has found in one frame."""
 
     boxes: np.ndarray  # In the frame's pixels, and inside it.
@@ -45,7 +45,7 @@ def unix_time(given: object) -> float:
     return stamp
 
 
-def boxed(boxes: Any, ids: Any, size: tuple[int, int]) -> Boxed:
+def boxed(boxes: Any, ids: Any, size: tuple[int, int]) -> GivenBoxes:
     """Validate a frame's boxes and track ids, and clip the boxes to its width and height."""
     rows = _rows(boxes)
     faults = {
@@ -57,7 +57,7 @@ def boxed(boxes: Any, ids: Any, size: tuple[int, int]) -> Boxed:
     for fault, found in faults.items():
         if found.any():
             raise UsageError(f"The box {rows[found.argmax()].round(3).tolist()} {fault}", f"Boxes are {_FORM}.")
-    return Boxed(rows.clip(0, geometry.twice(size)), [None] * len(rows) if ids is None else _ids(ids, len(rows)))
+    return GivenBoxes(rows.clip(0, geometry.twice(size)), [None] * len(rows) if ids is None else _ids(ids, len(rows)))
 
 
 def _rows(boxes: Any) -> np.ndarray:

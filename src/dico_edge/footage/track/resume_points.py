@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dico_edge.footage.detect.scheduling import SceneMemory
-from dico_edge.footage.frame_counts import Tally
+from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.track.crops import View
 from dico_edge.footage.track.tracks import Track
@@ -53,7 +53,7 @@ def _read_track(stored: dict[str, Any]) -> Track:
 
 @dataclass(frozen=True)
 class ResumePoint:
-    tally: Tally
+    tally: FrameCounts
     tracks: list[Track]
     reference: np.ndarray | None  # The motion detector's reference image.
     scene: SceneMemory
@@ -77,7 +77,7 @@ class ResumePoint:
         if state["reference"]:
             shape, data = state["reference"]
             reference = np.frombuffer(b64decode(data), np.uint8).reshape(shape).copy()
-        tally = Tally(**_read(state["tally"], _TALLY), gaps=gaps)
+        tally = FrameCounts(**_read(state["tally"], _TALLY), gaps=gaps)
         scene = SceneMemory(**_read(state.get("scene", {}), _SCENE))
         width, height = state.get("size", (0, 0))
         return ResumePoint(tally, [_read_track(track) for track in state["tracks"]], reference, scene, (width, height))

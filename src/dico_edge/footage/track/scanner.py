@@ -7,14 +7,14 @@ import numpy as np
 
 from dico_edge.footage.decode.timestamps import GAP_SECONDS
 from dico_edge.footage.detect.detections import Detection, FrameState, detect_in_rois
-from dico_edge.footage.detect.full_frame import Surveys
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.full_frame import FullFramePlanner
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.detect.mosaic import MosaicDetector
 from dico_edge.footage.detect.motion import MotionDetector
 from dico_edge.footage.detect.orientation import OrientationCheck
 from dico_edge.footage.detect.roi import RoiPlanner
 from dico_edge.footage.detect.scheduling import SceneMemory, SegmentDetector
-from dico_edge.footage.frame_counts import Tally
+from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Frame, masked_shares
 from dico_edge.footage.settings import ScanSettings
 from dico_edge.footage.track import crops
@@ -71,22 +71,22 @@ class Scanner:
 
     def __init__(
         self,
-        launcher: Launcher,
+        inference: InferenceWorker,
         settings: ScanSettings,
         *,
-        surveys: Surveys | None = None,
+        full_frames: FullFramePlanner | None = None,
         longest: float = MAX_TRACK_SECONDS,
         look_ahead: float = SEGMENT_SECONDS,
     ) -> None:
-        self.tally = Tally()
+        self.tally = FrameCounts()
         self.finished: list[Track] = []
         self._detector, self._crop_size = (
-            MosaicDetector(launcher, settings.detect_size),
-            launcher.model.manifest.crop_size,
+            MosaicDetector(inference, settings.detect_size),
+            inference.model.manifest.crop_size,
         )
         self._settings, self.uprightness = settings, OrientationCheck(self._detector, settings.rotate)
         self._size = (0, 0)  # Of the last frame.
-        self._surveys, self._look_ahead = surveys or Surveys(), look_ahead
+        self._full_frames, self._look_ahead = full_frames or FullFramePlanner(), look_ahead
         self._motion_detector, self._scene = MotionDetector(), SceneMemory()
         self._tracker = Tracker(self._detector.spec.confident, settings.fps, longest)
         self._drops_fragments = settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
@@ -165,10 +165,10 @@ class Scanner:
         """Run the detector on the whole of a frame for which there is no motion reference."""
         self._motion_detector.begin(frame)
         self._scene, moment = SceneMemory(), FrameState(frame, is_keyframe=True, is_survey=True)
-        needed, empty = self._surveys.plan(frame, RoiPlanner(self._detector, frame.size), is_still=is_still)
+        needed, empty = self._full_frames.plan(frame, RoiPlanner(self._detector, frame.size), is_still=is_still)
         detect_in_rois(self._detector, [(moment, needed)])
         if not is_still:
-            self._surveys.remember(frame, empty + [each.roi for each in moment.roi_results if each.is_empty])
+            self._full_frames.remember(frame, empty + [each.roi for each in moment.roi_results if each.is_empty])
         self._scene.learn(moment, self._detector.spec.confident)
         self._follow([moment])
 

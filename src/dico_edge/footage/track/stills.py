@@ -6,7 +6,7 @@ import numpy as np
 
 from dico_edge.footage.detect.detections import FrameState, boxes_of, detect_in_rois
 from dico_edge.footage.detect.full_frame import MAX_ZOOM
-from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
 from dico_edge.footage.detect.mosaic import MosaicDetector
 from dico_edge.footage.detect.roi import RoiPlanner
 from dico_edge.footage.frames import Frame
@@ -30,8 +30,8 @@ def whole_picture(pixels: np.ndarray, crop_size: list[int]) -> Track:
 def people_in(model: Model, pixels: np.ndarray) -> np.ndarray:
     """The boxes of a photo's people, in fractions of the photo, largest first."""
     moment = FrameState(Frame.of(pixels))
-    with closing(Launcher(model, LIVE_BATCHES)) as launcher:
-        detector = MosaicDetector(launcher, ScanSettings.detect_size)
+    with closing(InferenceWorker(model, LIVE_BATCHES)) as inference:
+        detector = MosaicDetector(inference, ScanSettings.detect_size)
         planner = RoiPlanner(detector, moment.frame.size)
         for most in (1, PHOTO_TILES):
             detect_in_rois(detector, [(moment, planner.covering(planner.whole, MAX_ZOOM, planner.whole, most))])

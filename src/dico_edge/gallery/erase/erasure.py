@@ -31,7 +31,7 @@ _LONGEST_FILE_SECONDS = 7 * 86400  # Less would erase the unread end of a half-r
 
 
 @dataclass(frozen=True)
-class Stretch:
+class SourcePrefix:
     """The first `until` seconds of a source. Everybody who appears in them is erased."""
 
     source: Source
@@ -43,7 +43,7 @@ class Selection:
     """What an erasure takes."""
 
     keys: list[int] = field(default_factory=list)
-    stretches: list[Stretch] = field(default_factory=list)
+    prefixes: list[SourcePrefix] = field(default_factory=list)
 
 
 class Eraser:
@@ -79,17 +79,17 @@ class Eraser:
         return self._before(Expiry.at_age(seconds))
 
     def _before(self, expiry: Expiry) -> Selection:
-        stretches = []
+        prefixes = []
         for source in sources_where(self._db, f"id IN (SELECT id FROM sources WHERE {AGE} <= ?)", expiry.cutoff):
             until = expiry.until(source)
             # A file that is half read and long past will never be finished, and has no end to go by.
             is_over = source.complete or (source.kind != "stream" and until > source.seconds + _LONGEST_FILE_SECONDS)
-            stretches.append(Stretch(source, FOREVER if is_over and until >= source.seconds else until))
-        return Selection(stretches=stretches)
+            prefixes.append(SourcePrefix(source, FOREVER if is_over and until >= source.seconds else until))
+        return Selection(prefixes=prefixes)
 
     def _keys(self, selection: Selection) -> list[int]:
         with self._db.transaction(write=False):
-            inside = [key for each in selection.stretches for key in keys_of(self._db, each.source, each.until)]
+            inside = [key for each in selection.prefixes for key in keys_of(self._db, each.source, each.until)]
             doomed = set(self._db.column("SELECT key FROM doomed"))
         return [key for key in selection.keys + inside if key not in doomed]
 
@@ -98,14 +98,16 @@ class Eraser:
 
     def erase(self, selection: Selection, reason: Mapping[str, object], user: str | None = None) -> int:
         """Returns the number of sightings erased. They are hidden all at once, unless the disk is too full for that."""
-        left: list[int | Stretch] = [*selection.keys, *selection.stretches]
+        left: list[int | SourcePrefix] = [*selection.keys, *selection.prefixes]
         count = 0
 
         def step(size: int) -> bool:
             nonlocal left, count
             some = left[: size * size]  # Hiding one writes far less than wiping it.
             keys = [each for each in some if isinstance(each, int)]
-            count += self._doom(Selection(keys, [each for each in some if isinstance(each, Stretch)]), reason, user)
+            count += self._doom(
+                Selection(keys, [each for each in some if isinstance(each, SourcePrefix)]), reason, user
+            )
             left = left[len(some) :]
             if size < LARGEST_STEP_ROWS:
                 self.finish()  # It makes the room for the next.
@@ -125,13 +127,13 @@ class Eraser:
     def _doom(self, selection: Selection, reason: Mapping[str, object], user: str | None) -> int:
         db = self._db
         with db.changing():
-            selection = Selection(selection.keys, [now for each in selection.stretches for now in self._now(each)])
+            selection = Selection(selection.keys, [now for each in selection.prefixes for now in self._now(each)])
             keys = self._keys(selection)
             statement = f"INSERT OR IGNORE INTO doomed (key) SELECT key FROM sightings WHERE key IN {LISTED}"
             db.run(statement, as_list(keys))
             for key in selection.keys:
                 self._erase_sighting(key)
-            emptied = [each.source for each in selection.stretches if self._erase_stretch(each.source, each.until)]
+            emptied = [each.source for each in selection.prefixes if self._erase_prefix(each.source, each.until)]
             delete_sources(db, emptied)
             db.set("erased", db.get("erased", 0) + len(keys))
             db.set("sweep", True)
@@ -139,27 +141,27 @@ class Eraser:
                 self._audit.record("erase", user, sightings=len(keys), **reason)
         return len(keys)
 
-    def _now(self, stretch: Stretch) -> list[Stretch]:
+    def _now(self, prefix: SourcePrefix) -> list[SourcePrefix]:
         """While the question was being asked, the file may have grown into another source."""
-        found = sources_where(self._db, "id = ?", stretch.source.id)
-        if not found and stretch.source.kind != "stream":
-            found = sources_where(self._db, "path = ?", os.fsencode(stretch.source.path))
-            found = [source for source in found if source.indexed == stretch.source.indexed]
-        return [Stretch(source, stretch.until) for source in found]
+        found = sources_where(self._db, "id = ?", prefix.source.id)
+        if not found and prefix.source.kind != "stream":
+            found = sources_where(self._db, "path = ?", os.fsencode(prefix.source.path))
+            found = [source for source in found if source.indexed == prefix.source.indexed]
+        return [SourcePrefix(source, prefix.until) for source in found]
 
     def _erase_sighting(self, key: int) -> None:
         db = self._db
         self._tombstones.bury_sighting(key)
         db.run("DELETE FROM captions WHERE sighting = (SELECT id FROM sightings WHERE key = ?)", key)
         # Their frames may show the person, and nobody can see them to erase them.
-        self._linker.fixtures.repeats.drop_from(db.value("SELECT source FROM sightings WHERE key = ?", key))
+        self._linker.static_objects.repeats.drop_from(db.value("SELECT source FROM sightings WHERE key = ?", key))
 
-    def _erase_stretch(self, source: Source, until: float) -> bool:
+    def _erase_prefix(self, source: Source, until: float) -> bool:
         """Returns whether nothing is left of the source."""
         db = self._db
-        self._tombstones.bury_stretch(source.digest, until)
+        self._tombstones.bury_prefix(source.digest, until)
         self._linker.splits.drop(source.digest, until)
-        self._linker.fixtures.repeats.drop_from(source.id)
+        self._linker.static_objects.repeats.drop_from(source.id)
         if until == FOREVER and not keys_of(db, source):
             return True
         db.run("DELETE FROM captions WHERE source = ? AND start <= ?", source.id, until)
@@ -185,11 +187,11 @@ class Eraser:
     def is_past_keeping(self, moment: float) -> bool:
         return bool((expiry := Expiry.in_force(self._db)) and moment <= expiry.cutoff)
 
-    def _is_worth_erasing(self, stretch: Stretch) -> bool:
+    def _is_worth_erasing(self, prefix: SourcePrefix) -> bool:
         statement = "SELECT 1 FROM gaps WHERE source = ? AND end <= ? AND cause != 'erased' LIMIT 1"
-        if stretch.until == FOREVER or keys_of(self._db, stretch.source, stretch.until):
+        if prefix.until == FOREVER or keys_of(self._db, prefix.source, prefix.until):
             return True
-        return bool(self._db.row(statement, stretch.source.id, stretch.until))
+        return bool(self._db.row(statement, prefix.source.id, prefix.until))
 
     def erase_expired(self) -> None:
         """On a full, read-only or locked gallery they stay hidden until it can be done."""
@@ -215,8 +217,8 @@ class Eraser:
         reached = -FOREVER
         while reached < expiry.cutoff:
             reached = self._db.value(statement, reached, expiry.cutoff, _EXPIRED_AT_ONCE) or expiry.cutoff
-            if due := list(filter(self._is_worth_erasing, self._before(Expiry(reached)).stretches)):
-                yield Selection(stretches=due)
+            if due := list(filter(self._is_worth_erasing, self._before(Expiry(reached)).prefixes)):
+                yield Selection(prefixes=due)
 
 
 def _all_of(sources: list[Source], name: str) -> Selection:
@@ -228,4 +230,4 @@ def _all_of(sources: list[Source], name: str) -> Selection:
         is_live = source.kind == "stream" and not source.complete
         return max(source.seconds, time.time() - (source.recorded or 0)) if is_live else FOREVER
 
-    return Selection(stretches=[Stretch(source, until(source)) for source in sources])
+    return Selection(prefixes=[SourcePrefix(source, until(source)) for source in sources])

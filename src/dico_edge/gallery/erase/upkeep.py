@@ -14,7 +14,7 @@ from dico_edge.gallery.db.disk_space import keep_reserve, size_of
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.erase.erasure import Eraser
 from dico_edge.gallery.errors import NotWritable
-from dico_edge.gallery.ingest.coverage_periods import Stretches
+from dico_edge.gallery.ingest.coverage_periods import CoveragePeriods
 from dico_edge.gallery.ingest.files import Files
 from dico_edge.gallery.ingest.rebuild_staging import drop_old_vectors
 from dico_edge.gallery.ingest.tombstones import Tombstones
@@ -145,7 +145,7 @@ class Upkeep:
                 sources = sorted(sources_where(db, empty, as_list(ids)), key=lambda source: source.recorded or 0)
                 for source in sources:
                     self._fold(source)
-                Stretches(db).remove(sources)
+                CoveragePeriods(db).remove(sources)
                 db.run(f"DELETE FROM gone WHERE source IN {LISTED}", as_list(ids))
 
     def _fold(self, source: Source) -> None:

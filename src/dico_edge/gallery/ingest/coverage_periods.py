@@ -33,7 +33,7 @@ def _sums_of(source: Source, sign: int = 1) -> _Sums:
     return _Sums(sign * source.seconds, sign, sign * (source.kind == "stream"), sign * len(source.warnings))
 
 
-class Stretches:
+class CoveragePeriods:
     def __init__(self, db: Database) -> None:
         self._db = db
 

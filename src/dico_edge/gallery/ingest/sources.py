@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from dico_edge.base.files import PathLike
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.source_rows import source_numbered, sources_where
-from dico_edge.gallery.ingest.coverage_periods import Stretches
+from dico_edge.gallery.ingest.coverage_periods import CoveragePeriods
 from dico_edge.gallery.ingest.tombstones import Tombstones
 from dico_edge.gallery.operator.captions import Captions
 from dico_edge.gallery.operator.cases import Cases
 from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.query.scan_index import ScanIndex
-from dico_edge.gallery.records import Batch, Forebear, Origin, Record, Source
+from dico_edge.gallery.records import Batch, EarlierVersion, Origin, Record, Source
 from dico_edge.gallery.retention import FOREVER
 
 if TYPE_CHECKING:
-    from dico_edge.footage.metadata.labels import Labels
+    pass
 
 _MOST_FOREBEARS = 16  # Of each kind. Each may cost a reading of the file, and blank recordings all begin alike.
 
@@ -40,10 +40,10 @@ def delete_sources(db: Database, sources: Sequence[Source]) -> None:
     for source in sources:
         Tombstones(db).note_departure(source)
         db.run("DELETE FROM sources WHERE id = ?", source.id)
-    Stretches(db).remove(sources)
+    CoveragePeriods(db).remove(sources)
 
 
-def _label_fields(labels: "Labels") -> dict[str, object]:
+def _label_fields(labels: "SourceLabels") -> dict[str, object]:
     return {
         "camera": labels.camera,
         "camera_from": labels.camera_from,
@@ -56,7 +56,7 @@ def _label_fields(labels: "Labels") -> dict[str, object]:
 class Sources:
     def __init__(self, db: Database, index: ScanIndex, captions: Captions, cases: Cases, linker: Linker) -> None:
         self._db, self._index, self._captions, self._linker = db, index, captions, linker
-        self._cases, self._tombstones, self._stretches = cases, Tombstones(db), Stretches(db)
+        self._cases, self._tombstones, self._stretches = cases, Tombstones(db), CoveragePeriods(db)
 
     def with_digest(self, digest: str) -> Source | None:
         return next(iter(sources_where(self._db, "digest = ?", digest)), None)
@@ -64,14 +64,14 @@ class Sources:
     def at(self, path: PathLike) -> list[Source]:
         return sources_where(self._db, "path = ?", os.fsencode(path))
 
-    def forebears(self, path: PathLike, heads: Sequence[str]) -> list[Forebear]:
+    def forebears(self, path: PathLike, heads: Sequence[str]) -> list[EarlierVersion]:
         """What was at a path before, and whatever else began with the same bytes, the latest first."""
         found = {}
         for table in ("departed", "sources"):
             for condition, value in ((f"head IN {LISTED}", as_list(heads)), ("path = ?", os.fsencode(path))):
                 statement = f"SELECT digest, path, size, probe FROM {table} WHERE {condition} ORDER BY rowid DESC"
                 for digest, where, size, probe in self._db.rows(f"{statement} LIMIT ?", value, _MOST_FOREBEARS):
-                    found[digest] = Forebear(digest, os.fsdecode(where), size, probe)
+                    found[digest] = EarlierVersion(digest, os.fsdecode(where), size, probe)
         return list(found.values())
 
     def is_erased(self, digest: str) -> bool:
@@ -80,7 +80,7 @@ class Sources:
     def resume_point(self, source: Source) -> str | None:
         return self._db.value("SELECT resume FROM sources WHERE id = ?", source.id)
 
-    def relabel(self, source: Source, labels: "Labels") -> None:
+    def relabel(self, source: Source, labels: "SourceLabels") -> None:
         with self._db.changing():
             self._update(source_numbered(self._db, source.id), _label_fields(labels))
 
@@ -102,7 +102,9 @@ class Sources:
             self._db.run("UPDATE sources SET complete = 1 WHERE kind = 'stream' AND NOT complete")
             self._linker.finish_abandoned()
 
-    def commit(self, origin: Origin, labels: "Labels", batch: Batch, grown_from: Sequence[Source] = ()) -> list[int]:
+    def commit(
+        self, origin: Origin, labels: "SourceLabels", batch: Batch, grown_from: Sequence[Source] = ()
+    ) -> list[int]:
         """Store and link a batch, and return the new sightings' keys. Twice is harmless.
 
         What has been erased is left out, and so is what only repeats a static object. The source takes the place of
@@ -136,7 +138,7 @@ class Sources:
         known -= self._linker.unfinished.keys(source).keys()
         return self._tombstones.survivors(source.digest, [new for new in records if new.id not in known])
 
-    def _store_source(self, origin: Origin, labels: "Labels", batch: Batch) -> Source:
+    def _store_source(self, origin: Origin, labels: "SourceLabels", batch: Batch) -> Source:
         changing = _label_fields(labels) | {
             "settings": json.dumps(origin.settings, sort_keys=True),
             "metadata": batch.metadata,
@@ -157,7 +159,7 @@ class Sources:
     def _remove_sightings(self, source: Source) -> None:
         keys = keys_of(self._db, source)
         self._linker.groups.unlink(keys)
-        self._linker.fixtures.repeats.drop_from(source.id)
+        self._linker.static_objects.repeats.drop_from(source.id)
         remove_sightings(self._db, self._index, keys)
 
     def clear(self, source: Source) -> None:
@@ -169,7 +171,7 @@ class Sources:
             self._captions.detach(source.id)
             self._db.run("DELETE FROM gaps WHERE source = ? AND cause != 'erased'", source.id)
 
-    def inherit_erasures(self, forebear: Forebear, heir: str) -> None:
+    def inherit_erasures(self, forebear: EarlierVersion, heir: str) -> None:
         with self._db.changing():
             self._tombstones.hand_on(forebear.digest, heir)
 

@@ -43,7 +43,7 @@ class Tombstones:
             key,
         )
 
-    def bury_stretch(self, digest: str, until: float) -> None:
+    def bury_prefix(self, digest: str, until: float) -> None:
         until = max(until, self.erased_until(digest))
         self._db.run("DELETE FROM tombstones WHERE digest = ? AND until <= ?", digest, until)
         self._db.insert("tombstones", digest=digest, until=until, path=None)
@@ -71,7 +71,7 @@ class Tombstones:
         if (until := self.erased_until(digest)) >= FOREVER:
             until = db.value("SELECT min(seconds) FROM departed WHERE digest = ?", digest) or until
         if until > -FOREVER:
-            self.bury_stretch(heir, until)
+            self.bury_prefix(heir, until)
 
     def oldest_files(self, cutoff: float) -> list[str]:
         """Some paths that alone keep tombstones from being needless."""

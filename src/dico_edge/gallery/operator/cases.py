@@ -15,7 +15,7 @@ from dico_edge.imaging.boxes import same_person
 
 
 @dataclass(frozen=True)
-class Cover:
+class CaseHeader:
     """A case's name, reference and notes, without its sightings. Times are Unix times."""
 
     id: str
@@ -27,7 +27,7 @@ class Cover:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CaseEntry:
     """A sighting in a case, with its note and the search that found it."""
 
     sighting: Sighting
@@ -38,7 +38,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Loss:
+class LostEntry:
     """An entry of a case whose sighting has gone, or has not been found again since its file changed."""
 
     sighting: str
@@ -54,10 +54,12 @@ class Cases:
         """Make several changes one transaction."""
         return self._db.transaction()
 
-    def covers(self) -> list[Cover]:
-        return [Cover(**row) for row in self._db.rows("SELECT id, name, reference, notes, created, changed FROM cases")]
+    def covers(self) -> list[CaseHeader]:
+        return [
+            CaseHeader(**row) for row in self._db.rows("SELECT id, name, reference, notes, created, changed FROM cases")
+        ]
 
-    def put(self, cover: Cover, user: str | None = None) -> None:
+    def put(self, cover: CaseHeader, user: str | None = None) -> None:
         """The log gets ids alone, since it outlives the case."""
         with self._db.transaction():
             self._db.insert("cases", "IGNORE", **asdict(cover))
@@ -70,21 +72,21 @@ class Cases:
             if self._db.run("DELETE FROM cases WHERE id = ?", case).rowcount:
                 self._audit.record("case", user, case=case, deleted=True)
 
-    def contents(self, case: str) -> tuple[list[Entry], list[Loss]]:
+    def contents(self, case: str) -> tuple[list[CaseEntry], list[LostEntry]]:
         with self._db.transaction(write=False):
             rows = self._db.rows("SELECT * FROM case_entries WHERE case_id = ? ORDER BY rowid", case)
             visible = self._sightings.with_keys([row["key"] for row in rows if row["key"] is not None])
         entries, losses = [], []
         for row in rows:
             if seen := visible.get(row["key"]):
-                entries.append(Entry(seen, row["note"], row["found_by"], row["search"], row["added"]))
+                entries.append(CaseEntry(seen, row["note"], row["found_by"], row["search"], row["added"]))
             else:
                 cause = row["cause"] or ("waiting" if row["key"] is None else "expired")
-                losses.append(Loss(row["sighting"], cause, row["lost"]))
+                losses.append(LostEntry(row["sighting"], cause, row["lost"]))
         return entries, losses
 
     def add(
-        self, cover: Cover, sighting: str, *, note: str | None, found_by: str, search: str, user: str | None = None
+        self, cover: CaseHeader, sighting: str, *, note: str | None, found_by: str, search: str, user: str | None = None
     ) -> None:
         """One that is there already keeps the search that first found it, and its note unless given another."""
         db = self._db

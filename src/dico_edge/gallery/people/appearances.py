@@ -15,8 +15,8 @@ from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.db.vectors import read_vectors
 from dico_edge.gallery.records import Source
 from dico_edge.linking import appearance_match, static_objects, stitching
-from dico_edge.linking.appearances import NO_MIDNIGHT, SITE_CLOCK, Appearance, End, end_of, midnight_after
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.appearances import NO_MIDNIGHT, SITE_CLOCK, Appearance, TrackEnd, end_of, midnight_after
+from dico_edge.linking.descriptors import DescriptorSpace
 from dico_edge.linking.grouping import person_named
 from dico_edge.linking.static_objects import Movement
 
@@ -34,7 +34,7 @@ class Unlinked:
     seen: Appearance
 
 
-def appearance_of(key: int, source: Source, path: np.ndarray, look: np.ndarray) -> Appearance:
+def appearance_of(key: int, source: Source, path: np.ndarray, descriptor: np.ndarray) -> Appearance:
     recorded, start = source.recorded, float(path[0, 0])
     return Appearance(
         key=key,
@@ -48,40 +48,42 @@ def appearance_of(key: int, source: Source, path: np.ndarray, look: np.ndarray) 
         still=source.kind == "still",
         first=end_of(path, last=False),
         last=end_of(path, last=True),
-        look=_look_from(_as_stored(look)),
+        descriptor=_descriptor_from(_as_stored(descriptor)),
     )
 
 
-def _as_stored(look: np.ndarray) -> bytes:
-    return look.astype("<f2").tobytes()
+def _as_stored(descriptor: np.ndarray) -> bytes:
+    return descriptor.astype("<f2").tobytes()
 
 
-def _look_from(data: bytes) -> np.ndarray:
+def _descriptor_from(data: bytes) -> np.ndarray:
     return np.frombuffer(data, "<f2").astype(np.float32)
 
 
 class Appearances:
     """Its methods run inside a writing transaction, since reading a descriptor may have to compute it again."""
 
-    def __init__(self, db: Database, current_looks: Callable[[], Looks]) -> None:
-        self._db, self._current_looks = db, current_looks
+    def __init__(self, db: Database, current_space: Callable[[], DescriptorSpace]) -> None:
+        self._db, self._current_space = db, current_space
 
-    def unlinked(self, keys: Sequence[int], looks: Looks) -> list[Unlinked]:
+    def unlinked(self, keys: Sequence[int], space: DescriptorSpace) -> list[Unlinked]:
         """In the order of `keys`, less any that another program has erased or linked meanwhile."""
         statement = f"""SELECT key, id, source, path, key IN (SELECT key FROM motionless) FROM sightings
                         WHERE key IN {LISTED} AND key NOT IN (SELECT key FROM appearances)"""
         rows = self._db.rows(statement, as_list(keys))
         used = sources_where(self._db, f"id IN {LISTED}", as_list([row["source"] for row in rows]))
-        sources, look_of, found = {source.id: source for source in used}, self._looks(keys, looks), {}
+        sources, descriptor_of, found = {source.id: source for source in used}, self._descriptors(keys, space), {}
         for key, name, source, stored_path, motionless in rows:
             path = np.array(json.loads(stored_path), float)
-            found[key] = Unlinked(name, path, bool(motionless), appearance_of(key, sources[source], path, look_of[key]))
+            found[key] = Unlinked(
+                name, path, bool(motionless), appearance_of(key, sources[source], path, descriptor_of[key])
+            )
         return [found[key] for key in keys if key in found]
 
-    def _looks(self, keys: Sequence[int], looks: Looks) -> dict[int, np.ndarray]:
+    def _descriptors(self, keys: Sequence[int], space: DescriptorSpace) -> dict[int, np.ndarray]:
         stored = read_vectors(self._db, keys)
         # Singly, so that no batch changes a rounding.
-        return {key: looks.vectors(stored.embeddings[row : row + 1])[0] for row, key in enumerate(stored.keys)}
+        return {key: space.vectors(stored.embeddings[row : row + 1])[0] for row, key in enumerate(stored.keys)}
 
     def add(self, new: Unlinked) -> None:
         seen = new.seen
@@ -97,23 +99,23 @@ class Appearances:
             cell=static_objects.cell_of(seen.last),
             walked=False,
             tips=np.array([seen.first, seen.last], "<f8").tobytes(),
-            look=_as_stored(seen.look),
-            look_version=self._look_version(),
+            look=_as_stored(seen.descriptor),
+            look_version=self._descriptor_version(),
         )
 
-    def _look_version(self) -> int:
+    def _descriptor_version(self) -> int:
         return self._db.get("look_version", 0)
 
-    def outdate_looks(self) -> None:
+    def outdate_descriptors(self) -> None:
         """After the vectors have changed to another model's. Each descriptor is computed again when it is next read."""
-        self._db.set("look_version", self._look_version() + 1)
+        self._db.set("look_version", self._descriptor_version() + 1)
 
-    def _up_to_date_looks(self, rows: Sequence[sqlite3.Row]) -> list[bytes]:
-        version = self._look_version() if rows else None
+    def _up_to_date_descriptors(self, rows: Sequence[sqlite3.Row]) -> list[bytes]:
+        version = self._descriptor_version() if rows else None
         renewed = {}
         if outdated := [row["key"] for row in rows if row["look_version"] != version]:
-            for key, look in self._looks(outdated, self._current_looks()).items():
-                renewed[key] = _as_stored(look)
+            for key, descriptor in self._descriptors(outdated, self._current_space()).items():
+                renewed[key] = _as_stored(descriptor)
                 self._db.update("appearances", key, look=renewed[key], look_version=version)
         return [renewed.get(row["key"]) or row["look"] for row in rows]
 
@@ -123,7 +125,7 @@ class Appearances:
                         FROM appearances a CROSS JOIN sightings USING (key) CROSS JOIN sources ON sources.id = source
                         WHERE {condition}"""
         found, rows = [], self._db.rows(statement, *values)
-        for row, look in zip(rows, self._up_to_date_looks(rows), strict=True):
+        for row, descriptor in zip(rows, self._up_to_date_descriptors(rows), strict=True):
             first, last = np.frombuffer(row["tips"], "<f8").reshape(2, -1).tolist()
             plain = {name: row[name] for name in ("key", "source", "camera", "clock", "start", "begins", "ends")}
             found.append(
@@ -131,9 +133,9 @@ class Appearances:
                     **plain,
                     midnight=row["midnight"],
                     still=row["kind"] == "still",
-                    first=End(*first),
-                    last=End(*last),
-                    look=_look_from(look),
+                    first=TrackEnd(*first),
+                    last=TrackEnd(*last),
+                    descriptor=_descriptor_from(descriptor),
                 )
             )
         return found
@@ -162,7 +164,7 @@ class Appearances:
         at_once = self.where(condition, seen.camera, seen.clock, seen.ends, MAX_SIGHTINGS_AT_ONCE, seen.begins)
         return [other for other in at_once if seen.is_beside(other)]
 
-    def looks_that_day(self, seen: Appearance) -> tuple[list[int], np.ndarray]:
+    def descriptors_that_day(self, seen: Appearance) -> tuple[list[int], np.ndarray]:
         """The keys and looks of the nearest in time, on any camera, that were not in view with it."""
         statement = """
             SELECT key, look, look_version FROM (SELECT key, look, look_version, ends, midnight FROM appearances
@@ -172,8 +174,8 @@ class Appearances:
             SELECT * FROM (SELECT key, look, look_version FROM appearances
                            WHERE clock = ?1 AND begins > ?3 AND begins < ?4 ORDER BY begins LIMIT ?5)"""
         rows = self._db.rows(statement, seen.clock, seen.begins, seen.ends, seen.midnight, appearance_match.NEIGHBOURS)
-        looks = _look_from(b"".join(self._up_to_date_looks(rows))).reshape(len(rows), len(seen.look))
-        return [row[0] for row in rows], looks
+        found = _descriptor_from(b"".join(self._up_to_date_descriptors(rows))).reshape(len(rows), len(seen.descriptor))
+        return [row[0] for row in rows], found
 
     def movers_near(self, seen: Appearance) -> list[tuple[Appearance, Movement]]:
         """Those with a sign of life who ended about where it begins."""

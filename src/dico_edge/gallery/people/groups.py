@@ -10,9 +10,9 @@ from dico_edge.linking.grouping import (
     KEPT,
     LOOK_BACK_SIGHTINGS,
     WALK,
+    CannotLinkRules,
     Link,
     Member,
-    Rules,
     doubt,
     grouped,
     person_named,
@@ -35,14 +35,14 @@ class Groups:
         condition = f"person IN (SELECT person FROM appearances WHERE key IN {LISTED})"
         return sorted(self._where(condition, as_list(list(keys))))
 
-    def _rules(self, members: Sequence[Member]) -> Rules:
+    def _rules(self, members: Sequence[Member]) -> CannotLinkRules:
         keys, sides = as_list([member.key for member in members]), defaultdict(list)
         for key, number, side in self._db.rows(f"SELECT key, number, side FROM splits WHERE key IN {LISTED}", keys):
             sides[key].append((number, side))
         walked = self._db.rows(
             f"SELECT earlier, later FROM links WHERE earlier IN {LISTED} AND kind = ? AND holds", keys, WALK
         )
-        return Rules({(earlier, later) for earlier, later in walked}, sides)
+        return CannotLinkRules({(earlier, later) for earlier, later in walked}, sides)
 
     def _held(self, keys: Iterable[int]) -> list[Link]:
         return [link for link, holds in self._links.touching(keys).items() if holds]

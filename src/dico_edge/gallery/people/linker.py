@@ -19,7 +19,7 @@ from dico_edge.gallery.people.unfinished import Unfinished
 from dico_edge.gallery.query.scan_index import ScanIndex
 from dico_edge.gallery.query.sightings import Sightings
 from dico_edge.gallery.records import Pictures, Record, Source
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.descriptors import DescriptorSpace
 from dico_edge.runtime.bundle import Bundle
 
 _SIGHTINGS_PER_TRANSACTION = 512  # Sightings, when a whole gallery is linked. More keeps other programs waiting.
@@ -32,29 +32,29 @@ class Linker:
         self._db, self._index, self._audit = db, index, audit
         self._appearances = appearances = Appearances(db, lambda: self._model()[1])
         self._links = Links(db, appearances)
-        self._looks: dict[str, Looks] = {}  # By fingerprint.
+        self._spaces: dict[str, DescriptorSpace] = {}  # By fingerprint.
         self.groups = Groups(db, self._links)
         self.splits = Splits(db, self.groups, sightings, audit)
-        self.fixtures = StaticObjects(db, appearances, sightings)
+        self.static_objects = StaticObjects(db, appearances, sightings)
         self.unfinished = Unfinished(db)
 
     def learn_model(self, bundle: Bundle) -> None:
         """Linking needs the model's own measure of likeness, though none of its graphs."""
-        if bundle.manifest.fingerprint not in self._looks:
-            self._looks[bundle.manifest.fingerprint] = Looks.of(bundle)
+        if bundle.manifest.fingerprint not in self._spaces:
+            self._spaces[bundle.manifest.fingerprint] = DescriptorSpace.of(bundle)
 
-    def _model(self) -> tuple[str, Looks]:
+    def _model(self) -> tuple[str, DescriptorSpace]:
         """The label under which vectors are stored, and how their descriptors are compared."""
         vector_set = current_vector_set(self._db)
         fingerprint = vector_set.model["fingerprint"]
-        if fingerprint not in self._looks:
+        if fingerprint not in self._spaces:
             cause = f"The gallery at {self._db.folder} was opened without its present model, which linking needs"
             raise DicoError(cause, "Run the command again.")
-        return vector_set.label, self._looks[fingerprint]
+        return vector_set.label, self._spaces[fingerprint]
 
     def admit(self, source: Source, records: Sequence[Record]) -> dict[int, Record]:
         """Inside a transaction: store and link the records, except repeats of static objects. Returns them by key."""
-        self.fixtures.repeats.end_trials()
+        self.static_objects.repeats.end_trials()
         if not records:
             return {}
         label, _ = self._model()
@@ -105,29 +105,29 @@ class Linker:
 
     def _judge(self, motionless: Woken) -> dict[int, Record]:
         """In time order, since each may become a static object or show that the next is a person."""
-        label, looks = self._model()
+        label, space = self._model()
         stored: dict[int, Record] = {}
         while motionless:
             motionless.sort(key=lambda each: (each[0].recorded or 0) + each[1].path[0][0])
             source, record = motionless.pop(0)
             if self._db.row("SELECT 1 FROM sightings WHERE id = ?", record.id):
                 continue
-            if not self.fixtures.pass_over(source, record, looks):
+            if not self.static_objects.pass_over(source, record, space):
                 key = self._store(source, record, label)
                 self._db.insert("motionless", key=key)
-                self.fixtures.repeats.drop(record)
+                self.static_objects.repeats.drop(record)
                 stored[key] = record
                 motionless += self._link([key])
         return stored
 
     def _link(self, keys: Sequence[int]) -> Woken:
-        _, looks = self._model()
+        _, space = self._model()
         woken: Woken = []
         for start in range(0, len(keys), _SIGHTINGS_PER_TRANSACTION):
-            for new in self._appearances.unlinked(keys[start : start + _SIGHTINGS_PER_TRANSACTION], looks):
+            for new in self._appearances.unlinked(keys[start : start + _SIGHTINGS_PER_TRANSACTION], space):
                 self._appearances.add(new)
-                woken += self.fixtures.settle(new, looks)
-                self.groups.apply(self._links.weigh(new.seen, looks))
+                woken += self.static_objects.settle(new, space)
+                self.groups.apply(self._links.weigh(new.seen, space))
         return woken
 
     def _link_stored(self, keys: Sequence[int], motionless: Woken) -> None:
@@ -138,11 +138,11 @@ class Linker:
         """Inside the transaction that gave a source another camera or time."""
         keys = self._db.column("SELECT key FROM sightings WHERE source = ? ORDER BY start, id", source.id)
         self.groups.unlink(keys)
-        self._link_stored(keys, [(source, record) for record in self.fixtures.repeats.take_from(source.id)])
+        self._link_stored(keys, [(source, record) for record in self.static_objects.repeats.take_from(source.id)])
 
     def rebuilt(self) -> None:
         """Inside the transaction that moved the gallery to another model. People and static objects stay."""
-        self._appearances.outdate_looks()
+        self._appearances.outdate_descriptors()
         self._db.run("DELETE FROM repeats")  # They hold the old model's vectors.
 
     def waiting(self) -> list[int]:

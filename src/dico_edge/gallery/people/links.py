@@ -9,7 +9,7 @@ from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.people.appearances import Appearances
 from dico_edge.linking import appearance_match, stitching
 from dico_edge.linking.appearances import Appearance
-from dico_edge.linking.descriptors import Looks
+from dico_edge.linking.descriptors import DescriptorSpace
 from dico_edge.linking.grouping import CLOTHES, WALK, Link
 
 
@@ -45,23 +45,23 @@ class Links:
         self.put(link, holds=holds)
         (changes.joined if holds else changes.parted).append(link)
 
-    def weigh(self, seen: Appearance, looks: Looks) -> Changes:
+    def weigh(self, seen: Appearance, space: DescriptorSpace) -> Changes:
         """Give a new sighting its links, and judge again those that it is a rival to."""
         changes = Changes()
-        if not seen.still and self._add_steps(seen, looks):
+        if not seen.still and self._add_steps(seen, space):
             self.judge_steps([seen.key], changes)
         if not seen.still or seen.clock != seen.source:  # Everybody in an undated still is in view at once.
             beside = self._appearances.beside(seen)
-            self._doubt_clothes(seen, beside, looks, changes)
-            self._match_clothes(seen, beside, looks, changes)
+            self._doubt_clothes(seen, beside, space, changes)
+            self._match_clothes(seen, beside, space, changes)
         return changes
 
-    def _add_steps(self, seen: Appearance, looks: Looks) -> bool:
+    def _add_steps(self, seen: Appearance, space: DescriptorSpace) -> bool:
         pairs = [(other, seen) for other in self._appearances.just_before(seen)]
         pairs += [(seen, other) for other in self._appearances.just_after(seen)]
         added = False
         for earlier, later in pairs:
-            evidence = stitching.evidence(earlier, later, float(looks.difference(earlier.look, later.look)))
+            evidence = stitching.evidence(earlier, later, float(space.difference(earlier.descriptor, later.descriptor)))
             if (
                 evidence > stitching.MIN_EVIDENCE_NATS - stitching.MIN_LEAD_NATS
             ):  # Any less is no rival to a step that is good enough.
@@ -75,27 +75,33 @@ class Links:
         for _ in range(4):
             rings.append(self.touching(ends_of(rings[-1]), WALK))
         seen = self._appearances.with_keys(list(ends_of(rings[-1])))
-        steps = {link: stitching.Step(seen[link.earlier], seen[link.later], link.evidence) for link in rings[-1]}
-        near = stitching.Steps(steps.values())
+        steps = {
+            link: stitching.CandidateLink(seen[link.earlier], seen[link.later], link.evidence) for link in rings[-1]
+        }
+        near = stitching.CandidateLinks(steps.values())
         for link, held in rings[2].items():
             if near.holds(steps[link]) != held:
                 self._decide(link, not held, changes)
 
-    def _doubt_clothes(self, seen: Appearance, beside: Sequence[Appearance], looks: Looks, changes: Changes) -> None:
+    def _doubt_clothes(
+        self, seen: Appearance, beside: Sequence[Appearance], space: DescriptorSpace, changes: Changes
+    ) -> None:
         links = [link for link, holds in self.touching((other.key for other in beside), CLOTHES).items() if holds]
         ends = self._appearances.with_keys(list(ends_of(links)))
         for link in links:
-            if not appearance_match.stands_out(looks, (ends[link.earlier], ends[link.later]), [seen]):
+            if not appearance_match.stands_out(space, (ends[link.earlier], ends[link.later]), [seen]):
                 self._decide(link, False, changes)
 
-    def _match_clothes(self, seen: Appearance, beside: list[Appearance], looks: Looks, changes: Changes) -> None:
-        keys, others = self._appearances.looks_that_day(seen)
-        differences = looks.difference(seen.look, others)
+    def _match_clothes(
+        self, seen: Appearance, beside: list[Appearance], space: DescriptorSpace, changes: Changes
+    ) -> None:
+        keys, others = self._appearances.descriptors_that_day(seen)
+        differences = space.difference(seen.descriptor, others)
         for row in np.argsort(differences, kind="stable")[: appearance_match.MOST_MATCHES]:
-            if differences[row] > appearance_match.bar(looks):
+            if differences[row] > appearance_match.bar(space):
                 break
             (other,) = self._appearances.with_keys([keys[row]]).values()
-            if appearance_match.stands_out(looks, (seen, other), beside + self._appearances.beside(other)):
+            if appearance_match.stands_out(space, (seen, other), beside + self._appearances.beside(other)):
                 earlier, later = (seen, other) if seen.begins < other.begins else (other, seen)
-                evidence = -float(looks.difference(earlier.look, later.look))
+                evidence = -float(space.difference(earlier.descriptor, later.descriptor))
                 self._decide(Link(earlier.key, later.key, CLOTHES, evidence), True, changes)

@@ -17,24 +17,24 @@ from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.records import OfferedFile, Source
 
-STRETCH = np.dtype([(name, float) for name in ("begins", "ends", "seconds", "sources", "warnings", "still")])
-HOLE = np.dtype([("row", int), ("source", int), ("recorded", float), ("start", float), ("end", float)])
+COVERED_PERIOD = np.dtype([(name, float) for name in ("begins", "ends", "seconds", "sources", "warnings", "still")])
+SOURCE_GAP = np.dtype([("row", int), ("source", int), ("recorded", float), ("start", float), ("end", float)])
 _OVERLAPS = """camera = ? AND zone = ? AND recorded BETWEEN ? AND ? AND recorded + seconds >= ?
                AND (kind = 'still') = ?"""
 
 
 @dataclass(frozen=True)
-class Reel:
+class CameraFootage:
     """One camera's coverage in one time zone. Times are NaN for undated footage."""
 
     camera: str
     zone: str
     stretches: np.ndarray  # Of STRETCH.
-    holes: np.ndarray  # Of HOLE, by source and start: the parts of sources that show nothing.
+    source_gaps: np.ndarray  # Of HOLE, by source and start: the parts of sources that show nothing.
 
 
 @dataclass(frozen=True)
-class Hole:
+class SourceGap:
     """A gap inside a source, such as an outage or an erased part. Times are seconds from the source's start."""
 
     source: Source
@@ -44,20 +44,20 @@ class Hole:
 
 
 @dataclass(frozen=True)
-class Slice:
+class SourceRange:
     """Selects the sources of one unbroken period of footage that overlap a search's time filter."""
 
-    reel: Reel
+    footage: CameraFootage
     still: bool
     earliest: float  # None of them begins before this,
     reached: float  # or ends before this,
     latest: float  # or begins after this.
 
 
-class Catalogue:
+class CoverageReader:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._known: dict[tuple[str, str], tuple[object, np.ndarray]] = {}  # Each reel's stretches, as last read.
+        self._known: dict[tuple[str, str], tuple[object, np.ndarray]] = {}  # Each camera's periods, as last read.
 
     def at_one_moment(self) -> AbstractContextManager[None]:
         return self._db.transaction(write=False)
@@ -82,7 +82,7 @@ class Catalogue:
     def count_sources(self, *, undated: bool = False) -> int:
         return int(self._db.value("SELECT total(sources) FROM stretches WHERE day IS NULL OR NOT ?", undated))
 
-    def reels(self, cameras: Sequence[str]) -> list[Reel]:
+    def cameras_footage(self, cameras: Sequence[str]) -> list[CameraFootage]:
         """Of those cameras, or with none of all."""
         chosen = f"camera IN {LISTED}" if cameras else "?1 = '[]'"
         with self.at_one_moment():
@@ -90,47 +90,52 @@ class Catalogue:
                             FROM gaps CROSS JOIN sources ON sources.id = source WHERE {chosen} AND start <= seconds
                             ORDER BY camera, zone, source, start"""
             grouped = groupby(self._db.tuples(statement, as_list(cameras)), itemgetter(0, 1))
-            holes = {label: np.array([row[2:] for row in rows], HOLE) for label, rows in grouped}
+            source_gaps = {label: np.array([row[2:] for row in rows], SOURCE_GAP) for label, rows in grouped}
             statement = f"SELECT camera, zone, count(*), max(id) FROM stretches WHERE {chosen} GROUP BY camera, zone"
             return [
-                Reel(camera, zone, self._stretches(camera, zone, state), holes.get((camera, zone), np.empty(0, HOLE)))
+                CameraFootage(
+                    camera,
+                    zone,
+                    self._stretches(camera, zone, state),
+                    source_gaps.get((camera, zone), np.empty(0, SOURCE_GAP)),
+                )
                 for camera, zone, *state in self._db.tuples(statement, as_list(cameras))
             ]
 
     def _stretches(self, camera: str, zone: str, state: object) -> np.ndarray:
         state, known = (self._db.epoch, state), self._known.get((camera, zone))
         if known is None or known[0] != state:
-            statement = f"SELECT {', '.join(STRETCH.names or ())} FROM stretches WHERE camera = ? AND zone = ?"
+            statement = f"SELECT {', '.join(COVERED_PERIOD.names or ())} FROM stretches WHERE camera = ? AND zone = ?"
             rows = self._db.tuples(f"{statement} ORDER BY day, still, ends", camera, zone)
-            known = self._known[camera, zone] = state, np.array(rows, STRETCH)
+            known = self._known[camera, zone] = state, np.array(rows, COVERED_PERIOD)
         return known[1]
 
-    def holes(self, rows: Sequence[int]) -> dict[int, Hole]:
+    def source_gaps(self, rows: Sequence[int]) -> dict[int, SourceGap]:
         found = self._db.rows(f"SELECT rowid, * FROM gaps WHERE rowid IN {LISTED}", as_list(rows))
         ids = as_list([row["source"] for row in found])
         sources = {source.id: source for source in sources_where(self._db, f"id IN {LISTED}", ids)}
         return {
-            row["rowid"]: Hole(source, row["start"], min(row["end"], source.seconds), row["cause"])
+            row["rowid"]: SourceGap(source, row["start"], min(row["end"], source.seconds), row["cause"])
             for row in found
             if (source := sources.get(row["source"]))
         }
 
-    def _values(self, part: Slice) -> tuple[object, ...]:
-        return part.reel.camera, part.reel.zone, part.earliest, part.latest, part.reached, part.still
+    def _values(self, part: SourceRange) -> tuple[object, ...]:
+        return part.footage.camera, part.footage.zone, part.earliest, part.latest, part.reached, part.still
 
-    def count_in(self, part: Slice) -> int:
+    def count_in(self, part: SourceRange) -> int:
         return self._db.value(f"SELECT count(*) FROM sources WHERE {_OVERLAPS}", *self._values(part))
 
-    def count_warnings_in(self, part: Slice) -> int:
+    def count_warnings_in(self, part: SourceRange) -> int:
         statement = f"SELECT total(json_array_length(warnings)) FROM sources WHERE warnings != '[]' AND {_OVERLAPS}"
         return int(self._db.value(statement, *self._values(part)))
 
-    def warnings_in(self, part: Slice, most: int) -> Iterator[tuple[str, str]]:
+    def warnings_in(self, part: SourceRange, most: int) -> Iterator[tuple[str, str]]:
         """Each with its source's path."""
         condition, values = _OVERLAPS, self._values(part)
         if np.isnan(part.earliest):
             condition = "camera = ? AND zone = ? AND recorded IS NULL AND (kind = 'still') = ?"
-            values = part.reel.camera, part.reel.zone, part.still
+            values = part.footage.camera, part.footage.zone, part.still
         statement = f"SELECT path, warnings FROM sources WHERE warnings != '[]' AND {condition} LIMIT ?"
         for path, warnings in self._db.rows(statement, *values, most):
             yield from ((os.fsdecode(path), warning) for warning in json.loads(warnings))

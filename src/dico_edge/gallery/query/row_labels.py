@@ -19,13 +19,13 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Placed:
+class RowLabels:
     labels: list[Label]
     label: np.ndarray  # For each row, a place in `labels`, or -1 if its source has gone.
     recorded: np.ndarray  # For each row, its source's Unix time, or NaN.
 
 
-class Placements:
+class RowLabelCache:
     """Reads only the sources of scan rows that are new to it. It starts again if a source's camera or time changes."""
 
     def __init__(self, db: Database) -> None:
@@ -35,7 +35,7 @@ class Placements:
         self._keys, self._known = np.empty(0, np.int64), np.empty(0, _KNOWN)
         self._generation = -1
 
-    def of(self, snapshot: Snapshot) -> Placed:
+    def of(self, snapshot: Snapshot) -> RowLabels:
         rows, generation = snapshot.rows, snapshot.state["generation"]
         with self._lock, self._db.transaction(write=False):
             if (version := (self._db.epoch, self._db.get("relabelled"))) != self._version:
@@ -50,7 +50,7 @@ class Placements:
                 self._known = np.concatenate([self._known, self._read(fresh["source"])])
                 self._keys = np.concatenate([self._keys, fresh["key"]])
             known = self._known[: len(rows)]
-            return Placed(list(self._labels), known["label"], known["recorded"])
+            return RowLabels(list(self._labels), known["label"], known["recorded"])
 
     def path_order(self, sources: np.ndarray) -> np.ndarray:
         ids, places = np.unique(sources, return_inverse=True)

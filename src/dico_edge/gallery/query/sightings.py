@@ -12,7 +12,7 @@ from dico_edge.gallery.db.pictures import read_pictures
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.db.vectors import read_vectors
 from dico_edge.gallery.errors import NoSuchSighting
-from dico_edge.gallery.query.row_labels import Placed, Placements
+from dico_edge.gallery.query.row_labels import RowLabelCache, RowLabels
 from dico_edge.gallery.query.scan_index import ScanIndex, Snapshot
 from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
 from dico_edge.gallery.retention import Expiry
@@ -27,13 +27,13 @@ class Scan:
 
     snapshot: Snapshot
     visible: np.ndarray | None  # Which rows have not expired; None for all.
-    placed: Callable[[], Placed]  # Each row's camera and time, which only a filter needs.
+    placed: Callable[[], RowLabels]  # Each row's camera and time, which only a filter needs.
     path_order: Callable[[np.ndarray], np.ndarray]  # For some sources, numbers that rise as their paths do.
 
 
 class Sightings:
     def __init__(self, db: Database, index: ScanIndex) -> None:
-        self._db, self._index, self._placements = db, index, Placements(db)
+        self._db, self._index, self._placements = db, index, RowLabelCache(db)
 
     def _hidden(self) -> list[int]:
         """The cost follows their number, which erasure keeps small."""

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from dico_edge.base.errors import UsageError
-from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.inputs.feed_frames import FedFrame, FeedInput
 from dico_edge.live.shared_writer import shared_writer
@@ -35,8 +35,8 @@ class FeedRunner:
         with ExitStack() as stack:
             shared = stack.enter_context(shared_writer(gallery, model))
             self._writer, self._writers_workers = shared.writer, shared.workers
-            launcher = stack.enter_context(closing(Launcher(model, LIVE_BATCHES)))
-            self._input = FeedInput(launcher, self._writer.gallery, options)
+            inference = stack.enter_context(closing(InferenceWorker(model, LIVE_BATCHES)))
+            self._input = FeedInput(inference, self._writer.gallery, options)
             self._session = self._input.session
             self._writer.attach(self._session)
             stack.callback(self._writer.detach, self._session)

@@ -12,13 +12,13 @@ from dico_edge.base.errors import UsageError
 from dico_edge.base.files import key_of
 from dico_edge.base.text import printable
 from dico_edge.base.times import zone_name
-from dico_edge.footage.decode.video import Sampler
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.decode.video import FrameSampler
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.frames import Frame, Gap
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.footage.settings import longest_frame_interval
 from dico_edge.footage.track.box_scanner import BoxScanner
-from dico_edge.footage.track.given_boxes import Boxed, boxed, unix_time
+from dico_edge.footage.track.given_boxes import GivenBoxes, boxed, unix_time
 from dico_edge.gallery.records import Origin
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Picture, own_pixels
@@ -35,7 +35,7 @@ class FedFrame:
     pixels: np.ndarray
     stamp: float  # A Unix time.
     stated: datetime | float | None  # The time as the caller gave it. None where the clock was read.
-    people: Boxed | None
+    people: GivenBoxes | None
 
     @staticmethod
     def of(frame: Picture, moment: datetime | float | None, boxes: object, ids: object) -> "FedFrame":
@@ -63,13 +63,13 @@ class FeedInput:
     One thread at a time may use it.
     """
 
-    def __init__(self, launcher: Launcher, gallery: Gallery, options: IndexOptions) -> None:
-        self.session = CameraSession(launcher, printable(options.camera), options, is_stream=False)
-        self._launcher, self._gallery, self._options = launcher, gallery, options
+    def __init__(self, inference: InferenceWorker, gallery: Gallery, options: IndexOptions) -> None:
+        self.session = CameraSession(inference, printable(options.camera), options, is_stream=False)
+        self._inference, self._gallery, self._options = inference, gallery, options
         self._has_source = False
 
     def _begin_source(self, first: FedFrame) -> None:
-        camera, model = self.session.name, self._launcher.model
+        camera, model = self.session.name, self._inference.model
         settings = self._options.as_stored(model.manifest)
         if first.people is None:
             model.load("detector")
@@ -82,11 +82,11 @@ class FeedInput:
         earlier, time_from = self._gallery.sources.with_digest(digest), "clock" if first.stated is None else "feed"
         self.session.begin_source(
             Origin(digest, f"feed://{camera}", size=0, settings=settings),
-            Labels(camera, "flag", first.stamp, time_from, _zone_of(first, self._options)),
+            SourceLabels(camera, "flag", first.stamp, time_from, _zone_of(first, self._options)),
             covered=earlier.seconds if earlier else 0.0,
             has_boxes=first.people is not None,
         )
-        self._sampler, self._has_source = Sampler(self._options.fps, 1.0), True
+        self._sampler, self._has_source = FrameSampler(self._options.fps, 1.0), True
         self._began = self._last = first.stamp
 
     def add(self, given: FedFrame) -> None:
@@ -126,4 +126,4 @@ class FeedInput:
 
     def _post(self, *, final: bool) -> None:
         session = self.session
-        encode_and_post(self._launcher, [session], [session.harvest(session.scanner.tally.time, final=final)])
+        encode_and_post(self._inference, [session], [session.take_track_group(session.scanner.tally.time, final=final)])

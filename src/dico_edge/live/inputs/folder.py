@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dico_edge.base.backoff import Backoff
-from dico_edge.footage.metadata.discovery import Found, found_under, stamp_of
+from dico_edge.footage.metadata.discovery import FoundFile, found_under, stamp_of
 from dico_edge.live.inputs.file_events import listings
 
 QUIET_SECONDS = 5.0  # A file that stays the same for this long is taken to be finished.
@@ -28,7 +28,7 @@ _NO_LISTING = "unreadable folder"
 
 @dataclass
 class FolderChanges:
-    ready: list[Found] = field(default_factory=list)
+    ready: list[FoundFile] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
 
 
@@ -63,14 +63,14 @@ class Folder:
         """Note that a path may have changed."""
         self._touched.append(path)
 
-    def try_again(self, item: Found) -> None:
+    def try_again(self, item: FoundFile) -> None:
         self.backlog -= 1
         path = str(item.path)
         wait = self._waits.setdefault(path, Backoff(*RETRY_SECONDS)).next_delay()
         self._note(path, _UNSETTLED)
         self._look_later(path, item.stamp, wait)
 
-    def was_read(self, item: Found) -> None:
+    def was_read(self, item: FoundFile) -> None:
         self.backlog -= 1
         self._waits.pop(str(item.path), None)
 
@@ -181,7 +181,7 @@ class Folder:
             if present < len(known):
                 thinned.add(folder)
         self._changes.ready += [
-            Found(Path(each), self.root, problem=_NO_LISTING) for each in unreadable - self._unreadable
+            FoundFile(Path(each), self.root, problem=_NO_LISTING) for each in unreadable - self._unreadable
         ]
         self._changes.gone += self._unreadable - unreadable
         self._unreadable = unreadable

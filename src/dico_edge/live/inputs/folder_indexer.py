@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 
 from dico_edge.base.files import key_of
-from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, Launcher
-from dico_edge.footage.metadata.discovery import Found
+from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
+from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.indexing.intake import UNREADABLE, Intake
 from dico_edge.indexing.pipelines import FilePipelines
@@ -21,10 +21,10 @@ from dico_edge.scoring.score import Embeddings
 IDLE_SECONDS = 0.25  # The pause when there is nothing to do.
 
 
-class LowPriorityLauncher(Launcher):
-    """Passes another launcher one batch at a time, while `cameras_idle` is set. A camera waits for one at most."""
+class LowPriorityInference(InferenceWorker):
+    """Passes another worker one batch at a time, while `cameras_idle` is set. A camera waits for one at most."""
 
-    def __init__(self, lender: Launcher, cameras_idle: threading.Event) -> None:
+    def __init__(self, lender: InferenceWorker, cameras_idle: threading.Event) -> None:
         self.model, self._lender, self._cameras_idle = lender.model, lender, cameras_idle
         self._turn = threading.Lock()
 
@@ -63,13 +63,13 @@ class FolderIndexer:
     """Each file is announced to the gallery, waits for a free pipeline, is admitted, and is then read."""
 
     def __init__(
-        self, launcher: Launcher, intake: Intake, folders: Sequence[Folder], cameras_idle: threading.Event
+        self, inference: InferenceWorker, intake: Intake, folders: Sequence[Folder], cameras_idle: threading.Event
     ) -> None:
         self._intake, self._folders, self._cameras_idle = intake, folders, cameras_idle
-        self._pipelines = FilePipelines(LowPriorityLauncher(launcher, cameras_idle), intake)
-        self._unannounced: list[tuple[Folder, Found]] = []
-        self._waiting: deque[tuple[Folder, Found]] = deque()
-        self._admitted: dict[Found, Folder] = {}
+        self._pipelines = FilePipelines(LowPriorityInference(inference, cameras_idle), intake)
+        self._unannounced: list[tuple[Folder, FoundFile]] = []
+        self._waiting: deque[tuple[Folder, FoundFile]] = deque()
+        self._admitted: dict[FoundFile, Folder] = {}
         self._gone: list[str] = []
         self._labelling = _key_of_labelling(intake)
         self._noted = intake.gallery.overview.labelled()

@@ -10,11 +10,11 @@ from dico_edge.base.files import key_of
 from dico_edge.base.times import zone_name, zone_named
 from dico_edge.config.targets import StreamTarget
 from dico_edge.footage.decode.rtsp_reader import BUFFERED_FRAMES, Stream
-from dico_edge.footage.detect.inference_worker import Launcher
+from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.frames import Gap
-from dico_edge.footage.metadata.labels import Labels
+from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Origin
-from dico_edge.indexing.encoding import Harvest
+from dico_edge.indexing.encoding import TrackGroup
 from dico_edge.live.session import CameraSession, encode_and_post
 
 log = logging.getLogger(__name__)
@@ -26,10 +26,10 @@ DROP_WARNING_INTERVAL_SECONDS = 30.0
 class StreamInput:
     """Moves frames from the stream's reader to the session, and turns the stream's times into the source's."""
 
-    def __init__(self, launcher: Launcher, target: StreamTarget, stop: threading.Event) -> None:
-        self._options, self._settings = target.options, target.options.as_stored(launcher.model.manifest)
+    def __init__(self, inference: InferenceWorker, target: StreamTarget, stop: threading.Event) -> None:
+        self._options, self._settings = target.options, target.options.as_stored(inference.model.manifest)
         self.session = CameraSession(
-            launcher, target.name, target.options, is_stream=True, clip_seconds=target.clip_seconds
+            inference, target.name, target.options, is_stream=True, clip_seconds=target.clip_seconds
         )
         self.stream = Stream(target.address, target.options.fps, stop, target.trust)
         self.stream.ring_buffer = self.session.ring_buffer
@@ -42,7 +42,7 @@ class StreamInput:
         self._began, self._dropped_before = stream.unix_time() - (stream.now() - offset), stream.dropped
         origin = Origin(key_of(stream.name, stated, self._began, offset), stream.name, size=0, settings=self._settings)
         zone = zone_name(datetime.now(zone_named(self._options.timezone)))
-        labels = Labels(self.session.name, "flag" if stated else "name", self._began, "clock", zone)
+        labels = SourceLabels(self.session.name, "flag" if stated else "name", self._began, "clock", zone)
         self.session.begin_source(origin, labels, offset=offset)
 
     def _in_source(self, stream_time: float) -> float:
@@ -51,12 +51,12 @@ class StreamInput:
     def _clock_step(self) -> float:
         return self.stream.unix_time() - (self._began + self.stream.now() - self.session.offset)
 
-    def follow_clock(self, launcher: Launcher) -> None:
+    def follow_clock(self, inference: InferenceWorker) -> None:
         """If the machine's clock has been set, end the source and begin another."""
         step = min(self._clock_step(), self._clock_step(), key=abs)  # The thread may be held up inside one reading.
         if abs(step) > CLOCK_STEP_SECONDS:
             self.session.note_clock_step(step)
-            post_harvests(launcher, [self], final=True)
+            post_track_groups(inference, [self], final=True)
             self._begin_source(self.session.offset + self.session.covered)
 
     def scan_next(self) -> bool:
@@ -73,7 +73,7 @@ class StreamInput:
     def is_due(self) -> bool:
         return self.session.is_due(self._in_source(self.stream.now()))
 
-    def harvest(self, *, final: bool) -> Harvest:
+    def take_track_group(self, *, final: bool) -> TrackGroup:
         session, stream, now = self.session, self.stream, self._in_source(self.stream.now())
         if final:
             session.end_tracks()
@@ -81,7 +81,7 @@ class StreamInput:
             session.note_outage(self._in_source(stream.last_time), now)
         session.dropped_frames = stream.dropped - self._dropped_before
         self._warn_of_drops(final)
-        return session.harvest(now, final=final, hurried=stream.waiting > BUFFERED_FRAMES // 2)
+        return session.take_track_group(now, final=final, hurried=stream.waiting > BUFFERED_FRAMES // 2)
 
     def _warn_of_drops(self, final: bool) -> None:
         dropped, now = self.stream.dropped, self.stream.now()
@@ -91,14 +91,16 @@ class StreamInput:
             self._warned_drops, self._warned_at = dropped, now
 
 
-def scan_round(launcher: Launcher, cameras: Sequence[StreamInput]) -> bool:
+def scan_round(inference: InferenceWorker, cameras: Sequence[StreamInput]) -> bool:
     """Scan one frame of each camera, and post whatever is due. Returns whether any had a frame."""
     for camera in cameras:
-        camera.follow_clock(launcher)
+        camera.follow_clock(inference)
     had_frames = [camera.scan_next() for camera in cameras]
-    post_harvests(launcher, [camera for camera in cameras if camera.is_due])
+    post_track_groups(inference, [camera for camera in cameras if camera.is_due])
     return any(had_frames)
 
 
-def post_harvests(launcher: Launcher, cameras: Sequence[StreamInput], *, final: bool = False) -> None:
-    encode_and_post(launcher, [each.session for each in cameras], [each.harvest(final=final) for each in cameras])
+def post_track_groups(inference: InferenceWorker, cameras: Sequence[StreamInput], *, final: bool = False) -> None:
+    encode_and_post(
+        inference, [each.session for each in cameras], [each.take_track_group(final=final) for each in cameras]
+    )
