@@ -5,6 +5,13 @@ import pytest
 from tests.support.needs import ROOT
 
 
+def test_each_source_file_that_the_docs_name_exists():
+    files = {"/" + path.relative_to(ROOT).as_posix() for path in ROOT.glob("[a-z]*/**/*.py")}
+    named = {name for page in ROOT.glob("docs/*.md") for name in re.findall(r"`([\w/]+\.py)`", page.read_text())}
+    missing = {name for name in named if not any(file.endswith("/" + name) for file in files)}
+    assert len(named) > 20 and missing == {"hook.py"}  # The tutorial has the reader write that one.
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 
 from tests.support.needs import ROOT
 
@@ -35,6 +36,14 @@ def test_no_sql_stands_outside_the_gallery_package():
     files = [*SOURCE.rglob("*.py"), *ROOT.glob("benchmarks/*.py")]
     holders = {path for path in files if touches_the_database(path)} | set(SOURCE.rglob("*.sql"))
     assert {path.relative_to(SOURCE).parts[0] for path in holders} == {"gallery"} and len(holders) > 10
+
+
+def test_no_two_classes_share_a_name_and_no_folder_holds_over_17_modules():
+    modules = list(SOURCE.rglob("*.py"))
+    nodes = (node for path in modules for node in ast.walk(ast.parse(path.read_text())))
+    classes = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert len(classes) > 100 and [name for name, count in classes.items() if count > 1] == []
+    assert [folder for folder, count in Counter(path.parent for path in modules).items() if count > 17] == []
 
 
 def test_no_cause_that_the_page_can_show_names_a_flag():
