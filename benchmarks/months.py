@@ -46,7 +46,7 @@ def searching(folder: Path, days: str = "30") -> None:
             searcher = stack.enter_context(open_search(writer.path, model=model))
             client = stack.enter_context(TestClient(make_app(searcher), "http://localhost"))
             sites.append((partial(_commit_next, writer, count(files)), client))
-            print(f"{writer.catalogue().count_sources():,} files, {searcher.count():,} sightings", flush=True)
+            print(f"{writer.coverage_reader().count_sources():,} files, {searcher.count():,} sightings", flush=True)
 
         def after_a_commit(commit: Callable[[], object], client: TestClient, path: str) -> float:
             commit()

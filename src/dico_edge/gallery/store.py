@@ -89,7 +89,7 @@ class Gallery:
         self.path = Path(path).resolve()
         self._db = db = Database(self.path, is_indexer=is_indexer)
         self._index = index = ScanIndex(db)
-        self._catalogue = CoverageReader(db)
+        self._coverage_reader = CoverageReader(db)
         self.audit = AuditLog(db)
         self.files = Files(db)
         self.sightings = Sightings(db, index)
@@ -213,8 +213,8 @@ class Gallery:
         except DicoError as error:
             log.warning("An erasure is unfinished: %s", error)
 
-    def catalogue(self) -> CoverageReader:
-        return self._catalogue
+    def coverage_reader(self) -> CoverageReader:
+        return self._coverage_reader
 
     def scan(self) -> Scan:
         return self.sightings.scan()

@@ -11,7 +11,7 @@ from dico_edge.gallery.records import EarlierVersion
 @dataclass(frozen=True)
 class Lineage:
     marks: Marks
-    forebears: list[EarlierVersion]
+    earlier_versions: list[EarlierVersion]
 
 
 def _grew_into(old: EarlierVersion, item: FoundFile) -> bool:
@@ -23,5 +23,7 @@ def _grew_into(old: EarlierVersion, item: FoundFile) -> bool:
 
 def trace(sources: Sources, item: FoundFile, digest: str) -> Lineage:
     heads = heads_of(item.path, item.size)
-    forebears = [old for old in sources.forebears(item.path, heads) if old.digest != digest and _grew_into(old, item)]
-    return Lineage(Marks(heads[-1] if heads else None, probe_of(item.path, item.size)), forebears)
+    earlier_versions = [
+        old for old in sources.earlier_versions(item.path, heads) if old.digest != digest and _grew_into(old, item)
+    ]
+    return Lineage(Marks(heads[-1] if heads else None, probe_of(item.path, item.size)), earlier_versions)

@@ -197,9 +197,9 @@ class Intake:
         if source and not self._same_settings(source, task.profile):
             self._sources.clear(source)
         grown_from = []
-        for forebear in task.lineage.forebears:
-            self._sources.inherit_erasures(forebear, digest)
-            old = self._sources.with_digest(forebear.digest)
+        for earlier_version in task.lineage.earlier_versions:
+            self._sources.inherit_erasures(earlier_version, digest)
+            old = self._sources.with_digest(earlier_version.digest)
             if old and not self._sources.is_erased(old.digest) and not self._find_again(old, item):
                 grown_from.append(old)
         self._remember(item, digest, grown_from)

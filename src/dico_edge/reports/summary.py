@@ -67,7 +67,7 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
     verify = verify or size < ALWAYS_VERIFIED_BYTES
     if verify:
         gallery.verify()
-    catalogue = gallery.catalogue()
+    coverage_reader = gallery.coverage_reader()
     return GalleryFacts(
         kind="gallery",
         path=str(gallery.path),
@@ -75,15 +75,15 @@ def summarise(gallery: Gallery, verify: bool = False) -> GalleryFacts:
         sightings=gallery.sightings.count(),
         people=gallery.sightings.count_people(),
         fixtures=[_static_object_facts(each) for each in gallery.static_objects.learned()],
-        sources=catalogue.count_sources(),
-        undated_sources=catalogue.count_sources(undated=True),
+        sources=coverage_reader.count_sources(),
+        undated_sources=coverage_reader.count_sources(undated=True),
         captions=gallery.captions.count(),
         bytes=size,
         model=gallery.model,
         retention_seconds=gallery.eraser.retention,
         max_bytes=gallery.upkeep.cap,
         verified=verify,
-        coverage=coverage([catalogue], Filter()),
+        coverage=coverage([coverage_reader], Filter()),
     )
 
 

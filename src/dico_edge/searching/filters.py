@@ -26,8 +26,8 @@ class Passed:
     undated: int = 0  # How many failed only for having no date.
 
 
-def _cameras_named(names: Sequence[str], catalogues: Sequence[CoverageReader]) -> frozenset[str]:
-    known = {camera for catalogue in catalogues for camera in catalogue.cameras()} if names else set()
+def _cameras_named(names: Sequence[str], coverage_readers: Sequence[CoverageReader]) -> frozenset[str]:
+    known = {camera for coverage_reader in coverage_readers for camera in coverage_reader.cameras()} if names else set()
     wanted: set[str] = set()
     for name in map(printable, names):
         matches = {name} & known or {camera for camera in known if camera.casefold() == name.casefold()}
@@ -53,12 +53,12 @@ class Filter:
     area: Area | None = None  # It needs each path, so `apply` leaves it to `ranking`.
 
     @staticmethod
-    def of(request: SearchRequest, catalogues: Sequence[CoverageReader]) -> "Filter":
+    def of(request: SearchRequest, coverage_readers: Sequence[CoverageReader]) -> "Filter":
         """Times with no zone are read in the request's, else in the recordings' own if they share one, else locally."""
-        cameras = _cameras_named(request.camera, catalogues)
+        cameras = _cameras_named(request.camera, coverage_readers)
         if not (request.since or request.until or request.between):
             return Filter(cameras)
-        zones = {zone for catalogue in catalogues for zone in catalogue.zones()}
+        zones = {zone for coverage_reader in coverage_readers for zone in coverage_reader.zones()}
         zone = zone_named(request.timezone or (min(zones) if len(zones) == 1 else None))
         since, until = parse_period(request.since, request.until, zone)
         if since is not None and until is not None and since > until:

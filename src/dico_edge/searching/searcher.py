@@ -47,8 +47,8 @@ class Searcher:
         self, request: SearchRequest, user: str | None = None, *, most_explained: int | None = None
     ) -> SearchResult:
         """`user` is for the audit log, which otherwise names this machine's."""
-        catalogues = self.catalogues()
-        chosen = Filter.of(request, catalogues).within(request, self.galleries)
+        coverage_readers = self.coverage_readers()
+        chosen = Filter.of(request, coverage_readers).within(request, self.galleries)
         query = self.query(request)
         latest = request.sort == "latest"
         if request.browses:
@@ -71,7 +71,7 @@ class Searcher:
             query=query.label,
             hits=ranking.hits,
             strong_match=any(hit.strong for hit in ranking.hits),
-            coverage=with_undated(self._coverage(catalogues, chosen), ranking.undated),
+            coverage=with_undated(self._coverage(coverage_readers, chosen), ranking.undated),
             warnings=query.warnings,
             runtime=self.model.used(),
             understood=understood(query, chosen, can_exclude=bool(self.model.manifest.part_shape)),
@@ -93,19 +93,19 @@ class Searcher:
     def explain(self, query: Query, hits: list[Hit]) -> None:
         explain(self.model, query, hits, [self.gallery_of(hit.id) for hit in hits])
 
-    def catalogues(self) -> list[CoverageReader]:
+    def coverage_readers(self) -> list[CoverageReader]:
         for gallery in self.galleries:
             gallery.check_model(self.model.bundle)  # Another process may have rebuilt it.
-        return [gallery.catalogue() for gallery in self.galleries]
+        return [gallery.coverage_reader() for gallery in self.galleries]
 
     def coverage(self) -> Coverage:
-        return self._coverage(self.catalogues(), Filter())
+        return self._coverage(self.coverage_readers(), Filter())
 
-    def _coverage(self, catalogues: Sequence[CoverageReader], chosen: Filter) -> Coverage:
-        revisions = [catalogue.version for catalogue in catalogues]
+    def _coverage(self, coverage_readers: Sequence[CoverageReader], chosen: Filter) -> Coverage:
+        revisions = [coverage_reader.version for coverage_reader in coverage_readers]
         known = self._last_coverage
         if known is None or known.revisions != revisions or known.chosen != chosen:
-            known = self._last_coverage = _KnownCoverage(revisions, chosen, coverage(catalogues, chosen))
+            known = self._last_coverage = _KnownCoverage(revisions, chosen, coverage(coverage_readers, chosen))
         return known.coverage
 
     def count(self) -> int:

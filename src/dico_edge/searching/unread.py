@@ -14,14 +14,16 @@ def _naming(cameras: Collection[str]) -> re.Pattern[str]:
     return re.compile(rf"(?i)(?<![^\W_])(?:{'|'.join(map(re.escape, cameras))})(?![^\W_])")
 
 
-def unread_files(catalogue: CoverageReader, cameras: Collection[str], most: int) -> tuple[list[SkippedSource], int]:
+def unread_files(
+    coverage_reader: CoverageReader, cameras: Collection[str], most: int
+) -> tuple[list[SkippedSource], int]:
     """Up to `most` of them, and how many there are.
 
     Such a file has no camera on record. It is passed over only if its name or its folder's is that of a camera that
     was left out, and none that was searched is anywhere in its path.
     """
-    others = set(catalogue.cameras()) - set(cameras) if cameras else set()
-    files, count = catalogue.unread(_MOST_SIFTED if others else most), catalogue.count_unread()
+    others = set(coverage_reader.cameras()) - set(cameras) if cameras else set()
+    files, count = coverage_reader.unread(_MOST_SIFTED if others else most), coverage_reader.count_unread()
     if others:
         ours, theirs = _naming(cameras), _naming(others)
         kept = [

@@ -25,7 +25,7 @@ class _Galleries(Collector):
         self._galleries = galleries
 
     def collect(self) -> Iterator[Metric]:
-        covered = coverage([gallery.catalogue() for gallery in self._galleries], Filter())
+        covered = coverage([gallery.coverage_reader() for gallery in self._galleries], Filter())
         count = sum(gallery.sightings.count() for gallery in self._galleries)
         yield _gauge("sightings", "Sightings that can be searched.", count)
         yield _gauge("footage_seconds", "Video that can be searched.", covered["seconds"])

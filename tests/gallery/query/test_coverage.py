@@ -55,11 +55,11 @@ def test_stretches_follow_random_changes(opened, seed):
             opened.sources.retire(source)
         else:
             opened.eraser.erase(opened.eraser.from_source(source.path), {})
-        found = coverage([opened.catalogue()], Filter())
+        found = coverage([opened.coverage_reader()], Filter())
         assert found["seconds"] == sql(opened.path, "SELECT total(seconds) FROM sources")[0][0]
     kept = sql(opened.path, STRETCHES)
     opened.repair()
-    assert kept == sql(opened.path, STRETCHES) and 4 < len(kept) < opened.catalogue().count_sources()
+    assert kept == sql(opened.path, STRETCHES) and 4 < len(kept) < opened.coverage_reader().count_sources()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_the_figures_are_those_of_the_files(opened, chosen):
                 seconds[camera] += sum(is_taken(began + at + 0.5) for at in range(10) if not (holes and 2 <= at < 7))
                 if luck > 0.7 and chosen.takes_camera(camera) and any(is_taken(began + at) for at in range(11)):
                     warned.add(f"/{name}")
-    found = coverage([opened.catalogue()], chosen)
+    found = coverage([opened.coverage_reader()], chosen)
     cameras = filter(chosen.takes_camera, "ab")
     assert found["cameras"] == [{"camera": each, "seconds": seconds[each], "stills": stills[each]} for each in cameras]
     assert {each["source"] for each in found["warnings"]} == warned and found["warnings_count"] == len(warned) > 10
@@ -117,7 +117,7 @@ def test_ten_times_the_files_take_the_store_no_more_work(model, tmp_path, monkey
             steps.clear()
             made_up(gallery, "new", 1, camera="camera 0", recorded=MIDNIGHT + 10 * files)
             result = dico_edge.search("red", gallery=gallery.path, model=model, between="00:00-23:00", top=99)
-            assert indexing_progress([gallery])["done"] == gallery.catalogue().count_sources() == 4 * files + 1
+            assert indexing_progress([gallery])["done"] == gallery.coverage_reader().count_sources() == 4 * files + 1
             assert gallery.overview.cameras()[0].last == MIDNIGHT + 10 * files + 10
             gallery.upkeep.run()
             taken.append(len(steps))
@@ -131,13 +131,13 @@ def test_rows_of_files_that_are_long_gone_are_folded_and_coverage_stays(opened, 
             if number != 40:
                 commit(opened, str(number), "gate", MIDNIGHT + 10 * number, 10)
         made_up(opened, "20", 1, recorded=MIDNIGHT + 200)
-    before = coverage([opened.catalogue()], Filter())
+    before = coverage([opened.coverage_reader()], Filter())
     opened.files.drop(f"/{number}" for number in range(58))
     opened.upkeep.run()
-    assert opened.catalogue().count_sources() == 59
+    assert opened.coverage_reader().count_sources() == 59
     later = time.time() + upkeep.LONG_GONE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     opened.upkeep.run()
     spans = sql(opened.path, "SELECT recorded - ?, seconds FROM sources ORDER BY 1", MIDNIGHT)
     assert spans == [(0, 200), (200, 10), (210, 190), (410, 170), (580, 10), (590, 10)]
-    assert coverage([opened.catalogue()], Filter()) == before and opened.sightings.count() == 1
+    assert coverage([opened.coverage_reader()], Filter()) == before and opened.sightings.count() == 1

@@ -19,9 +19,9 @@ from dico_edge.gallery.records import Batch, EarlierVersion, Origin, Record, Sou
 from dico_edge.gallery.retention import FOREVER
 
 if TYPE_CHECKING:
-    pass
+    from dico_edge.footage.metadata.labels import SourceLabels
 
-_MOST_FOREBEARS = 16  # Of each kind. Each may cost a reading of the file, and blank recordings all begin alike.
+_MOST_EARLIER_VERSIONS = 16  # Of each kind. Each may cost a reading of the file, and blank recordings all begin alike.
 
 
 def keys_of(db: Database, source: Source, until: float = FOREVER) -> list[int]:
@@ -64,13 +64,13 @@ class Sources:
     def at(self, path: PathLike) -> list[Source]:
         return sources_where(self._db, "path = ?", os.fsencode(path))
 
-    def forebears(self, path: PathLike, heads: Sequence[str]) -> list[EarlierVersion]:
+    def earlier_versions(self, path: PathLike, heads: Sequence[str]) -> list[EarlierVersion]:
         """What was at a path before, and whatever else began with the same bytes, the latest first."""
         found = {}
         for table in ("departed", "sources"):
             for condition, value in ((f"head IN {LISTED}", as_list(heads)), ("path = ?", os.fsencode(path))):
                 statement = f"SELECT digest, path, size, probe FROM {table} WHERE {condition} ORDER BY rowid DESC"
-                for digest, where, size, probe in self._db.rows(f"{statement} LIMIT ?", value, _MOST_FOREBEARS):
+                for digest, where, size, probe in self._db.rows(f"{statement} LIMIT ?", value, _MOST_EARLIER_VERSIONS):
                     found[digest] = EarlierVersion(digest, os.fsdecode(where), size, probe)
         return list(found.values())
 
@@ -171,9 +171,9 @@ class Sources:
             self._captions.detach(source.id)
             self._db.run("DELETE FROM gaps WHERE source = ? AND cause != 'erased'", source.id)
 
-    def inherit_erasures(self, forebear: EarlierVersion, heir: str) -> None:
+    def inherit_erasures(self, earlier_version: EarlierVersion, heir: str) -> None:
         with self._db.changing():
-            self._tombstones.hand_on(forebear.digest, heir)
+            self._tombstones.hand_on(earlier_version.digest, heir)
 
     def _succeed(self, old: Source, heir: Source) -> None:
         self._linker.splits.hand_on(old.digest, heir.digest)
