@@ -10,7 +10,7 @@ import torch
 import dico_edge
 from benchmarks.measuring import Setup, medians, row
 from benchmarks.plain import encoder
-from dico_edge.calib import qdq, sites, smoothing
+from dico_edge.calib import qdq, quantization_sites, smoothing
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import PRESETS
 from dico_edge.export.half import to_half
@@ -28,8 +28,8 @@ def _edge(work: Path, backend: Backend, precision: str) -> Runner:
     graph = ImageGraph(Dico.pretrained(replace(PRESETS["edge"], letterbox=False)).for_inference())
     net = trace(graph, CROPS, list(answers(graph, CROPS)))
     if precision == "int8":
-        found = sites.find_sites(net)
-        sites.observe(net, found, [CROPS])
+        found = quantization_sites.find_sites(net)
+        quantization_sites.observe(net, found, [CROPS])
         smoothing.smooth(net, found, [0.7])
         net = qdq.quantize_linears(net, found, backend.target)
     path = work / f"edge.{precision}.{backend.name}.onnx"

@@ -18,7 +18,7 @@ from dico_edge import Model
 from dico_edge.api import defaults
 from dico_edge.calib.calibration import STARTER_CALIBRATION
 from dico_edge.calib.material import CALIBRATION_CROPS, Samples
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.export.int8 import calibrate, material_from
 from dico_edge.imaging.resizing import resize
 from dico_edge.scoring.bank import entries

@@ -19,7 +19,7 @@ from huggingface_hub import hf_hub_download
 
 from dico_edge.base.files import sha256, write_json
 from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import STARTER, STARTER_BACKBONE

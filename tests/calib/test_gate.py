@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import dico_edge
-from dico_edge.calib import gate, material, qdq, sites, smoothing
+from dico_edge.calib import gate, material, qdq, quantization_sites, smoothing
 from dico_edge.calib.detector_gate import found_again
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.calib.rounding import to_integers, weight_scales
 from dico_edge.dico_train.checkpoint import load_checkpoint
 from dico_edge.export.bundling import write_bundle
@@ -38,9 +38,9 @@ def with_outliers(model, layers):
 def test_smoothing_changes_no_answer_folds_its_scales_and_rescues_outliers():
     model = with_outliers(load_checkpoint(CHECKPOINT)[0], (0, 1)).for_inference()
     net = trace(ImageGraph(model), CROPS, ["global", "slots", "attention"])
-    found, size, exact = sites.find_sites(net), len(net.nodes), gate.embed(net, CROPS, "")
-    sites.observe(net, found, [CROPS] * 20)
-    assert all(len(site.rows) == sites.KEPT_ROWS for site in found)  # However much it has seen.
+    found, size, exact = quantization_sites.find_sites(net), len(net.nodes), gate.embed(net, CROPS, "")
+    quantization_sites.observe(net, found, [CROPS] * 20)
+    assert all(len(site.rows) == quantization_sites.KEPT_ROWS for site in found)  # However much it has seen.
     plain = gate.mean_cosine(gate.embed(qdq.quantize_linears(net, found, "cpu"), CROPS, ""), exact)
     smoothing.smooth(net, found)
     assert len(net.nodes) - size == 2  # Only after each GELU is there nothing to fold into.
@@ -56,12 +56,12 @@ def test_smoothing_changes_no_answer_folds_its_scales_and_rescues_outliers():
 
 def test_a_one_sided_activation_uses_every_integer_and_both_targets_round_it_alike():
     net = trace(ImageGraph(load_checkpoint(CHECKPOINT)[0].for_inference()), CROPS, ["global", "slots", "attention"])
-    found = sites.find_sites(net)
-    sites.observe(net, found, [CROPS])
+    found = quantization_sites.find_sites(net)
+    quantization_sites.observe(net, found, [CROPS])
     after_gelu = [site for site in found if site.name.endswith("fc2")]
     for site in after_gelu:
         step, middle = site.grid()
-        ends = np.array([site.bounds.min(), site.bounds.max()]) * sites.HEADROOM / step - middle
+        ends = np.array([site.bounds.min(), site.bounds.max()]) * quantization_sites.HEADROOM / step - middle
         assert middle > 0 and ends == pytest.approx([-127, 127], abs=0.5)
     cpu, tensorrt = (
         gate.embed(qdq.quantize_linears(net, after_gelu, each), CROPS, "").vectors for each in gate.TARGETS
@@ -80,7 +80,7 @@ def test_the_most_sensitive_layer_is_returned_to_float(figures, tmp_path, monkey
 
 
 def test_the_gate_rejects_a_bad_quantization_and_publishes_nothing(cli, figures, tmp_path, monkeypatch):
-    monkeypatch.setattr(sites, "activation_scale", lambda reach: 3 * reach)
+    monkeypatch.setattr(quantization_sites, "activation_scale", lambda reach: 3 * reach)
     assert (
         "failed the accuracy gate"
         in cli("export", CHECKPOINT, "--int8", "--calib", figures, "--detector", "none", status=1).err

@@ -6,7 +6,7 @@ from transformers import AutoModelForObjectDetection
 
 import dico_edge
 from dico_edge import DicoError
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.export import bundle_writer
 from dico_edge.export.half import to_half
 from dico_edge.export.tracing import trace

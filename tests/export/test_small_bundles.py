@@ -5,7 +5,7 @@ import pytest
 
 import dico_edge
 from dico_edge import DicoError, Model, UsageError
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.dico_train.checkpoint import load_checkpoint
 from dico_edge.dico_train.model import Dico

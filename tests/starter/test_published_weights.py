@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from safetensors.numpy import save_file
 
 from dico_edge import DicoError
-from dico_edge.calib.net import Net, node
+from dico_edge.calib.onnx_graph import Net, node
 from dico_edge.export.starter.downloads import PublishedFile
 from dico_edge.export.starter.shipped import Shipped
 from dico_edge.export.starter.weights import fill_weights, strip_weights

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.export.starter import shipped
 from dico_edge.runtime.bundle import Bundle
 from tests.support.needs import FORMAT_1, FORMAT_2

@@ -10,9 +10,9 @@ import numpy as np
 from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.gate import TARGETS, GateResult
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
+from dico_edge.calib.quantization_sites import find_sites, observe
 from dico_edge.calib.recipe import Int8Layers, Recipe
-from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
 from dico_edge.imaging.boxes import iou
 from dico_edge.imaging.resizing import resize

@@ -11,10 +11,10 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.progress import in_batches
 from dico_edge.calib import qdq
 from dico_edge.calib.material import Material
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
+from dico_edge.calib.quantization_sites import find_sites, observe
 from dico_edge.calib.recipe import Int8Layers, Recipe
 from dico_edge.calib.sensitivity import most_sensitive_first
-from dico_edge.calib.sites import find_sites, observe
 from dico_edge.calib.smoothing import smooth
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.datasets.evaluation import Retrieval, describe_all

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from onnx import NodeProto
 
-from dico_edge.calib.net import ORT_DOMAIN, Net, node
+from dico_edge.calib.onnx_graph import ORT_DOMAIN, Net, node
+from dico_edge.calib.quantization_sites import QuantizationSite, bias_of
 from dico_edge.calib.rounding import TINY, to_integers, weight_scales
-from dico_edge.calib.sites import QuantizationSite, bias_of
 from dico_edge.runtime.backends.base import Arrays
 
 Ranges = dict[str, tuple[float, float]]

@@ -9,8 +9,8 @@ import numpy as np
 
 from dico_edge.base.errors import DicoError
 from dico_edge.calib import qdq
-from dico_edge.calib.net import Net
-from dico_edge.calib.sites import QuantizationSite, find_sites
+from dico_edge.calib.onnx_graph import Net
+from dico_edge.calib.quantization_sites import QuantizationSite, find_sites
 from dico_edge.calib.smoothing import apply_stored_smoothing
 from dico_edge.calib.tables import quantize_token_table
 from dico_edge.runtime.backends.base import Arrays

@@ -4,8 +4,8 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from dico_edge.base.progress import Progress
-from dico_edge.calib.net import Net, node
-from dico_edge.calib.sites import QuantizationSite
+from dico_edge.calib.onnx_graph import Net, node
+from dico_edge.calib.quantization_sites import QuantizationSite
 from dico_edge.runtime.backends.base import Arrays
 
 

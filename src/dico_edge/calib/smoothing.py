@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from onnx import NodeProto
 
-from dico_edge.calib.net import Net, node
+from dico_edge.calib.onnx_graph import Net, node
+from dico_edge.calib.quantization_sites import QuantizationSite, bias_of, is_linear
 from dico_edge.calib.rounding import TINY, rounded, rounded_to_fp16, weight_scales
-from dico_edge.calib.sites import QuantizationSite, bias_of, is_linear
 
 ALPHAS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)  # SmoothQuant's migration strengths, each of which is tried on each layer.
 # A channel's peak is taken to be at least these shares of the median and the largest channel's. Otherwise one that was

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from dico_edge.calib.net import Net, in_head, node
+from dico_edge.calib.onnx_graph import Net, in_head, node
 from dico_edge.calib.rounding import TINY, to_integers
 
 

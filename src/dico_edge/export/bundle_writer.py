@@ -14,7 +14,7 @@ import numpy as np
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import new_folder
 from dico_edge.calib.calibration import Calibration
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.calib.recipe import OtherLayers
 from dico_edge.export.contents import Contents
 from dico_edge.export.half import to_half

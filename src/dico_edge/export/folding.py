@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 
 
 def fold_batch_norms(net: Net) -> Net:

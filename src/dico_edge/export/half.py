@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from dico_edge.calib.net import Net, in_head, node
+from dico_edge.calib.onnx_graph import Net, in_head, node
 from dico_edge.runtime.backends.base import Arrays
 
 LARGEST_SAFE = 16000.0  # A quarter of FP16's range, as room for inputs unlike the references.

@@ -11,7 +11,7 @@ from dico_edge.calib.calibration import Calibration
 from dico_edge.calib.detector_gate import detector_input, quantize_detector
 from dico_edge.calib.gate import LEAST_COSINE, EncoderGate
 from dico_edge.calib.material import Material, gather
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.runtime.manifest import Manifest
 from dico_edge.runtime.nms import non_max_suppression
 from dico_edge.runtime.tokenizer import Tokenizer

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.manifest import DetectorSpec, Manifest
 from dico_edge.runtime.tokenizer import Tokenizer

@@ -14,7 +14,7 @@ from onnx import TensorProto, numpy_helper
 from torch import Tensor, nn
 
 from dico_edge.base.errors import DicoError
-from dico_edge.calib.net import OPSET, Net
+from dico_edge.calib.onnx_graph import OPSET, Net
 from dico_edge.dico_train.model import Dico
 from dico_edge.export.folding import fold_batch_norms
 from dico_edge.runtime.backends.base import Arrays

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
-from dico_edge.base.marks import Marks
+from dico_edge.base.prefix_hashes import Marks
 from dico_edge.scoring.score import Embeddings
 
 if TYPE_CHECKING:

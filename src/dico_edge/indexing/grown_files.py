@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dico_edge.base.marks import Marks, begins_with, heads_of, probe_of
+from dico_edge.base.prefix_hashes import Marks, begins_with, heads_of, probe_of
 from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.gallery.ingest.sources import Sources
 from dico_edge.gallery.records import EarlierVersion

@@ -9,7 +9,7 @@ import onnxruntime
 from onnx import TensorProto, helper, version_converter
 
 from dico_edge.base.errors import DicoError
-from dico_edge.calib.net import OPSET, Net
+from dico_edge.calib.onnx_graph import OPSET, Net
 from dico_edge.export.own_detector.metadata import read_metadata
 from dico_edge.export.own_detector.settings import Settings
 from dico_edge.runtime.backends.base import Arrays

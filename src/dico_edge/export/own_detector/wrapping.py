@@ -10,12 +10,12 @@ import numpy as np
 from onnx import helper
 
 from dico_edge.base.errors import DicoError, UsageError
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.export.detector import THRESHOLDS
 from dico_edge.export.own_detector import trial
-from dico_edge.export.own_detector.ends import SCALES, Decoding, Feeding, Form
-from dico_edge.export.own_detector.forms import FormReader
 from dico_edge.export.own_detector.graph import OwnGraph
+from dico_edge.export.own_detector.output_layouts import FormReader
+from dico_edge.export.own_detector.pre_and_postprocessing import SCALES, Decoding, Feeding, Form
 from dico_edge.export.own_detector.settings import Settings, read_settings
 from dico_edge.export.references import reference_frames
 from dico_edge.export.tracing import answers, trace

@@ -9,7 +9,7 @@ import onnx
 
 from dico_edge.base.files import read_json
 from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 from dico_edge.export.folding import fold_batch_norms
 from dico_edge.export.half import to_half_except
 from dico_edge.export.sources import TracedDetector, TracedEncoders, TracedGraph, scoring_arrays

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import safe_open
 from typing_extensions import TypedDict
 
-from dico_edge.calib.net import Net
+from dico_edge.calib.onnx_graph import Net
 
 LEAST_BYTES = 1024  # A smaller weight stays in the graph.
 

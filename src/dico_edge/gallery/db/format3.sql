@@ -16,7 +16,7 @@ CREATE TABLE path_extents (
     min_y REAL NOT NULL,
     max_x REAL NOT NULL,
     max_y REAL NOT NULL,
-    detail BLOB NOT NULL          -- The grid cells that it touches and how far it travels: DETAIL in extents.py.
+    detail BLOB NOT NULL          -- The grid cells that it touches and how far it travels: DETAIL in path_extents.py.
 );
 
 -- How often the gallery had been rebuilt when `look` was computed. An older one is computed again when it is next needed.

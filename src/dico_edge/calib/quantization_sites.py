@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from onnx import NodeProto
 
-from dico_edge.calib.net import Net, in_head
+from dico_edge.calib.onnx_graph import Net, in_head
 from dico_edge.calib.rounding import activation_scale, rounded_to_fp16
 from dico_edge.runtime.backends.base import Arrays
 

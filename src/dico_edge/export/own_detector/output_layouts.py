@@ -6,8 +6,8 @@ import numpy as np
 
 from dico_edge.base.errors import DicoError
 from dico_edge.export.detector import PERSON
-from dico_edge.export.own_detector.ends import Form, yolox_cells
 from dico_edge.export.own_detector.graph import OwnGraph
+from dico_edge.export.own_detector.pre_and_postprocessing import Form, yolox_cells
 from dico_edge.export.own_detector.settings import BoxFormat, Layout, Settings
 from dico_edge.runtime.backends.base import Arrays
 from dico_edge.runtime.reference import MOST_SORTED
