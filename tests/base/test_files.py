@@ -6,7 +6,7 @@ def test_a_cached_fact_with_any_bit_flipped_is_forgotten_or_unchanged(monkeypatc
     fact = {"on_cpu": ["Pad"], "seconds": 0.125}
     remember("fact", fact)
     assert remembered("fact") == fact
-    file = cache_dir() / "facts" / "fact.json"
+    (file,) = (cache_dir() / "facts").iterdir()
     whole = file.read_bytes()
     for bit in range(8 * len(whole)):
         damaged = bytearray(whole)

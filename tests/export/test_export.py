@@ -74,7 +74,7 @@ def test_tensorrt_rtx_compiles_the_dico_graphs_in_fp16_and_int8(exported):
 def test_each_detector_family_gives_transformers_own_answers(tmp_path, family, caplog):
     folder = tiny.write_detector(tmp_path / family, family)
     spec = dico_edge.export_bundle(CHECKPOINT, "bundle", detector=str(folder))["detector"]
-    assert "finds nobody in a frame of examples/campus.mp4" in caplog.text  # Its weights are random.
+    assert "it will probably miss people in your footage" in caplog.text  # Its weights are random.
     assert (spec["person_class"], spec["scoring"]) == (2, "softmax" if family == "detr" else "sigmoid")
     pixels = np.random.default_rng(0).integers(0, 256, (5, *(spec["fixed_size"] or (160, 200)), 3), dtype=np.uint8)
     standard = torch.from_numpy(pixels) / 255

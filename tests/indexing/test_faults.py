@@ -33,7 +33,7 @@ def test_a_read_error_leaves_the_file_unfinished_and_the_next_run_reads_the_rest
     [
         (grown_files, "heads_of", OSError(5, "Input/output error")),
         (file_scan, "open_media", ZeroDivisionError("odd header")),
-        (file_scan, "Prefetched", RecursionError("odd boxes")),
+        (file_scan, "Prefetcher", RecursionError("odd boxes")),
         (Labeller, "labels", OverflowError("odd date")),
         (encoding, "_record", KeyError("odd track")),
     ],

@@ -165,8 +165,8 @@ def write_json(path: Path, value: object) -> None:
 
 
 def _fact_path(key: str) -> Path:
-    """An earlier release, which may share the cache, reads files with no suffix and would not understand these."""
-    return cache_dir() / "facts" / f"{key}.json"
+    """An earlier release, which may share the cache, names its files by the key alone, and cannot read these."""
+    return cache_dir() / "facts" / f"checked-{key}"
 
 
 def remembered(key: str) -> Any:

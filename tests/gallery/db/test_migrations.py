@@ -27,7 +27,7 @@ TODAY = migrations.current_format()
 # last dies once the migration has committed.
 DYING = f"""
 import hashlib, itertools, os, signal, sqlite3, sys
-from dico_edge.gallery import migrations
+from dico_edge.gallery.db import migrations
 if sys.argv[2] == "next":
     migrations.MIGRATIONS.append(migrations.Migration({CHANGES!r}))
 def die():
