@@ -43,6 +43,7 @@ def search(
     zone: str | None = None,
     direction: str | None = None,
     box: str | None = None,
+    text_filters: bool = SearchRequest.text_filters,
     html: PathLike | None = None,
     csv: PathLike | None = None,
     clips: PathLike | None = None,
@@ -72,6 +73,8 @@ def search(
         zone: Only those who pass through an area: a zone's name, or "left,top,right,bottom" in fractions of the frame.
         direction: Only those who go "left", "right", "up" or "down" the frame, within `zone` if there is one.
         box: Where the person is in the one picture of `like`, written as a zone is.
+        text_filters: Filter by a time or a camera that `text` names, such as "at the gate yesterday", unless another
+            argument gives one.
         html: Where to write a contact sheet.
         csv: Where to write the hits for a spreadsheet.
         clips: A folder to cut each hit into.
@@ -95,6 +98,7 @@ def search(
         zone=zone,
         direction=direction,
         box=box,
+        text_filters=text_filters,
     )
     if html and Path(html).exists() and Path(html).suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html would overwrite {html}. Give a name that ends in .html.")

@@ -44,6 +44,9 @@ def search(
     zone: Annotated[Text, Option(help="Only through this area: a name, or L,T,R,B in fractions of the frame.")] = None,
     direction: Annotated[Text, Option(help="Only those going left, right, up or down the frame.")] = None,
     box: Annotated[Text, Option(help="Where the person is in the --like picture, as L,T,R,B.")] = None,
+    text_filters: Annotated[
+        bool, Option(help="Filter by a time or camera that the description names, unless a flag gives one.")
+    ] = SearchRequest.text_filters,
     html: Annotated[File, Option(help="Write a contact sheet.")] = None,
     csv: Annotated[File, Option(help="Write the hits for a spreadsheet.")] = None,
     clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
@@ -77,6 +80,7 @@ def search(
         zone=zone,
         direction=direction,
         box=box,
+        text_filters=text_filters,
         html=html,
         csv=csv,
         clips=clips,

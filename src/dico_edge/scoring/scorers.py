@@ -68,6 +68,9 @@ class Scores:
     levels: dict[str, np.ndarray]
     fits: list[np.ndarray] = field(default_factory=list)  # For each description, log-odds [phrases, people].
     uncapped: np.ndarray | None = None  # The odds before a part that plainly does not fit held them down.
+    # The best score that a person with this match to the rest of the query could have, if no exclusion or `unlike`
+    # picture counted against them. None from a scorer that turns nobody away.
+    ceiling: np.ndarray | None = None
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
@@ -81,12 +84,15 @@ def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) 
         return first
     terms = [each.odds if each.uncapped is None else each.uncapped for each in (text, like) if each]
     odds = np.sum([term.mean(axis=0, keepdims=True) for term in terms], axis=0)
+    ceilings = [each.odds if each.ceiling is None else each.ceiling for each in (text, like) if each]
+    ceiling = np.sum([each.mean(axis=0, keepdims=True) for each in ceilings], axis=0)
     if unlike:
         odds = odds - UNLIKE_WEIGHT * np.logaddexp(0, unlike.odds.max(axis=0))
     fits = text.fits if text else []
     if text and text.uncapped is not None:
         odds = _capped(odds, fits[0])
-    return Scores(odds, odds, {name: level.mean(axis=0, keepdims=True) for name, level in first.levels.items()}, fits)
+    levels = {name: level.mean(axis=0, keepdims=True) for name, level in first.levels.items()}
+    return Scores(odds, odds, levels, fits, ceiling=ceiling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +194,18 @@ def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> n
     return odds
 
 
+def _ceiling(odds: np.ndarray, reading: Reading) -> np.ndarray:
+    """Return the odds that people would have if they fitted every exclusion perfectly.
+
+    Beside a bare sentence the fits are nearly the whole score, so that bound would never rule anybody out. There it is
+    the odds of people who fit clearly.
+    """
+    exclusions = sum(not phrase.wanted for phrase in reading.phrases)
+    if exclusions and reading.is_bare:
+        return _BARE_SENTENCE_WEIGHT * odds
+    return odds - exclusions * EXCLUSION_WEIGHT * _CLEARLY_ABSENT_LOG_FIT
+
+
 def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
     """Tell whether a misfit keeps a hit from being strong. Training turns this off if the fits are unreliable."""
     return bool(strength.get("cap", [1])[0])
@@ -261,10 +279,11 @@ class PartScorer(Scorer):
         odds = self.mixed(levels) - self.thresholds(texts)[:, None]
         fits = [judge.of(reading) for reading in texts.readings]
         uncapped = np.stack([_after_exclusions(*each) for each in zip(odds, texts.readings, fits, strict=True)])
+        ceiling = np.stack([_ceiling(*each) for each in zip(odds, texts.readings, strict=True)])
         if not caps_misfits(self.strength):
-            return Scores(uncapped, uncapped, levels, fits)
+            return Scores(uncapped, uncapped, levels, fits, ceiling=ceiling)
         odds = np.stack([_capped(*each) for each in zip(uncapped, fits, strict=True)])
-        return Scores(odds, odds, levels, fits, uncapped)
+        return Scores(odds, odds, levels, fits, uncapped, ceiling)
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
         """Compare pictures with people, [pictures, people], by a weighted mean of their parts' cosines."""

@@ -32,6 +32,7 @@ class Vocabulary:
     negators: frozenset[str]
     links: frozenset[str]
     plain: frozenset[str]
+    cues: frozenset[str]
     short_for: dict[str, str]
     known: frozenset[str]  # Every single word of the above.
 
@@ -62,9 +63,8 @@ def vocabulary() -> Vocabulary:
     }
     things = {_plural(words): thing for words, thing in things.items()} | things
     colours = {_words(name): colour for colour, names in data["colours"].items() for name in (colour, *names)}
-    lists = {
-        name: frozenset(data["words"][name].split()) for name in ("qualities", "details", "negators", "links", "plain")
-    }
+    names = ("qualities", "details", "negators", "links", "plain", "cues")
+    lists = {name: frozenset(data["words"][name].split()) for name in names}
     known = frozenset(word for words in (*things, *colours, *lists.values(), data["short_for"]) for word in words)
     return Vocabulary(
         things=things,

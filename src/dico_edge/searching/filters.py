@@ -37,6 +37,16 @@ def _cameras_named(names: Sequence[str], coverage_readers: Sequence[CoverageRead
     return frozenset(wanted)
 
 
+def search_zone(request: SearchRequest, coverage_readers: Sequence[CoverageReader]) -> tzinfo:
+    """Times with no zone are read in the request's, else in the recordings' own if they share one, else locally."""
+    zones = _recorded_zones(coverage_readers)
+    return zone_named(request.timezone or (min(zones) if len(zones) == 1 else None))
+
+
+def _recorded_zones(coverage_readers: Sequence[CoverageReader]) -> set[str]:
+    return {zone for coverage_reader in coverage_readers for zone in coverage_reader.zones()}
+
+
 def _readings(moment: datetime, zone: tzinfo) -> list[float]:
     """Both Unix times of a clock time, which differ in the hour that comes twice."""
     return [moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
@@ -54,12 +64,10 @@ class Filter:
 
     @staticmethod
     def of(request: SearchRequest, coverage_readers: Sequence[CoverageReader]) -> "Filter":
-        """Times with no zone are read in the request's, else in the recordings' own if they share one, else locally."""
         cameras = _cameras_named(request.camera, coverage_readers)
         if not (request.since or request.until or request.between):
             return Filter(cameras)
-        zones = {zone for coverage_reader in coverage_readers for zone in coverage_reader.zones()}
-        zone = zone_named(request.timezone or (min(zones) if len(zones) == 1 else None))
+        zones, zone = _recorded_zones(coverage_readers), search_zone(request, coverage_readers)
         since, until = parse_period(request.since, request.until, zone)
         if since is not None and until is not None and since > until:
             raise UsageError(f"The period's start, {request.since}, is later than its end, {request.until}.")

@@ -1,6 +1,7 @@
 """Encoding a request's text, pictures and example sightings into one query that sightings are scored against."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -106,9 +107,9 @@ def doubts_about(model: Model) -> list[str]:
     return ["Strength is not calibrated for this model. Go by the order of the hits, not by which are strong."]
 
 
-def read_words(model: Model, text: str) -> Words:
+def read_words(model: Model, text: str, earlier_warnings: Sequence[str] = ()) -> Words:
     check_query(text)
-    reading, warnings = read(text), doubts_about(model)
+    reading, warnings = read(text), [*doubts_about(model), *earlier_warnings]
     if reading.foreign:
         warnings.append("This is not English, so it is matched as a whole, with no parts and no exclusions.")
     if cut := model.bundle.tokenizer.cut_off(reading.sentence):

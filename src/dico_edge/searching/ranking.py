@@ -1,7 +1,7 @@
 """Ranking sightings: filter, shortlist by a scan, then rescore exactly."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,6 +19,8 @@ from dico_edge.searching.queries import Query
 from dico_edge.searching.results import Hit, scored_hit
 
 WIDER = 5  # Times the shortlist, for a query that turns people away.
+_GROWTH = 3  # Of a shortlist that proved too short. Less repeats the scan more often; more scores people in vain.
+_TAIL_ROWS = 32  # At a shortlist's end. The best of more of them allows for more of the scan's error.
 _RESCORE_ROWS = 1024
 _PATH_ROWS = 256
 _ROWS_TRIED_FIRST = 4096  # For a zone. More slows a busy zone; fewer makes more zones consult every path's summary.
@@ -161,13 +163,53 @@ def _best_first(scorer: Scorer, query: Query, keys: dict[Gallery, list[int]]) ->
     return sorted(candidates, key=lambda candidate: -candidate.score)
 
 
+@dataclass(frozen=True)
+class _Round:
+    """Everybody who has been scored so far, best first."""
+
+    candidates: list[_Candidate]
+    bound: float  # About the best score that somebody off the shortlist could have.
+    undated: int
+
+
+def _bound_beyond(scored: Mapping[tuple[Gallery, int], _Candidate], shortlists: Sequence[Shortlist]) -> float:
+    """The scan is in rough order of `Scores.ceiling`, so the ceilings at a shortlist's end bound the scores beyond."""
+    ceilings = [
+        (distance, float(found.scores.ceiling[0, found.column]))
+        for each in shortlists
+        for key, distance in zip(each.keys.tolist(), each.distances.tolist(), strict=True)
+        if (found := scored.get((each.gallery, key))) and found.scores.ceiling is not None
+    ]
+    return max((ceiling for _, ceiling in sorted(ceilings)[-_TAIL_ROWS:]), default=-np.inf)
+
+
+def _rounds(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Iterator[_Round]:
+    """Score ever longer shortlists, until the caller stops or one holds everybody. Nobody is scored twice."""
+    size, distances = _shortlist_size(query, top), _distances_to(scorer, query)
+    scored: dict[tuple[Gallery, int], _Candidate] = {}
+    while True:
+        shortlists = [shortlist(gallery, distances, chosen, size) for gallery in galleries]
+        listed = _nearest(shortlists, size)
+        for gallery, keys in listed.items():
+            new = [key for key in keys if (gallery, key) not in scored]
+            scored |= {(gallery, each.key): each for each in _rescored(scorer, query, gallery, new)}
+        yield _Round(
+            candidates=sorted(scored.values(), key=lambda candidate: -candidate.score),
+            bound=_bound_beyond(scored, shortlists) if query.turns_people_away else -np.inf,
+            undated=sum(each.undated for each in shortlists),
+        )
+        if sum(map(len, listed.values())) < size:
+            return
+        size *= _GROWTH
+
+
 def rank(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
     """Several galleries rank as one that holds them all."""
-    size, distances = _shortlist_size(query, top), _distances_to(scorer, query)
-    shortlists = [shortlist(gallery, distances, chosen, size) for gallery in galleries]
-    candidates = _best_first(scorer, query, _nearest(shortlists, size))
-    hits = _hits(galleries, query, candidates[: top * len(galleries)])[:top]
-    return Ranking(hits, sum(each.undated for each in shortlists))
+    for found in _rounds(scorer, galleries, query, chosen, top):  # People who are turned away can fill a shortlist.
+        best = found.candidates[: top * len(galleries)]
+        if not best or best[-1].score >= found.bound:
+            break
+    return Ranking(_hits(galleries, query, best)[:top], found.undated)
 
 
 def passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
@@ -183,21 +225,18 @@ def passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
 
 def rank_people(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Ranking:
     """Every sighting that the filter lets through, of the `top` people with the best single sightings."""
-    size, distances = _shortlist_size(query, top), _distances_to(scorer, query)
-    while True:  # Somebody who stays all day can fill a shortlist alone.
-        shortlists = [shortlist(gallery, distances, chosen, size) for gallery in galleries]
-        listed = _nearest(shortlists, size)
-        person_of = {gallery: gallery.sightings.people_of(keys) for gallery, keys in listed.items()}
-        enough = len({person for people in person_of.values() for person in people.values()}) >= 2 * top
-        if enough or sum(map(len, listed.values())) < size:
+    for found in _rounds(scorer, galleries, query, chosen, top):  # Somebody who stays all day can fill a shortlist.
+        person_of = {
+            gallery: gallery.sightings.people_of([each.key for each in found.candidates if each.gallery is gallery])
+            for gallery in galleries
+        }
+        by_person: dict[str, list[_Candidate]] = {}
+        for candidate in found.candidates:
+            if person := person_of[candidate.gallery].get(candidate.key):
+                by_person.setdefault(person, []).append(candidate)
+        best = list(by_person.values())[:top]
+        if len(by_person) >= 2 * top and best[-1][0].score >= found.bound:
             break
-        size *= WIDER
-    people: set[str] = set()
-    keys: dict[Gallery, list[int]] = {gallery: [] for gallery in galleries}
-    for candidate in _best_first(scorer, query, listed):
-        if (person := person_of[candidate.gallery].get(candidate.key)) and (person in people or len(people) < top):
-            people.add(person)
-            keys[candidate.gallery].append(candidate.key)
+    keys = {gallery: [each.key for some in best for each in some if each.gallery is gallery] for gallery in galleries}
     whole = {gallery: passing(gallery, gallery.sightings.keys_with(some), chosen) for gallery, some in keys.items()}
-    hits = _hits(galleries, query, _best_first(scorer, query, whole))
-    return Ranking(hits, sum(each.undated for each in shortlists))
+    return Ranking(_hits(galleries, query, _best_first(scorer, query, whole)), found.undated)

@@ -34,6 +34,7 @@ class SearchRequest:
     zone: str | None = None
     direction: str | None = None
     box: str | None = None
+    text_filters: bool = True
 
     @property
     def browses(self) -> bool:

@@ -46,6 +46,18 @@ class ReadArea(TypedDict):
     direction: str | None
 
 
+class LeftOutWords(TypedDict):
+    text: str
+    reason: str  # "companion", "doubt" or "race".
+
+
+class FilterWords(TypedDict):
+    """The words of a description that became filters, as they were typed."""
+
+    period: list[str]
+    cameras: list[str]
+
+
 class Understood(TypedDict):
     """How a request was read."""
 
@@ -58,6 +70,9 @@ class Understood(TypedDict):
     unlike: list[str]
     period: Period
     area: ReadArea | None
+    cameras: list[str]  # Empty for all.
+    from_text: FilterWords
+    left_out: list[LeftOutWords]
     summary: list[str]
 
 

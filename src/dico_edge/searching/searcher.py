@@ -1,7 +1,8 @@
 """Answering a request: the one place where a search is put together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from dico_edge.gallery.query.coverage import CoverageReader
@@ -11,12 +12,13 @@ from dico_edge.runtime.model import Model
 from dico_edge.searching.browsing import browse, time_order
 from dico_edge.searching.coverage import coverage, with_undated
 from dico_edge.searching.explanations import explain
-from dico_edge.searching.filters import Filter
+from dico_edge.searching.filters import Filter, search_zone
 from dico_edge.searching.people import people_in
 from dico_edge.searching.queries import ExamplePerson, Query, example_from_picture, example_from_sighting, read_words
 from dico_edge.searching.ranking import rank, rank_people
 from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
+from dico_edge.searching.text_filters import TextFilters, with_text_filters
 from dico_edge.searching.understanding import understood
 
 
@@ -36,6 +38,11 @@ def _distinct(people: Sequence[Somebody]) -> list[str | Path | bytes]:
     return list(dict.fromkeys(given))
 
 
+def _text_filters(request: SearchRequest, coverage_readers: Sequence[CoverageReader]) -> TextFilters:
+    cameras = {camera for coverage_reader in coverage_readers for camera in coverage_reader.cameras()}
+    return with_text_filters(request, cameras, datetime.now(search_zone(request, coverage_readers)))
+
+
 class Searcher:
     """A warm model and the galleries that it ranks together. Safe to share between threads."""
 
@@ -48,8 +55,9 @@ class Searcher:
     ) -> SearchResult:
         """`user` is for the audit log, which otherwise names this machine's."""
         coverage_readers = self.coverage_readers()
-        chosen = Filter.of(request, coverage_readers).within(request, self.galleries)
-        query = self.query(request)
+        from_text = _text_filters(request, coverage_readers)
+        chosen = Filter.of(from_text.request, coverage_readers).within(request, self.galleries)
+        query = self._query(request, from_text)
         latest = request.sort == "latest"
         if request.browses:
             ranking = browse(self.galleries, chosen, request.top, latest=latest, people=request.people)
@@ -74,13 +82,19 @@ class Searcher:
             coverage=with_undated(self._coverage(coverage_readers, chosen), ranking.undated),
             warnings=query.warnings,
             runtime=self.model.used(),
-            understood=understood(query, chosen, can_exclude=bool(self.model.manifest.part_shape)),
+            understood=understood(query, chosen, from_text, can_exclude=bool(self.model.manifest.part_shape)),
             people=people,
         )
 
     def query(self, request: SearchRequest) -> Query:
+        return self._query(request, _text_filters(request, self.coverage_readers()))
+
+    def _query(self, request: SearchRequest, from_text: TextFilters) -> Query:
+        words = None
+        if request.text and from_text.request.text:
+            words = replace(read_words(self.model, from_text.request.text, from_text.warnings), typed=request.text)
         return Query(
-            words=None if request.text is None else read_words(self.model, request.text),
+            words=words,
             like=[self._example(each, request.box) for each in _distinct(request.like)],
             unlike=[self._example(each) for each in _distinct(request.unlike)],
         ).with_doubts_about(self.model)

@@ -4,9 +4,15 @@ from dico_edge.base.times import iso
 from dico_edge.searching.areas import box_text
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.queries import Query
-from dico_edge.searching.results import Period, ReadArea, ReadPhrase, Understood, as_asked
+from dico_edge.searching.results import FilterWords, LeftOutWords, Period, ReadArea, ReadPhrase, Understood, as_asked
+from dico_edge.searching.text_filters import TextFilters
 
 _OWN_ZONE = "each recording's own zone"
+_LEFT_OUT = {
+    "companion": "Left out, since a search is for one person at a time",
+    "doubt": "Left out as uncertain",
+    "race": "Left out as race or ethnicity",
+}
 
 
 def _period(chosen: Filter) -> Period:
@@ -21,7 +27,7 @@ def _period(chosen: Filter) -> Period:
     )
 
 
-def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood:
+def understood(query: Query, chosen: Filter, from_text: TextFilters, *, can_exclude: bool) -> Understood:
     found = Understood(
         sentence=None,
         phrases=[],
@@ -32,6 +38,9 @@ def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood
         unlike=[example.name for example in query.unlike],
         period=_period(chosen),
         area=ReadArea(box=list(chosen.area.box), direction=chosen.area.direction) if chosen.area else None,
+        cameras=sorted(chosen.cameras),
+        from_text=FilterWords(period=from_text.period_words, cameras=from_text.camera_words),
+        left_out=[],
         summary=[],
     )
     if query.words:
@@ -40,6 +49,7 @@ def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood
         found["mended"] = reading.mended
         found["other_words"] = reading.other_words
         found["ignored"] = [*reading.ignored, *filter(None, [query.words.cut_off])]
+        found["left_out"] = [LeftOutWords(text=each.text, reason=each.reason) for each in reading.left_out]
         for phrase in reading.phrases:
             if phrase.wanted or can_exclude:
                 found["phrases"].append(ReadPhrase(text=phrase.text, part=phrase.part, wanted=phrase.wanted))
@@ -50,7 +60,7 @@ def understood(query: Query, chosen: Filter, *, can_exclude: bool) -> Understood
 
 
 def _sentences(found: Understood) -> list[str]:
-    period = found["period"]
+    period, from_text = found["period"], found["from_text"]
     bounds = {"from": period["since"], "until": period["until"], "each day": period["between"]}
     when = [f"{word} {bound}" for word, bound in bounds.items() if bound]
     where = []
@@ -61,6 +71,12 @@ def _sentences(found: Understood) -> list[str]:
         "Mended": [f"{typed} to {meant}" for typed, meant in found["mended"].items()],
         "Read only as part of the sentence": found["other_words"],
         "Ignored": found["ignored"],
+        **{
+            heading: [f'"{each["text"]}"' for each in found["left_out"] if each["reason"] == reason]
+            for reason, heading in _LEFT_OUT.items()
+        },
+        "Read as filters": [f'"{words}"' for words in (*from_text["cameras"], *from_text["period"])],
+        "Cameras": found["cameras"] if from_text["cameras"] else [],
         "Like": found["like"],
         "Unlike": found["unlike"],
         "Period": when and [*when, f"in {period['zone'] or _OWN_ZONE}"],

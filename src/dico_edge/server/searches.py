@@ -51,6 +51,9 @@ class SearchParameters:
     zone: Annotated[str | None, Query(description="A zone's name, or L,T,R,B in fractions of the frame.")] = None
     direction: Annotated[str | None, Query(description="left, right, up or down the frame.")] = None
     box: Annotated[str | None, Query(description="Where the person is in a posted photo, as L,T,R,B.")] = None
+    text_filters: Annotated[
+        bool, Query(description="Filter by a time or camera that q names, unless a parameter gives one.")
+    ] = SearchRequest.text_filters
 
     def answer(self, visit: Visit, *photos: bytes) -> Response:
         lists = {"like": [*(self.like or ()), *photos], "unlike": self.unlike or (), "camera": self.camera or ()}

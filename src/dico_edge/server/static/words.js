@@ -22,8 +22,9 @@ export function asked({ text, part, wanted }) {
 }
 
 // A description that reads back as these phrases and words. Exclusions go last, where they can reach nothing else.
-export function description({ phrases, other_words, ignored }) {
+export function description({ phrases, other_words, ignored, from_text }) {
   const wanted = phrases.filter((phrase) => phrase.wanted).map(asked);
   const unwanted = phrases.filter((phrase) => !phrase.wanted).map(asked);
-  return [...wanted, ...(other_words.length ? [other_words.join(" ")] : []), ...unwanted, ...ignored].join(", ");
+  const filters = [...from_text.cameras, ...from_text.period];
+  return [...wanted, ...(other_words.length ? [other_words.join(" ")] : []), ...unwanted, ...ignored, ...filters].join(", ");
 }

@@ -49,6 +49,7 @@ def mended(word: str) -> str | None:
     for meant in _corrections(word):
         # A guess must never turn a search into its opposite.
         found = {each for each in meant & words.known if len(each) >= MIN_LETTERS} - (words.negators - {"without"})
+        found -= words.short_for.keys() | words.cues  # Neither is ever a phrase, and shorthand is near many words.
         found -= {each + "s" for each in found}
         if found:
             return found.pop() if len(found) == 1 and word not in _english() else None
