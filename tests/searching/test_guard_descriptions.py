@@ -36,7 +36,7 @@ def minute(stamp):
 
 @pytest.mark.parametrize("case", FIXTURE["descriptions"], ids=range(len(FIXTURE["descriptions"])))
 def test_a_description_is_read_rightly(case):
-    request = with_text_filters(SearchRequest(text=case["text"]), FIXTURE["cameras"], NOW).request
+    request = with_text_filters(SearchRequest(text=case["text"]), FIXTURE["cameras"], lambda: NOW).request
     reading = read(request.text)
     wanted = meanings(each for each in reading.phrases if each.wanted)
     assert wanted - plainly(case.get("may_want", [])) == plainly(case["wants"])

@@ -136,6 +136,18 @@ def test_chips_can_be_removed_or_turned_into_not(page, start, index, site):
             expect(chips).to_have_text(then)
         expect(page.get_by_label("Description")).to_have_value("man, hat, no red jacket")
         expect(page.locator(".card .parts li")).to_contain_text(["man", "hat", "no red jacket"])
+        ask(page, "a man in a red top at the door on 2026-03-10, no hat, with a woman in a blue coat")
+        period = re.compile("^from 2026-03-10 00:00:00, until 2026-03-10 23:59:59")
+        expect(chips).to_have_text(["man", "red top", "no hat", "on door", period])
+        expect(page.locator(".chips")).to_contain_text("left out “with a woman in a blue coat” (somebody else)")
+        for press, then in {
+            "Remove no hat": ["man", "red top", "on door", period],
+            "Remove on door": ["man", "red top", period],
+        }.items():
+            button(page, press).click()
+            expect(chips).to_have_text(then)
+        page.get_by_role("button", name="Remove from 2026").click()
+        expect(chips).to_have_text(["man", "red top"])
         page.goto("about:blank")
 
 

@@ -61,7 +61,9 @@ class FilterWords(TypedDict):
 class Understood(TypedDict):
     """How a request was read."""
 
-    sentence: str | None  # What was encoded: the description with typos mended and exclusions taken out.
+    sentence: (
+        str | None
+    )  # What was encoded: the description with typos mended, less exclusions, filters and `left_out`.
     phrases: list[ReadPhrase]
     mended: dict[str, str]
     other_words: list[str]  # In no phrase: they count through the sentence alone.

@@ -40,7 +40,7 @@ def _distinct(people: Sequence[Somebody]) -> list[str | Path | bytes]:
 
 def _text_filters(request: SearchRequest, coverage_readers: Sequence[CoverageReader]) -> TextFilters:
     cameras = {camera for coverage_reader in coverage_readers for camera in coverage_reader.cameras()}
-    return with_text_filters(request, cameras, datetime.now(search_zone(request, coverage_readers)))
+    return with_text_filters(request, cameras, lambda: datetime.now(search_zone(request, coverage_readers)))
 
 
 class Searcher:

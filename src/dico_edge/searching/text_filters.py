@@ -1,7 +1,7 @@
 """Turns the time and the cameras that a description names into a search's filters."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -76,7 +76,9 @@ def _names_in(text: str, cameras: Collection[str]) -> list[_Place]:
         name = r"[\W_]{0,3}".join(words)
         named = rf"{_CAMERA}[\s:=#]*{name}|{name}\s{_CAMERA}"
         pattern = named if _is_common_word(parts) else f"{named}|{name}"
-        spans = [match.span() for match in re.finditer(rf"(?i)(?<![\w-])(?:{pattern})(?![\w']|[-:]\w|\s?[ap]m\b)", text)]
+        spans = [
+            match.span() for match in re.finditer(rf"(?i)(?<![\w-])(?:{pattern})(?![\w']|[-:]\w|\s?[ap]m\b)", text)
+        ]
         found += [_Place(*span, by_parts[parts]) for span in spans]
         text = _hidden(text, spans)
     return sorted(found, key=lambda place: place.start)
@@ -121,11 +123,13 @@ def _quoted(words: list[str]) -> str:
 
 def _with_hedges(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Extend each span over a "not" or a "maybe" before it."""
-    return [(hedge.start() if (hedge := _DENIED_OR_DOUBTED.search(text[:start])) else start, end) for start, end in spans]
+    return [
+        (hedge.start() if (hedge := _DENIED_OR_DOUBTED.search(text[:start])) else start, end) for start, end in spans
+    ]
 
 
-def with_text_filters(request: SearchRequest, cameras: Collection[str], now: datetime) -> TextFilters:
-    """`cameras` are those that exist, and `now` is in the zone that the search's times are read in."""
+def with_text_filters(request: SearchRequest, cameras: Collection[str], clock: Callable[[], datetime]) -> TextFilters:
+    """`cameras` are those that exist. `clock` gives the time now, in the zone that the search's times are read in."""
     text = request.text
     if text is None or not request.text_filters or is_in_another_language(text):
         return TextFilters(request)
@@ -150,6 +154,7 @@ def with_text_filters(request: SearchRequest, cameras: Collection[str], now: dat
     elif time_cuts != time_spans:
         period_words = unused(period_words, hedged)
     elif times:
+        now = clock()
         try:
             period = read_period(times, now)
         except UsageError as error:

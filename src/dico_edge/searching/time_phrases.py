@@ -9,6 +9,7 @@ from dico_edge.base.times import parse_bound, parse_clock, parse_duration, parse
 
 MARGIN = timedelta(minutes=30)  # On either side of "at 3pm", since witnesses round their times.
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
+_NO_DAY = datetime(2000, 1, 1)  # Where times are placed when the description names no day.
 # In hours after midnight. They overlap, since people draw the lines differently.
 _PARTS_OF_DAY = {"": (0, 24), "morning": (0, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 30)}
 _SINCE, _AFTER, _UNTIL, _AROUND = "since", "after", "until", "around"
@@ -46,7 +47,8 @@ _PIECE = re.compile(
     r"(?:(?:(?:at|on|around|about|approx\.?|approximately|roughly|during|the|time:|date:)\s+|[@~]\s*){0,3})(?:"
     rf"(?P<day>(?:(?:{_WEEKDAY}),? (?:the )?)?(?P<date>{_DATE})|day before yesterday|yesterday|y'?day|today|tonight|"
     rf"overnight|last(?= night)|this(?= (?:{_PART}))|(?:last |this )?(?:{_WEEKDAY})|"
-    rf"(?:(?<=\bon )|last )(?:mon|tues?|wed|thu|thurs|fri|sat|sun)|{_COUNT}days? ago)\b(?: (?:in the |at )?(?P<part>{_PART})\b)?"
+    rf"(?:(?<=\bon )|last )(?:mon|tues?|wed|thu|thurs|fri|sat|sun)|{_COUNT}days? ago)\b"
+    rf"(?: (?:in the |at )?(?P<part>{_PART})\b)?"
     rf"|(?P<start>{_CLOCK}|{_NUMBER})\s*(?:{_JOINS})\s*(?P<end>{_CLOCK})"
     rf"|(?P<vague>(?:last|this) (?:week(?:end)?|month)(?<!the last week)|(?:a )?(?:few|couple of) {_UNIT} ago)\b"
     rf"|(?:(?:in|within|over|for) )?(?:the )?(?:last|past) (?P<recent>(?:{_COUNT}|half )?{_UNIT})\b"
@@ -150,6 +152,8 @@ class _PeriodReader:
         if 1 <= at.hour <= 12 and not re.search("^0|m", clock.words):
             either.append(moment + timedelta(hours=12 if at.hour < 12 else -12))
         inside = [each + days for each in either for days in (0 * _DAY, _DAY) if first <= each + days <= last]
+        if moment == first and last - first > _DAY / 2 and clock.relation != _UNTIL and midnight.year != _NO_DAY.year:
+            self.notes.append(f"Midnight was read as the start of {midnight:%Y-%m-%d}.")
         if len(inside) == 1:
             return inside[0]
         if len(either) > 1 and ":" not in clock.words:
@@ -160,11 +164,11 @@ class _PeriodReader:
         return moment + _DAY if last.date() > midnight.date() and at.hour < 12 else moment
 
     def ends(self, day: re.Match[str] | None, clocks: list[_Clock]) -> tuple[datetime, datetime] | None:
-        """Narrow a day, or a part of one, by times of day. With no day, the result is on a day that means nothing."""
+        """Narrow a day, or a part of one, by times of day. None if neither says anything."""
         if day and day["day"]:
             midnight, first, last = _window(day, self._now)
         else:
-            midnight = datetime(2000, 1, 1)
+            midnight = _NO_DAY
             opens, closes = _PARTS_OF_DAY[day["hours"].lower() if day else ""]
             first, last = midnight + timedelta(hours=opens), midnight + timedelta(hours=closes) - _MINUTE
         start, end = first, last
@@ -206,7 +210,7 @@ class _PeriodReader:
 
     def _every_day(self, start: datetime, end: datetime, kinds: list[str]) -> NamedPeriod:
         dusk, dawn = _PARTS_OF_DAY["night"]
-        if kinds == [_AFTER] and start.hour >= dusk:
+        if kinds == [_AFTER] and not dawn - 24 <= start.hour < dusk:
             end = end.replace(hour=dawn - 24, minute=0)
         self.notes.append("The description names no day, so those hours of every day were searched.")
         return NamedPeriod(between=f"{start:%H:%M}-{end:%H:%M}")

@@ -17,7 +17,7 @@ _SEX_OF_KIND = {"man": MALE, "boy": MALE, "woman": FEMALE, "girl": FEMALE, "chil
 # Words for people that are no phrase.
 _SEX_OF_NOUN = {
     **dict.fromkeys(_set("father dad husband boyfriend son brother grandfather grandad grandpa uncle"), MALE),
-    **dict.fromkeys(_set("mother mum mom wife girlfriend daughter sister grandmother grandma aunt ladies"), FEMALE),
+    **dict.fromkeys(_set("mother mum mom wife girlfriend daughter sister grandmother grandma aunt"), FEMALE),
     **dict.fromkeys(
         _set("""person people someone somebody adult friend companion partner mate colleague accomplice associate parent
         baby infant pedestrian individual suspect guard officer group couple others"""),
@@ -31,14 +31,16 @@ _ANOTHER = _set("another other second 2nd his her their whose")
 _DETERMINERS = _DEFINITE | _ANOTHER | _set("a an one two three four some several plain asian unknown unidentified")
 _BESIDE = _set("with beside alongside near behind following accompanying")
 # These too lead to another person, but only once the subject has been named: "a red coat worn by a man" has just one.
-_LEADS = _BESIDE | _set("""to by of at from past after towards toward opposite and & plus holding holds carrying carries
-    pushing pushes leading chasing chases helping hugging follows meets met meeting escorting dragging pulling""")
+_LEADS = _BESIDE | _set("""to by of at from past after towards toward opposite him and & plus holding holds
+    carrying carries pushing pushes leading chasing chases helping hugging follows meets met escorting dragging""")
 # What may come before those: "walking next to", "holding hands with".
 _LEAD_INS = _set("""next close in front ahead followed accompanied chased led talking talks speaking arguing holding
-    hands hand the together along walks stands""")
-_SAME_PERSON = _set("or / is was be like as for lost not no")  # "a man or a woman", "he is a boy", "looking for her son"
+    hands hand the together along walks stands being to""")
+# After these, a noun is the subject again: "a man or a woman", "he is a boy", "looking for her son".
+_SAME_PERSON = _set("or / is was be like as for lost he she wearing maybe perhaps possible possibly probably")
+_NEVER_THE_SUBJECT = _set("companion friend accomplice associate colleague")
 _SENTENCE_ENDS = _set(". ; !")
-_VERBS = _set("is was has had wears wore carries")
+_BACK_TO_THE_SUBJECT = _set("is was has had wears wore carries holds while")
 _RIDDEN = ("stroller", "wheelchair", "shopping cart")
 
 
@@ -64,10 +66,11 @@ def _mention_at(text: str, terms: list[Term], place: int) -> _Mention | None:
     if term.thing:
         is_possessive = text[term.start : term.end].endswith(("'s", "\u2019s"))
         sex = None if is_possessive and place > 1 and names_a_thing else _SEX_OF_KIND.get(term.thing.kind)
-    elif term.text in ("other", "another") and following and following.text in ("in", "wearing"):
-        sex = EITHER if any(each.thing and each.thing.part == "person" for each in terms[:place]) else None
-        sex = None if {"hand", "arm"} & {each.text for each in terms[:place]} else sex
-        return _Mention(sex, place, place - (terms[place - 1].text == "the"), frozenset(["other"]), "") if sex else None
+    elif term.text in ("one", "other", "another") and following and following.text in ("in", "wearing"):
+        earlier = {each.text for each in terms[:place]}  # "Two men, one in red and the other in blue"
+        if "one" not in earlier or {"hand", "arm", "bags"} & earlier:
+            return None
+        return _Mention(EITHER, place, place - (terms[place - 1].text == "the"), frozenset(["other"]), "")
     else:
         sex = None if names_a_thing else _SEX_OF_NOUN.get(term.text) or _SEX_OF_NOUN.get(term.text.removesuffix("s"))
     if sex is None:
@@ -137,17 +140,18 @@ class _CompanionFinder:
     def _is_companion(self, mention: _Mention) -> bool:
         if self._subject is None:
             is_beside = mention.lead in _BESIDE or self._word(mention.first - 2) in ("next", "accompanied", "followed")
-            return is_beside and bool(self._parts)
+            later = (_mention_at(self._text, self._terms, each) for each in range(mention.place + 1, len(self._terms)))
+            return is_beside and (bool(self._parts) or any(each and each.lead == "," for each in later))
         if mention.lead in _SAME_PERSON:
             return False
-        if mention.determiners & _ANOTHER:
+        if mention.determiners & _ANOTHER or self._word(mention.place) in _NEVER_THE_SUBJECT:
             return True
         differs = _differ(mention.sex, self._subject)
         if mention.determiners & _DEFINITE:  # "The man" is somebody who has been mentioned, if anybody fits.
             kind = self._kind(mention)
             is_latest = self._companion is not None and self._kind(self._companion) == kind != self._subject_kind
             return is_latest or (differs and (mention.lead in _LEADS or self._companion is not None))
-        return differs or mention.lead in _LEADS
+        return (differs and self._subject_kind is not None) or mention.lead in _LEADS
 
     def _kind(self, mention: _Mention) -> str:
         term = self._terms[mention.place]
@@ -163,7 +167,7 @@ class _CompanionFinder:
             self._begin_passage(first)
             self._subject = self._subject or EITHER
             self._companion, self._owns_verbs = mention, mention.begins_a_clause
-        elif self._since is None or mention.determiners & _DEFINITE:
+        elif self._since is None or mention.determiners & _DEFINITE or (mention.lead == "," and not self._parts):
             self._end_passage(mention.first)
             if self._subject in (None, EITHER):
                 self._subject, self._subject_kind = mention.sex, self._kind(mention)
@@ -183,14 +187,17 @@ class _CompanionFinder:
         ahead = next((term.thing for term in self._terms[place : place + 6] if term.thing), None)
         if word in ("who", "whose", "that"):
             self._owns_verbs = True
-        elif word in _SENTENCE_ENDS or word == ")" or (word in _VERBS and not self._owns_verbs):
+        elif word in _SENTENCE_ENDS or word == ")" or (word in _BACK_TO_THE_SUBJECT and not self._owns_verbs):
             self._end_passage(place)
         elif follows_the_noun and word == "in" and ahead and ahead.kind in _RIDDEN:
             self._since = self._companion.first  # Somebody who pushes a child in a pram has the pram.
             self._end_passage(place + 1)
-        elif follows_the_noun and word in (",", "and", "on", "while") and not self._owns_verbs:
+        elif follows_the_noun and word == "hand":  # "holding a child's hand"
+            self._end_passage(place + 1)
+        elif follows_the_noun and word in (",", "and", "on") and not self._owns_verbs:
             # What comes next is the subject's, unless it would be their second top, say.
-            if self._word(place + 1) != "who" and not (word == "," and ahead and ahead.part in self._parts):
+            is_second = word == "," and ahead and ahead.part in self._parts
+            if self._word(place + 1) != "who" and not is_second:
                 self._end_passage(place)
 
 

@@ -11,10 +11,13 @@ _DOUBT = re.compile(
     rf"(?i)\b(?:(?:(?:i|we)(?:['\u2019]m| am)? )?(?P<ignorance>"
     rf"{_NOT} (?:(?:too|really|quite|100%|be) )?"
     r"(?:sure|certain|clear|know|known|remember|recall|tell|say|see|notice|think|confirm|make out)|"
-    r"no idea|unsure|uncertain|unclear|unknown|unconfirmed|dunno)|"
-    r"may or may not|with or without|whether or not|maybe|perhaps|possibl[ey]|(?:may|might|could)(?= (?:not|also|be|have)))\b"
+    r"no idea|unsure|uncertain|dunno|unclear(?! (?!if|whether|about|what)\w)|"
+    r"(?:unknown|unconfirmed)(?! (?:\w+ ){0,2}(?:(?:fe)?male|(?:wo)?man|person|suspect|boy|girl|youth|child)\b))|"
+    r"may or may not|with or without|whether or not|maybe|perhaps|possibl[ey]|"
+    r"(?:may|might|could)(?= (?:not|also|be|have)))\b"
     r"|(?<!\S)\?(?=\w)"
 )
+_SECOND_GUESS = re.compile(r"(?i)\b(\w+),? or (?:maybe|perhaps|possibly) ")
 # What may stand between a word of doubt and the thing that is doubted, beside the vocabulary's links.
 _BETWEEN = frozenset(
     {"about", "if", "whether", "re", "he", "she", "they", "it", "there", "is", "was", "were", "been", "also", "some"}
@@ -33,7 +36,11 @@ def _doubted_after(terms: list[Term], spans: list[PhraseSpan], first: int) -> in
             following = [term.text for term in terms[last + 1 : last + 3]]
             if following == ["or", "not"]:
                 return last + 2
-            if following[:1] not in (["or"], ["/"]):
+            # After "and", only a bare thing is doubted too: "a hat and bag", but not "and blue jeans".
+            is_listed = following[:1] == ["and"] and any(
+                span.first == span.last == last + 2 + (following[-1] in ("a", "the")) for span in spans
+            )
+            if following[:1] not in (["or"], ["/"]) and not is_listed:
                 break
             place = last + 2
         elif terms[place].text in _BETWEEN or terms[place].text in vocabulary().links:
@@ -47,8 +54,6 @@ def _scope(cue: re.Match[str], terms: list[Term], spans: list[PhraseSpan]) -> Ed
     """Find the words that a word of doubt takes with it."""
     before = [term for term in terms if term.end <= cue.start()]
     after = next((place for place, term in enumerate(terms) if term.start >= cue.end()), len(terms))
-    if len(before) > 1 and before[-1].text == "or" and before[-2].colour:  # "black or maybe blue" offers both.
-        return Edit(*cue.span())
     if (last := _doubted_after(terms, spans, after)) is not None:
         return Edit(cue.start(), terms[last].end)
     if after == len(terms) or terms[after].text in _CLAUSE_ENDS:  # "a hat, maybe"
@@ -77,7 +82,13 @@ def _queried(text: str, terms: list[Term], spans: list[PhraseSpan]) -> list[Edit
     return edits
 
 
+def _both_colours(match: re.Match[str]) -> str:
+    """ "Black or maybe blue" offers two colours."""
+    return f"{match[1]} or " if (match[1].lower(),) in vocabulary().colours else match[0]
+
+
 def without_doubts(text: str) -> tuple[str, list[LeftOut]]:
+    text = _SECOND_GUESS.sub(_both_colours, text)
     cues = list(_DOUBT.finditer(text))
     if not cues and "?" not in text:
         return text, []

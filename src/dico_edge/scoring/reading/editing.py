@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from dico_edge.scoring.vocabulary import vocabulary
+
 ANYBODY = "a person"  # The sentence of a description that has nothing left.
 Reason = Literal["companion", "doubt", "race"]
 _GAP = "\0"
 # The words that led up to something that was removed, as in "and she was wearing a".
-_LEAD_IN = "and but or with in a an is was has had he she who wearing carrying walking standing seen"
-_LEAD_IN_WORDS = frozenset(_LEAD_IN.split())
+_LEAD_IN = re.compile(
+    r"(?i)(?<![\w'-])(?:and|but|or|as|while|also|with|in|an?|is|was|be|has|had|s?he(?:'s)?|who|wearing|carrying|walking|"
+    r"standing|seen) *$"
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,9 @@ class Edit(NamedTuple):
 
 
 def _without_lead_in(text: str) -> str:
-    words = text.split(" ")
-    while words and (not words[-1] or words[-1].lower() in _LEAD_IN_WORDS):
-        words.pop()
-    return " ".join(words)
+    while word := _LEAD_IN.search(text):
+        text = text[: word.start()]
+    return text
 
 
 def edited(text: str, edits: Iterable[Edit], *, with_lead_ins: bool = False) -> str:
@@ -52,5 +55,7 @@ def edited(text: str, edits: Iterable[Edit], *, with_lead_ins: bool = False) -> 
 
 
 def _closed_gap(gap: re.Match[str]) -> str:
-    """Keep the strongest of the punctuation marks round a gap."""
-    return next((f"{mark} " for mark in ".;," if mark in gap[0]), ", " if "/" in gap[0] else " ")
+    """Keep the strongest of the punctuation marks round a gap. A colour before it must not join what comes after."""
+    word_before = gap.string[: gap.start()].rpartition(" ")[2].lower()
+    unmarked = "; " if (word_before,) in vocabulary().colours else ", " if "/" in gap[0] else " "
+    return next((f"{mark} " for mark in ".;," if mark in gap[0]), unmarked)

@@ -13,7 +13,8 @@ _EMPTY_LABELS = ("sex", "gender", "description", "desc")  # Their values say it 
 _OTHER_LABELS = ("age", "height", "build", "weight", "eyes", "other", "notes")
 _SEPARATOR = re.compile(
     r"(?i)(?: (?:body|clothing|garment))?(?: colou?r)?[ \t]*"
-    r"(?:(?P<colon>[:=])|(?P<verb>(?:is|are|was|were)(?=n['\u2019]?t\b| not\b))|(?<=\s)[-\u2013\u2014]|-\s|[(?]|)[ \t]*"
+    r"(?:(?P<colon>[:=])(?:\s*\n(?![^\n]*[:=]))?|"
+    r"(?P<verb>(?:is|are|was|were)(?=n['\u2019]?t\b| not\b))|(?<=\s)[-\u2013\u2014]|-\s|[(?]|)[ \t]*"
 )
 _VALUE_END = re.compile(r"[,;.!|\n)]|\s/\s|\s-\s|$")
 _UNKNOWN = (

@@ -12,15 +12,15 @@ _BEFORE_A_THING = [
     for pattern, plain in (
         (r"\b(?:(?:in|with|wearing) )?(?:an? )?non[- ]?", "not "),
         (r"\b(?:in |wearing )?(?:anything|any colou?r|anyone|anybody) but ", "not "),
-        (r"\bno longer ", "not "),
-        (r"\b(?:no (?:sign|trace|evidence) of|no obvious|zero) ", "no "),
+        (r"\b(?:no longer|nobody|no[- ]one) ", "not "),
+        (r"\b(?:no (?:sign|trace|evidence) of|no obvious|zero|nil) ", "no "),
         (r"\b(?:no|not|without)\s*[:=-]\s*", "without "),
         (
-            r"\b(?:minus|sans|exclud(?:e|ing)|excl\.?|lack(?:s|ing|ed)?(?: of)?|rather than|instead of|"
+            r"\b(?:minus|sans|exclud(?:e|ing)|excl\.?|lack(?:s|ing|ed| of)|rather than|instead of|"
             r"(?:took|taken|taking) off|removed|ditched|discarded|missing(?= (?:a|an|his|her|their) )):? ",
             "without ",
         ),
-        (r"(?:^|(?<=[\s,;(]))[-!~\u2013\u2212](?=[a-z\"])", "no "),
+        (r"(?:^|(?<=[\s,;(]))(?<!\bt )[-!~\u2013\u2212](?=[a-z\"])(?!sleev)", "no "),
     )
 ]
 _EXCEPT = re.compile(r"(?i)\b(?:except(?: for)?|other than|apart from) ")

@@ -1,9 +1,7 @@
 """Parses a description into phrases, exclusions, and the sentence that is left for the text encoder."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from dico_edge.base.errors import UsageError
 from dico_edge.scoring.reading.companions import without_companions
@@ -15,7 +13,7 @@ from dico_edge.scoring.reading.negations import with_plain_negations
 from dico_edge.scoring.reading.shorthand import expand_codes, with_plain_separators, without_race
 from dico_edge.scoring.reading.terms import TOKEN, Phrase, PhraseSpan, Term, find_spans, plain_word, split_terms
 from dico_edge.scoring.reading.typos import mended
-from dico_edge.scoring.vocabulary import Thing, Words, vocabulary
+from dico_edge.scoring.vocabulary import vocabulary
 
 MAX_CHARACTERS = 2000
 # Typos are corrected only if this share of a description's words are in the vocabulary, or one typo from it.

@@ -37,13 +37,17 @@ _ABBREVIATIONS = {
     r"\bw/(?!o\b|[mf]\b|(?:fe)?male\b)(?=\w)": "with ",
     r"\bl/s\b": "long-sleeved",
     r"\bs/s\b": "short-sleeved",
+    r"\bbare[- ]headed\b": "no hat",
+    r"\b(\w+) or no \1\b": r"with or without \1",
     r"\bt/shirt": "t-shirt",
 }
 _RACE_STATEMENTS = [
     re.compile(f"(?i){pattern}")
     for pattern in (
         rf"\b(?P<cut>(?:race|ethnicity|ethnic origin|complexion|skin)\s*[:=-]\s*(?:{_RACE}\b|\w+\b(?!\s*[:=]))?)",
-        rf"(?<!\bin )(?<!\band )(?<!\ball )(?<!wearing )(?<![\w-])(?P<cut>{_RACE})[ ,/]+(?:{_AGE} )?{_SEX}\b",
+        rf"(?<!\bin )(?<!\band )(?<!\ball )(?<!wearing )(?<![\w-])(?P<cut>{_RACE})[ ,/]+(?:{_AGE} )?"
+        rf"(?:{_SEX}|person|people|individual|suspect)\b",
+        rf"^\W*(?P<cut>{_RACE})[ ,/]+(?:aged? |(?:early|mid|late) )?\d\d(?:'?s\b| ?y|,)",
         rf"\b(?:{_SEX}|man|woman)[ ,/]+(?P<cut>{_RACE})"
         r"(?=\s*(?:[;.]|$|[,/]?\s*\d|,(?!\s*\w+,? (?:and|&) )|(?:wearing|in|with|aged?)\b))",
     )

@@ -175,5 +175,3 @@ def _is_worn(terms: list[Term], first: int, last: int) -> bool:
     after = terms[last + 1].text if last + 1 < len(terms) else "."
     led = before in {"in", "wearing", "wears", "wear", "wore", "all", "any", "anything", "or", "nor", *words.negators}
     return led and (not after.isalpha() or after in words.plain | words.links | words.negators)
-
-
