@@ -45,6 +45,7 @@ def test_the_vocabulary_leaves_the_texts_that_fingerprints_hash_as_they_were_rel
         ("a man in a red coat?", "man, red coat"),
         ("a woman in a red coat pushing a child in a pram", "woman, red coat, pram"),
         ("a man in blue with a woman. She has a red bag. He has no hat.", "man, blue, -hat"),
+        ("a girl in a red top and kids sandals", "girl, red top, kids, sandals"),
         ("A man has a hat. The man is in jeans.", "man, hat, jeans"),
         ("a woman in red (with a man in black) and white shoes", "woman, red, white shoes"),
     ],

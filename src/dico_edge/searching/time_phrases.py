@@ -43,7 +43,7 @@ _PART = "morning|afternoon|evening|night"
 # A number with no am or pm is a time only where its clause ends, or a day follows: not in "after 2 men left".
 _ENDS = rf"(?=\s*(?:$|[,;!?)]|\.(?!\d)|(?:yesterday|today|tonight|last|this|on|at|in|near|{_WEEKDAY})\b))"
 _PIECE = re.compile(
-    rf"(?i)(?<![\w:'/])(?<!\d\.)(?:(?P<relation>{'|'.join(_RELATIONS)})\s+)?"
+    rf"(?ai)(?<![\w:'/])(?<!\d\.)(?:(?P<relation>{'|'.join(_RELATIONS)})\s+)?"
     r"(?:(?:(?:at|on|around|about|approx\.?|approximately|roughly|during|the|time:|date:)\s+|[@~]\s*){0,3})(?:"
     rf"(?P<day>(?:(?:{_WEEKDAY}),? (?:the )?)?(?P<date>{_DATE})|day before yesterday|yesterday|y'?day|today|tonight|"
     rf"overnight|last(?= night)|this(?= (?:{_PART}))|(?:last |this )?(?:{_WEEKDAY})|"
@@ -235,7 +235,7 @@ class _PeriodReader:
     def _across_days(self, matches: list[re.Match[str]], relations: list[str]) -> NamedPeriod:
         """Read "from Monday 10pm to Tuesday 2am"."""
         split = relations.index(_UNTIL) if _UNTIL in relations else 0
-        ends = []
+        ends: list[datetime] = []
         for side, relation in ((matches[:split], _AFTER), (matches[split:], _UNTIL)):
             days = [match for match in side if match["day"]]
             clocks = [clock for match in side for clock in _clocks(match, relation)]

@@ -64,7 +64,7 @@ def _mention_at(text: str, terms: list[Term], place: int) -> _Mention | None:
     term, following = terms[place], terms[place + 1] if place + 1 < len(terms) else None
     names_a_thing = following is not None and following.thing is not None  # "mom jeans", "men's shoes"
     if term.thing:
-        is_possessive = text[term.start : term.end].endswith(("'s", "\u2019s"))
+        is_possessive = text[term.start : term.end].lower().endswith("s")  # The apostrophe is often left out.
         sex = None if is_possessive and place > 1 and names_a_thing else _SEX_OF_KIND.get(term.thing.kind)
     elif term.text in ("one", "other", "another") and following and following.text in ("in", "wearing"):
         earlier = {each.text for each in terms[:place]}  # "Two men, one in red and the other in blue"
