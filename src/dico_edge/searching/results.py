@@ -46,10 +46,24 @@ class ReadArea(TypedDict):
     direction: str | None
 
 
+class LeftOutWords(TypedDict):
+    text: str
+    reason: str  # "companion", "doubt" or "race".
+
+
+class FilterWords(TypedDict):
+    """The words of a description that became filters, as they were typed."""
+
+    period: list[str]
+    cameras: list[str]
+
+
 class Understood(TypedDict):
     """How a request was read."""
 
-    sentence: str | None  # What was encoded: the description with typos mended and exclusions taken out.
+    sentence: (
+        str | None
+    )  # What was encoded: the description with typos mended, less exclusions, filters and `left_out`.
     phrases: list[ReadPhrase]
     mended: dict[str, str]
     other_words: list[str]  # In no phrase: they count through the sentence alone.
@@ -58,6 +72,9 @@ class Understood(TypedDict):
     unlike: list[str]
     period: Period
     area: ReadArea | None
+    cameras: list[str]  # Empty for all.
+    from_text: FilterWords
+    left_out: list[LeftOutWords]
     summary: list[str]
 
 
