@@ -60,14 +60,14 @@ def test_a_site_moves_to_another_model_while_it_watches_and_serves(bundle, old, 
 
 
 def test_a_search_that_a_rebuild_cuts_across_is_answered_by_the_new_model(old, gallery, index, monkeypatch):
-    query, rebuilds = Searcher.query, [lambda: index(model=NEW, rebuild=True)]
+    query, rebuilds = Searcher._query, [lambda: index(model=NEW, rebuild=True)]
 
     def interrupted(*given):
         while rebuilds:
             rebuilds.pop()()
         return query(*given)
 
-    monkeypatch.setattr(Searcher, "query", interrupted)
+    monkeypatch.setattr(Searcher, "_query", interrupted)
     with client_of(gallery, old) as client:
         cut_across = client.get(SEARCH).raise_for_status().json()["hits"]
         assert cut_across == client.get(SEARCH).json()["hits"] and cut_across[0]["parts"]

@@ -7,6 +7,7 @@ import pytest
 import dico_edge
 from dico_edge import DicoError, Model
 from dico_edge.export.starter.cache import starter
+from dico_edge.indexing import cluster
 from dico_edge.runtime import reference
 from dico_edge.runtime.bundle import Bundle
 from tests.support.fake_gpu import FakeGpu
@@ -110,6 +111,22 @@ def test_bench_builds_the_starter_that_it_is_given(written, monkeypatch):
     monkeypatch.setattr("dico_edge.runtime.bench._in_own_process", lambda *_: {})
     assert [row["precision"] for row in dico_edge.bench("starter", backend="cpu")] == ["int8"]
     assert written == FOR_A_CPU
+
+
+@pytest.mark.parametrize(("for_gpus", "more"), [(False, []), (True, ["image.fp16", "text.fp16", "detector.fp16"])])
+def test_a_ray_clusters_graphs_are_written_before_its_workers_start(written, for_gpus, more):
+    cluster._write_starters_graphs(Model(starter()), for_gpus=for_gpus)
+    assert written == FOR_A_CPU + more
+
+
+def test_weights_that_cannot_be_had_end_the_run_and_no_file_is_blamed(written, monkeypatch, site):
+    def offline(*_):
+        raise DicoError("Cannot download the weights")
+
+    with monkeypatch.context() as patch, pytest.raises(DicoError, match=r"^Cannot download the weights$"):
+        patch.setattr(TinyShipped, "convert", offline)
+        dico_edge.index(site)
+    assert {file.status for file in dico_edge.index(site).files} == {"indexed"}
 
 
 def test_a_copy_of_the_starter_is_an_ordinary_bundle_and_is_never_written_to(written, tmp_path):

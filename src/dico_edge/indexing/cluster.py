@@ -19,7 +19,7 @@ from dico_edge.indexing.file_scan import FileScan, Job
 from dico_edge.indexing.intake import Intake, Task, unexpected
 from dico_edge.indexing.pipelines import Meter
 from dico_edge.runtime.model import GraphUse, Model
-from dico_edge.runtime.selection import GPU_BACKENDS
+from dico_edge.runtime.selection import GPU_BACKENDS, Backends, ask_for_graphs
 
 log = logging.getLogger(__name__)
 TRIES = 3  # For each batch: a file that kills every worker must not stop the run.
@@ -117,6 +117,15 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
+def _write_starters_graphs(model: Model, *, for_gpus: bool) -> None:
+    """A worker on another machine reads this one's cached starter, and cannot add graphs to it."""
+    ask_for_graphs(model.bundle, next(iter(Backends(model.asked.backend))), model.asked.precision)
+    for role in model.bundle.roles:
+        model.bundle.ask_for(role, model.asked.precision, "tensorrt" if for_gpus else "cpu")
+        if for_gpus:
+            model.bundle.ask_for(role, "fp16", "any")  # Every GPU back end runs it.
+
+
 def index_on_cluster(model: Model, intake: Intake, files: list[FoundFile], address: str) -> dict[str, GraphUse]:
     """Every machine must see the footage and the bundle at the same paths. Returns what the workers ran on."""
     meter = Meter(files)
@@ -127,6 +136,7 @@ def index_on_cluster(model: Model, intake: Intake, files: list[FoundFile], addre
         resources = ray.cluster_resources()
         cpus = int(resources.get("CPU", 1))
         gpus = int(resources.get("GPU", 0)) if backend in ("auto", *GPU_BACKENDS) else 0
+        _write_starters_graphs(model, for_gpus=gpus > 0)
         count = intake.options.jobs or gpus or max(1, cpus // CPUS_A_WORKER)
         threads = max(1, min(cpus // count, CPUS_A_WORKER))
         remote = ray.remote(num_cpus=min(threads, cpus / count), num_gpus=min(1, gpus / count))(Worker)
