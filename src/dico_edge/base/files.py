@@ -183,3 +183,11 @@ def remember(key: str, value: object) -> None:
         write_json(_fact_path(key), {"value": value, "checksum": key_of(value)})
     except OSError:
         return  # Without a writable cache the work is merely repeated.
+
+
+def cached_sha256(path: Path) -> str:
+    """A file's hash. An untouched file is read only once on each machine."""
+    stamp = key_of("hash", path, *stamp_of(path))
+    if not (digest := remembered(stamp)):
+        remember(stamp, digest := sha256(path))
+    return digest

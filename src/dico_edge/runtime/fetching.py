@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
-from dico_edge.base.files import PathLike, cache_dir, key_of, new_folder, remember, remembered, sha256, stamp_of
+from dico_edge.base.files import PathLike, cache_dir, cached_sha256, key_of, new_folder, remember, remembered
 from dico_edge.runtime.archives import names_an_archive, unpack
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.hub import PREFIX, Repository, Unavailable
@@ -57,9 +57,7 @@ def origin_of(folder: PathLike) -> str | None:
 def _from_archive(given: Path) -> Path:
     _check_archive(given)
     archive = given.parent.resolve() / given.name
-    stamp = key_of("archive", archive, *stamp_of(archive))
-    if not (digest := remembered(stamp)):
-        remember(stamp, digest := sha256(archive)[:16])
+    digest = cached_sha256(archive)[:16]
     return _cached(Path("file", *archive.parts[1:], digest), archive, partial(unpack, archive))
 
 

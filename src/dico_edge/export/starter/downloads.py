@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
-from dico_edge.base.files import key_of, remember, remembered, sha256, stamp_of
+from dico_edge.base.files import cached_sha256
 from dico_edge.base.text import size_in_words
 from dico_edge.runtime.error_text import said
 
@@ -33,20 +33,13 @@ class PublishedFile:
 
         for revision in (self.commit, "main"):
             cached = try_to_load_from_cache(self.repository, self.name, revision=revision)
-            if isinstance(cached, str) and self._is_right(Path(cached)):
+            if isinstance(cached, str) and cached_sha256(Path(cached)) == self.sha256:
                 return Path(cached)
-        if not self._is_right(path := self._download()):
+        if cached_sha256(path := self._download()) != self.sha256:
             cause = f"The starter needs {self} with the SHA-256 {self.sha256}, and {path.resolve()} has another"
             remedy = "If that file is damaged, delete it. If its publisher has changed it, upgrade dico-edge, or give "
             raise DicoError(cause, remedy + "a bundle that was exported earlier with --model.")
         return path
-
-    def _is_right(self, path: Path) -> bool:
-        """An untouched file is hashed once."""
-        stamp = key_of("hash", path, *stamp_of(path))
-        if not (digest := remembered(stamp)):
-            remember(stamp, digest := sha256(path))
-        return digest == self.sha256
 
     def _download(self) -> Path:
         from huggingface_hub import constants, hf_hub_download
