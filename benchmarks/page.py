@@ -71,7 +71,7 @@ def steps(setup: Setup) -> None:
 
         def show(address: str, search: str) -> None:
             page.goto(f"{address}/?{next(loads)}#{search}")
-            page.wait_for_selector("#alike[aria-busy=false]" if "follow" in search else "h2#verdict")
+            page.wait_for_selector("#alike[aria-busy=false]" if "follow" in search else "#verdict")
 
         for name, search in SHOWN.items():
             row(name, *medians(*(partial(show, address, search) for address in addresses)), None)

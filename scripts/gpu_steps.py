@@ -17,7 +17,7 @@ from gpu_check import NOT_APPLICABLE
 
 import dico_edge
 from dico_edge import DicoError, Model
-from dico_edge.footage.decode.video import IN_SOFTWARE
+from dico_edge.footage.decode.hardware import IN_SOFTWARE
 from dico_edge.runtime import contract, machine, reference, selection
 from dico_edge.runtime.backends.device import Buffer, open_device
 from dico_edge.runtime.backends.onnx_runtime import providers

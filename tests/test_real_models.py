@@ -52,9 +52,15 @@ def test_one_command_builds_the_starter_and_finds_the_woman_in_the_red_jacket(cl
         assert [hit["strength"] for hit in hits] == sorted((hit["strength"] for hit in hits), reverse=True)
         return [(hit, hit["id"] == first["id"]) for hit in hits]
 
-    for text in ("a child in a red jacket with a blue backpack", "a man in an orange jacket and blue jeans"):
+    for text in (
+        "a child in a red jacket with a blue backpack",
+        "a child in a red jacket",
+        "a man in an orange jacket and blue jeans",
+    ):
         (hers,) = (hit for hit, is_her in asked(text) if is_her)
-        assert not hers["strong"] and min(part["fit"] for part in hers["parts"]) < 0.2
+        assert not hers["strong"] and any(part["misfit"] for part in hers["parts"])
+    assert first["parts"][0]["text"] == "woman" and first["parts"][0]["fit"] >= 0.5
+    assert not any(hit["strong"] for hit, _ in asked("lost boy 7 yrs red jacket blue jeans") + asked("no backpack"))
     assert asked("a person not wearing red")[-1][1]
     hit, is_her = asked("wmoan in a rde jaket")[0]
     assert is_her and hit["strong"]

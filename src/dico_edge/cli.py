@@ -13,16 +13,33 @@ from typer import Option
 from dico_edge import __version__, console
 from dico_edge.base.errors import DicoError, Faults, MissingExtra, UsageError
 from dico_edge.base.text import one_line
-from dico_edge.commands import alerts, exporting, galleries, indexing, machine, searching, sites, training, watching
+from dico_edge.commands import (
+    alerts,
+    exporting,
+    galleries,
+    indexing,
+    machine,
+    onboarding,
+    searching,
+    sites,
+    training,
+    watching,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-_OPTIONAL_EXTRAS = ("train", "ray", "server")  # Any machine can take these. Its back ends' extras are a choice.
+_OPTIONAL_EXTRAS = (
+    "train",
+    "ray",
+    "server",
+    "setup",
+)  # Any machine can take these. Its back ends' extras are a choice.
 COMMANDS: dict[str, Callable[..., None]] = {
     "search": searching.search,
     "case": searching.case,
     "cases": searching.cases,
     "zone": searching.zone,
     "index": indexing.index,
+    "setup": onboarding.setup,
     "watch": watching.watch,
     "serve": watching.serve,
     "health": sites.health,
@@ -34,6 +51,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "repair": galleries.repair,
     "split": galleries.split,
     "link": galleries.link,
+    "learn": galleries.learn,
     "alert": alerts.alert,
     "caption": galleries.caption,
     "dataset": galleries.dataset,

@@ -13,6 +13,7 @@ from dico_edge.api.machine import Finding
 from dico_edge.base.text import clock, counted, hundredths, one_line, size_in_words, span
 from dico_edge.datasets.evaluation import Evaluation
 from dico_edge.dico_train.results import Inspection, TrainingResult
+from dico_edge.gallery.people.site_learner import LearningReport
 from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.indexing.results import IndexReport
@@ -23,9 +24,9 @@ from dico_edge.scoring.metrics import RetrievalMetrics
 from dico_edge.scoring.score import LEVELS
 from dico_edge.scoring.strength import is_borrowed
 from dico_edge.searching.areas import box_text
-from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
+from dico_edge.searching.coverage import sentences
 from dico_edge.searching.people import when
-from dico_edge.searching.results import Hit, Person, SearchResult, as_asked
+from dico_edge.searching.results import Hit, Person, SearchResult, as_asked, fit_in_words
 
 LOGGED_PROGRESS_SECONDS = 10.0
 MOST_STOPS = 6  # In a table's row.
@@ -86,7 +87,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def _hit_row(place: int, hit: Hit) -> Sequence[object]:
     strength = hundredths(hit.strength) + (" strong" if hit.strong else "")
     in_file = f"{clock(hit.start)}-{clock(hit.end)}" if hit.kind == "video" else hit.kind
-    return place, f"{hit.score:.3f}", strength, hit.camera, hit.time, in_file, hit.id, hit.source
+    return place, f"{hit.score:.3f}", strength, hit.camera, hit.met_time or hit.time, in_file, hit.id, hit.source
 
 
 def people_counted(count: int) -> str:
@@ -117,9 +118,7 @@ def hits(result: SearchResult, explain: bool) -> None:
         table(header, rows)
     for place, hit in enumerate(shown if explain and result.query else (), start=1):
         _explanation(place, hit)
-    verdict = [] if result.hits else ["No sightings to show."]
-    if result.hits and result.query and not result.strong_match:
-        verdict = [NO_STRONG_MATCH]
+    verdict = [result.verdict["sentence"]] if result.verdict else []
     read_as = result.understood["summary"] if result.understood else []
     say("", *read_as, *verdict, *sentences(result.coverage))
 
@@ -130,7 +129,7 @@ def _explanation(place: int, hit: Hit) -> None:
         say("This model has no slots to explain the score with. The starter has, and so has a trained DiCo.")
         return
     if hit.parts:
-        fits = ((as_asked(each["text"], each["wanted"]), each["part"], hundredths(each["fit"])) for each in hit.parts)
+        fits = ((as_asked(each["text"], each["wanted"]), each["part"], fit_in_words(each)) for each in hit.parts)
         table(("asked for", "part", "fit"), fits)
     rows = []
     for slot in hit.slots:
@@ -175,6 +174,25 @@ def indexed(report: IndexReport) -> None:
     counts = Counter(result.status for result in report.files)
     files = ", ".join(f"{count} {status}" for status, count in counts.items())
     say(f"{files and files + '. '}The gallery holds {counted(report.sightings, 'sighting')}.")
+
+
+def learning(report: LearningReport) -> None:
+    if report["kept"]:
+        say(f"Learned from {counted(report['tracks'], 'track')} on {counted(len(report['cameras']), 'camera')}.")
+        if report["other_cameras"]:
+            say(f"Too few tracks so far, and so compared as before: {', '.join(report['other_cameras'])}.")
+    else:
+        say(f"Nothing learned is in use: {report['reason']}.")
+    if check := report["held_out"]:
+        before, after = check["before"], check["after"]
+        pairs = f"{check['same_person_pairs']:,} pairs of one person and {check['stranger_pairs']:,} of strangers"
+        rows = [
+            ("Separation, in standard deviations", *(f"{each['separation']:.2f}" for each in (before, after))),
+            ("Recognised, where 0.2% of strangers pass", *(f"{each['recognised']:.0%}" for each in (before, after))),
+        ]
+        say(f"On tracks that were held out, with {pairs}:")
+        table(("", "before", "after"), rows)
+    say(f"The gallery holds {people_counted(report['people_after'])}. It held {report['people_before']:,}.")
 
 
 def audit_log(entries: list[AuditEntry]) -> None:

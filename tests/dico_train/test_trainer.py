@@ -158,3 +158,16 @@ def test_a_run_that_began_from_another_architecture_than_its_presets_resumes(fig
     dico_edge.train(figures, "run", settings={"epochs": 1, "train_limit": 3}, **options)
     resumed = dico_edge.train(figures, "run", settings={"epochs": 2, "train_limit": 3}, resume=True, **options)
     assert [epoch["epoch"] for epoch in resumed["history"]] == [0, 1, 2]
+
+
+def test_a_run_that_keeps_its_start_ranks_exactly_as_it_began(figures, tmp_path, caplog):
+    start, spoiling = FORMAT_1 / "checkpoint", {"epochs": 1, "rate": 0.3, "head_rate": 0.3, "train_limit": 8}
+    assert dico_edge.train(figures, tmp_path / "run", start_from=start, settings=spoiling)["best"]["epoch"] == 0
+    before, after = (load_checkpoint(each)[1] for each in (start, tmp_path / "run"))
+    assert (after.score_weights, after.strength) == (before.score_weights, before.strength)
+    assert dico_edge.evaluate(tmp_path / "run", figures)["map"] == dico_edge.evaluate(start, figures)["map"]
+    assert "chance may have chosen the epoch" in caplog.text
+
+
+def test_eval_gives_no_verdict_on_a_handful_of_identities(figures):
+    assert "Too few identities" in dico_edge.evaluate(FORMAT_1 / "checkpoint", figures, limit=4)["verdict"]

@@ -15,6 +15,7 @@ from dico_edge.indexing.intake import Intake
 from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn
 from tests.support.galleries import all_bytes, contents, made_up, people, sql
+from tests.support.sites import SiteModel, write_site
 
 REACHED = {
     "index": (
@@ -31,17 +32,21 @@ REACHED = {
             "cases",
         ),
         "checksums",
+        "days",
     ),
     "split": ("splits", "groups", "audit"),
     "link": ("linker", "links", "groups"),
+    "learn": ("site_learner", "track_samples", "relinking", "groups"),
     "forget": ("erasure", "tombstones", "sources", "scan_index", "database", "audit", "wiping", "sqlite_file"),
     "cap": ("upkeep",),
     "live": ("clips",),
     "zone": ("zones",),
+    "blur": ("blur_areas", "audit"),
     "rebuild": ("rebuild_staging", "vectors", "scan_index"),
     "repair": ("repair", "path_extents", "scan_index"),
     "caption": ("captions", "audit"),
     "alert": ("alerts", "audit"),
+    "inbox": ("inbox", "alert_photos"),
 }
 
 
@@ -60,7 +65,7 @@ def kill_points(crash, work, each, *arguments):
 
 
 def test_every_writer_is_killed_by_some_test():
-    migration = {"migrations"}  # test_migrations.py kills it at each statement.
+    migration = {"migrations", "grey"}  # test_migrations.py kills it at each statement.
     assert {module for modules in REACHED.values() for module in modules} | migration == set(crashing.WRITERS.values())
 
 
@@ -135,6 +140,19 @@ def test_erasure_is_all_or_nothing_wherever_it_is_killed(crash, gallery, search,
     assert outcomes == {4, 5}
 
 
+def test_learning_that_is_killed_anywhere_is_finished_by_the_next_indexer(crash, tmp_path):
+    with SiteModel() as model:
+        gallery = write_site(tmp_path / "gallery", model)
+    whole = shutil.copytree(gallery, tmp_path / "whole")
+    for point in kill_points(crash, "learn", 3, "learn", "--gallery", whole):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, "learn", "--gallery", path).returncode == -signal.SIGKILL
+        with Gallery(path) as opened:
+            opened.verify()
+            opened.learner.keep_up()
+        assert people(path) == people(whole) != people(gallery)
+
+
 def test_a_rebuild_is_all_or_nothing_wherever_it_is_killed(crash, gallery, bundle, tmp_path):
     other = shutil.copytree(bundle, tmp_path / "other")
     manifest = Bundle(other).manifest
@@ -206,6 +224,26 @@ def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(crash, gal
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert len(sql(path, f"SELECT * FROM {work}s")) == len(dico_edge.audit(path))
+
+
+def test_a_judgement_keeps_its_audit_line_and_a_removed_alert_loses_its_photo(crash, gallery, tmp_path):
+    for point in kill_points(crash, "inbox", 6, "inbox", shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, "inbox", path).returncode == -signal.SIGKILL
+        actions = [entry["action"] for entry in dico_edge.audit(path)]
+        assert len(sql(path, "SELECT * FROM inbox WHERE status = 'confirmed'")) == actions.count("judge")
+        is_kept = "alert" in actions and "unalert" not in actions
+        assert (crashing.PHOTO_VECTOR.tobytes() in all_bytes(path)) == is_kept
+
+
+def test_a_blur_area_is_never_stored_without_its_audit_line(crash, gallery, tmp_path):
+    sighting = next(iter(contents(gallery)))
+    command = ("blur", dico_edge.case("theft", add=sighting)["id"], sighting)
+    for point in kill_points(crash, "blur", 2, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        logged = [entry for entry in dico_edge.audit(path) if "blurred" in entry["detail"]]
+        assert len(sql(path, "SELECT * FROM blur_areas")) == len(logged)
 
 
 def test_a_cap_that_is_killed_is_kept_by_the_next_command(crash, model, tmp_path):

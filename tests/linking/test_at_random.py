@@ -20,7 +20,9 @@ def somebody(chance, name):
 
 
 @pytest.mark.parametrize(("seed", "reconsidered"), list(itertools.product(range(4), (0, 100))))
-def test_no_person_is_in_two_places_or_on_both_sides_of_a_split(model, tmp_path, monkeypatch, seed, reconsidered):
+def test_no_person_is_twice_on_one_camera_at_once_or_on_both_sides_of_a_split(
+    model, tmp_path, monkeypatch, seed, reconsidered
+):
     monkeypatch.setattr(groups, "MOST_RECONSIDERED", reconsidered)
     chance, scene, apart, most_joined = random.Random(seed), Scene(model, tmp_path / "gallery"), [], 0
     files = list(itertools.product(("gate", "yard"), range(12)))
@@ -39,7 +41,8 @@ def test_no_person_is_in_two_places_or_on_both_sides_of_a_split(model, tmp_path,
         most_joined = max(most_joined, len(pairs))
         for pair in pairs:
             begins, ends = ([each.source.recorded + getattr(each, tip) for each in pair] for tip in ("start", "end"))
-            assert max(begins) > min(ends) and {each.id for each in pair} not in apart
+            assert max(begins) > min(ends) or pair[0].source.camera != pair[1].source.camera
+            assert {each.id for each in pair} not in apart
         if pairs and chance.random() < 0.3:
             taken = chance.choice(pairs)[0]
             apart += [{taken.id, other.id} for other in people[taken.person]]

@@ -9,7 +9,9 @@ import pytest
 import dico_edge
 from dico_edge.gallery.store import Gallery
 from dico_edge.linking import appearance_match
+from dico_edge.searching.people import route_of
 from tests.support.drawn import BLUE_RED, GREEN_PURPLE
+from tests.support.galleries import made_up
 from tests.support.needs import FORMAT_1, FORMAT_2
 from tests.support.scenes import MIDNIGHT, NOON, Scene, Seen
 
@@ -68,12 +70,12 @@ def test_within_an_undated_file(scene, later, people):
         (NOON + 3600, {"kind": "still"}, "ab"),
         (MIDNIGHT + 1, {}, "a b"),
         (NOON - 3600, {"zone": "+12:30"}, "a b"),  # There it is 23:30, and noon in UTC is tomorrow.
-        (NOON + 8, {"camera": "yard"}, "a b"),
+        (NOON + 8, {"camera": "yard"}, "ab"),  # The two cameras' views overlap.
         (NOON + 6, {}, "a b"),
         (None, {}, "a b"),
     ],
 )
-def test_the_same_clothes_join_within_one_day_but_never_at_once(scene, recorded, options, people):
+def test_the_same_clothes_join_within_one_day_but_never_at_once_on_one_camera(scene, recorded, options, people):
     scene.commit("1", NOON, LEAVES)
     scene.commit("2", recorded, Seen("b", (0, 3), (0.9, 0.6)), **options)
     assert scene.people() == people
@@ -93,11 +95,32 @@ def test_a_walk_crosses_midnight_but_does_not_tie_two_days_together(scene):
 
 
 def test_the_rule_of_in_view_at_once_holds_for_every_member(scene):
-    """c would join a by clothes, and c carries on d, who was in view with a on another camera."""
-    scene.commit("1", NOON, LEAVES)
-    scene.commit("2", NOON + 3, Seen("d", (5, 9.7), (0.1, 0.47), blur=0.6), camera="yard")
-    scene.commit("3", NOON + 13, Seen("c", (0, 3), (0.5, 0.8)), camera="yard")
+    """c would join a by clothes, and c carries on d, who was in view with a in an overlapping file."""
+    scene.commit("1", NOON, Seen("a", (7, 9.7), (0.9, 0.8)))
+    scene.commit("2", NOON + 3, Seen("d", (5, 9.7), (0.1, 0.47), blur=0.6))
+    scene.commit("3", NOON + 13, Seen("c", (0, 3), (0.5, 0.8)))
     assert scene.people() == "a cd"
+
+
+def test_somebody_whom_two_cameras_see_at_once_is_still_never_twice_on_one(model, tmp_path):
+    """The yard's many short sightings lie between the gate's two, which overlap."""
+    scene = Scene(model, tmp_path / "gallery")
+    scene.commit("1", NOON, Seen("a", (0, 200), (0.2, 0.47)))
+    scene.commit("2", NOON, *(Seen(str(n), (20 * n, 20 * n + 2), (0.1, 0.3)) for n in range(1, 7)), camera="yard")
+    scene.commit("3", NOON + 150, Seen("b", (0, 3), (0.9, 0.6)))
+    assert scene.people() == "123456a b"
+    with Gallery(scene.path) as gallery:
+        route = route_of(sorted(gallery.sightings.routes(["a"]), key=lambda seen: seen.start))
+    assert [stop["camera"] for stop in route] == ["gate"] + ["yard"] * 6
+
+
+def test_a_stay_that_is_cut_is_one_stop_while_another_camera_sees_it_too(model, tmp_path):
+    scene = Scene(model, tmp_path / "gallery")
+    scene.commit("1", NOON, Seen("a", (0, 30), (0.2, 0.47)), Seen("c", (30, 60), (0.47, 0.8)))
+    scene.commit("2", NOON, Seen("b", (5, 35), (0.2, 0.47)), Seen("d", (35, 65), (0.47, 0.8)), camera="yard")
+    with Gallery(scene.path) as gallery:
+        route = route_of(sorted(gallery.sightings.routes(["a"]), key=lambda seen: seen.start))
+    assert [(stop["sightings"], stop["seconds"]) for stop in route] == [(["a", "c"], 60), (["b", "d"], 60)]
 
 
 def every_order(model, folder, commits):
@@ -205,11 +228,17 @@ def test_a_split_that_means_nothing_is_refused(model, tmp_path, ids, cause):
     assert scene.people() == "ab z" and not dico_edge.audit(scene.path)
 
 
-def test_only_a_bounded_number_of_sightings_are_compared(scene, monkeypatch):
-    monkeypatch.setattr(appearance_match, "NEIGHBOURS", 3)
-    between = [Seen(str(n), (20 * n, 20 * n + 2), (0.1, 0.3), GREEN_PURPLE) for n in range(1, 4)]
-    scene.commit("1", NOON, LEAVES, *between, Seen("b", (500, 503), (0.9, 0.6)))
-    assert scene.people() == "123 a b"
+@pytest.mark.parametrize(("blur", "at_full_bar", "joined"), [(0.25, 1024, True), (0.25, 10, False), (0, 10, True)])
+def test_a_return_is_found_across_the_whole_day_and_needs_a_closer_match_after_a_crowd(
+    model, tmp_path, monkeypatch, blur, at_full_bar, joined
+):
+    monkeypatch.setattr(appearance_match, "MOST_BETWEEN_AT_FULL_BAR", at_full_bar)
+    scene = Scene(model, tmp_path / "gallery")
+    scene.commit("1", NOON, LEAVES)
+    with scene.opened() as gallery:
+        made_up(gallery, "crowd", 300, camera="yard", recorded=NOON + 60)
+    scene.commit("2", NOON + 9 * 3600, Seen("b", (0, 3), (0.9, 0.6), blur=blur))
+    assert ("ab" in scene.people().split()) == joined
 
 
 def test_linking_again_needs_the_gallerys_own_model(model, tmp_path):

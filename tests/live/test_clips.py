@@ -107,9 +107,11 @@ def test_a_clip_is_in_backups_and_is_wiped_with_its_sighting(model, path, tmp_pa
 
 def test_clips_count_towards_the_cap_and_damage_to_one_is_found(model, path):
     with Gallery.for_indexing(path, model.bundle) as gallery:
-        for record in made_up(gallery, "gate", 10, recorded=time.time() - 1000):
+        records = made_up(gallery, "gate", 10, recorded=time.time() - 1000)
+        ((without_clips,),) = sql(path, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        for record in records:
             gallery.clips.put(record.id, StoredClip(0, 2, bytes(300_000)))
-        gallery.upkeep.set_cap(2_000_000, "2MB")
+        gallery.upkeep.set_cap(without_clips + 1_700_000, "room for five clips")
         gallery.upkeep.run()
         assert [seen.id for seen in gallery.sightings] == [f"gate-{number}" for number in range(5, 10)]
         sql(path, "UPDATE clips SET mp4 = x'00'")

@@ -10,7 +10,7 @@ import dico_edge
 from benchmarks.soak import soak
 from dico_edge.alerts import webhook
 from dico_edge.alerts.alerter import Alerter
-from dico_edge.footage.decode import rtsp_reader
+from dico_edge.footage.decode.connect import connection
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin
@@ -48,7 +48,7 @@ def is_live(path):
 def test_a_picture_that_stalls_while_its_sound_goes_on_is_a_gap_a_warning_and_a_new_connection(
     bundle, path, monkeypatch, caplog
 ):
-    monkeypatch.setattr(rtsp_reader, "TIMEOUT_SECONDS", 1.5)
+    monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 1.5)
     monkeypatch.setattr(session, "COMMIT_SECONDS", 0.5)
     with Camera().serving() as camera, watching(f"gate={camera.address}", bundle, path):
         until(lambda: is_live(path))

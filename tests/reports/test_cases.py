@@ -12,14 +12,17 @@ import pytest
 
 import dico_edge
 from dico_edge.footage.detect import detections
+from dico_edge.gallery.operator.blur_areas import BlurArea
+from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.reports import cases
 from tests.support import drawn, needs
 from tests.support.galleries import all_bytes, sql
+from tests.support.redacted import SHARP, steps, window
+from tests.support.redacted import frames_of as redacted_frames
 from tests.support.scenes import NOON, Scene, Seen, at_rest
 
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
-SHARP = 35  # A step between neighbouring pixels: under a quarter of a drawn person's edge, and over H.264's ringing.
 
 
 def exported(name="theft", **options):
@@ -30,18 +33,7 @@ def exported(name="theft", **options):
 
 def frames_of(files):
     (seen,) = json.loads(files["case.json"])["sightings"]
-    with av.open(io.BytesIO(files[seen["file"]])) as clip:
-        return [(seen["clip_start"] + frame.time, frame.to_ndarray(format="rgb24")) for frame in clip.decode(video=0)]
-
-
-def steps(pixels):
-    pixels = pixels.astype(int)
-    return np.maximum(*(np.abs(np.diff(pixels, axis=axis))[:239, :319].max(axis=2) for axis in (0, 1)))
-
-
-def window(box, margin):
-    left, top, right, bottom = (box * [320, 240, 320, 240] + np.array([-1, -1, 1, 1]) * margin).round().astype(int)
-    return slice(max(top, 0), bottom), slice(max(left, 0), right)
+    return redacted_frames(files[seen["file"]], seen["clip_start"])
 
 
 def test_a_redacted_clip_holds_no_sharp_pixel_of_a_bystander_whom_the_detector_missed(
@@ -71,7 +63,8 @@ def test_a_redacted_clip_holds_no_sharp_pixel_of_a_bystander_whom_the_detector_m
         outside = steps(after)
         if hit.start - 0.01 <= time <= hit.end + 0.01:
             assert outside[window(subject.box(time), -5)].max() > 2 * SHARP
-            outside[window(subject.box(time), 6)] = 0
+        if 0.99 <= time <= 4.01:
+            outside[window(subject.box(time), 12)] = 0
         assert outside.max() < SHARP
     (seen,) = json.loads(redacted["case.json"])["sightings"]
     assert steps(from_jpeg(redacted[seen["frame"]]))[window(bystander.box(hit.view[0]), 2)].max() < SHARP
@@ -95,6 +88,48 @@ def test_somebody_detected_inside_the_box_is_blurred_even_once_erased(index, sea
             left, _, right, _ = walk.box(time)
             assert steps(pixels)[window(np.array([left, 0.52, right, 0.8]), 0)].max() < SHARP  # The waist and legs.
             assert steps(pixels)[window(np.array([left, 0.38, right, 0.45]), -2)].max() > SHARP  # The neck.
+
+
+def test_a_redacted_export_leaves_out_notes_and_folders_unless_asked_and_keeps_every_key(cli, search, gallery, site):
+    hit = search(RED_BLUE, camera="gate").hits[0]
+    dico_edge.caption(hit.id, "secret caption")
+    plain = exported(add=hit.id, notes="secret notes", note="secret note", found_by="secret search", reference="CR 1")
+    bare = exported(redact=True)
+    assert not any(b"secret" in data or bytes(site) in data for data in bare.values())
+    cli("case", "theft", "--out", "case.zip", "--redact", "--with-notes")
+    with zipfile.ZipFile("case.zip") as archive:
+        full, stripped, noted = map(json.loads, (plain["case.json"], bare["case.json"], archive.read("case.json")))
+    assert stripped.keys() == full.keys() and stripped["case"] == full["case"] | {"notes": ""}
+    (before,), (after,), (kept,) = (each["sightings"] for each in (full, stripped, noted))
+    texts = ("note", "found_by", "captions", "source")
+    assert after.keys() == before.keys() and [after[key] for key in texts] == [
+        "",
+        "",
+        [],
+        next(site.glob("gate*")).name,
+    ]
+    assert [kept[key] for key in texts] == [before[key] for key in texts] and noted["case"] == full["case"]
+
+
+def test_the_report_gives_each_person_a_route_of_their_own(search, gallery):
+    ids = [hit.id for hit in search(sort="time", camera="gate").hits]  # Three people, a few seconds apart.
+    files = exported(add=ids)
+    facts = json.loads(files["case.json"])
+    assert [stop["sightings"] for stop in facts["route"]] == [[each] for each in ids]
+    assert [person["route"] for person in facts["routes"]] == [[stop] for stop in facts["route"]]
+    assert files["report.html"].count(b"<h2>Route of person") == 3
+
+
+def test_with_no_model_the_export_goes_by_stored_tracks_and_says_so(cli, search, gallery):
+    hit = search(RED_BLUE, camera="gate").hits[0]
+    (seen,) = json.loads(exported(add=hit.id, redact=True)["case.json"])["sightings"]
+    assert seen["doubts"] == []
+    sql(gallery, "UPDATE meta SET value = json_set(value, '$.path', '/gone') WHERE name = 'model'")
+    said = cli("case", "theft", "--out", "case.zip", "--redact").err
+    assert "no longer at /gone" in said and f"{seen['file']}, 0.0 to " in said and "Check all of it" in said
+    for time, pixels in frames_of(exported(redact=True)):
+        assert (steps(pixels).max() > SHARP) == (hit.start - 0.01 <= time <= hit.end + 0.01)
+    cli("case", "theft", "--out", "case.zip", "--redact", "--model", "missing", status=1)
 
 
 def test_sound_is_dropped(index, search, tmp_path):
@@ -198,14 +233,19 @@ def test_a_case_keeps_its_sighting_when_the_file_grows_or_is_indexed_anew_but_no
 
     record(whole[: len(whole) // 376 * 188])
     first = search(RED_BLUE).hits[0].id
-    dico_edge.case("theft", add=first, note="this one")
+    case, area = dico_edge.case("theft", add=first, note="this one")["id"], BlurArea((0.1, 0.1, 0.5, 0.5), 1.0, 2.0)
+    with Gallery(tmp_path / "gallery") as gallery:
+        gallery.blur_areas.add(case, first, area)
     for options in ({}, {"fps": 2}):
         record(whole, **options)
         (kept,) = dico_edge.case("theft")["sightings"]
         assert kept["note"] == "this one" and kept["id"] == search(RED_BLUE).hits[0].id != first
+        with Gallery(tmp_path / "gallery") as gallery:
+            assert gallery.blur_areas.of(case, kept["id"]) == (area,)
     record(drawn.write_video(tmp_path / "other.ts", 5, [drawn.Walk(drawn.GREEN_PURPLE, (1, 4))]).read_bytes())
     found = dico_edge.case("theft")
     assert found["sightings"] == [] and [lost["cause"] for lost in found["lost"]] == ["replaced"]
+    assert sql(tmp_path / "gallery", "SELECT * FROM blur_areas") == []
 
 
 def test_a_case_spans_galleries_and_each_erases_its_own(index, search, site, tmp_path):

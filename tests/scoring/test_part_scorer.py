@@ -7,13 +7,11 @@ import pytest
 
 from dico_edge.scoring import parts
 from dico_edge.scoring.bank import COLOURS, entries
-from dico_edge.scoring.fit import PLAINLY_NOT
 from dico_edge.scoring.phrasing import MOST_ENCODED
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import to_int8
 from dico_edge.scoring.scorers import caps_misfits, refined
 from dico_edge.scoring.space import PartSpace
-from dico_edge.scoring.strength import share
 from dico_edge.scoring.thresholds import fit_thresholds
 from tests.support import ideal
 
@@ -55,19 +53,44 @@ def strong(scores):
         ("a red jacket and blue jeans, no backpack", {"none"}),
         ("a red jacket and blue jeans, no red backpack", {"backpack", "none"}),
         ("an orange jacket and blue jeans", set()),
-        ("a person not wearing red", {"cap"}),
-        ("without a hat", {"backpack", "none", "swapped"}),
-        ("without a bag or shorts", {"none", "swapped"}),
+        ("a woman without a bag or shorts", {"none", "swapped"}),
+        ("a man", {"cap"}),
+        ("a child in a red jacket and blue jeans", set()),
+        ("without a hat", set()),
     ],
 )
 def test_who_is_strong(scorer, text, expected):
     assert strong(ask(scorer, text)) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a person not wearing red", {"cap"}),
+        ("without a hat", {"backpack", "none", "swapped"}),
+        ("without a bag or shorts", {"none", "swapped"}),
+    ],
+)
+def test_an_exclusion_alone_puts_those_who_lack_the_thing_first(scorer, text, expected):
+    order = np.argsort(-ask(scorer, text).score[0])
+    assert {list(CAST)[row] for row in order[: len(expected)]} == expected
+
+
+@pytest.mark.parametrize("text", ["a person", "a woman", "a green coat", "a woman in a red jacket"])
+@pytest.mark.parametrize("exclusions", ["no hat", "no hat, no backpack, no glasses", "not in purple"])
+def test_an_exclusion_raises_nobody(scorer, text, exclusions):
+    assert (ask(scorer, f"{text}, {exclusions}").odds <= ask(scorer, text).odds + 1e-4).all()
+
+
+def test_an_exclusion_costs_nothing_to_those_who_clearly_lack_the_thing(scorer):
+    plain, excluding = (ask(scorer, f"a red jacket{more}").odds[0] for more in ("", ", no backpack"))
+    assert excluding[1:] == pytest.approx(plain[1:], abs=1e-4) and excluding[0] < min(plain[0], 0)
+
+
 def test_a_part_that_plainly_does_not_fit_holds_down_any_score(scorer):
     lenient = replace(scorer, strength=ideal.THRESHOLDS | {"parts": [-100, 0, 0, 0, 0, 0]})
     found = ask(lenient, "a red jacket, blue jeans and a blue backpack")
-    assert (share(found.fits[0][:, 1]) < PLAINLY_NOT).tolist() == [False, False, True]
+    assert found.fits[0].misfit[:, 1].tolist() == [False, False, True]
     assert strong(found) == {"backpack"} and found.score[0, 1] < 0
     assert "none" not in strong(refined(found, like=scorer.by_picture(PEOPLE[1:2], PEOPLE), unlike=None))
 

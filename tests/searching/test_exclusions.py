@@ -35,3 +35,13 @@ def test_a_short_shortlist_finds_those_who_fit_an_exclusion(crowd, monkeypatch, 
     among_everybody = best()
     monkeypatch.setattr(ranking, "SHORTLIST", 1)
     assert best() == among_everybody and any("green" in source for source in among_everybody)
+
+
+def test_the_shortlist_stops_growing_at_its_limit(crowd, monkeypatch):
+    scored, rescored = [], ranking._rescored
+    monkeypatch.setattr(ranking, "_rescored", lambda *given: scored.extend(given[-1]) or rescored(*given))
+    monkeypatch.setattr(ranking, "_bound_beyond", lambda *_: np.inf)  # As when nobody fits.
+    monkeypatch.setattr(ranking, "SHORTLIST", 1)
+    monkeypatch.setattr(ranking, "LONGEST_SHORTLIST", 18)
+    assert len(dico_edge.search("a red top, no black trousers", gallery=crowd, top=3, **OPTIONS).hits) == 3
+    assert len(scored) == 18

@@ -43,7 +43,7 @@ def test_the_answer_says_what_was_understood_and_which_parts_fit(cli, parted):
     understood, first = answer["understood"], answer["hits"][0]
     asked = [("blue top", "top", True), ("red trousers", "bottom", True), ("hat", "head", False)]
     assert [(each["text"], each["part"], each["wanted"]) for each in first["parts"]] == asked
-    assert [{**each, "fit": 0} for each in understood["phrases"]] == [{**each, "fit": 0} for each in first["parts"]]
+    assert [(each["text"], each["part"], each["wanted"]) for each in understood["phrases"]] == asked
     assert understood["sentence"] == "a blue top and red trousers, juggling"
     assert (understood["mended"], understood["other_words"]) == ({"bleu": "blue", "rde": "red"}, ["juggling"])
     assert understood["period"] == {

@@ -12,6 +12,7 @@ from tests.support import drawn
 from tests.support.galleries import sql
 from tests.support.scenes import NOON, Scene, Seen
 from tests.support.serving import Server, client_of
+from tests.support.waiting import until
 
 RED_BLUE, TOKEN = drawn.describe(drawn.RED_BLUE), "a token; of some length"
 
@@ -152,7 +153,12 @@ def test_the_page_is_given_the_cause_and_no_flag(client, gallery):
     assert late == {"detail": "The period's start, 2026-03-12, is later than its end, 2026-03-11."}
     sql(gallery, "UPDATE meta SET value = json_set(value, '$.fingerprint', 'other') WHERE name = 'model'")
     detail = client.get("/api/search?q=red").json()["detail"]
-    assert "another model" in detail and "--" not in detail
+    assert "another model" in detail and "--" not in detail and "/" not in detail
+
+
+def test_no_failure_says_where_the_gallery_is(model, gallery, tmp_path):
+    with client_of(gallery.rename(tmp_path / "a folder with spaces"), model) as client:
+        assert client.get(f"/api/sightings/{'0' * 16}").json()["detail"] == f"The gallery has no sighting {'0' * 16}."
 
 
 def test_every_answer_has_a_schema_that_holds_all_its_keys(client):
@@ -173,15 +179,17 @@ def test_every_answer_has_a_schema_that_holds_all_its_keys(client):
 
     sighting, checked = client.get("/api/search?q=red&camera=gate").json()["hits"][0]["id"], 0
     case = dico_edge.case("theft", add=sighting)["id"]
+    job = client.post(f"/api/cases/{case}/exports", json={"ids": [sighting], "redact": True}).json()["id"]
+    until(lambda: client.get(f"/api/exports/{job}").json()["state"] == "done")
     for path, methods in described["paths"].items():
         for method, route in methods.items():
             if "204" in route["responses"]:
                 continue
-            ((kind, content),) = route["responses"]["200"]["content"].items()
+            ((kind, content),) = (route["responses"].get("200") or route["responses"]["202"])["content"].items()
             assert content["schema"], path
             if method == "get":
                 answer = client.get(
-                    path.format(sighting=sighting, case=case),
+                    path.format(sighting=sighting, case=case, job=job),
                     params={"q": RED_BLUE, "explain": True, "id": sighting, "camera": "gate"},
                 )
                 assert answer.raise_for_status().headers["content-type"].startswith(kind)

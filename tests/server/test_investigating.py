@@ -83,7 +83,8 @@ def test_a_case_over_http_is_the_one_that_the_command_sees(client, gallery):
     assert found == dico_edge.cases()[0] and found["reference"] == "CR 1"
     assert [(seen["note"], seen["found_by"]) for seen in found["sightings"]] == [("here", "red"), ("", "red")]
     answer = client.post(f"{case}/export", json={"redact": True})
-    assert answer.headers["content-disposition"] == 'attachment; filename="a-b-c-x-redacted.zip"'
+    names = 'filename="a-b-c-x-redacted.zip"', "filename*=UTF-8''a-b-c-x-%C3%A9-redacted.zip"
+    assert answer.headers["content-disposition"] == "; ".join(["attachment", *names])
     assert b"camera=yard" not in answer.content
     dico_edge.forget(gallery, ids=first)
     with zipfile.ZipFile(io.BytesIO(client.post("/api/case", json={"ids": [first, second]}).content)) as unsaved:

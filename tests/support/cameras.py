@@ -16,7 +16,7 @@ _SOUND_RATE = 8000
 
 
 @contextmanager
-def _serving(handler):
+def serving_http(handler):
     handler.log_message = lambda *_: None
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -70,7 +70,7 @@ class Camera:
                 with suppress(OSError, av.FFmpegError):
                     camera._play(_Sink(self.wfile))
 
-        with _serving(Handler) as self.address:
+        with serving_http(Handler) as self.address:
             try:
                 yield self
             finally:
@@ -99,7 +99,7 @@ def webhooks():
             self.send_response(204)
             self.end_headers()
 
-    with _serving(Handler) as address:
+    with serving_http(Handler) as address:
         try:
             yield address, calls
         finally:

@@ -3,7 +3,8 @@
 A run has a mode, a point and the command's arguments. `count` ends by printing how many lines ran in each module that
 writes. `kill` takes a point such as sources:12, and sends SIGKILL at the twelfth line run in that module. `fill` lets
 no file grow past a number of bytes, as on a full disk. The arguments `live BUNDLE GALLERY` play one walk on a live
-camera that keeps clips.
+camera that keeps clips. `inbox GALLERY` saves a photo's alert, confirms a match of it, and removes it.
+`blur CASE SIGHTING GALLERY` adds a blur area.
 """
 
 import importlib
@@ -19,11 +20,18 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 from dico_edge import Model, gallery
 from dico_edge.cli import main
+from dico_edge.gallery.operator.alert_photos import AlertPhoto
+from dico_edge.gallery.operator.blur_areas import BlurArea
+from dico_edge.gallery.store import Gallery
 from dico_edge.indexing import file_scan, intake
+from dico_edge.scoring.score import Embeddings
 
 COMMIT_SECONDS = 2.0
+PHOTO_VECTOR = np.random.default_rng(0).random((1, 16))
 # Loading these is most of what a run costs, so it is done once. None of them starts a thread, so forking is safe.
 _PRELOADED = ("onnxruntime", "av", "cv2", "tokenizers", "filelock", "dico_edge.api.indexing", "dico_edge.api.galleries")
 _WRITES = re.compile(r"db\.(run|insert|update|set|changing)\(|connection\.execute\(")
@@ -55,6 +63,23 @@ def play_live(bundle, path):
         live.play([drawn.Walk(drawn.RED_BLUE, (1, 4))], 5).stop()
 
 
+def use_inbox(path):
+    with Gallery(path) as opened:
+        (seen, *_), alerts = opened.sightings, opened.alerts
+        with opened.changing():
+            number = alerts.add(None, None, "lost", {"photo": True, "inbox": True})
+            alerts.photos.put(number, AlertPhoto(opened.model["fingerprint"], Embeddings(PHOTO_VECTOR)))
+        opened.inbox.add(number, seen.key, 1.0, 0.0)
+        opened.inbox.judge(opened.inbox.matches(number)[0].first.id, number, "confirmed", None)
+        alerts.withdraw(number, None)
+        opened.sweep()
+
+
+def add_blur_area(case, sighting, path):
+    with Gallery(path) as opened:
+        opened.blur_areas.add(case, sighting, BlurArea((0, 0, 1, 1)))
+
+
 def run(mode, point, *arguments):
     """Returns the exit status."""
     lines = Counter()
@@ -64,7 +89,8 @@ def run(mode, point, *arguments):
     else:
         trace(point, lines)
     try:
-        play_live(*arguments[1:]) if arguments[0] == "live" else main(list(arguments))
+        scripted = {"live": play_live, "inbox": use_inbox, "blur": add_blur_area}.get(arguments[0])
+        scripted(*arguments[1:]) if scripted else main(list(arguments))
     except SystemExit as stopped:
         return stopped.code or 0
     finally:

@@ -1,7 +1,8 @@
 """An alert's way from a new sighting to its message.
 
 1. The commit that stores a sighting also lists it as unscored (`note_stored`), so a crash loses no alert.
-2. The alerts' thread scores the listed sightings against all alerts, outside any transaction, and queues the matches.
+2. The alerts' thread scores the listed sightings against all alerts, outside any transaction, and queues the matches
+   or puts them in the inbox.
 3. The dispatcher sends what is queued.
 """
 
@@ -23,6 +24,7 @@ from dico_edge.gallery.records import Record, Sighting
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
+from dico_edge.searching.queries import GalleryScorer
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25  # Between looks for new sightings and due messages. It adds up to this much to an alert's delay.
@@ -47,14 +49,22 @@ class Alerter:
         self._compiled: list[CompiledAlert] = []
         self._refreshed = -math.inf
         self._matched: dict[tuple[int, str], None] = {}  # An alert's number and a sighting's id, oldest first.
+        self._presence = gallery.overview.alerter_lock()
+
+    def _show_presence(self) -> None:
+        """So that the page, in this process or another, can say whether anything is watching."""
+        with suppress(OSError):  # A reader has the lock for a moment, or the disk is full. The next round tries again.
+            if not self._presence.is_locked:
+                self._presence.acquire(timeout=0)
 
     def prepare(self) -> None:
         """Encode the descriptions before the first sighting comes, and warn of any alert that cannot work."""
         with suppress(NotWritable):  # Then the first commit does it.
             self._registry.enrol()
         self.refresh()
+        self._show_presence()
         for active in self._registry.active().values():
-            if not active.channels:
+            if not active.goes_anywhere:
                 log.warning("The alert %r is idle: there is no MQTT broker to send it to.", active.rule.name)
             try:
                 active.headers()
@@ -63,7 +73,7 @@ class Alerter:
 
     def refresh(self) -> None:
         """Read the alerts again, since other programs save and remove them."""
-        self._compiled = self._compiler.compile([each for each in self._registry.active().values() if each.channels])
+        self._compiled = self._compiler.compile([each for each in self._registry.active().values() if each.is_on])
         self._refreshed = time.monotonic()
 
     def covers(self, camera: str) -> bool:
@@ -76,7 +86,8 @@ class Alerter:
             return []
         candidates = [Candidate(each.id, labels.camera, labels.recorded, labels.zone, each.path) for each in early]
         embeddings = Embeddings.join([each.embedding for each in early])
-        matches = find_matches(self._model.scorer, self._compiled, candidates, embeddings)
+        people = GalleryScorer(self._model.scorer, self._gallery, embeddings, cameras=[labels.camera] * len(early))
+        matches = find_matches(self._compiled, candidates, people)
         places = {each.place for each in matches if (each.alert.number, early[each.place].id) not in self._matched}
         return [early[place] for place in sorted(places)]
 
@@ -98,13 +109,16 @@ class Alerter:
         self._registry.enrol()
         self.refresh()
         found = gallery.sightings.with_keys(keys)
-        stored = gallery.sightings.vectors(list(found))
+        stored = gallery.sightings.for_scoring(list(found))
         sightings = [found[key] for key in stored.keys]
-        matches = find_matches(self._model.scorer, self._compiled, list(map(_candidate, sightings)), stored.embeddings)
+        people = GalleryScorer(self._model.scorer, gallery, stored.embeddings, keys=stored.keys)
+        matches = find_matches(self._compiled, list(map(_candidate, sightings)), people)
         # In order, so that of several within a cooldown it is the first that sets the alert off.
         matches.sort(key=lambda each: (sightings[each.place].source.id, sightings[each.place].start))
         with gallery.alerts.queueing(listed):
             for match in matches:
+                if (rule := match.alert.rule).inbox:
+                    gallery.inbox.add(match.alert.number, sightings[match.place].key, match.strength, rule.cooldown)
                 gallery.alerts.queue(
                     match.alert.alert,
                     sightings[match.place].key,
@@ -125,6 +139,7 @@ class Alerter:
             self._dispatcher.start_round()
             if time.monotonic() - self._refreshed > REFRESH_SECONDS:
                 self.refresh()
+                self._show_presence()
 
     def deliver(self) -> None:
         """Score and send what is left, and then `close`."""
@@ -137,4 +152,5 @@ class Alerter:
 
     def close(self) -> None:
         """Send no more, and tell the broker so. Calling it twice is harmless."""
+        self._presence.release()
         self._dispatcher.close()

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,17 +11,15 @@ from dico_edge.alerts.registry import ActiveAlert
 from dico_edge.alerts.rules import AlertRule
 from dico_edge.base.times import parse_hours
 from dico_edge.gallery.errors import NoSuchSighting
-from dico_edge.gallery.query.zones import NamedZone
+from dico_edge.gallery.query.zones import Clock, NamedZone
 from dico_edge.gallery.records import Sighting
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
-from dico_edge.scoring.score import Embeddings
-from dico_edge.scoring.scorers import Descriptions, Scorer, Scores, refined
+from dico_edge.scoring.scorers import Descriptions, Scores, refined
 from dico_edge.scoring.strength import share
-from dico_edge.searching.areas import Area, parse_box
-from dico_edge.searching.filters import Filter
-from dico_edge.searching.periods import Periods
-from dico_edge.searching.queries import Query, Words, example_from_sighting, read_words
+from dico_edge.searching.areas import WHOLE, Area, parse_box
+from dico_edge.searching.periods import TimeFilter
+from dico_edge.searching.queries import ExamplePerson, GalleryScorer, Query, Words, example_from_sighting, read_words
 from dico_edge.searching.results import Hit, scored_hit, unscored_hit
 
 log = logging.getLogger(__name__)
@@ -44,7 +42,7 @@ class CompiledAlert:
 
     alert: ActiveAlert
     query: Query
-    area: Area | None = None
+    area: Area | None = None  # Its zone, direction and hours, which a sighting must meet at one moment.
     zone_camera: str | None = None  # A named zone lies on one camera.
 
     def takes_camera(self, camera: str) -> bool:
@@ -52,16 +50,10 @@ class CompiledAlert:
 
     def takes(self, seen: Candidate) -> bool:
         """Whether a sighting passes the filters on camera, zone and hours, and is not one of the alert's examples."""
-        is_there = self.takes_camera(seen.camera) and (self.area is None or self.area.takes([seen.path])[0])
-        return bool(is_there) and seen.id not in self.alert.rule.like and self._is_in_hours(seen)
-
-    def _is_in_hours(self, seen: Candidate) -> bool:
-        between = self.alert.rule.between
-        if between is None or seen.recorded is None:
-            return between is None
-        begins, ends = (seen.recorded + seen.path[place][0] for place in (0, -1))
-        windows = Filter(hours=parse_hours(between)).windows(seen.timezone, begins, ends)
-        return bool(Periods(windows).touch(np.array([begins]), np.array([ends]))[0])
+        rule = self.alert.rule
+        if not self.takes_camera(seen.camera) or seen.id in rule.like + rule.unlike:
+            return False
+        return self.area is None or bool(self.area.takes([seen.path], [Clock(seen.recorded, seen.timezone)])[0])
 
 
 @dataclass(frozen=True)
@@ -73,13 +65,13 @@ class Match:
 
 
 def find_matches(
-    scorer: Scorer, alerts: Sequence[CompiledAlert], candidates: Sequence[Candidate], embeddings: Embeddings
+    alerts: Sequence[CompiledAlert], candidates: Sequence[Candidate], people: GalleryScorer
 ) -> list[Match]:
-    """`embeddings` has a row for each candidate. No graph of the model runs."""
+    """`people` are the candidates, in order. No graph of the model runs."""
     if not (alerts and candidates):
         return []
     matches = []
-    for each, scores in zip(alerts, _scores_of(scorer, [each.query for each in alerts], embeddings), strict=True):
+    for each, scores in zip(alerts, _scores_of([each.query for each in alerts], people), strict=True):
         strengths = share(scores.odds[0]).astype(float)
         for place in np.flatnonzero(strengths >= each.alert.rule.least_strength).tolist():
             if each.takes(candidates[place]):
@@ -87,16 +79,18 @@ def find_matches(
     return matches
 
 
-def _scores_of(scorer: Scorer, queries: Sequence[Query], people: Embeddings) -> Iterator[Scores]:
+def _scores_of(queries: Sequence[Query], people: GalleryScorer) -> Iterator[Scores]:
     """What `Query.scores` gives for each query, from one product for all descriptions and one for all examples."""
     texts = [query.words.description for query in queries if query.words]
-    examples = [example.embedding for query in queries for example in query.like]
-    by_text = scorer.by_text(Descriptions.join(texts), people) if texts else None
-    by_example = scorer.by_picture(Embeddings.join(examples), people) if examples else None
+    examples = [example for query in queries for example in (*query.like, *query.unlike)]
+    by_text = people.by_text(Descriptions.join(texts)) if texts else None
+    by_example = people.by_example(examples) if examples else None
     text_row = example_row = 0
     for query in queries:
-        text_end, example_end = text_row + bool(query.words), example_row + len(query.like)
-        yield refined(_rows(by_text, text_row, text_end), like=_rows(by_example, example_row, example_end), unlike=None)
+        text_end, like_end = text_row + bool(query.words), example_row + len(query.like)
+        example_end = like_end + len(query.unlike)
+        like, unlike = _rows(by_example, example_row, like_end), _rows(by_example, like_end, example_end)
+        yield refined(_rows(by_text, text_row, text_end), like=like, unlike=unlike)
         text_row, example_row = text_end, example_end
 
 
@@ -118,21 +112,25 @@ class AlertCompiler:
         self._words: dict[str, Words] = {}
         self._warned: dict[str, str] = {}
 
-    def _query(self, rule: AlertRule) -> Query:
-        if rule.text is not None and rule.text not in self._words:
-            self._words[rule.text] = read_words(self._model, rule.text)
+    def _examples(self, sightings: Sequence[str]) -> list[ExamplePerson]:
         examples = []
-        for sighting in rule.like:
+        for sighting in sightings:
             with suppress(NoSuchSighting):
                 examples.append(example_from_sighting(self._gallery, sighting))
-        return Query(None if rule.text is None else self._words[rule.text], examples)
+        return examples
+
+    def _query(self, rule: AlertRule, photos: Sequence[ExamplePerson] = ()) -> Query:
+        if rule.text is not None and rule.text not in self._words:
+            self._words[rule.text] = read_words(self._model, rule.text)
+        words = None if rule.text is None else self._words[rule.text]
+        return Query(words, [*self._examples(rule.like), *photos], self._examples(rule.unlike))
 
     def hit(self, rule: AlertRule, sighting: Sighting) -> Hit:
         """A stored sighting, as a search for the rule's description and examples would report it."""
-        query, stored = self._query(rule), self._gallery.sightings.vectors([sighting.key])
+        query, stored = self._query(rule), self._gallery.sightings.for_scoring([sighting.key])
         if not (stored.keys and (query.words or query.like)):  # It, or every example, has just been erased.
             return unscored_hit(sighting, self._gallery.path)
-        scores = query.scores(self._model.scorer, stored.embeddings)
+        scores = query.scores(GalleryScorer(self._model.scorer, self._gallery, stored.embeddings, keys=stored.keys))
         return scored_hit(sighting, self._gallery.path, scores, 0, query.words.reading.phrases if query.words else ())
 
     def compile(self, alerts: Sequence[ActiveAlert]) -> list[CompiledAlert]:
@@ -150,16 +148,23 @@ class AlertCompiler:
 
     def _compile(self, alert: ActiveAlert, zones: dict[str, NamedZone]) -> CompiledAlert | str:
         """Or else the reason why it is idle."""
-        rule, compiled = alert.rule, CompiledAlert(alert, self._query(alert.rule))
-        if rule.like and not compiled.query.like:
+        rule = alert.rule
+        photo = self._gallery.alerts.photos.of(alert.number) if rule.photo else None
+        query = self._query(rule, [ExamplePerson("a photo", photo.embedding)] if photo else [])
+        if rule.like and not query.like:
             return f"the gallery has no sighting {' or '.join(rule.like)}"
-        if rule.zone is None:
-            return compiled
-        if "," in rule.zone:
-            return replace(compiled, area=Area(parse_box(rule.zone)))
-        if (named := zones.get(rule.zone)) is None:
-            return f"there is no zone {rule.zone!r}"
-        if not compiled.takes_camera(named["camera"]):
-            return f"its zone is on {named['camera']}, which it leaves out"
-        left, top, right, bottom = named["box"]
-        return replace(compiled, area=Area((left, top, right, bottom)), zone_camera=named["camera"])
+        if not (query.words or query.like):
+            return "its photo is no longer kept"
+        box, camera = WHOLE, None
+        if rule.zone and "," in rule.zone:
+            box = parse_box(rule.zone)
+        elif rule.zone:
+            if (named := zones.get(rule.zone)) is None:
+                return f"there is no zone {rule.zone!r}"
+            if not rule.takes_camera(camera := named["camera"]):
+                return f"its zone is on {camera}, which it leaves out"
+            left, top, right, bottom = named["box"]
+            box = left, top, right, bottom
+        times = TimeFilter(hours=parse_hours(rule.between), zone=rule.timezone) if rule.between else None
+        area = Area(box, rule.direction, times) if rule.zone or rule.direction or times else None
+        return CompiledAlert(alert, query, area, camera)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -23,7 +24,7 @@ def _warn_of_unsound(number: int, cause: str) -> None:
 
 @dataclass(frozen=True)
 class ActiveAlert:
-    """A rule, its row in the gallery, and the channels that it is sent on: a webhook, MQTT, both or neither."""
+    """A rule, its row in the gallery, and the channels of its messages: a webhook, MQTT, both or neither."""
 
     alert: Alert
     rule: AlertRule
@@ -33,6 +34,15 @@ class ActiveAlert:
     @property
     def number(self) -> int:
         return self.alert.id
+
+    @property
+    def goes_anywhere(self) -> bool:
+        return bool(self.channels) or self.rule.inbox
+
+    @property
+    def is_on(self) -> bool:
+        """One that is paused or has expired matches nobody, though the messages that it has queued are still sent."""
+        return self.goes_anywhere and self.alert.state.at(time.time()) == "on"
 
     def headers(self) -> dict[str, str]:
         found = dict(self.rule.headers)
@@ -61,8 +71,8 @@ class AlertRegistry:
             self._last = rows, (active := self._made_of(*rows))
         return active
 
-    def _made_of(self, numbers: Mapping[str, int], saved: Sequence[Alert]) -> dict[int, ActiveAlert]:
-        rules = [(Alert(numbers[rule.name], "", ""), rule) for rule in self._setup.rules if rule.name in numbers]
+    def _made_of(self, enrolled: Mapping[str, Alert], saved: Sequence[Alert]) -> dict[int, ActiveAlert]:
+        rules = [(enrolled[rule.name], rule) for rule in self._setup.rules if rule.name in enrolled]
         for alert in saved:
             try:
                 rules.append((alert, AlertRule.saved_as(alert)))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,19 +12,22 @@ from urllib.parse import SplitResult, urlsplit
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike
-from dico_edge.base.text import printable
-from dico_edge.base.times import parse_hours
+from dico_edge.base.text import printable, span
+from dico_edge.base.times import parse_duration, parse_hours, zone_named
 from dico_edge.gallery.operator.alerts import check_webhook
 from dico_edge.gallery.records import Alert
 from dico_edge.scoring.reading import check_query
 from dico_edge.scoring.strength import STRONG
-from dico_edge.searching.areas import parse_box
+from dico_edge.searching.areas import check_direction, parse_box
 
 LONGEST_NAME = 100
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 # The options that a gallery stores of a saved alert, and what each is where it stores none.
 SAVED_TERMS: dict[str, Any] = {"like": [], "cameras": [], "zone": None, "between": None}
 SAVED_TERMS |= {"least_strength": STRONG, "cooldown": 0.0, "mqtt": False}
+SAVED_TERMS |= {"unlike": [], "photo": False, "direction": None, "timezone": None, "inbox": False}
+# An inbox's default. Less shows somebody who is walking about more often; more is slower to say that they are back.
+INBOX_COOLDOWN_SECONDS = 120.0
 _OWN_HEADERS = ("content-type", "content-length", "transfer-encoding", "host", "idempotency-key")
 
 
@@ -39,6 +43,21 @@ def check_header(name: str, value: str) -> None:
     check_header_name(name)
     if not (value.strip() and value.isascii() and value.isprintable()):
         raise UsageError(f"The value of the header {name} must be one line of plain ASCII, and not empty.")
+
+
+def seconds_in(given: float | str) -> float:
+    """A number of seconds, or words such as "10min"."""
+    try:
+        return float(given)
+    except ValueError:
+        return parse_duration(str(given))
+
+
+def expiry_after(lasts: float | str, longest: float = 3650 * 86400) -> float:
+    """The Unix time at which an alert ends, if it lasts so long from now."""
+    if not 0 < (seconds := seconds_in(lasts)) <= longest:
+        raise UsageError(f"An alert can last from a moment up to {span(longest)}, and not {str(lasts)[:100]}.")
+    return time.time() + seconds
 
 
 def _parts(address: str) -> SplitResult:
@@ -72,6 +91,11 @@ class AlertRule:
         webhook: An http or https address to post to.
         headers: Sent with each call of the webhook, as for its secret.
         mqtt: Whether to publish it to the broker, if there is one.
+        inbox: Whether its matches go to the page's inbox.
+        unlike: The ids of sightings of people who have been ruled out.
+        direction: Only those who go "left", "right", "up" or "down" the frame, within `zone` if there is one.
+        timezone: The time zone of `between`, in place of the camera's.
+        photo: Whether it also looks for the person in a photo, whose vector the gallery holds. Only the page sets it.
     """
 
     name: str
@@ -85,11 +109,16 @@ class AlertRule:
     webhook: str | None = field(default=None, repr=False)  # Its path is often its secret.
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     mqtt: bool = True
+    inbox: bool = False
+    unlike: tuple[str, ...] = ()
+    direction: str | None = None
+    timezone: str | None = None
+    photo: bool = False
 
     def __post_init__(self) -> None:
         if not self.name.strip() or len(self.name) > LONGEST_NAME or printable(self.name) != self.name:
             raise UsageError(f"An alert's name is from 1 to {LONGEST_NAME} printable characters.")
-        for listed in ("like", "cameras"):
+        for listed in ("like", "unlike", "cameras"):
             given = getattr(self, listed)
             object.__setattr__(self, listed, (given,) if isinstance(given, str) else tuple(given))
         self._check_whom()
@@ -109,8 +138,16 @@ class AlertRule:
     @property
     def query(self) -> str:
         """Whom it asks for, worded as a search's `query` is."""
-        likeness = f"like {' and '.join(self.like)}" if self.like else None
-        return ", ".join(filter(None, (self.text, likeness)))
+        examples = {"like": self.like + ("a photo",) * self.photo, "unlike": self.unlike}
+        clauses = [f"{word} {' and '.join(names)}" for word, names in examples.items() if names]
+        return ", ".join(filter(None, (self.text, *clauses)))
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """Its options as a gallery stores them: those that differ from the default."""
+        given = {term: getattr(self, term) for term in SAVED_TERMS}
+        given = {term: list(value) if isinstance(value, tuple) else value for term, value in given.items()}
+        return {term: value for term, value in given.items() if value != SAVED_TERMS[term]}
 
     def takes_camera(self, camera: str) -> bool:
         return not self.cameras or camera.casefold() in (name.casefold() for name in self.cameras)
@@ -118,9 +155,9 @@ class AlertRule:
     def _check_whom(self) -> None:
         if self.text is not None:
             check_query(self.text)
-        elif not self.like:
+        elif not (self.like or self.photo):
             raise UsageError("An alert needs a description, or a sighting to be like.")
-        for sighting in self.like:
+        for sighting in self.like + self.unlike:
             if not re.fullmatch("[0-9a-f]{16}", sighting):
                 raise UsageError(f"{sighting[:100]!r} is not a sighting's id, which is 16 digits and letters a to f.")
 
@@ -133,6 +170,9 @@ class AlertRule:
             raise UsageError("The alert's zone is empty. Give a zone's name, or left,top,right,bottom.")
         if self.between is not None:
             parse_hours(self.between)
+        if self.timezone is not None:
+            zone_named(self.timezone)
+        check_direction(self.direction)
         if not 0 <= self.least_strength <= 1:
             raise UsageError(f"The least strength is from 0 to 1, not {self.least_strength}.")
         if not (math.isfinite(self.cooldown) and self.cooldown >= 0):
@@ -196,7 +236,7 @@ class AlertSetup:
             if count > 1:
                 raise UsageError(f"Two alerts are named {name!r}.")
         for rule in self.rules:
-            if not (rule.webhook or (rule.mqtt and self.broker)):
+            if not (rule.webhook or rule.inbox or (rule.mqtt and self.broker)):
                 raise UsageError(f"The alert {rule.name!r} would go nowhere. Give it a webhook, or an MQTT broker.")
         if self.link is not None:
             parts = _parts(self.link)

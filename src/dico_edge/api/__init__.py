@@ -12,6 +12,7 @@ from dico_edge.api.galleries import (
     dataset,
     forget,
     info,
+    learn,
     link,
     repair,
     retention,
@@ -20,10 +21,11 @@ from dico_edge.api.galleries import (
 )
 from dico_edge.api.indexing import index, preview
 from dico_edge.api.machine import bench, doctor
+from dico_edge.api.onboarding import setup
 from dico_edge.api.searching import search
 from dico_edge.api.serving import health, serve
 from dico_edge.api.training import inspect, train
-from dico_edge.api.watching import check_site, watch
+from dico_edge.api.watching import check_site, probe_site, watch
 from dico_edge.indexing.results import IndexReport, NothingRead
 
 __all__ = [
@@ -48,12 +50,15 @@ __all__ = [
     "index",
     "info",
     "inspect",
+    "learn",
     "link",
     "preview",
+    "probe_site",
     "repair",
     "retention",
     "search",
     "serve",
+    "setup",
     "size_cap",
     "split",
     "train",

@@ -1,18 +1,19 @@
-"""The command that saves alerts."""
+"""The command that saves, pauses and removes alerts."""
 
 import logging
 import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from typing_extensions import TypedDict
 
-from dico_edge.alerts.rules import SAVED_TERMS, AlertRule, check_header_name
+from dico_edge.alerts.rules import SAVED_TERMS, AlertRule, check_header_name, expiry_after, seconds_in
 from dico_edge.api import defaults
-from dico_edge.base.errors import UsageError
+from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
-from dico_edge.base.times import parse_duration
-from dico_edge.gallery.operator.alerts import host_of
+from dico_edge.base.times import iso
+from dico_edge.gallery.operator.alerts import NoSuchAlert, host_of
 from dico_edge.gallery.records import Alert
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.areas import zone_called
@@ -33,6 +34,12 @@ class SavedAlert(TypedDict):
     cooldown: float
     header_env: dict[str, str]
     mqtt: bool
+    inbox: bool
+    unlike: list[str]
+    photo: bool  # Whether it was made on the page, from a search by photo.
+    direction: str | None
+    state: str  # "on", "paused" or "expired".
+    expires: str | None
 
 
 def alert(
@@ -50,8 +57,14 @@ def alert(
     cooldown: float | str = AlertRule.cooldown,
     header_env: Mapping[str, str] | None = None,
     mqtt: bool = False,
+    inbox: bool = False,
+    unlike: str | Sequence[str] = (),
+    direction: str | None = None,
+    lasts: float | str | None = None,
+    pause: int | None = None,
+    resume: int | None = None,
 ) -> list[SavedAlert]:
-    """Save or remove an alert that `watch` serves, and return those that are saved.
+    """Save, pause, resume or remove an alert that `watch` serves, and return those that are saved.
 
     Args:
         text: A description to alert on.
@@ -67,35 +80,59 @@ def alert(
         cooldown: For how long a person who has set it off does not do so again: seconds, or words such as "10min".
         header_env: For each header of the webhook's calls, the environment variable in which `watch` finds its value.
         mqtt: Publish its matches to the broker that `watch` is given.
+        inbox: Show its matches in the page's inbox.
+        unlike: A sighting's id, or several, of people who have been ruled out.
+        direction: Only those who go "left", "right", "up" or "down" the frame, within `zone` if there is one.
+        lasts: How long from now until it expires: seconds, or words such as "4h". By default it never does.
+            With `resume` and no new alert, it renews that one.
+        pause: The id of an alert that is to match nobody until it is resumed.
+        resume: The id of an alert to switch on again.
     """
-    given = {"like": _listed(like), "cameras": _listed(camera), "zone": zone, "between": between}
-    limits: dict[str, Any] = given | {"least_strength": least_strength, "cooldown": _seconds(cooldown), "mqtt": mqtt}
+    given = {"like": _listed(like), "unlike": _listed(unlike), "cameras": _listed(camera), "between": between}
+    limits: dict[str, Any] = given | {"zone": zone, "direction": direction, "mqtt": mqtt, "inbox": inbox}
+    limits |= {"least_strength": least_strength, "cooldown": seconds_in(cooldown)}
     terms = {term: value for term, value in limits.items() if value != SAVED_TERMS[term]}
-    rule = None
-    if terms or header_env or (text, webhook, name) != (None, None, None):
-        if (text is None and not like) or (webhook is None and not mqtt):
-            remedy = "--like can stand in for the description, and --mqtt for the webhook."
+    rule, expires = None, None if lasts is None else expiry_after(lasts)
+    if terms or header_env or (text, webhook, name) != (None, None, None) or (expires and resume is None):
+        if (text is None and not like) or (webhook is None and not (mqtt or inbox)):
+            remedy = "--like can stand in for the description, and --inbox or --mqtt for the webhook."
             raise UsageError("An alert needs both a description and --webhook", remedy)
         rule = AlertRule("unnamed" if name is None else name, text, webhook=webhook, **limits)
         terms |= {"header_env": _checked(header_env, webhook)} if header_env else {}
     with Gallery(gallery) as opened:
         if rule:
             _check_against(opened, rule)
-            opened.alerts.add(text, webhook, name or "", terms)
+            opened.alerts.add(text, webhook, name or "", terms, expires=expires)
+        if pause is not None:
+            opened.alerts.set_paused(_saved(opened, pause).id, True)
+        if resume is not None:
+            _resume(opened, _saved(opened, resume), None if rule else expires)
         if remove is not None:
             opened.alerts.remove(remove)
+        opened.sweep()  # The alert that was removed or replaced may have had a photo's vector.
         return list(map(_shown, opened.alerts.saved()))
+
+
+def _saved(gallery: Gallery, number: int) -> Alert:
+    for saved in gallery.alerts.saved():
+        if saved.id == number:
+            return saved
+    raise NoSuchAlert(f"There is no alert {number}", "`dico-edge alert` lists them.")
+
+
+def _resume(gallery: Gallery, saved: Alert, expires: float | None) -> None:
+    if saved.state.at(time.time()) == "expired":
+        if saved.terms.get("photo"):
+            raise DicoError(f"Alert {saved.id} has expired, and its photo was not kept", "Make it again on the page.")
+        if expires is None:
+            raise UsageError(f"Alert {saved.id} has expired", "To renew it, give --lasts as well.")
+    if expires is not None:
+        gallery.alerts.set_expiry(saved.id, expires)
+    gallery.alerts.set_paused(saved.id, False)
 
 
 def _listed(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
-
-
-def _seconds(given: float | str) -> float:
-    try:
-        return float(given)
-    except ValueError:
-        return parse_duration(str(given))
 
 
 def _checked(header_env: Mapping[str, str], webhook: str | None) -> dict[str, str]:
@@ -110,7 +147,7 @@ def _checked(header_env: Mapping[str, str], webhook: str | None) -> dict[str, st
 
 
 def _check_against(gallery: Gallery, rule: AlertRule) -> None:
-    for sighting in rule.like:
+    for sighting in rule.like + rule.unlike:
         gallery.sightings.get(sighting)
     if rule.zone and "," not in rule.zone:
         camera = zone_called(rule.zone, [gallery])["camera"]
@@ -137,4 +174,10 @@ def _shown(saved: Alert) -> SavedAlert:
         cooldown=terms["cooldown"],
         header_env=terms.get("header_env", {}),
         mqtt=terms["mqtt"],
+        inbox=terms["inbox"],
+        unlike=list(terms["unlike"]),
+        photo=terms["photo"],
+        direction=terms["direction"],
+        state=saved.state.at(time.time()),
+        expires=iso(saved.state.expires, None),
     )

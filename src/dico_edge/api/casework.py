@@ -4,14 +4,21 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dico_edge.api import defaults
-from dico_edge.base.errors import UsageError
+from dico_edge.api.loading import bundle_named, own_bundle
+from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths, new_file
+from dico_edge.base.progress import Progress
 from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.store import Gallery
 from dico_edge.reports.casebook import Casebook, CaseFacts, NoSuchCase
+from dico_edge.runtime.model import Model
 from dico_edge.searching import areas
+
+if TYPE_CHECKING:
+    from dico_edge.reports.cases import ExportOrder
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +32,53 @@ def _opened(gallery: Paths) -> Iterator[list[Gallery]]:
 
 def _ids(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
+
+
+@contextmanager
+def _detector_for(
+    order: "ExportOrder", model: PathLike | Model | None, backend: str, precision: str
+) -> Iterator[Model | None]:
+    """The model that redaction finds people with. If the gallery's own has gone, the export goes ahead without."""
+    with ExitStack() as stack:
+        found = None
+        if isinstance(model, Model):
+            found = model
+        elif order.redact and order.kept:
+            homes = [each.gallery for each in order.kept]
+            home = next((each for each in homes if Path(each.model["path"]).exists()), homes[0])
+            try:
+                bundle = own_bundle(home.path) if model is None else bundle_named(model)
+                found = stack.enter_context(Model(bundle, backend, precision))
+            except DicoError as error:
+                if model is not None or isinstance(error, UsageError):
+                    raise
+                log.warning("Redaction has only the stored tracks to go by, and blurs more. %s", error)
+        yield found
+
+
+def _export(order: "ExportOrder", out: Path, model: Model | None) -> None:
+    from dico_edge.reports.cases import write_case
+    from dico_edge.reports.redaction.redactor import Redactor
+
+    progress, folders = Progress("Exporting", len(order.kept), "clips"), {each.gallery.path for each in order.kept}
+    with new_file(out, noted_in=list(folders)) as scratch, scratch.open("wb") as target:
+        made = write_case(
+            order,
+            target,
+            redactor=Redactor(model),
+            on_progress=lambda done: progress.advance(done - progress.done),
+            to=str(out.resolve()),
+        )
+    for warning in made.warnings:
+        log.warning("%s", warning)
+    for seen in made.in_doubt:
+        spans: dict[str, list[str]] = {}
+        for doubt in seen["doubts"]:
+            start, end = (max(0.0, time - (seen["clip_start"] or 0)) for time in (doubt["start"], doubt["end"]))
+            spans.setdefault(doubt["summary"], []).append(f"{start:.1f} to {end:.1f} s")
+        for summary, each in spans.items():
+            log.warning("%s%s: %s", seen["file"], "" if seen["why_no_clip"] else f", {', '.join(each)}", summary)
+    log.info("Wrote %s.", out)
 
 
 def case(
@@ -41,6 +95,10 @@ def case(
     out: PathLike | None = None,
     redact: bool = False,
     delete: bool = False,
+    with_notes: bool = False,
+    model: PathLike | Model | None = None,
+    backend: str = defaults.BACKEND,
+    precision: str = defaults.PRECISION,
 ) -> CaseFacts:
     """Make, change, show or export a case, and return what it holds and what it has lost.
 
@@ -55,12 +113,16 @@ def case(
         notes: Free text about the whole case.
         rename: Its new name.
         out: Where to write a ZIP file of the report, clips, pictures, CSV and hashes.
-        redact: In `out`, blur everything but the subject of each sighting.
+        redact: In `out`, blur everything but the subject of each sighting, and leave out notes and folders.
         delete: Delete the case, after any export. Its sightings stay in the gallery.
+        with_notes: In a redacted export, keep the notes, captions, searches and recordings' whole paths.
+        model: The bundle whose detector redaction uses. By default the gallery's own.
+        backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
+        precision: "auto", "fp32", "fp16" or "int8".
     """
     added, removed = _ids(add), _ids(remove)
-    if redact and out is None:
-        raise UsageError("Redaction is for an export", "Give --out FILE.zip too.")
+    if (redact or with_notes) and out is None:
+        raise UsageError(f"{'Redaction' if redact else 'Keeping notes'} is for an export", "Give --out FILE.zip too.")
     if (note is not None or found_by) and not added:
         raise UsageError("A note or a search belongs to a sighting", "Give its id with --add.")
     if out is not None and Path(out).suffix.lower() != ".zip":
@@ -78,14 +140,11 @@ def case(
         book.remove(cover, removed)
         book.add(cover, added, note=note, found_by=found_by)
         if out is not None:
-            from dico_edge.reports.cases import write_case  # It loads FFmpeg.
+            from dico_edge.reports.cases import ExportOrder  # It loads FFmpeg.
 
-            folders = [each.path for each in galleries]
-            with new_file(Path(out), noted_in=folders) as scratch, scratch.open("wb") as target:
-                made = write_case(cover, *book.contents(cover), target, redact=redact, to=str(Path(out).resolve()))
-            for warning in made.warnings:
-                log.warning("%s", warning)
-            log.info("Wrote %s.", out)
+            order = ExportOrder.of(cover, *book.contents(cover), redact=redact, with_notes=with_notes)
+            with _detector_for(order, model, backend, precision) as detector:
+                _export(order, Path(out), detector)
         facts = book.facts(cover)
         if delete:
             book.delete(cover)

@@ -10,6 +10,7 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.times import parse_duration
 from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
+from dico_edge.gallery.people.site_learner import LearningReport
 from dico_edge.gallery.records import AuditEntry
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
@@ -180,6 +181,23 @@ def link(gallery: PathLike = defaults.GALLERY, *, model: PathLike | None = None)
     with Gallery(gallery) as opened, sole_indexer(opened.path):
         opened.link_again(Bundle(own_bundle(gallery) if model is None else bundle_named(model)))
         return opened.sightings.count_people()
+
+
+def learn(gallery: PathLike = defaults.GALLERY, *, off: bool = False) -> LearningReport:
+    """Fit likeness to the gallery's own tracks, keep that if it helps on held-out tracks, and link people afresh.
+
+    `index`, `watch` and `Feed` do so by themselves. It may be called while they run.
+
+    Args:
+        gallery: The gallery's folder.
+        off: Undo it, and learn nothing more until this is called without `off`.
+    """
+    with Gallery(gallery) as opened:
+        if off:
+            return opened.learner.switch_off()
+        if opened.unlinked():
+            opened.adopt(Bundle(own_bundle(gallery)))
+        return opened.learner.learn()
 
 
 def caption(sighting: str, text: str, gallery: PathLike = defaults.GALLERY) -> None:

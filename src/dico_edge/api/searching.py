@@ -59,7 +59,7 @@ def search(
         gallery: A gallery's folder, or several of one model, which are ranked together.
         like: A sighting's id, a picture's path, an RGB array of uint8 or a PIL image, or a list of any of them, with
             `text` or without.
-        unlike: The same, for people who have been ruled out.
+        unlike: The same, for people who have been ruled out. Browsing takes ids alone, and leaves those people out.
         top: How many hits to give, or with `people` how many people.
         camera: Only this camera, or these.
         since: The period's start, such as "2026-12-25 14:00", "yesterday 22:00" or "3h ago".

@@ -49,6 +49,7 @@ def watch(
     host: str = defaults.HOST,
     port: int | None = None,
     token: str | None = None,
+    hardware_decode: str | None = None,
 ) -> None:
     """Index live streams and growing folders until `stop` is set.
 
@@ -75,7 +76,9 @@ def watch(
         host: The address to listen on. Any but loopback needs `token`.
         port: The port to listen on. Without `serve` it answers for health and metrics alone.
         token: The secret that clients must give.
+        hardware_decode: An FFmpeg device to decode streams and files on, such as "cuda".
     """
+    from dico_edge.config.frigate import frigate_cameras, frigate_target
     from dico_edge.config.targets import targets_of
     from dico_edge.live.health.heartbeat import Heartbeat
     from dico_edge.live.model_pool import ModelPool
@@ -83,7 +86,8 @@ def watch(
 
     if bool(alerts) != bool(webhook):
         raise UsageError("--alert and --webhook go together.")
-    watched = targets_of(settings, [str(target) for target in as_paths(targets)], must_exist=False)
+    frigate, named = frigate_target(settings), [str(target) for target in as_paths(targets)]
+    watched = targets_of(settings, named, must_exist=False, elsewhere=frigate_cameras(settings))
     server = settings.server
     with ExitStack() as stack:
         if server.is_wanted:
@@ -105,7 +109,7 @@ def watch(
             # With a connection of its own, so that no search holds up a commit.
             searcher = Searcher(loaded, [stack.enter_context(Gallery(opened.path))])
             stack.enter_context(running_beside(searcher, models, listener, token, has_page=server.has_page))
-        Watch(models, opened, watched, heartbeat).run_until(stop or threading.Event())
+        Watch(models, opened, watched, heartbeat, frigate).run_until(stop or threading.Event())
 
 
 def check_site(config: PathLike) -> dict[str, Any]:
@@ -116,11 +120,13 @@ def check_site(config: PathLike) -> dict[str, Any]:
     Args:
         config: The site's file.
     """
+    from dico_edge.config.frigate import frigate_cameras, frigate_target
     from dico_edge.config.summary import summarise
     from dico_edge.config.targets import targets_of
 
     settings = resolve_settings({"config": config})
-    targets = targets_of(settings, [], must_exist=True)
+    frigate = frigate_target(settings)
+    targets = targets_of(settings, [], must_exist=True, elsewhere=frigate_cameras(settings))
     if settings.is_from_file("model"):
         with settings.blaming("model"):
             check_named(str(settings.model))
@@ -130,4 +136,25 @@ def check_site(config: PathLike) -> dict[str, Any]:
 
         with settings.blaming("serve"):
             check_access(settings.server.host, settings.token() or os.environ.get("DICO_EDGE_TOKEN") or None)
-    return summarise(settings, targets)
+    return summarise(settings, targets, frigate)
+
+
+def probe_site(config: PathLike) -> dict[str, Any]:
+    """Connect once to each stream of a site's file, look into each folder, and say what was found, with no secret.
+
+    It loads no model and stores nothing. `cameras` has a row for each stream and folder, whose `fault` is None if it
+    works, and `ok` says whether all do.
+
+    Args:
+        config: The site's file.
+    """
+    from dico_edge.config.camera_checks import probe_all
+    from dico_edge.config.frigate import frigate_cameras, frigate_target
+    from dico_edge.config.targets import targets_of
+    from dico_edge.live.inputs.frigate.probing import probe_frigate
+
+    settings = resolve_settings({"config": config})
+    frigate = frigate_target(settings)
+    found = probe_all(targets_of(settings, [], must_exist=False, elsewhere=frigate_cameras(settings)))
+    cameras = found["cameras"] + (probe_frigate(frigate) if frigate else [])
+    return found | {"cameras": cameras, "ok": not any(camera["fault"] for camera in cameras)}

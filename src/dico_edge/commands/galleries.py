@@ -97,6 +97,15 @@ def link(gallery: Gallery = GALLERY, model: Model = None) -> None:
     console.say(f"The gallery holds {console.people_counted(api.link(gallery, model=model))}.")
 
 
+def learn(
+    gallery: Gallery = GALLERY,
+    off: Annotated[bool, Option("--off", help="Undo it, and learn nothing more until asked.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Learn a site's cameras from its own tracks, to link and rank people better."""
+    show(api.learn(gallery, off=off), as_json, console.learning)
+
+
 def caption(sighting: str, text: str, gallery: Gallery = GALLERY) -> None:
     """Store a description of a sighting, to train on."""
     api.caption(sighting, text, gallery)

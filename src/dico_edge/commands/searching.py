@@ -103,7 +103,11 @@ def case(
     rename: Annotated[Text, Option(help="Its new name.")] = None,
     out: Annotated[File, Option(help="Write a ZIP file of the report, clips, CSV and hashes.")] = None,
     redact: Annotated[bool, Option("--redact", help="In --out, blur everything but the subject.")] = False,
+    with_notes: Annotated[bool, Option("--with-notes", help="With --redact, keep notes and whole paths.")] = False,
     delete: Annotated[bool, Option("--delete", help="Delete the case. Its sightings stay in the gallery.")] = False,
+    model: Model = None,
+    backend: Backend = defaults.BACKEND,
+    precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
     """Make, change, show or export a case."""
@@ -120,6 +124,10 @@ def case(
         out=out,
         redact=redact,
         delete=delete,
+        with_notes=with_notes,
+        model=model,
+        backend=backend,
+        precision=precision,
     )
     show(found, as_json, (lambda _: console.say(f"Deleted the case {name}.")) if delete else console.case)
 

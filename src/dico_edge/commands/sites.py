@@ -69,5 +69,5 @@ def print_site(site: dict[str, Any]) -> None:
     ]
     console.table(("camera", "fps", "rotate", "timezone", "masks", "zones", "least_height", "clip", "source"), rows)
     console.say("", *(f"Alert: {_listed(alert)}" for alert in site["alerts"]))
-    console.say(*(f"[{table}] {_listed(site[table])}" for table in ("mqtt", "serve") if site[table]))
+    console.say(*(f"[{table}] {_listed(site[table])}" for table in ("frigate", "mqtt", "serve") if site[table]))
     console.say("The file is sound. Nothing was started.")

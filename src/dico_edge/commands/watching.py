@@ -2,11 +2,11 @@
 
 import signal
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
-from dico_edge import api
+from dico_edge import api, console
 from dico_edge.api import defaults
 from dico_edge.base.errors import UsageError
 from dico_edge.commands.options import (
@@ -55,27 +55,49 @@ def watch(
     precision: Precision = defaults.PRECISION,
     config: SiteFile = None,
     check: Annotated[bool, Option("--check", help="Only read --config, and print what it comes to.")] = False,
+    probe: Annotated[bool, Option("--probe", help="Only connect to each camera of --config once.")] = False,
     clip: Annotated[float, Option(min=0, help="Seconds of video to keep with each sighting of a stream.")] = 0.0,
     serve: Annotated[bool, Option("--serve", help="Also serve the search page, with the same model.")] = False,
     port: Annotated[int | None, Option(min=0, max=65535, help="Without --serve, for health and metrics alone.")] = None,
     host: Host = defaults.HOST,
     token: Token = None,
+    hardware_decode: Annotated[Text, Option(help="An FFmpeg device to decode on, such as cuda.")] = None,
     as_json: Json = False,
 ) -> None:
     """Index live streams and growing folders until stopped."""
-    if check:
+    if check or probe:
+        if check and probe:
+            raise UsageError("Give --check, which reaches no camera, or --probe, which reaches each.")
         if not config:
-            raise UsageError("--check reads a site's file. Name it with --config.")
+            raise UsageError(f"--{'check' if check else 'probe'} reads a site's file. Name it with --config.")
+        if probe:
+            show(found := api.probe_site(config), as_json, _print_probes)
+            raise Exit(not found["ok"])
         show(api.check_site(config), as_json, print_site)
         return
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # From another thread: the one that is interrupted may be holding the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set, name="signal").start())
-    flags = flags_given(context, "alert", "tls_no_verify", "check", "as_json")
+    flags = flags_given(context, "alert", "tls_no_verify", "check", "probe", "as_json")
     if tls_no_verify:
         flags["tls_verify"] = False
     api.watch(**flags, alerts=alert or (), stop=stop)
+
+
+def _print_probes(found: dict[str, Any]) -> None:
+    rows = [
+        (
+            *(each["camera"], each["kind"], "fault" if each["fault"] else "ok"),
+            each["width"] and f"{each['width']}x{each['height']}",
+            *(each["codec"], each["fps"] and f"{each['fps']:g}", each["transport"], each["source"]),
+        )
+        for each in found["cameras"]
+    ]
+    console.table(("camera", "kind", "state", "size", "codec", "fps", "transport", "source"), rows)
+    faulty = [each for each in found["cameras"] if each["fault"]]
+    faults = [f"{each['camera'] or each['source']} ({each['kind']}): {each['fault']}." for each in faulty]
+    console.say("", *(faults or ["Every camera answered. Nothing was stored."]))
 
 
 def serve(

@@ -1,12 +1,14 @@
 """The tables and keys of `site.toml`, and what each may hold. docs/site.md explains them."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.times import parse_duration, parse_hours, zone_named
+from dico_edge.footage.decode.addresses import RTSP_TRANSPORTS
 from dico_edge.footage.metadata.name_patterns import NamePattern
 from dico_edge.footage.settings import ScanSettings, check_clip_length
 from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
@@ -104,6 +106,17 @@ def _zone(value: Any) -> Any:
     return ",".join(map(str, _box(value))) if isinstance(value, list) else value
 
 
+def _frigate_name(value: Any) -> Any:
+    if not (isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"[\w-]+", value))):
+        raise UsageError("It is Frigate's name for the camera, in quotes, or true if that is the name of this table.")
+    return value
+
+
+def _check_frigate_topic(topic: str) -> None:
+    if not topic.isprintable() or set(topic) & set("+#") or len(topic) > 200:
+        raise UsageError("It is Frigate's topic_prefix: up to 200 printable characters, with no + or #.")
+
+
 def _scan_setting(name: str) -> AfterValidator:
     return _checked_by(lambda value: ScanSettings(**{name: value}))
 
@@ -130,11 +143,15 @@ class ViewKeys(Table):
     clip: Annotated[float, _read_by(_clip), _checked_by(check_clip_length)] | None = None
     tls_ca: Text | None = None
     tls_verify: bool | None = None
+    rtsp_transport: Annotated[Text, _one_of("auto", *RTSP_TRANSPORTS)] | None = None
 
 
 class CameraKeys(ViewKeys):
     url: Text | None = None
+    sub_url: Text | None = None
+    pipeline: Text | None = None
     folder: Text | None = None
+    frigate: Annotated[StrictBool | str, _read_by(_frigate_name)] = False
     masks: Annotated[list[Outline], _read_by(_masks)] = []
     zones: dict[Annotated[str, _checked_by(check_zone_name)], Annotated[Box, _read_by(_box)]] = {}
 
@@ -159,6 +176,7 @@ class AlertKeys(Table):
     webhook: Text | None = None
     headers: dict[str, Text] = {}
     mqtt: bool = True
+    inbox: bool = False
 
 
 class MqttKeys(Table):
@@ -171,11 +189,21 @@ class MqttKeys(Table):
     tls_ca: Text | None = None
 
 
+class FrigateKeys(Table):
+    url: Text
+    username: Text | None = None
+    password: Text | None = None
+    topic: Annotated[Text, _checked_by(_check_frigate_topic)] = "frigate"
+    tls_ca: Text | None = None
+    tls_verify: bool = True
+
+
 class SiteKeys(ViewKeys):
     gallery: Text | None = None
     model: Text | None = None
     backend: Annotated[Text, _one_of("auto", *BACKENDS)] | None = None
     precision: Annotated[Text, _one_of("auto", *PRECISIONS)] | None = None
+    hardware_decode: Text | None = None
     retention: Annotated[Text, _checked_by(parse_retention)] | None = None
     max_size: Annotated[Text, _checked_by(parse_cap)] | None = None
     folders: Texts = []
@@ -183,6 +211,8 @@ class SiteKeys(ViewKeys):
     alerts: Annotated[list[AlertKeys], _read_by(_as_list)] = []
     serve: ServeKeys | None = None
     mqtt: MqttKeys | None = None
+    frigate: FrigateKeys | None = None
 
 
 TABLES: dict[str, type[Table]] = {"cameras": CameraKeys, "alerts": AlertKeys, "serve": ServeKeys, "mqtt": MqttKeys}
+TABLES["frigate"] = FrigateKeys

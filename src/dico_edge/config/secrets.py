@@ -10,6 +10,8 @@ from urllib.parse import quote
 from dico_edge.base.errors import UsageError
 
 MOST_SECRET_BYTES = 65_536
+# A query may hold these as they are, and some cameras, such as Reolink's, never decode one.
+_LEGAL_IN_A_QUERY = "!$'()*,/:;=?@"
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
 
 
@@ -27,7 +29,7 @@ def read_small_text(path: Path, most_bytes: int, limit_in_words: str) -> str:
 
 
 def with_secrets(text: str, resolve_path: Callable[[str], Path], *, is_address: bool) -> str:
-    """Fill in each placeholder. In an address's user, password or query, the secret is percent-encoded."""
+    """Fill in each placeholder. In an address's login or query, a secret is percent-encoded where it must be."""
 
     def fill(found: re.Match[str]) -> str:
         if found[1] is None:
@@ -38,8 +40,10 @@ def with_secrets(text: str, resolve_path: Callable[[str], Path], *, is_address: 
         else:
             secret = _from_environment(name)
         before, after = text[: found.start()], text[found.end() :]
-        is_inside = is_address and (("://" in before and "@" in after) or "?" in before)
-        return quote(secret, safe="", errors="surrogateescape") if is_inside else secret
+        is_in_login = "://" in before and "@" in after and not re.search(r"://.*/.*\?", before)
+        if not (is_address and (is_in_login or "?" in before)):
+            return secret
+        return quote(secret, safe="" if is_in_login else _LEGAL_IN_A_QUERY, errors="surrogateescape")
 
     return _PLACEHOLDER.sub(fill, text)
 

@@ -160,8 +160,10 @@ def _check_cameras(file: SiteFile) -> None:
         with file.blaming("cameras", name):
             if not name.strip() or printable(name) != name:
                 raise UsageError("A camera's name is one or more printable characters.")
-            if camera.url and camera.folder:
-                raise UsageError("Give it a url or a folder. With both, everybody would be stored twice.")
+            if len(given := [key for key in ("url", "pipeline", "folder") if getattr(camera, key)]) > 1:
+                raise UsageError(f"Give it a {given[0]} or a {given[1]}. With both, everybody would be stored twice.")
+        if camera.sub_url and not camera.url:
+            raise file.fault(("cameras", name, "sub_url"), "It goes with a url. A camera's only stream is its url.")
         with file.blaming("cameras", name, "folder"):
             if camera.folder and "://" in camera.folder:
                 raise UsageError("That is an address, whose key is url.")

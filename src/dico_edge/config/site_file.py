@@ -31,6 +31,7 @@ _SHAPES = {
     "alerts": "Each alert is a table under the line [[alerts]].",
     "serve": "It is a table, under the line [serve].",
     "mqtt": "It is a table, under the line [mqtt].",
+    "frigate": "It is a table, under the line [frigate].",
 }
 
 

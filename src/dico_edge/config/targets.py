@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,23 +10,28 @@ from pathlib import Path
 from dico_edge.alerts.rules import AlertSetup
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.config.alert_setup import alert_setup
+from dico_edge.config.schema import CameraKeys
 from dico_edge.config.settings import SiteSettings
 from dico_edge.config.site_file import SiteFile
 from dico_edge.config.toml_text import Key
-from dico_edge.footage.decode.rtsp_reader import camera_name, check_address, is_stream
+from dico_edge.footage.decode.addresses import Address, GstPipeline, camera_name, check_address, is_stream
+from dico_edge.footage.decode.hardware import unknown_device
 from dico_edge.footage.decode.tls import TlsTrust
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
 
 log = logging.getLogger(__name__)
+EMPTY_FOLDER = "its folder is empty, as it would be if a share were not mounted"
 
 
 @dataclass(frozen=True)
 class StreamTarget:
-    address: str = field(repr=False)
+    address: Address = field(repr=False)
     options: IndexOptions
     trust: TlsTrust
     clip_seconds: float = 0.0
+    sub_address: str | None = field(default=None, repr=False)  # If there is one, it is watched in place of `address`.
+    rtsp_transport: str | None = None  # "tcp" or "udp". None tries both.
 
     @property
     def name(self) -> str:
@@ -45,9 +51,10 @@ class Targets:
     usual: Profile  # For files whose camera has no settings of its own.
     profiles: Profiles = field(default_factory=Profiles)
     alerts: AlertSetup = field(default_factory=AlertSetup)
+    elsewhere: Sequence[str] = ()  # The names of cameras that another input, such as Frigate, supplies.
 
     def __post_init__(self) -> None:
-        if not (self.streams or self.folders):
+        if not (self.streams or self.folders or self.elsewhere):
             raise UsageError("Give some streams or folders to watch.")
         if len({stream.name for stream in self.streams}) < len(self.streams):
             raise UsageError("Two streams would share a camera name. Name each: gate=rtsp://...")
@@ -58,28 +65,40 @@ class Targets:
         return max(each.options.detect_size for each in (self.usual, *self.profiles, *self.streams))
 
 
-def targets_of(settings: SiteSettings, named: Sequence[str], *, must_exist: bool) -> Targets:
+def targets_of(
+    settings: SiteSettings, named: Sequence[str], *, must_exist: bool, elsewhere: Sequence[str] = ()
+) -> Targets:
     """`named` holds the streams and folders that were given as arguments. The site's file adds its own."""
-    folders = [_named_folder(each) for each in named if not is_stream(each)]
-    streams = [_named_stream(settings, each) for each in named if is_stream(each)]
-    streams += _streams_in(settings, has_other_folders=bool(folders))
+    if (device := settings.indexing.hardware_decode) and (error := unknown_device(device)):
+        with settings.blaming("hardware_decode"):
+            raise UsageError(f"{error[0].upper()}{error[1:]}.")
+    folders = [_named_folder(each) for each in named if not is_stream(_name_and_address(each)[1])]
+    streams = [_named_stream(settings, *pair) for pair in map(_name_and_address, named) if is_stream(pair[1])]
+    streams += _streams_in(settings, elsewhere, has_other_folders=bool(folders))
     folders += folders_in(settings.file, must_exist=must_exist)
-    if settings.path and not (streams or folders):
+    if settings.path and not (streams or folders or elsewhere):
         raise UsageError(f"{settings.path} names no camera", "Add a table like [cameras.gate], with a url or a folder.")
     # What `watch` finds already indexed stays so, even at other settings.
-    targets = Targets(streams, folders, Profile.of(replace(settings.indexing, only_new=True)), settings.profiles())
-    cameras = [*(stream.name for stream in streams), *(folder.camera or "" for folder in folders)]
+    usual = Profile.of(replace(settings.indexing, only_new=True))
+    targets = Targets(streams, folders, usual, settings.profiles(), elsewhere=elsewhere)
+    cameras = [*(stream.name for stream in streams), *(folder.camera or "" for folder in folders), *elsewhere]
     return replace(targets, alerts=alert_setup(settings, cameras if all(cameras) else None))
 
 
-def _named_stream(settings: SiteSettings, target: str) -> StreamTarget:
-    """From an address, or from `gate=rtsp://...`, which also names its camera."""
-    name, equals, address = target.partition("=")
-    if not (equals and "://" not in name and is_stream(address)):
-        name, address = "", target
-    check_address(address)
+def _name_and_address(target: str) -> tuple[str, str]:
+    """From `gate=rtsp://...`, which also names its camera. The name of anything else is empty."""
+    name, _, address = target.partition("=")
+    return (name, address) if not is_stream(name) and is_stream(address) else ("", target)
+
+
+def _named_stream(settings: SiteSettings, name: str, address: str) -> StreamTarget:
     options = replace(settings.indexing, camera=name or settings.indexing.camera)
-    return StreamTarget(address, options, settings.trust(), settings.clip_seconds)
+    transport = _transport(settings.file.keys.rtsp_transport)
+    return StreamTarget(check_address(address), options, settings.trust(), settings.clip_seconds, None, transport)
+
+
+def _transport(written: str | None) -> str | None:
+    return None if written == "auto" else written
 
 
 def _named_folder(path: str) -> FolderTarget:
@@ -89,22 +108,49 @@ def _named_folder(path: str) -> FolderTarget:
     return FolderTarget(Path(os.path.abspath(path)))  # noqa: PTH100
 
 
-def _streams_in(settings: SiteSettings, *, has_other_folders: bool) -> list[StreamTarget]:
+def _streams_in(settings: SiteSettings, elsewhere: Sequence[str], *, has_other_folders: bool) -> list[StreamTarget]:
     file, usual_trust, targets = settings.file, settings.trust(), []
     for name, camera in file.keys.cameras.items():
-        if not camera.url:
-            if not (camera.folder or file.keys.folders or has_other_folders):
-                raise file.fault(("cameras", name), "It needs a url or a folder.")
+        if name in elsewhere:
             continue
-        address, trust = file.filled(camera.url, "cameras", name, "url", is_address=True).strip(), usual_trust
-        with file.blaming("cameras", name, "url"):
-            check_address(address)
-        with file.blaming("cameras", name, "tls_ca"):
-            if camera.tls_ca or camera.tls_verify is False or (camera.tls_verify and not trust.verify):
-                trust = TlsTrust.of(camera.tls_ca and file.place(camera.tls_ca), camera.tls_verify is not False)
-        clip_seconds = settings.clip_seconds if camera.clip is None else camera.clip
-        targets.append(StreamTarget(address, settings.options_for(camera, name), trust, clip_seconds))
+        if address := _address_of(file, name, "url", camera.url) or _pipeline_of(file, name, camera.pipeline):
+            target = StreamTarget(
+                address,
+                settings.options_for(camera, name),
+                _trust_of(file, name, camera, usual_trust),
+                settings.clip_seconds if camera.clip is None else camera.clip,
+                _address_of(file, name, "sub_url", camera.sub_url),
+                _transport(camera.rtsp_transport or file.keys.rtsp_transport),
+            )
+            targets.append(target)
+        elif not (camera.folder or file.keys.folders or has_other_folders):
+            raise file.fault(("cameras", name), "It needs a url or a folder.")
     return targets
+
+
+def _address_of(file: SiteFile, name: str, key: str, written: str | None) -> str | None:
+    with file.blaming("cameras", name, key):
+        return written and check_address(file.filled(written, "cameras", name, key, is_address=True).strip())
+
+
+def _pipeline_of(file: SiteFile, name: str, written: str | None) -> GstPipeline | None:
+    """Secrets are filled in word by word, so that a space or a quote in one does not split it."""
+    if not written:
+        return None
+    key = ("cameras", name, "pipeline")
+    try:
+        words = shlex.split(written.replace("\\\n", " "))
+    except ValueError as error:
+        raise file.fault(key, f"{error}.") from error
+    with file.blaming(*key):
+        return GstPipeline(tuple(file.filled(word, *key, is_address=True) for word in words))
+
+
+def _trust_of(file: SiteFile, name: str, camera: CameraKeys, usual: TlsTrust) -> TlsTrust:
+    if not (camera.tls_ca or camera.tls_verify is False or (camera.tls_verify and not usual.verify)):
+        return usual
+    with file.blaming("cameras", name, "tls_ca"):
+        return TlsTrust.of(camera.tls_ca and file.place(camera.tls_ca), camera.tls_verify is not False)
 
 
 def folders_in(file: SiteFile, *, must_exist: bool) -> list[FolderTarget]:
@@ -124,5 +170,14 @@ def folders_in(file: SiteFile, *, must_exist: bool) -> list[FolderTarget]:
             if must_exist:
                 raise fault
             log.warning("%s It is watched from when it appears.", fault)
+        elif must_exist and _is_empty(path):
+            log.warning("%s", file.fault(key, f"{path} is empty. If it is a share, check that it is mounted."))
         targets.append(FolderTarget(path, name))
     return targets
+
+
+def _is_empty(path: Path) -> bool:
+    try:
+        return not any(path.iterdir())
+    except OSError:
+        return False

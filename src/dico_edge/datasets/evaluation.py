@@ -23,6 +23,8 @@ _CONCEPT_WEIGHTS = [_GLOBAL_ONLY, (1.0, 3.0, 3.0)] + [
 _BESIDE_PARTS = (0.0, 0.03, 0.1, 0.3, 1.0)  # The weights tried for both concept levels, in a model with part slots.
 _PART_WEIGHTS = (0.0, 0.5, 1.0, 1.5)  # The weights tried for the part level.
 _QUERY_BATCH = 1024
+# With fewer, even a gain for every one of them happens by chance more than once in 20.
+_LEAST_JUDGED_IDENTITIES = 6
 _R1, _MAP = NAMES.index("r1"), NAMES.index("map")
 
 
@@ -59,6 +61,11 @@ def embed_images(encoder: Encoder, examples: Sequence[Example]) -> Embeddings:
 def describe_all(scorer: Scorer, encode: Encode, texts: Sequence[str]) -> Descriptions:
     batches = in_batches(texts, 32, "Encoding", "captions")
     return Descriptions.join([scorer.describe([read(text) for text in batch], encode) for batch in batches])
+
+
+def _student_t(degrees: int) -> float:
+    """Approximate the two-sided 95% point of Student's t, to 1% from five degrees of freedom up."""
+    return 1.96 + 2.4 / degrees + 3 / degrees**2
 
 
 def _batches(count: int) -> Iterator[slice]:
@@ -180,11 +187,15 @@ class Retrieval:
         return report
 
     def verdict(self, ours: np.ndarray, theirs: np.ndarray, rival: str) -> str:
-        """Say in a sentence whether the slots changed mAP by more than twice the standard error over identities."""
+        """Say in a sentence whether the slots changed mAP by more than chance would, by a t-test over identities."""
+        people = len(set(self.text_ids))
+        if people < _LEAST_JUDGED_IDENTITIES:
+            return f"Too few identities to tell what the slots do: {people}, and it takes {_LEAST_JUDGED_IDENTITIES}."
         change = 100 * (ours - theirs)
         gain = float(change[:, _MAP].mean())
         by_identity = np.bincount(self.text_ids, change[:, _MAP] - gain)
-        noise = 2 * float(np.sqrt((by_identity**2).sum())) / len(change)
+        error = float(np.sqrt((by_identity**2).sum() * people / (people - 1))) / len(change)
+        noise = _student_t(people - 1) * error
         word = "helped" if gain > noise else "hurt" if gain < -noise else "did not measurably help"
         return (
             f"The slots {word}: {gain:+.2f} mAP (noise is about {noise:.2f}) "

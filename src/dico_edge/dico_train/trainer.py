@@ -17,7 +17,7 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import key_of, new_folder
 from dico_edge.base.progress import Progress
 from dico_edge.datasets.evaluation import Retrieval, captions_of, describe_all
-from dico_edge.datasets.examples import Example, select, spread, write_dataset
+from dico_edge.datasets.examples import Example, identities, select, spread, write_dataset
 from dico_edge.datasets.reading import check_images
 from dico_edge.dico_train import checkpoint
 from dico_edge.dico_train.batches import BatchSource, CachedBatches, PixelBatches, Schedule
@@ -26,9 +26,10 @@ from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner, tensor_cores
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
-from dico_edge.dico_train.settings import MODEL_SETTINGS, TrainingSettings, from_stored
+from dico_edge.dico_train.settings import MODEL_SETTINGS, STARTER, TrainingSettings, from_stored
 from dico_edge.scoring.score import slot_cosine
 from dico_edge.scoring.scorers import caps_misfits
+from dico_edge.scoring.thresholds import LEAST_IDENTITIES
 
 log = logging.getLogger(__name__)
 RESUME = "resume.safetensors"
@@ -49,15 +50,19 @@ def _check_unchanged(settings: TrainingSettings, folder: Path, names: Iterable[s
             )
 
 
-def _starting_model(settings: TrainingSettings, out: Path, resume: bool, start_from: Path | None) -> Dico:
+def _starting_model(
+    settings: TrainingSettings, out: Path, resume: bool, start_from: Path | None
+) -> tuple[Dico, Fitted | None]:
+    """Load the model, with its levels' weights and thresholds if it has any of its own."""
     torch.manual_seed(settings.seed)
     if resume:
         _check_unchanged(settings, out, [name for name in vars(settings) if name not in _MAY_CHANGE], "--resume")
-        return checkpoint.load_checkpoint(out, settings)[0]
+        return checkpoint.load_checkpoint(out, settings)
     if start_from:
         _check_unchanged(settings, start_from, MODEL_SETTINGS, "--start-from")
-        return checkpoint.load_checkpoint(start_from, settings)[0]
-    return Dico.pretrained(settings)
+        return checkpoint.load_checkpoint(start_from, settings)
+    is_starter = (settings.backbone, settings.parts) == (STARTER.backbone, STARTER.parts)
+    return Dico.pretrained(settings), Fitted.untrained(settings) if is_starter else None
 
 
 def can_resume(out: Path) -> bool:
@@ -81,12 +86,12 @@ def train(
         check_images(training + held_out)
         wait_for_all()  # Every process has looked at the folder before the first writes to it.
         resume = resume and can_resume(out)
-        model = _starting_model(settings, out, resume, start_from).to(device)
-        run = _TrainingRun(model, training, held_out, out, stack)
+        model, fitted = _starting_model(settings, out, resume, start_from)
+        run = _TrainingRun(model.to(device), training, held_out, out, stack)
         if resume:
             run.restore()
         elif rank() == 0:
-            run.begin()
+            run.begin(fitted)
         wait_for_all()
         for epoch in range(run.epoch + 1, settings.epochs + 1):
             run.train_epoch(epoch)
@@ -95,6 +100,13 @@ def train(
             wait_for_all()
         if rank() == 0 and not caps_misfits(run.best.strength):
             log.warning("This model misjudges which parts fit, so a misfit will not keep a hit from being strong.")
+        if rank() == 0 and (people := len(identities(held_out))) < LEAST_IDENTITIES:
+            log.warning(
+                "Validation has only %d identities, so chance may have chosen the epoch and its thresholds. "
+                "Trust them from %d up, and compare this model with the one that it began from.",
+                people,
+                LEAST_IDENTITIES,
+            )
         best = cast(BestEpoch, asdict(run.best))
         return TrainingResult(checkpoint=str(out), best=best, history=run.history, rank=rank())
 
@@ -132,14 +144,17 @@ class _TrainingRun:
             for name, value in values.items():
                 self._board.add_scalar(f"{group}/{name}", value, step)
 
-    def begin(self) -> None:
-        """Save the untrained model as epoch 0, so that there is always a good checkpoint."""
+    def begin(self, fitted: Fitted | None) -> None:
+        """Save the untrained model as epoch 0, so that there is always a good checkpoint.
+
+        It keeps the levels' weights and the thresholds in `fitted`, so that it ranks exactly as it did.
+        """
         checkpoint.save_description(self.out, self.model)
         samples = spread(self.training, SAMPLE_SIZES[0]) + spread(self.held_out, SAMPLE_SIZES[1])
         shutil.rmtree(self.out / checkpoint.SAMPLES, ignore_errors=True)
         with new_folder(self.out / checkpoint.SAMPLES) as folder:
             write_dataset(folder, samples)
-        self.finish_epoch()
+        self.finish_epoch(fitted)
 
     def restore(self) -> None:
         tensors, facts = checkpoint.read_tensors(self.out / RESUME)
@@ -168,24 +183,26 @@ class _TrainingRun:
     def _diverged(self, cause: str) -> DicoError:
         return DicoError(f"{cause}. The checkpoint in {self.out} is intact. Lower rate and head_rate, and start again.")
 
-    def _validation(self) -> Retrieval:
-        """Encode the validation split, and fit the levels' weights and the strength thresholds to it."""
-        model, untrained = self.model.eval(), Fitted.untrained(self.model.settings)
+    def _validation(self, fitted: Fitted | None) -> Retrieval:
+        """Encode the validation split. Fit the levels' weights and the thresholds to it, unless they are given."""
+        model, start = self.model.eval(), fitted or Fitted.untrained(self.model.settings)
         images = self.feed.validation_images()
         if not all(np.isfinite(part).all() for part in vars(images).values() if part is not None) or (
             model.parts is not None and not model.bank().isfinite().all()
         ):
             raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
-        scorer = model.scorer(untrained.score_weights, untrained.strength, self.feed.encode_texts)
+        scorer = model.scorer(start.score_weights, start.strength, self.feed.encode_texts)
         texts = describe_all(scorer, self.feed.encode_texts, captions_of(self.held_out))
         if not np.isfinite(texts.embedding.vectors).all():
             raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
         found = Retrieval.of(scorer, self.held_out, texts, images)
+        if fitted:
+            return found
         return replace(found, scorer=replace(scorer, weights=found.fit_weights())).with_fitted_strength()
 
-    def finish_epoch(self) -> None:
+    def finish_epoch(self, fitted: Fitted | None = None) -> None:
         """Validate, save the weights if they are the best so far, and save the state that `--resume` needs."""
-        retrieval = self._validation()
+        retrieval = self._validation(fitted)
         metrics, images, scorer = retrieval.metrics(), retrieval.images, retrieval.scorer
         figures = EpochFigures(epoch=self.epoch, **metrics)
         if images.slots is not None:

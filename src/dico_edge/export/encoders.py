@@ -15,10 +15,10 @@ from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import STARTER
 from dico_edge.export.starter import STARTER_NAME
 from dico_edge.scoring.strength import BORROWED, STARTER_STRENGTH, is_borrowed
+from dico_edge.scoring.thresholds import LEAST_IDENTITIES
 
 log = logging.getLogger(__name__)
 FITTED_CROPS = 600  # The most validation crops that strength is fitted on.
-LEAST_IDENTITIES = 20  # With fewer, the 2% of strangers who may be strong are one or two people.
 
 
 @dataclass(frozen=True)

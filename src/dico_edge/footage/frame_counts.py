@@ -27,4 +27,4 @@ class FrameCounts:
         if self.grey <= GREY_SHARE * self.sampled:
             return []
         share = f" in {self.grey / self.sampled:.0%} of the frames" if self.grey < self.sampled else ""
-        return [f"no colour{share}, as at night: colour words cannot match there"]
+        return [f"no colour{share}, as at night: colour words count for nothing there"]

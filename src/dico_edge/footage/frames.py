@@ -10,13 +10,14 @@ import cv2
 import numpy as np
 
 from dico_edge.imaging.boxes import Outline
+from dico_edge.imaging.greyscale import colour_levels
 from dico_edge.imaging.resizing import shrink_to
 
 T = TypeVar("T")
 # White, like a mosaic's background, since DETR takes flat grey for its own padding.
 MASK_COLOUR = (255, 255, 255)
 _MASK_GRID = 512
-# A pixel has colour when its red or blue, less its green, is this far from the frame's median. Compression alone leaves
+# A pixel has colour when its red or blue, less its green, is this far from the frame's cast. Compression alone leaves
 # up to half of this in grey footage. Higher takes dull scenes for grey.
 GREY_MAX_TINT_LEVELS = 6
 # How far from the frame's edges a clock or logo may lie, and how much of the frame it may colour. Higher values take a
@@ -93,13 +94,8 @@ class Frame:
         return replace(self, small=blanked(self.small, masks), convert=lambda: blanked(self.convert(), masks))
 
     def is_grey(self) -> bool:
-        """Whether the frame has no colour, as under infrared. An even tint and a burnt-in overlay do not count."""
-        small = shrink_to(self.small, 80).astype(np.int16)
-        coloured = np.zeros(small.shape[:2], bool)
-        for channel in (0, 2):
-            tint = small[..., channel] - small[..., 1]
-            some = np.sort(tint[::4, ::4], axis=None)
-            coloured |= np.abs(tint - some[len(some) // 2]) > GREY_MAX_TINT_LEVELS
+        """Whether the frame has no colour, as under infrared. A pink cast and a burnt-in overlay do not count."""
+        coloured = colour_levels(shrink_to(self.small, 80)) > GREY_MAX_TINT_LEVELS
         return bool(coloured.mean() <= OVERLAY_MAX_AREA_SHARE) and (
             _is_overlay(coloured) or _is_overlay(coloured.T, lines=False)
         )

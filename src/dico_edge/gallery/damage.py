@@ -13,7 +13,7 @@ FIRST_FORMAT_WITH_ROW_CHECKSUMS = 3
 MOST_NAMED = 20  # In one message.
 _BLOB_COLUMNS = {"vectors": "data", "pictures": "jpeg", "clips": "mp4"}
 _BLOBS_AT_ONCE = 256  # More keeps an erasure waiting for longer to empty the journal.
-_DERIVED_TABLES = ("stretches", "path_extents", "appearances")
+_DERIVED_TABLES = ("stretches", "path_extents", "appearances", "view_descriptors", "site_metric", "learned_from")
 _KEYED_BY_SIGHTING = ("sightings", "clips", "path_extents", "appearances")
 
 

@@ -1,7 +1,7 @@
 """The values that go into a gallery and come out of it. Times in a source are seconds from its start."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -9,6 +9,8 @@ from dico_edge.base.prefix_hashes import Marks
 from dico_edge.scoring.score import Embeddings
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from dico_edge.footage.frames import Gap  # It loads OpenCV, which would slow a search's start.
 
 WAITING = "not indexed yet"  # The problem of a file that a run has listed and not yet reached.
@@ -58,6 +60,7 @@ class Record:
     crops: list[bytes]
     embedding: Embeddings
     motionless: bool = False  # It was there when its scan began, and its pixels never changed: perhaps a poster.
+    view_descriptors: "np.ndarray | None" = None  # Of each crop alone, if there are several, for learning the site.
 
 
 @dataclass(frozen=True)
@@ -154,12 +157,30 @@ class StoredVectors:
 
 
 @dataclass(frozen=True)
+class AlertState:
+    """Whether an alert is switched on. Times are Unix times."""
+
+    created: float | None = None
+    expires: float | None = None
+    paused: bool = False
+    removed: float | None = None
+
+    def at(self, now: float) -> Literal["on", "paused", "expired", "removed"]:
+        if self.removed is not None:
+            return "removed"
+        if self.expires is not None and self.expires <= now:
+            return "expired"
+        return "paused" if self.paused else "on"
+
+
+@dataclass(frozen=True)
 class Alert:
     id: int
     text: str  # These three are empty where there is none.
     webhook: str
     name: str = ""
     terms: dict[str, Any] = field(default_factory=dict)  # Its other options, where they are not the default.
+    state: AlertState = AlertState()
 
     @property
     def label(self) -> str:

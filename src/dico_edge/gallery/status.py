@@ -1,19 +1,26 @@
-"""A gallery's status: its cameras, its indexer's progress, and a pending change of model."""
+"""A gallery's status: its cameras, what is at work on it and how far that has come, and a pending change of model."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
 from dico_edge.gallery.db.database import LISTED, Database, as_list
-from dico_edge.gallery.db.sqlite_file import INDEXER_LOCK, is_locked
+from dico_edge.gallery.db.sqlite_file import ALERTER_LOCK, INDEXER_LOCK, is_locked
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.operator.audit import PATIENCE_SECONDS
+from dico_edge.gallery.query.coverage import LIVE_SECONDS
 from dico_edge.gallery.records import WAITING, ModelFacts
+from dico_edge.linking.grouping import WALK
 
-LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched. Less shows a slow one as dead.
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+# For how long after a sighting is stored its clip counts as coming. A live sighting lasts 30 s at most.
+CLIP_AWAITED_SECONDS = 90.0
 _FRAMES_OFFERED = 20
 
 
@@ -53,6 +60,19 @@ class Overview:
     def revision(self) -> int:
         """It changes whenever what searches see does."""
         return self._db.get("revision")
+
+    @property
+    def arrivals(self) -> int:
+        """A count that rises only when somebody new is stored: not for more footage, nor for more of the same walk."""
+        return self._db.get("arrivals", 0)
+
+    def count_arrivals(self, keys: Sequence[int]) -> None:
+        """Call it in the transaction that has stored and linked some sightings."""
+        statement = f"""SELECT count(*) FROM sightings LEFT JOIN appearances USING (key)
+                        WHERE key IN {LISTED} AND echoes IS NULL
+                        AND NOT EXISTS (SELECT 1 FROM links WHERE later = key AND kind = '{WALK}' AND holds)"""
+        if keys and (count := self._db.value(statement, as_list(keys))):
+            self._db.set("arrivals", self.arrivals + count)
 
     def cameras(self) -> list[CameraSpan]:
         statement = """SELECT camera, min(begins), max(ends),
@@ -97,6 +117,50 @@ class Overview:
 
     def is_being_indexed(self) -> bool:
         return is_locked(self._db.folder / INDEXER_LOCK)
+
+    def alerter_lock(self) -> "BaseFileLock":
+        """The lock that says, for as long as it is held, that new sightings are compared with the alerts."""
+        from filelock import FileLock
+
+        return FileLock(self._db.folder / ALERTER_LOCK, thread_local=False)
+
+    def is_alerting(self) -> bool:
+        return is_locked(self._db.folder / ALERTER_LOCK)
+
+    def _awaited_clips(self) -> dict[str, float]:
+        """By id, when each sighting that is to have a clip was stored."""
+        since = time.time() - CLIP_AWAITED_SECONDS
+        return {sighting: at for sighting, at in self._db.get("awaited_clips", {}).items() if at > since}
+
+    def expect_clips(self, sightings: Sequence[str]) -> None:
+        """Note, in the transaction that stores some sightings, that each is going to get a clip."""
+        if sightings:
+            self._db.set("awaited_clips", self._awaited_clips() | dict.fromkeys(sightings, time.time()))
+
+    def give_up_clip(self, sighting: str) -> None:
+        with self._db.transaction():
+            self._db.set("awaited_clips", {key: at for key, at in self._awaited_clips().items() if key != sighting})
+
+    def expects_clip(self, sighting: str) -> bool:
+        """Whether a running `watch` means to store its clip, once the person has left and it has been encoded."""
+        return sighting in self._awaited_clips() and self.is_alerting()
+
+    def open_streams(self) -> list[str]:
+        """The cameras of the streams and feeds that have not ended."""
+        return self._db.column("SELECT DISTINCT camera FROM sources WHERE kind = 'stream' AND NOT complete")
+
+    def set_partly_read(self, files: float) -> None:
+        """Say how much of the files in hand has been read, such as 0.5 for half of one.
+
+        It changes many times between commits, so it is kept in the indexer's lock file and not in the database.
+        """
+        with suppress(OSError), (self._db.folder / INDEXER_LOCK).open("r+b", buffering=0) as file:
+            file.write(f"{files:12.4f}".encode())
+
+    def partly_read(self) -> float:
+        with suppress(OSError, ValueError):  # Nothing has been written yet.
+            return float((self._db.folder / INDEXER_LOCK).read_bytes()) if self.is_being_indexed() else 0.0
+        return 0.0
 
     def _done_in(self, run: dict[str, Any]) -> int:
         """Sources are numbered in turn, so a run of months is counted without reading its rows."""

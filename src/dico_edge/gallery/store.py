@@ -21,8 +21,10 @@ from dico_edge.gallery.ingest.rebuild_staging import Staging
 from dico_edge.gallery.ingest.sources import Sources
 from dico_edge.gallery.operator.alerts import Alerts
 from dico_edge.gallery.operator.audit import PATIENCE_SECONDS, AuditLog
+from dico_edge.gallery.operator.blur_areas import BlurAreas
 from dico_edge.gallery.operator.captions import Captions
 from dico_edge.gallery.operator.cases import Cases
+from dico_edge.gallery.operator.inbox import Inbox
 from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.query.coverage import CoverageReader
 from dico_edge.gallery.query.scan_index import ScanIndex, empty_state
@@ -96,11 +98,14 @@ class Gallery:
         self.clips = Clips(db, self.sightings)
         self.captions = Captions(db, self.sightings, self.audit)
         self.cases = Cases(db, self.sightings, self.audit)
+        self.blur_areas = BlurAreas(db, self.audit)
         self.places, self.overview = Places(db), Overview(db)
         self._linker = linker = Linker(db, index, self.sightings, self.audit)
         self.splits, self.static_objects = linker.splits, linker.static_objects
+        self.site, self.learner = linker.site, linker.learner
         self.sources = Sources(db, index, self.captions, self.cases, linker)
         self.alerts = Alerts(db, self.sightings, self.audit)
+        self.inbox = Inbox(db, self.sightings, self.audit)
         self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
         self.upkeep = Upkeep(db, self.eraser)
         self._repairer = Repairer(db, index, linker.groups, self.audit)
@@ -178,6 +183,7 @@ class Gallery:
         self.check_model(bundle)
         self._linker.start_again()
         self.adopt(bundle)
+        self.learner.relink_everything()
 
     def link_if_quick(self, bundle: Bundle) -> None:
         """Before a search: an older gallery's sightings wait to be linked until their model is at hand."""
@@ -210,8 +216,15 @@ class Gallery:
         try:
             with self.waiting_at_most(PATIENCE_SECONDS):
                 self.eraser.finish()
+                self.end_alerts()
         except DicoError as error:
             log.warning("An erasure is unfinished: %s", error)
+
+    def end_alerts(self) -> None:
+        """Wipe the photos' vectors of the alerts that have ended. With none to wipe, it only reads."""
+        with self.waiting_at_most(PATIENCE_SECONDS):
+            self.alerts.clear_ended()
+            self._index.sweep()
 
     def coverage_reader(self) -> CoverageReader:
         return self._coverage_reader
@@ -220,8 +233,7 @@ class Gallery:
         return self.sightings.scan()
 
     def is_current(self, scan: Scan) -> bool:
-        """False once an erasure may have wiped the files behind a scan."""
-        return self._index.is_current(scan.snapshot)
+        return self.sightings.is_current(scan)
 
     def verify(self) -> None:
         """Read everything, and raise an error that names whatever is damaged."""
@@ -263,6 +275,7 @@ class Gallery:
                     raise as_error(self._db, found)
                 with copy.changing():
                     copy._repairer.drop(found)
+                    copy.alerts.photos.drop_all()  # Nothing would wipe them from the copy when their alerts end.
                     copy._repairer.remake_scan_files()
                     if found:
                         copy._repairer.remake_summaries()

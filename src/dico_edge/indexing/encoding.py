@@ -10,8 +10,10 @@ from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.track.crops import View
 from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Record
+from dico_edge.imaging.greyscale import is_grey
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.indexing.track_checks import vetted, worth_encoding
+from dico_edge.linking.descriptors import part_descriptors
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
 
@@ -47,16 +49,25 @@ def sighting_id(digest: str, track: Track) -> str:
     return hashlib.sha256(f"{digest} {track.start:.3f} {track.number}".encode()).hexdigest()[:16]
 
 
+def _view_descriptors(model: Model, views: Sequence[Embeddings]) -> np.ndarray | None:
+    if len(views) < 2 or not model.manifest.part_shape:
+        return None
+    return part_descriptors(model.scorer.scan_rows(Embeddings.join(views)))
+
+
 def _record(model: Model, digest: str, track: Track, encoded: dict[View, Embeddings]) -> Record:
     views = track.best_views()
+    embedding = _for_gallery(model, Embeddings.join([encoded[view] for view in views]))
+    grey = 2 * sum(is_grey(from_jpeg(view.jpeg)) for view in views) > len(views)  # Lights may come on meanwhile.
     return Record(
         id=sighting_id(digest, track),
         path=track.path,
         view=[views[0].time, *views[0].box],
         context=views[0].context,
         crops=[view.jpeg for view in views],
-        embedding=_for_gallery(model, Embeddings.join([encoded[view] for view in views])),
+        embedding=replace(embedding, grey=np.array([grey])),
         motionless=track.motionless,
+        view_descriptors=_view_descriptors(model, [encoded[view] for view in views]),
     )
 
 

@@ -109,6 +109,7 @@ class FilePipelines:
         for pipeline in ended:
             pipeline.close()
             self.active.remove(pipeline)
+        self._intake.gallery.overview.set_partly_read(sum(pipeline.scan.share_done for pipeline in self.active))
 
     def _blame(self, pipeline: _Pipeline, error: Exception) -> None:
         if is_models_fault(self._inference, error):

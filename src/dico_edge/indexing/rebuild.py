@@ -22,3 +22,4 @@ def rebuild(gallery: Gallery, model: Model) -> None:
     staging = stage(gallery, model)
     staging.take_over()
     staging.drop_old_vectors()
+    gallery.learner.keep_up()

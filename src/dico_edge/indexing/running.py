@@ -51,6 +51,7 @@ def index_footage(
             used = model.used()
         intake.drop_missing(files)
         opened.upkeep.run()
+        opened.learner.keep_up()
         report = IndexReport([intake.results[item.path] for item in files], opened.sightings.count(), used)
     if all(result.status == "skipped" for result in report.files):
         raise NothingRead(report)

@@ -13,6 +13,12 @@ from dico_edge.scoring.strength import describable
 # factor. Nearer to 1 joins more people, and more strangers.
 GLOBAL_CAUTION = 0.6
 _LEAST_ROOM = 0.01  # Between a bar and a perfect likeness, below which rounding would decide.
+DESCRIPTOR_SCALES = np.repeat(np.sqrt(LIKENESS_WEIGHTS), DIRECTIONS)  # Of the columns that end a scan row.
+
+
+def part_descriptors(scan_rows: np.ndarray) -> np.ndarray:
+    """For a model with part slots, whose scan rows hold all that is needed."""
+    return unit(scan_rows[:, -len(DESCRIPTOR_SCALES) :] * DESCRIPTOR_SCALES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +45,7 @@ class DescriptorSpace:
         """[people, width], from what a gallery stores of them."""
         if self.directions is None:
             assert people.scan is not None
-            weights = np.repeat(np.sqrt(LIKENESS_WEIGHTS), DIRECTIONS)
-            return unit(people.scan[:, -len(weights) :] * weights)
+            return part_descriptors(people.scan)
         terms = ((self.correction, unit(people.vectors @ self.directions)), (1 - self.correction, people.vectors))
         return unit(np.concatenate([share**0.5 * vectors for share, vectors in terms if share > 0], axis=1))
 

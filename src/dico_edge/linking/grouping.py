@@ -9,10 +9,13 @@ from typing import NamedTuple
 # A walk in progress at midnight is carried this far into the next day, and a longer stay becomes a new person.
 # Much more would let one person be followed from day to day.
 PAST_MIDNIGHT_SECONDS = 600.0
-# One person's sightings overlap only at a handover, so no more of them than this can be in view at one moment.
+# On one camera, one person's sightings overlap only at a handover, so at most this many are in view at once.
 LOOK_BACK_SIGHTINGS = 4
 WALK, KEPT, CLOTHES = "walk", "kept", "clothes"  # The kinds of link. KEPT bridges an erased or split sighting.
-_TRUST = {WALK: 0, KEPT: 1, CLOTHES: 2}
+# Between two cameras that have been learned, links are by the site's own likeness. Those that CLOTHES would be are kept
+# as OVERRULED, which never hold, so that learning can be undone.
+LEARNED, OVERRULED = "learned", "overruled"
+_TRUST = {WALK: 0, KEPT: 1, LEARNED: 2, CLOTHES: 3}
 
 
 class Link(NamedTuple):
@@ -31,6 +34,7 @@ class Member(NamedTuple):
     key: int
     midnight: float
     person: str
+    camera: str
 
 
 def person_named(first_sighting: str) -> str:
@@ -40,7 +44,10 @@ def person_named(first_sighting: str) -> str:
 
 @dataclass(frozen=True)
 class CannotLinkRules:
-    """The cannot-link constraints: a person is not in two places at once, on two days, or on both sides of a split."""
+    """The cannot-link constraints: nobody is on one camera twice at once, on two days, or on both sides of a split.
+
+    Different cameras may see a person at once, since their views may overlap.
+    """
 
     handovers: set[tuple[int, int]]  # Keys of sightings that carry on one walk, and so may meet or overlap in time.
     sides: dict[int, list[tuple[int, int]]]  # By key: each split that it was in, and its side, 0 or 1.
@@ -55,7 +62,8 @@ class CannotLinkRules:
         in_view: list[Member] = []
         for member in members:
             in_view = [other for other in in_view if other.ends >= member.begins]
-            if any({(other.key, member.key), (member.key, other.key)}.isdisjoint(self.handovers) for other in in_view):
+            beside = (other.key for other in in_view if other.camera == member.camera)
+            if any({(key, member.key), (member.key, key)}.isdisjoint(self.handovers) for key in beside):
                 return False
             in_view.append(member)
         return True
@@ -68,15 +76,16 @@ def doubt(link: Link) -> tuple[int, float]:
 
 class _Group:
     def __init__(self, member: Member, rules: CannotLinkRules) -> None:
-        self.members = [member]
+        self.members, self.on_camera = [member], {member.camera: [member]}
         self.once_split = [member] if member.key in rules.sides else []
 
     def part_that_could_clash(self, others: Sequence[Member]) -> set[Member]:
         found = {self.members[0], self.members[-1], *self.once_split}
         for other in others:
-            low = bisect_left(self.members, other.begins, key=lambda member: member.begins)
-            high = bisect_right(self.members, other.ends, key=lambda member: member.begins)
-            found.update(self.members[max(low - LOOK_BACK_SIGHTINGS, 0) : high])
+            there = self.on_camera.get(other.camera, [])
+            low = bisect_left(there, other.begins, key=lambda member: member.begins)
+            high = bisect_right(there, other.ends, key=lambda member: member.begins)
+            found.update(there[max(low - LOOK_BACK_SIGHTINGS, 0) : high])
         return found
 
 
@@ -91,5 +100,6 @@ def grouped(members: Iterable[Member], links: Iterable[Link], rules: CannotLinkR
             large.once_split += small.once_split
             for member in small.members:
                 insort(large.members, member)
+                insort(large.on_camera.setdefault(member.camera, []), member)
                 group_of[member.key] = large
     return [group.members for key, group in group_of.items() if group.members[0].key == key]

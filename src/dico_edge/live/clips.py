@@ -4,13 +4,14 @@ import io
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
 import av
 
 from dico_edge.base.errors import DicoError
 from dico_edge.footage.decode.clip_cutting import encode_clip
 from dico_edge.footage.decode.ring_buffer import BUFFER_FPS, BufferedFrame, RingBuffer
-from dico_edge.gallery.records import Record, StoredClip
+from dico_edge.gallery.records import Record, Sighting, StoredClip
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.live.workers import LOCK_WAIT_SECONDS
@@ -23,7 +24,7 @@ STOP_WAIT_SECONDS = 10.0  # How long the clips that are waiting may hold up a st
 _CRF = 26  # H.264's constant rate factor. Lower is sharper and larger.
 
 
-def window_of(record: Record, seconds: float) -> tuple[float, float]:
+def window_of(record: Record | Sighting, seconds: float) -> tuple[float, float]:
     """The clip's start and end: centred on the best view, as far as the sighting and its margins allow."""
     first, last = max(0.0, record.path[0][0] - MARGIN_SECONDS), record.path[-1][0] + MARGIN_SECONDS
     start = max(first, min(record.view[0] - seconds / 2, last - seconds))
@@ -47,6 +48,13 @@ class ClipRecorder:
             frames = [BufferedFrame(round(frame.time - pending.offset, 3), frame.jpeg) for frame in found]
             if frames and self._make_room(_size(frames)):
                 self._thread.submit(self._keep, record.id, frames)
+            else:
+                self._thread.submit(self._give_up, record.id)
+
+    def _give_up(self, sighting: str) -> None:
+        """Tell the page not to wait for its clip. Failing that, it stops waiting by itself."""
+        with suppress(DicoError), self._gallery.waiting_at_most(0):
+            self._gallery.overview.give_up_clip(sighting)
 
     def _make_room(self, size: int) -> bool:
         with self._lock:
@@ -70,6 +78,7 @@ class ClipRecorder:
                     )
         except (DicoError, av.FFmpegError) as error:
             log.warning("Sighting %s keeps no clip. %s", sighting, error)
+            self._give_up(sighting)
         finally:
             with self._lock:
                 self._waiting -= _size(frames)

@@ -32,7 +32,9 @@ from dico_edge.live.write_queue import PendingWrite, WriteQueue
 
 log = logging.getLogger(__name__)
 COMMIT_SECONDS = 5.0  # Between commits with nobody in view, so that coverage keeps up. Less syncs the disk more often.
-SHORT_DROP_SECONDS = 1.5  # Dropped frames that span no more than this count as a lower rate, and not as a gap.
+# Dropped frames that span no more than this count as a lower rate, and not as a gap. Longer would let a walk that began
+# among them be dated over 1.5 s late.
+SHORT_DROP_SECONDS = 1.1
 # The first and the longest wait between checks that the picture is upright. Each may cost two runs of the detector.
 FIRST_TILT_CHECK_SECONDS, LONGEST_TILT_INTERVAL_SECONDS = 20.0, 600.0
 

@@ -30,6 +30,7 @@ class SharedWriter:
         with self._stack:
             self.workers.join()
             self.writer.gallery.upkeep.run()  # A short feed may have stored frames that are already past retention.
+            self.writer.gallery.learner.keep_up()
 
 
 _open: dict[Path, SharedWriter] = {}

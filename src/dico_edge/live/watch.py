@@ -11,16 +11,19 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from dico_edge.alerts.alerter import Alerter
+from dico_edge.config.frigate import FrigateTarget
 from dico_edge.config.targets import Targets
 from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.intake import Intake
 from dico_edge.live.health.cameras import CameraMonitor
+from dico_edge.live.health.frigate import frigate_health
 from dico_edge.live.health.heartbeat import Heartbeat
 from dico_edge.live.inputs.file_events import notify
 from dico_edge.live.inputs.folder import Folder
 from dico_edge.live.inputs.folder_indexer import FolderIndexer
+from dico_edge.live.inputs.frigate.poller import FrigatePoller
 from dico_edge.live.inputs.stream import StreamInput, post_track_groups, scan_round
 from dico_edge.live.model_pool import ModelPool
 from dico_edge.live.model_swap import ModelSwap
@@ -36,7 +39,15 @@ STOP_POLL_SECONDS = 0.1
 class Watch:
     """It runs the cameras until it is stopped, starting them again whenever the gallery moves to another model."""
 
-    def __init__(self, models: ModelPool, gallery: Gallery, targets: Targets, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self,
+        models: ModelPool,
+        gallery: Gallery,
+        targets: Targets,
+        heartbeat: Heartbeat,
+        frigate: FrigateTarget | None = None,
+    ) -> None:
+        self._frigate = frigate
         self._models, self._gallery, self._targets, self._heartbeat = models, gallery, targets, heartbeat
         self._swap = ModelSwap(gallery, models, self._warm)
 
@@ -58,7 +69,8 @@ class Watch:
     def _warm(self, model: Model) -> None:
         """Load the graphs before any stream is opened, since building an engine takes minutes."""
         model.expect_pictures(self._targets.detect_size)
-        for role in ("detector", "image"):
+        has_footage = self._targets.streams or self._targets.folders  # Frigate does its own detecting.
+        for role in ("detector", "image") if has_footage else ("image",):
             model.load(role)
 
     def _run_with(self, inference: InferenceWorker, stop: threading.Event) -> None:
@@ -91,6 +103,11 @@ class Watch:
             writer.start(workers)
             workers.start("stop-relay", partial(_relay_stop, stop))
             loader.start("model-swap", self._swap.wait_until)
+            if self._frigate:
+                poller = FrigatePoller(inference, gallery, alerter, self._frigate, targets.alerts.broker)
+                others = self._heartbeat.cameras
+                self._heartbeat.cameras = lambda: others() + frigate_health(poller)
+                poller.start(workers)
             for folder in folders:
                 workers.start("folder-events", partial(notify, folder.root, folder.touched))
             if folders:

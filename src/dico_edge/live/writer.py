@@ -14,6 +14,7 @@ from dico_edge.base.errors import DicoError
 from dico_edge.base.text import counted
 from dico_edge.gallery.erase.erasure import RETENTION_SECONDS
 from dico_edge.gallery.errors import NotWritable
+from dico_edge.gallery.people.site_learner import GROWTH_WHILE_RUNNING
 from dico_edge.gallery.store import Gallery
 from dico_edge.live.clips import ClipRecorder
 from dico_edge.live.session import CameraSession
@@ -23,6 +24,7 @@ from dico_edge.live.write_queue import PendingWrite
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2  # Between looks at the cameras' queues. It adds up to this much to a sighting's delay.
 SIZE_CHECK_SECONDS = 5.0  # Between looks at the gallery's size.
+LEARNING_CHECK_SECONDS = 10.0  # Between looks at whether the site should be learned again.
 STILL_OVER_CAP_SECONDS = 60.0  # The wait after a pass that could not bring the gallery under its cap.
 # An older release's sightings are linked this many to a transaction, with a pause in which cameras can commit.
 LINKED_AT_ONCE, LINK_PAUSE_SECONDS = 64, 0.05
@@ -48,6 +50,7 @@ class Writer:
             workers.start("writer", self._write_until)
             workers.start("alerts", self._alerter.deliver_until)
             workers.start("linker", self._link_backlog)
+            workers.start("learner", self._learn_until)
 
     def attach(self, session: CameraSession) -> None:
         """Commit whatever this camera posts from now on."""
@@ -70,7 +73,7 @@ class Writer:
                 session.has_alerts = self._alerter.covers(session.name)
                 while pending := session.write_queue.take():
                     try:
-                        self._commit(self._alerter, pending)
+                        self._commit(self._alerter, pending, keeps_clips=bool(session.ring_buffer))
                     except BaseException:
                         session.write_queue.put_back(pending)
                         raise
@@ -99,11 +102,13 @@ class Writer:
             if self._alerter:
                 self._alerter.deliver()
 
-    def _commit(self, alerter: Alerter, pending: PendingWrite) -> None:
+    def _commit(self, alerter: Alerter, pending: PendingWrite, *, keeps_clips: bool) -> None:
         # Somebody who is still in view is stored only if an alert needs them.
         batch = replace(pending.batch, early=alerter.wanted(pending.batch.early, pending.labels))
         with self.gallery.changing():
             alerter.note_stored(self.gallery.sources.commit(pending.origin, pending.labels, batch))
+            if keeps_clips:
+                self.gallery.overview.expect_clips([record.id for record in (*batch.records, *batch.early)])
 
     def _try_to_flush(self, only: CameraSession | None = None) -> float:
         """Returns the seconds until the next try."""
@@ -132,6 +137,11 @@ class Writer:
                     return
             self.gallery.link_rest()
 
+    def _learn_until(self, stop: threading.Event) -> None:
+        while not stop.wait(LEARNING_CHECK_SECONDS):
+            with self._retry.attempt(self.gallery):
+                self.gallery.learner.keep_up(stop, GROWTH_WHILE_RUNNING)
+
     def _apply_retention_until(self, stop: threading.Event) -> None:
         """Expired sightings are hidden at once. They are erased within ten minutes, or a tenth of the period."""
         last, retry = -math.inf, WriteRetry("Expired sightings are hidden but not yet erased")
@@ -143,6 +153,7 @@ class Writer:
                     last = time.monotonic()
                     self._erase()
                     wait = STILL_OVER_CAP_SECONDS if self._is_over_cap() else wait
+                self.gallery.end_alerts()
                 retry.succeeded()
             except (DicoError, OSError) as error:
                 if self._alerter:  # Damage ends the indexer. A server outlives a gallery that is being replaced.

@@ -57,9 +57,18 @@ class CaseHeading(TypedDict):
     changed: str
 
 
+class CorrectedRoute(TypedDict):
+    """What operators have said of one person's route. Both lists hold ids."""
+
+    sightings: list[str]  # These are the person.
+    dismissed: list[str]  # These are not, whatever they are linked to.
+
+
 class CaseFacts(CaseHeading):
     sightings: list[KeptSighting]  # In time order.
     lost: list[LostSighting]
+    taken_out: list[KeptSighting]  # No part of the case, but they can be put back with their notes.
+    routes: list[CorrectedRoute]
 
 
 @dataclass(frozen=True)
@@ -72,10 +81,15 @@ class Kept:
         return unscored_hit(self.entry.sighting, self.gallery.path)
 
 
-def _checked(field: str, text: str) -> str:
+def checked_text(field: str, text: str) -> str:
     if len(text) > LONGEST[field]:
         raise UsageError(f"A case's {field} takes {LONGEST[field]:,} characters, and this has {len(text):,}.")
     return printable(text.replace("\r\n", "\n").strip() if field.startswith("note") else " ".join(text.split()))
+
+
+def check_room(sightings: int) -> None:
+    if sightings > MOST_IN_A_CASE:
+        raise UsageError(f"A case holds up to {MOST_IN_A_CASE} sightings, and this would make {sightings:,}.")
 
 
 def heading_of(cover: CaseHeader) -> CaseHeading:
@@ -100,13 +114,14 @@ class Casebook:
     def __init__(self, galleries: Sequence[Gallery], user: str | None = None) -> None:
         self._galleries, self._user = galleries, user
 
-    def covers(self) -> list[CaseHeader]:
-        """The newest first."""
-        found = sorted((cover for each in self._galleries for cover in each.cases.covers()), key=lambda c: c.changed)
+    def covers(self, *, deleted: bool = False) -> list[CaseHeader]:
+        """The newest first. With `deleted`, those that were deleted on the page and can be restored."""
+        found = [cover for each in self._galleries for cover in each.cases.covers(deleted=deleted)]
+        found.sort(key=lambda cover: cover.changed)
         return sorted({cover.id: cover for cover in found}.values(), key=lambda cover: -cover.created)
 
     def named(self, name: str) -> CaseHeader | None:
-        return next((cover for cover in self.covers() if cover.name == _checked("name", name)), None)
+        return next((cover for cover in self.covers() if cover.name == checked_text("name", name)), None)
 
     def get(self, case: str) -> CaseHeader:
         if (found := next((cover for cover in self.covers() if cover.id == case), None)) is None:
@@ -119,7 +134,7 @@ class Casebook:
 
     def change(self, cover: CaseHeader, **texts: str | None) -> CaseHeader:
         """Its name, reference or notes. None leaves one as it is."""
-        given = {field: _checked(field, text) for field, text in texts.items() if text is not None}
+        given = {field: checked_text(field, text) for field, text in texts.items() if text is not None}
         cover = replace(cover, changed=time.time(), **given)  # type: ignore[arg-type]
         if not cover.name:
             raise UsageError("A case needs a name.")
@@ -140,28 +155,31 @@ class Casebook:
             raise self._galleries[0].sightings.missing(sighting)
         return found
 
+    def check_name_is_free(self, gallery: Gallery, cover: CaseHeader) -> None:
+        """Before a case first stores something in one more of the galleries."""
+        if any(other.name == cover.name and other.id != cover.id for other in gallery.cases.covers()):
+            raise UsageError(f"{gallery.path} has another case named {cover.name!r}. Rename one of them.")
+
     def add(
         self, cover: CaseHeader, ids: Sequence[str], *, note: str | None = None, found_by: str = "", search: str = ""
     ) -> None:
         """All of them or none."""
-        count = len({*ids, *(each.entry.sighting.id for each in self.contents(cover)[0])})
-        if count > MOST_IN_A_CASE:
-            raise UsageError(f"A case holds up to {MOST_IN_A_CASE} sightings, and this would make {count:,}.")
-        note = None if note is None else _checked("note", note)
-        found_by, search = _checked("found_by", found_by), _checked("search", search)
+        check_room(len({*ids, *(each.entry.sighting.id for each in self.contents(cover)[0])}))
+        note = None if note is None else checked_text("note", note)
+        found_by, search = checked_text("found_by", found_by), checked_text("search", search)
         homes = {sighting: self.home_of(sighting) for sighting in ids}
         with ExitStack() as stack:
             for gallery in self._galleries:
                 if gallery in homes.values():
                     stack.enter_context(gallery.cases.together())
-                    if any(other.name == cover.name and other.id != cover.id for other in gallery.cases.covers()):
-                        raise UsageError(f"{gallery.path} has another case named {cover.name!r}. Rename one of them.")
+                    self.check_name_is_free(gallery, cover)
             for sighting, gallery in homes.items():
                 gallery.cases.add(cover, sighting, note=note, found_by=found_by, search=search, user=self._user)
 
     def remove(self, cover: CaseHeader, ids: Sequence[str]) -> None:
-        """The id of a lost sighting takes away the notice of it."""
+        """For good. The id of a lost sighting takes away the notice of it."""
         kept, losses = self.contents(cover)
+        kept += self.contents(cover, taken_out=True)[0]
         held = {each.entry.sighting.id for each in kept} | {loss.sighting for loss in losses}
         if strangers := [sighting for sighting in ids if sighting not in held]:
             raise UsageError(f"The case does not hold {', '.join(strangers)}.")
@@ -169,18 +187,32 @@ class Casebook:
             for sighting in ids:
                 gallery.cases.remove(cover.id, sighting, self._user)
 
-    def contents(self, cover: CaseHeader) -> tuple[list[Kept], list[LostEntry]]:
+    def contents(self, cover: CaseHeader, *, taken_out: bool = False) -> tuple[list[Kept], list[LostEntry]]:
         kept: dict[str, Kept] = {}
         losses = []
         for gallery in self._galleries:
-            entries, lost = gallery.cases.contents(cover.id)
+            entries, lost = gallery.cases.contents(cover.id, taken_out=taken_out)
             kept = {entry.sighting.id: Kept(gallery, entry) for entry in entries} | kept
             losses += lost
         return in_time_order(list(kept.values())), losses
 
+    def routes(self, cover: CaseHeader) -> list[CorrectedRoute]:
+        found: dict[str, CorrectedRoute] = {}
+        for gallery in self._galleries:
+            for mark in gallery.cases.marks(cover.id):
+                route = found.setdefault(mark.route, CorrectedRoute(sightings=[], dismissed=[]))
+                (route["sightings"] if mark.is_them else route["dismissed"]).append(mark.sighting)
+        return [route for route in found.values() if route["sightings"]]
+
     def facts(self, cover: CaseHeader) -> CaseFacts:
         kept, losses = self.contents(cover)
-        return CaseFacts(**heading_of(cover), sightings=list(map(kept_facts, kept)), lost=[*map(lost_sighting, losses)])
+        return CaseFacts(
+            **heading_of(cover),
+            sightings=list(map(kept_facts, kept)),
+            lost=list(map(lost_sighting, losses)),
+            taken_out=list(map(kept_facts, self.contents(cover, taken_out=True)[0])),
+            routes=self.routes(cover),
+        )
 
 
 def kept_facts(kept: Kept) -> KeptSighting:

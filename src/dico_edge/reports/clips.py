@@ -3,7 +3,8 @@
 import io
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -11,9 +12,8 @@ import av
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import write_file
-from dico_edge.footage.decode.clip_cutting import Alter, recut_clip, write_clip
+from dico_edge.footage.decode.clip_cutting import Alter, Excerpt, excerpt_of_clip, excerpt_of_file
 from dico_edge.footage.metadata.discovery import holds
-from dico_edge.gallery.records import StoredClip
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.searching.results import Hit
@@ -37,6 +37,36 @@ def file_stem(hit: Hit, place: int) -> str:
     return f"{place:02}-{re.sub(r'[^A-Za-z0-9]+', '_', hit.camera)[:40]}-{hit.id}"
 
 
+@contextmanager
+def excerpt_of(gallery: Gallery, hit: Hit, start: float, end: float, longest: int | None = None) -> Iterator[Excerpt]:
+    """Some seconds of a sighting's footage. Raises `NoFootage`, also while the frames are being read."""
+    try:
+        with _opened(gallery, hit, start, end, longest) as excerpt:
+            yield excerpt
+    except (av.FFmpegError, Unreadable) as error:
+        log.info("Sighting %s could not be cut: %s", hit.id, error)  # FFmpeg's words may hold the file's path.
+        name = "its clip" if hit.kind == "stream" else Path(hit.source).name
+        raise NoFootage(f"{name} could not be read at that moment") from error
+
+
+def _opened(
+    gallery: Gallery, hit: Hit, start: float, end: float, longest: int | None
+) -> AbstractContextManager[Excerpt]:
+    """Only a file that still holds exactly what was indexed, or the clip that a live sighting kept."""
+    source = gallery.sightings.get(hit.id).source
+    if source.kind == "stream":
+        if (kept := gallery.clips.of(hit.id)) is None:
+            raise NoFootage("it is from a live stream, and kept no clip")
+        return excerpt_of_clip(kept.mp4, kept.start, start, end)
+    if source.kind != "video":
+        raise NoFootage("it is not from a video file")
+    shown = {name: source.settings[name] for name in ("rotate", "masks") if name in source.settings}
+    for file in gallery.files.holding(source.digest):
+        if holds(path := Path(file.path), file.stamp, source.digest):
+            return excerpt_of_file(path, start, end, seekable=source.seekable, longest=longest, **shown)
+    raise NoFootage(f"{Path(hit.source).name} has been moved, changed or deleted since it was indexed")
+
+
 def cut(
     gallery: Gallery,
     hit: Hit,
@@ -46,34 +76,13 @@ def cut(
     longest: int | None = None,
     alter: Alter | None = None,
 ) -> None:
-    """Only from a file that still holds exactly what was indexed, or from the clip that a live sighting kept."""
-    source, name = gallery.sightings.get(hit.id).source, Path(hit.source).name
-    if source.kind == "stream":
-        return _cut_kept(gallery.clips.of(hit.id), target, start, end, alter)
-    if source.kind != "video":
-        raise NoFootage("it is not from a video file")
-    shown = {name: source.settings[name] for name in ("rotate", "masks") if name in source.settings}
-    for file in gallery.files.holding(source.digest):
-        if holds(path := Path(file.path), file.stamp, source.digest):
-            try:
-                return write_clip(
-                    path, start, end, target, seekable=source.seekable, longest=longest, alter=alter, **shown
-                )
-            except (av.FFmpegError, Unreadable) as error:
-                raise NoFootage(f"{name} could not be cut: {error}") from error
-    raise NoFootage(f"{name} has been moved, changed or deleted since it was indexed")
-
-
-def _cut_kept(clip: StoredClip | None, target: IO[bytes], start: float, end: float, alter: Alter | None) -> None:
-    if clip is None:
-        raise NoFootage("it is from a live stream, and kept no clip")
-    if alter is None and start <= clip.start and end >= clip.end:
-        target.write(clip.mp4)
+    """Write some seconds of a sighting's footage as an MP4. A live sighting's whole clip is copied as it was kept."""
+    kept = gallery.clips.of(hit.id) if hit.kind == "stream" and alter is None else None
+    if kept and start <= kept.start and end >= kept.end:
+        target.write(kept.mp4)
         return
-    try:
-        recut_clip(clip.mp4, clip.start, start, end, target, alter)
-    except (av.FFmpegError, Unreadable) as error:
-        raise NoFootage(f"its clip could not be cut: {error}") from error
+    with excerpt_of(gallery, hit, start, end, longest) as excerpt:
+        excerpt.write(target, alter)
 
 
 def write_clips(searcher: Searcher, hits: Sequence[Hit], folder: Path) -> None:

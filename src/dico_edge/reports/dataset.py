@@ -18,12 +18,13 @@ class DatasetCounts(TypedDict):
 
 
 def write_dataset(gallery: Gallery, out: Path) -> DatasetCounts:
-    """Each captioned sighting is one identity, with its crops as the images."""
+    """Each person is one identity, with the crops of their captioned sightings as the images."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DicoError(f"{out} exists and is not empty", "Choose another --out.")
     described = gallery.captions.by_sighting()
     if not described:
         raise DicoError("The gallery has no captions", "Confirm hits in `dico-edge serve`, or use `dico-edge caption`.")
+    person_of = {sighting: gallery.sightings.get(sighting).person for sighting in described}
     images = 0
     with new_folder(out, noted_in=[gallery.path]) as folder, (folder / LIST_NAME).open("w", encoding="utf-8") as lines:
         (folder / "imgs").mkdir()
@@ -31,7 +32,8 @@ def write_dataset(gallery: Gallery, out: Path) -> DatasetCounts:
             for place, jpeg in enumerate(gallery.sightings.pictures(sighting).crops):
                 name = f"imgs/{sighting}-{place}.jpg"
                 (folder / name).write_bytes(jpeg)
-                print(json.dumps({"image": name, "captions": captions, "identity": sighting}), file=lines)
+                print(json.dumps({"image": name, "captions": captions, "identity": person_of[sighting]}), file=lines)
                 images += 1
     gallery.audit.record_reading("export", kind="dataset", to=str(out.resolve()), sightings=list(described))
-    return DatasetCounts(identities=len(described), images=images, captions=sum(map(len, described.values())))
+    people = len(set(person_of.values()))
+    return DatasetCounts(identities=people, images=images, captions=sum(map(len, described.values())))

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import jinja2
 
 from dico_edge.base.text import clock, hundredths, printable, span
-from dico_edge.scoring.fit import PLAINLY_NOT
 from dico_edge.searching.people import when
-from dico_edge.searching.results import as_asked
+from dico_edge.searching.results import as_asked, fit_in_words
 
 
 def data_address(data: bytes) -> str:
@@ -33,7 +32,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"as_asked": as_asked, "PLAINLY_NOT": PLAINLY_NOT}
+_templates.globals |= {"as_asked": as_asked, "fit_in_words": fit_in_words}
 _templates.filters |= {"jpeg": data_address, "box": _box, "moment": _moment}
 _templates.filters |= {"clock": clock, "hundredths": hundredths, "span": span, "when": when}
 

@@ -9,7 +9,7 @@ from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.imaging.pictures import from_jpeg, to_jpeg
 from dico_edge.imaging.resizing import lit, resize, shrink_to
 from dico_edge.reports.pages import render
-from dico_edge.searching.coverage import NO_STRONG_MATCH, sentences
+from dico_edge.searching.coverage import sentences
 from dico_edge.searching.people import people_in
 from dico_edge.searching.results import Hit, Person, SearchResult, Stop
 from dico_edge.searching.searcher import Searcher
@@ -70,8 +70,8 @@ def contact_sheet(searcher: Searcher, result: SearchResult, to: str, *, grouped:
     searcher.audit_export("contact sheet", list(shown.values()), to=to)
     notes = list(result.warnings)
     understood = result.understood["summary"] if result.understood else []
-    if not result.strong_match and (result.query or not result.hits):
-        notes.insert(0, NO_STRONG_MATCH if result.hits else "No sightings match the filters.")
+    if result.verdict and result.verdict["kind"] not in ("strong", "listed"):
+        notes.insert(0, result.verdict["sentence"])
     return render(
         "sheet.html",
         cards=cards,

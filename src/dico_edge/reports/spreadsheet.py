@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from dico_edge.base.text import printable
-from dico_edge.searching.results import Hit, as_asked
+from dico_edge.searching.results import Hit, PartFit, as_asked
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"(?i)\s*[\d.,]+(e[+-]?\d+)?\s*")  # An id such as 12e4 would be rounded away.
@@ -29,8 +29,12 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     return out.getvalue().encode("utf-8-sig")
 
 
+def _fit(part: PartFit) -> object:
+    return part["fit"] if part["judged"] else "cannot tell"
+
+
 def _row(rank: int, hit: Hit) -> Sequence[object]:
-    parts = "; ".join(f"{as_asked(part['text'], part['wanted'])} {part['fit']}" for part in hit.parts)
+    parts = "; ".join(f"{as_asked(part['text'], part['wanted'])} {_fit(part)}" for part in hit.parts)
     seen = hit.id, hit.person, hit.camera, hit.time, hit.start, hit.end
     return rank, *seen, hit.score, hit.strength, hit.strong, parts, hit.source
 

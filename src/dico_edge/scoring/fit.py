@@ -1,157 +1,214 @@
-"""Judges how well each phrase of a description fits a person. The kind of thing and its colour are judged apart."""
+"""Judges each phrase of a description on each person: the chance that it is true, and whether it is plainly false.
 
-from collections.abc import Callable
+The two differ for a rare thing. A true child may have only one chance in five, and must still be found. So a phrase is
+plainly false only where looking at the person has also made it much less likely than it was before.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from dico_edge.scoring import parts
-from dico_edge.scoring.bank import NOBODY, PARTS
+from dico_edge.scoring.calibration import Belief, calibrations, child_by_height, log_chance, logit
+from dico_edge.scoring.evidence import BankEvidence, coloured_part
 from dico_edge.scoring.reading import CLOTHES, Phrase, Reading
+from dico_edge.scoring.reading.ages import ADULT, CHILD, CHILDREN, TEENAGER, YOUNG
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.space import PartSpace
 from dico_edge.scoring.vocabulary import vocabulary
 
-PLAINLY_NOT = 0.2  # A fit, from 0 to 1, under this is a misfit. A hit with one is never strong.
-MISFIT_LOG_ODDS = float(np.log(PLAINLY_NOT / (1 - PLAINLY_NOT)))
-LOGIT_SCALE = 70.0  # Turns a cosine with a text of the bank into a logit.
-# When both the kind and the colour fit poorly, the worse counts in full and the other by this weight.
-SECOND_DOUBT_WEIGHT = 0.7
-# Scales down a poor fit when the description names several garments for one part, since one may hide another.
-LAYERED_MISFIT_WEIGHT = 0.3
-
-
-class FitScale(NamedTuple):
-    """A linear calibration from raw log-odds against the bank to the log-odds of a fit.
-
-    It is given by two points: the raw values at which the fit is PLAINLY_NOT and at which it is a half.
-    """
-
-    plainly_not: float
-    even: float
-
-    def odds(self, found: np.ndarray) -> np.ndarray:
-        return (found - self.even) * MISFIT_LOG_ODDS / (self.plainly_not - self.even)
-
-
-# Each scale was read from validation captions, so that a few in a hundred of the people described fall under its first
-# figure. Raising that figure makes fewer strangers strong matches, and loses people whose bag or hat is out of sight.
-_HEADWEAR = dict.fromkeys(("hat", "cap", "beanie", "helmet", "hard hat"), FitScale(-0.3, 0.8))
-_STANDS_OUT = dict.fromkeys(("dress", "suit", "coat", "hi-vis vest", "overalls"), FitScale(-1.6, 0.3))
-_KIND_SCALES = _HEADWEAR | _STANDS_OUT | {"backpack": FitScale(0.0, 0.9)}
-_KIND_SCALES |= dict.fromkeys(("trousers", "leggings"), FitScale(-3.5, 0.5))  # Witnesses say "pants" of shorts too.
-_PART_SCALES = {
-    "head": FitScale(-2.5, 0.5),
-    "top": FitScale(-3.0, -0.5),
-    "bottom": FitScale(-1.6, 0.5),
-    "feet": FitScale(-2.0, 1.0),
-    "bag": FitScale(-1.0, 1.2),
-    "other": FitScale(-1.5, 0.6),
-    "person": FitScale(-5.5, -0.3),  # Sex and age are often misjudged from behind.
+PLAINLY_NOT = 0.2  # A misfit has less than this chance of being true.
+# And looking has cut the odds of one of its claims, or of the whole phrase, by this many nats.
+# Less makes fewer strangers strong, and loses more true matches.
+MISFIT_NATS = {"age": 1.5, "youth": 3.5, "sex": 2.0, "child's sex": 3.5, "colour": 2.5, "kind": 3.0, "phrase": 3.0}
+# The fit of a phrase that cannot be judged. A program that reads only the number neither ticks nor crosses it.
+UNJUDGED_FIT = 0.4
+EVERYBODY_HAS = ("hair", "top", "shoes")  # Only their colour says anything.
+# Scales the evidence against a garment when the description names several for one part, since one may hide another.
+_LAYERED_WEIGHT = 0.3
+TOO_SMALL_FOR_COLOUR = {"glasses", "sunglasses", "beard", "headphones", "tie", "scarf", "lanyard", "socks", "hood"}
+# Somebody as tall as the others must look like a child to pass for one, since blur makes a small adult look young.
+# Raising this holds down more true children where most people are children, as at a school.
+_FULL_HEIGHT_WEIGHT = 1.5
+_NOBODY_EVIDENCE = -1.0  # Under this a picture shows a cone or a post, of which no sex or age is true.
+_AMPLE_MARGIN = 20.0  # Of a phrase that nothing counts against.
+# Qualities that add nothing to a phrase's kind and colour, or that are judged with them.
+_PLAIN_QUALITIES = {
+    "colour",
+    "color",
+    "coloured",
+    "colored",
+    "bright",
+    "deep",
+    "hot",
+    "very",
+    "casual",
+    "plain",
+    "solid",
 }
-_SOMEBODY_SCALE = FitScale(-1.0, 0.0)
-_COLOUR_SCALES = {"top": FitScale(-3.5, 0.0), "bottom": FitScale(-4.2, 0.0), "bag": FitScale(-3.2, -0.7)}
-_SMALL_COLOUR_SCALE = FitScale(-6.0, -1.0)
-_TOO_SMALL_FOR_COLOUR = {"glasses", "sunglasses", "beard", "headphones", "tie", "scarf", "lanyard", "socks", "hood"}
-_ALSO_CALLED = {
-    "dark": ("black", "dark gray", "dark blue", "brown"),
-    "light": ("white", "light gray", "beige", "light blue", "blonde"),
-    "gray": ("dark gray", "light gray"),
-    "blue": ("dark blue", "light blue"),
-    "red": ("maroon", "ginger"),
-    "green": ("olive",),
-    "dark gray": ("gray", "black"),
-    "light gray": ("gray", "white"),
-    "dark blue": ("blue", "black"),
-    "light blue": ("blue",),
+_QUALITIES_OF_KINDS = {
+    "hair": {"long", "short"},
+    "jeans": {"denim", "jean", "long"},
+    "trousers": {"long"},
+    **dict.fromkeys(("boy", "girl", "child"), frozenset({"young", "little", "small", "tiny", "old", "school"})),
+    **dict.fromkeys(("man", "woman"), frozenset({"adult"})),
 }
 
 
-def _mean_logit(logits: np.ndarray) -> np.ndarray:
-    """Return the log of the mean of the exponentials, so that groups of different sizes can be compared."""
-    return parts.smooth_max(np, logits, 1.0) - np.log(logits.shape[1])
+@dataclass(frozen=True)
+class Fits:
+    """One description's phrases, judged on some people. Each array is [phrases, people]."""
+
+    odds: np.ndarray  # The log-odds that the phrase is true, or that an excluded thing is absent, as far as is judged.
+    margin: np.ndarray  # How far it is from being plainly false, in nats. Under 0 it is a misfit.
+    judged: np.ndarray  # False where something that cannot be judged would decide it.
+
+    @property
+    def misfit(self) -> np.ndarray:
+        return self.judged & (self.margin < 0)
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The `fit` that a user sees."""
+        return np.where(self.judged, np.exp(log_chance(self.odds)), UNJUDGED_FIT)
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """One of the statements that a phrase makes. "A red jacket" says that the top is a jacket, and that it is red."""
+
+    about: str  # A key of MISFIT_NATS.
+    belief: Belief | None  # None if it cannot be judged.
+    suspicion: np.ndarray | float = 0.0  # Nats that count towards a misfit, beyond what the belief holds.
+
+
+def unjudged_words(phrase: Phrase) -> list[str]:
+    """List the words of a phrase that no picture can confirm, such as "striped", or a kind that is too small to see."""
+    known, words = calibrations(), re.findall(r"\w+", phrase.text)
+    if phrase.part == "person":
+        whole = phrase.kind == "child" and phrase.age != CHILD
+    else:
+        whole = phrase.kind not in (None, *EVERYBODY_HAS, *known["kind"])
+        whole |= phrase.kind in EVERYBODY_HAS and len(words) == 1  # True of all but a few, and never worth a tick.
+    if whole:
+        return [phrase.text]
+    named = {word for name in (*vocabulary().things, *vocabulary().colours) if _holds(words, name) for word in name}
+    qualities = vocabulary().qualities - _PLAIN_QUALITIES - _QUALITIES_OF_KINDS.get(phrase.kind or "", set()) - named
+    found = [word for word in words if word in qualities]
+    if phrase.part == "person" and phrase.age == TEENAGER:
+        found = found or [f"the age of a {phrase.text}"]
+    if phrase.colours and not _colour_groups(phrase):
+        found.append(f"the colour of {phrase.kind}")
+    elif len(phrase.colours) > 1 and "or" not in words:
+        found.append(" and ".join(phrase.colours) + " together")
+    return found
+
+
+def _holds(words: list[str], name: tuple[str, ...]) -> bool:
+    """Whether the words hold a name of several, such as "high heels", whose first is then no quality."""
+    return len(name) > 1 and name[0] in words and " ".join(name) in " ".join(words)
+
+
+def _colour_groups(phrase: Phrase) -> list[str]:
+    """Where a phrase's colour is looked for. A colour by itself may be on either half."""
+    places = ["top", "bottom"] if phrase.part == CLOTHES else [coloured_part(phrase.part, phrase.kind)]
+    judged = [each for each in places if set(calibrations().get(f"colour-of-{each}", ())) & set(phrase.colours)]
+    return [] if phrase.kind in TOO_SMALL_FOR_COLOUR else judged
+
+
+def _either(beliefs: Sequence[Belief]) -> Belief:
+    return Belief(np.max([each.odds for each in beliefs], axis=0), max(each.prior for each in beliefs))
+
+
+def _odds_of(log_chances: np.ndarray) -> np.ndarray:
+    below_one = np.minimum(log_chances, -1e-6)
+    return below_one - np.log(-np.expm1(below_one))
+
+
+def _margin(odds: np.ndarray, prior: np.ndarray | float, nats: np.ndarray | float) -> np.ndarray:
+    """Under 0 where a statement is unlikely, and looking has cut its odds by more than `nats`."""
+    return np.maximum(odds - logit(PLAINLY_NOT), odds - prior + nats)
 
 
 class PhraseFits:
-    """Zero-shot classification of some people's parts against the bank. Answers are log-odds, one for each person."""
+    """Judges any number of descriptions on the same people."""
 
     def __init__(self, space: PartSpace, people: Embeddings) -> None:
-        assert people.parts is not None
-        self._space, self._vectors, self._parts = space, people.vectors, people.parts
-        self._kinds = np.array([entry.kind for entry in space.entries])
-        self._owners = np.array([entry.part for entry in space.entries])
-        self._colours = np.array([entry.colour for entry in space.entries])
-        self._logits: Callable[[str], np.ndarray] = cache(self._find_logits)
-        self._kind: Callable[[str, str], np.ndarray | None] = cache(self._find_kind)
-        self._by_colour: Callable[[str], dict[str, np.ndarray]] = cache(self._find_by_colour)
+        self._evidence, self._count = BankEvidence(space, people), len(people)
+        self._grey = np.zeros(len(people), bool) if people.grey is None else people.grey
+        self._heights = np.full(len(people), np.nan) if people.heights is None else people.heights
+        self._judged: Callable[[Phrase, bool], tuple[np.ndarray, ...]] = cache(self._judge)
 
-    def _find_logits(self, part: str) -> np.ndarray:
-        """Compare one part of each person with every text of the bank, [people, entries]."""
-        seen = self._parts[:, PARTS.index(part)] if part in PARTS else parts.whole_vectors(self._vectors, self._parts)
-        return LOGIT_SCALE * seen @ self._space.vectors.T
+    def _of_person(self, phrase: Phrase) -> list[_Claim]:
+        known, evidence, claims = calibrations()["person"], self._evidence, []
+        if phrase.age in (*CHILDREN, ADULT):
+            child = known["child"].belief(evidence.child())
+            by_height = child_by_height(self._heights)
+            child = replace(child, odds=child.odds + by_height)
+            if phrase.age == ADULT:
+                claims.append(_Claim("age", child.negated()))
+            else:
+                suspicion = _FULL_HEIGHT_WEIGHT * np.maximum(-by_height, 0)
+                claims.append(_Claim("youth" if phrase.age == YOUNG else "age", child, suspicion))
+        if phrase.kind != "child":
+            name, found = ("girl", evidence.girl()) if phrase.age in CHILDREN else ("female", evidence.female())
+            female = known[name].belief(found)
+            about = "child's sex" if phrase.age in CHILDREN else "sex"
+            claims.append(_Claim(about, female if phrase.kind in ("woman", "girl") else female.negated()))
+        return claims
 
-    def _odds(self, part: str, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        """Return the log-odds that a part shows one of the bank's entries in the mask `ours` and not in `theirs`."""
-        return _mean_logit(self._logits(part)[:, ours]) - _mean_logit(self._logits(part)[:, theirs])
+    def _of_thing(self, phrase: Phrase) -> list[_Claim]:
+        if phrase.kind == "hair" and len(lengths := {"long", "short"} & set(re.findall(r"\w+", phrase.text))) == 1:
+            long = calibrations()["person"]["long hair"].belief(self._evidence.long_hair())
+            return [_Claim("kind", long if "long" in lengths else long.negated())]
+        if phrase.kind is None or phrase.kind in EVERYBODY_HAS:
+            return []
+        known, found = calibrations()["kind"].get(phrase.kind), self._evidence.kind(phrase.part, phrase.kind)
+        return [_Claim("kind", known.belief(found) if known and found is not None else None)]
 
-    def _find_kind(self, part: str, kind: str) -> np.ndarray | None:
-        """Judge whether a part shows this kind of thing, in any colour. None if the bank has no such kind."""
-        if kind not in self._kinds:  # The vocabulary is newer than the bundle.
-            return None
-        agrees = np.isin(self._kinds, [kind, *vocabulary().covers.get(kind, ())])
-        scale = _KIND_SCALES.get(kind, _PART_SCALES[part])
-        if part == "person":
-            people = self._owners == part
-            somebody = _SOMEBODY_SCALE.odds(self._odds(part, people, self._owners == NOBODY))
-            return np.minimum(scale.odds(self._odds(part, self._kinds == kind, people & ~agrees)), somebody)
-        # An empty slot, such as the bag's for somebody with none, shows some other part. So every thing is a rival.
-        rivals = (self._kinds != "") & (self._owners != "person") if part in PARTS else self._owners == part
-        return scale.odds(self._odds(part, agrees, rivals & ~agrees))
+    def _of_colour(self, phrase: Phrase) -> list[_Claim]:
+        beliefs = [
+            known.belief(found)
+            for what in _colour_groups(phrase)
+            for colour in phrase.colours
+            if (known := calibrations()[f"colour-of-{what}"].get(colour))
+            and (found := self._evidence.colour(what, colour)) is not None
+        ]
+        return [_Claim("colour", _either(beliefs))] if beliefs else []
 
-    def _find_by_colour(self, part: str) -> dict[str, np.ndarray]:
-        coloured = (self._owners == part) & (self._colours != "")
-        return {
-            colour: _mean_logit(self._logits(part)[:, coloured & (self._colours == colour)])
-            for colour in set(self._colours[coloured].tolist())
-        }
+    def _judge(self, phrase: Phrase, is_layered: bool) -> tuple[np.ndarray, ...]:
+        """Return one row of each of the arrays in `Fits`."""
+        is_person = phrase.part == "person"
+        claims = self._of_person(phrase) if is_person else self._of_thing(phrase) + self._of_colour(phrase)
+        chance, prior = np.zeros(self._count), np.zeros(self._count)  # Logs of the product over the claims.
+        margin, weight = np.full(self._count, _AMPLE_MARGIN), _LAYERED_WEIGHT if is_layered else 1.0
+        for claim in claims:
+            if belief := claim.belief:
+                counts = ~self._grey if claim.about == "colour" else True
+                chance += np.where(counts, log_chance(belief.odds), 0)
+                prior += np.where(counts, log_chance(np.array(belief.prior)), 0)
+                alone = _margin(belief.odds, belief.prior, MISFIT_NATS[claim.about] / weight - claim.suspicion)
+                margin = np.where(counts, np.minimum(margin, alone), margin)
+        most = max(MISFIT_NATS[about] for about in ("phrase", *(claim.about for claim in claims)))
+        together = _margin(_odds_of(chance), _odds_of(prior), most / weight)
+        margin = np.minimum(margin, together)
+        if is_person:
+            margin = np.minimum(margin, self._evidence.somebody() - _NOBODY_EVIDENCE)
+        odds = _odds_of(np.where(margin < 0, np.minimum(chance, np.log(PLAINLY_NOT)), chance))
+        # What cannot be confirmed can still be ruled out by the rest: a blue top is no striped red one.
+        is_whole = not unjudged_words(phrase) and all(claim.belief for claim in claims)
+        judged = (is_whole | (odds < 0)) & ~(self._grey & bool(phrase.colours))
+        if phrase.wanted:
+            return odds, margin, judged
+        counts = any(claim.belief for claim in claims) & ~(self._grey & bool(phrase.colours))
+        absent = np.where(counts, -odds, _AMPLE_MARGIN)
+        return absent, np.where(judged & counts, absent - logit(PLAINLY_NOT), _AMPLE_MARGIN), judged & counts
 
-    def _colour(self, part: str, colours: tuple[str, ...]) -> np.ndarray | None:
-        """Judge whether a part has one of these colours. None if the bank has nothing to compare.
-
-        The comparison is with the likeliest other colour. Against the average of the others, a red jacket would pass as
-        orange merely for being unlike blue.
-        """
-        named = {each for colour in colours for each in (colour, *_ALSO_CALLED.get(colour, ()))}
-        ours = [logits for colour, logits in self._by_colour(part).items() if colour in named]
-        theirs = [logits for colour, logits in self._by_colour(part).items() if colour not in named]
-        if not (ours and theirs):
-            return None
-        return _COLOUR_SCALES.get(part, _SMALL_COLOUR_SCALE).odds(np.max(ours, axis=0) - np.max(theirs, axis=0))
-
-    def _present(self, phrase: Phrase) -> np.ndarray:
-        """Judge whether the phrase's thing is present. The odds are even where the bank has nothing to judge by."""
-        if phrase.kind is None:  # A colour by itself may be on either half.
-            halves = [self._colour(part, phrase.colours) for part in ("top", "bottom")]
-            judged = [odds for odds in halves if odds is not None]
-            return np.max(judged, axis=0) if judged else np.zeros(len(self._vectors))
-        kind = self._kind(phrase.part, phrase.kind)
-        shows_colour = phrase.part in PARTS and phrase.kind not in _TOO_SMALL_FOR_COLOUR
-        colour = self._colour(phrase.part, phrase.colours) if shows_colour and phrase.colours else None
-        if kind is None or colour is None:
-            return next((odds for odds in (kind, colour) if odds is not None), np.zeros(len(self._vectors)))
-        worse, better = np.minimum(kind, colour), np.maximum(kind, colour)
-        return worse + SECOND_DOUBT_WEIGHT * np.minimum(better, 0)
-
-    def of(self, reading: Reading) -> np.ndarray:
-        """Judge every phrase of a description, [phrases, people]. An excluded thing fits when it is absent."""
-        garments = [each.part for each in reading.phrases if each.wanted and each.kind not in _TOO_SMALL_FOR_COLOUR]
-        found = np.zeros((len(reading.phrases), len(self._vectors)), np.float32)
-        for row, phrase in enumerate(reading.phrases):
-            odds = self._present(phrase)
-            if not phrase.wanted:
-                odds = -odds
-            elif phrase.part != CLOTHES and garments.count(phrase.part) > 1:
-                odds = np.maximum(odds, LAYERED_MISFIT_WEIGHT * odds)
-            found[row] = odds
-        return found
+    def of(self, reading: Reading) -> Fits:
+        """Judge every phrase of a description. An excluded thing fits when it is absent."""
+        worn = [each.part for each in reading.phrases if each.wanted and each.part in ("top", "bottom", "bag")]
+        rows = [self._judged(phrase, phrase.wanted and worn.count(phrase.part) > 1) for phrase in reading.phrases]
+        odds, margin, judged = (np.array([row[each] for row in rows]).reshape(-1, self._count) for each in range(3))
+        return Fits(odds.astype(np.float32), margin.astype(np.float32), judged.astype(bool))

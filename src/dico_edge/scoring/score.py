@@ -33,6 +33,9 @@ class Embeddings:
     parts: np.ndarray | None = None  # [count, parts + 1, width], unit length: the part slots, then the whole body.
     part_maps: np.ndarray | None = None  # [count, parts, tokens]
     scan: np.ndarray | None = None  # [count, scan width] int8, where a gallery scans more than `vectors`.
+    # What is known of a sighting beside the encoder's outputs.
+    grey: np.ndarray | None = None  # [count] bool: its crops have no colour, as under infrared.
+    heights: np.ndarray | None = None  # [count]: over the usual height at its place in the frame. NaN if unknown.
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -50,7 +53,8 @@ class Embeddings:
 
     @staticmethod
     def join(batches: Sequence["Embeddings"]) -> "Embeddings":
-        names = batches[0]._arrays()
+        """Stack some batches, keeping the arrays that all of them have."""
+        names = [name for name in batches[0]._arrays() if all(getattr(batch, name) is not None for batch in batches)]
         return Embeddings(**{name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names})
 
     def pooled(self) -> "Embeddings":

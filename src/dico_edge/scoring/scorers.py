@@ -3,34 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from dico_edge.scoring import parts
-from dico_edge.scoring.fit import MISFIT_LOG_ODDS, PhraseFits
+from dico_edge.scoring import adjustments, parts
+from dico_edge.scoring.evidence import child_direction
+from dico_edge.scoring.fit import Fits, PhraseFits
 from dico_edge.scoring.phrasing import Phrasing
 from dico_edge.scoring.reading import Reading
+from dico_edge.scoring.reading.ages import CHILDREN
+from dico_edge.scoring.reading.colourless import without_colours
 from dico_edge.scoring.score import LEVELS, Embeddings, combine, level_scores, to_int8
 from dico_edge.scoring.space import LIKENESS_WEIGHTS, PartSpace
 from dico_edge.scoring.strength import global_odds
 
 Encode = Callable[[Sequence[str]], Embeddings]
-# How much score a person loses for each nat of doubt that an excluded thing is absent. Lower lets the rest of a
-# description outweigh an exclusion.
-EXCLUSION_WEIGHT = 4.0
-_CLEARLY_ABSENT_LOG_FIT = float(np.log(0.7))  # An exclusion that fits better than this adds to the score.
-# How quickly the cap lifts as the worst fit rises above a misfit, in nats of score for each nat of fit. At 8 it costs 1
-# mAP.
-_CAP_SLOPE = 30.0
-_CAP_MARGIN_NATS = 0.2  # The cap lies at most this far under the threshold of a strong match.
-_MISFIT_COST = 0.3  # Nats of score lost for each nat by which the worst fit is under MISFIT_LOG_ODDS.
-# Scales the score of a sentence that names only a person. What is left of "a man with no hat" says little, and must not
-# drown the exclusion.
-_BARE_SENTENCE_WEIGHT = 0.1
 # How much of a match with an `unlike` picture is taken off the score. Higher also pushes away the right person, when
 # they dress like somebody who was ruled out.
 UNLIKE_WEIGHT = 1.0
+# In a search for a child, the scan adds this many nats for each of evidence that somebody is one. Adults are held down
+# afterwards, so without it those in the same clothes would fill the shortlist of a large gallery.
+_CHILD_SCAN_WEIGHT = 0.6
 _MAX_CACHED_PHRASES = 8192
 
 
@@ -41,21 +35,27 @@ class Descriptions:
     readings: list[Reading]
     embedding: Embeddings  # Of the sentences. Its `parts` are the text slots, [descriptions, parts, width].
     counts: np.ndarray | None = None  # [descriptions, parts]: the sum of the weights of each slot's phrases.
+    # The same descriptions with their colours taken out, by which people in grey footage are scored.
+    colourless: "Descriptions | None" = None
 
     def __len__(self) -> int:
         return len(self.readings)
 
     def __getitem__(self, rows: slice) -> "Descriptions":
         counts = None if self.counts is None else self.counts[rows]
-        return Descriptions(self.readings[rows], self.embedding[rows], counts)
+        return Descriptions(
+            self.readings[rows], self.embedding[rows], counts, self.colourless and self.colourless[rows]
+        )
 
     @staticmethod
     def join(batches: Sequence["Descriptions"]) -> "Descriptions":
         counts = [batch.counts for batch in batches if batch.counts is not None]
+        for_grey = any(batch.colourless for batch in batches)
         return Descriptions(
             [reading for batch in batches for reading in batch.readings],
             Embeddings.join([batch.embedding for batch in batches]),
             np.concatenate(counts) if counts else None,
+            Descriptions.join([batch.colourless or batch for batch in batches]) if for_grey else None,
         )
 
 
@@ -66,11 +66,25 @@ class Scores:
     score: np.ndarray
     odds: np.ndarray  # The log-odds of the match strength. A hit is strong from 0 up.
     levels: dict[str, np.ndarray]
-    fits: list[np.ndarray] = field(default_factory=list)  # For each description, log-odds [phrases, people].
+    fits: list[Fits] = field(default_factory=list)  # For each description.
     uncapped: np.ndarray | None = None  # The odds before a part that plainly does not fit held them down.
     # The best score that a person with this match to the rest of the query could have, if no exclusion or `unlike`
     # picture counted against them. None from a scorer that turns nobody away.
     ceiling: np.ndarray | None = None
+
+
+def _with_columns(scores: Scores, columns: np.ndarray, others: Scores) -> Scores:
+    """Replace the scores of the people in a mask with `others`. They keep their fits, which are of other phrases."""
+
+    def spliced(whole: np.ndarray, some: np.ndarray) -> np.ndarray:
+        whole = whole.copy()
+        whole[:, columns] = some
+        return whole
+
+    arrays = {name: array for name, array in vars(scores).items() if isinstance(array, np.ndarray)}
+    levels = {name: spliced(level, others.levels[name]) for name, level in scores.levels.items()}
+    changed: dict[str, Any] = {name: spliced(array, getattr(others, name)) for name, array in arrays.items()}
+    return replace(scores, levels=levels, **changed)
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
@@ -90,7 +104,7 @@ def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) 
         odds = odds - UNLIKE_WEIGHT * np.logaddexp(0, unlike.odds.max(axis=0))
     fits = text.fits if text else []
     if text and text.uncapped is not None:
-        odds = _capped(odds, fits[0])
+        odds = adjustments.held_down(odds, fits[0])
     levels = {name: level.mean(axis=0, keepdims=True) for name, level in first.levels.items()}
     return Scores(odds, odds, levels, fits, ceiling=ceiling)
 
@@ -110,6 +124,11 @@ class Scorer(ABC):
     @abstractmethod
     def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions: ...
 
+    def also_for_grey(self, text: Descriptions, encode: Encode) -> Descriptions:
+        """Give one description its `colourless` twin, if it names a colour. That costs as much as `describe`."""
+        plain = without_colours(text.readings[0])
+        return text if plain is text.readings[0] else replace(text, colourless=self.describe([plain], encode))
+
     @abstractmethod
     def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]: ...
 
@@ -118,7 +137,17 @@ class Scorer(ABC):
         """Combine the levels by their weights, before exclusions and misfits are counted."""
 
     @abstractmethod
-    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores: ...
+    def _by_words(self, texts: Descriptions, people: Embeddings) -> Scores: ...
+
+    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
+        """Score people against descriptions. A colour counts neither for nor against somebody in grey footage."""
+        found = self._by_words(texts, people)
+        if texts.colourless is None or people.grey is None or not people.grey.any():
+            return found
+        return _with_columns(found, people.grey, self._in_grey(texts, texts.colourless, people[people.grey]))
+
+    def _in_grey(self, texts: Descriptions, colourless: Descriptions, people: Embeddings) -> Scores:
+        return self._by_words(colourless, people)
 
     @abstractmethod
     def by_picture(self, pictures: Embeddings, people: Embeddings) -> Scores: ...
@@ -133,6 +162,10 @@ class Scorer(ABC):
     @abstractmethod
     def text_probe(self, text: Descriptions) -> np.ndarray:
         """Return the vector that the scan compares with its rows, for one description. Probes may be summed."""
+
+    def thresholds(self, texts: Descriptions) -> np.ndarray:
+        """Return what is taken off each description's levels to give its score."""
+        return np.zeros(len(texts))
 
     @abstractmethod
     def picture_probe(self, picture: Embeddings) -> np.ndarray: ...
@@ -159,7 +192,7 @@ class GlobalScorer(Scorer):
         odds = global_odds(kind, queries.vectors, people.vectors, self.descriptions, self.strength, words)
         return Scores(combine(levels, self.weights), odds, dict(zip(LEVELS, levels, strict=False)))
 
-    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
+    def _by_words(self, texts: Descriptions, people: Embeddings) -> Scores:
         return self._scores("text", texts.embedding, people, [len(each.sentence.split()) for each in texts.readings])
 
     def by_picture(self, pictures: Embeddings, people: Embeddings) -> Scores:
@@ -178,47 +211,9 @@ class GlobalScorer(Scorer):
         return picture.vectors[0]
 
 
-def _log_fit(odds: np.ndarray) -> np.ndarray:
-    """Turn log-odds into a log-probability (log-sigmoid)."""
-    return -np.logaddexp(0, -odds)
-
-
-def _after_exclusions(odds: np.ndarray, reading: Reading, fits: np.ndarray) -> np.ndarray:
-    """Lower the odds of people who seem to have an excluded thing, and raise them a little for those who do not."""
-    unwanted = [not phrase.wanted for phrase in reading.phrases]
-    if any(unwanted):
-        counted = fits[unwanted]
-        if reading.is_bare:
-            odds, counted = _BARE_SENTENCE_WEIGHT * odds, fits
-        odds = odds + EXCLUSION_WEIGHT * (_log_fit(counted) - _CLEARLY_ABSENT_LOG_FIT).sum(axis=0)
-    return odds
-
-
-def _ceiling(odds: np.ndarray, reading: Reading) -> np.ndarray:
-    """Return the odds that people would have if they fitted every exclusion perfectly.
-
-    Beside a bare sentence the fits are nearly the whole score, so that bound would never rule anybody out. There it is
-    the odds of people who fit clearly.
-    """
-    exclusions = sum(not phrase.wanted for phrase in reading.phrases)
-    if exclusions and reading.is_bare:
-        return _BARE_SENTENCE_WEIGHT * odds
-    return odds - exclusions * EXCLUSION_WEIGHT * _CLEARLY_ABSENT_LOG_FIT
-
-
 def caps_misfits(strength: Mapping[str, Sequence[float]]) -> bool:
     """Tell whether a misfit keeps a hit from being strong. Training turns this off if the fits are unreliable."""
     return bool(strength.get("cap", [1])[0])
-
-
-def _capped(odds: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """Hold the odds under the threshold of a strong match for anybody with a part that clearly does not fit.
-
-    The cap rises slightly with the uncapped odds, so that the people who are held down keep their order.
-    """
-    room = fits.min(axis=0, initial=np.inf) - MISFIT_LOG_ODDS
-    cap = _CAP_SLOPE * np.maximum(room, 0) - _CAP_MARGIN_NATS / (1 + np.maximum(odds, 0))
-    return np.minimum(odds, cap) + _MISFIT_COST * np.minimum(room, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,16 +269,31 @@ class PartScorer(Scorer):
         start, *for_each_part = self.strength["parts"]
         return np.where(texts.counts.any(axis=1), start + texts.counts @ for_each_part, self.strength["sentence"][0])
 
-    def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
+    def _by_words(self, texts: Descriptions, people: Embeddings) -> Scores:
         levels, judge = self.levels(texts, people), PhraseFits(self.space, people)
-        odds = self.mixed(levels) - self.thresholds(texts)[:, None]
-        fits = [judge.of(reading) for reading in texts.readings]
-        uncapped = np.stack([_after_exclusions(*each) for each in zip(odds, texts.readings, fits, strict=True)])
-        ceiling = np.stack([_ceiling(*each) for each in zip(odds, texts.readings, strict=True)])
-        if not caps_misfits(self.strength):
+        fits, trusted = [judge.of(reading) for reading in texts.readings], caps_misfits(self.strength)
+        rows = zip(self.mixed(levels) - self.thresholds(texts)[:, None], texts.readings, fits, strict=True)
+        asked = [adjustments.before_exclusions(*each, trusted=trusted) for each in rows]
+        ceiling = np.stack(list(map(adjustments.ceiling_of, asked, texts.readings)))
+        uncapped = np.stack(list(map(adjustments.after_exclusions, asked, texts.readings, fits)))
+        if not trusted:
             return Scores(uncapped, uncapped, levels, fits, ceiling=ceiling)
-        odds = np.stack([_capped(*each) for each in zip(uncapped, fits, strict=True)])
+        odds = np.stack(list(map(adjustments.held_down, uncapped, fits)))
         return Scores(odds, odds, levels, fits, uncapped, ceiling)
+
+    def _in_grey(self, texts: Descriptions, colourless: Descriptions, people: Embeddings) -> Scores:
+        found, pairs = self._by_words(colourless, people), list(zip(texts.readings, colourless.readings, strict=True))
+
+        def rescaled(odds: np.ndarray) -> np.ndarray:
+            rows = zip(odds, pairs, strict=True)  # In a batch, a description with no colours is its own twin.
+            return np.stack(
+                [row if plain is whole else adjustments.without_colour(row, plain) for row, (whole, plain) in rows]
+            )
+
+        arrays: dict[str, Any] = {
+            name: rescaled(each) for name, each in vars(found).items() if isinstance(each, np.ndarray)
+        }
+        return replace(found, **arrays)
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
         """Compare pictures with people, [pictures, people], by a weighted mean of their parts' cosines."""
@@ -305,9 +315,14 @@ class PartScorer(Scorer):
     def text_probe(self, text: Descriptions) -> np.ndarray:
         said, weight = text.embedding, self._weight("part")
         assert said.parts is not None and text.counts is not None
-        return parts.NATS_PER_COSINE * self.space.text_probe(
-            said.vectors[0], weight * said.parts[0], weight * text.counts[0]
-        )
+        probe = self.space.text_probe(said.vectors[0], weight * said.parts[0], weight * text.counts[0])
+        probe = parts.NATS_PER_COSINE * probe
+        if caps_misfits(self.strength) and any(
+            each.wanted and each.age in CHILDREN for each in text.readings[0].phrases
+        ):
+            towards = _CHILD_SCAN_WEIGHT * child_direction(self.space)
+            probe[: len(towards)] += towards
+        return probe
 
     def picture_probe(self, picture: Embeddings) -> np.ndarray:
         _, slope = self.strength["likeness"]

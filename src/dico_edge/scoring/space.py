@@ -68,8 +68,7 @@ class PartSpace:
         return PartSpace(entries, vectors, for_parts, _main_directions(np.concatenate(groups), 2 * DIRECTIONS))
 
     def as_stored(self) -> dict[str, np.ndarray]:
-        labels = np.array([[getattr(entry, name) for name in _ENTRY_FIELDS] for entry in self.entries])
-        return {name: labels[:, column] for column, name in enumerate(_ENTRY_FIELDS)} | {
+        return dict(zip(_ENTRY_FIELDS, self.labels, strict=True)) | {
             "vectors": self.vectors.astype(np.float16),
             "part_directions": self.part_directions,
             "whole_directions": self.whole_directions,
@@ -81,6 +80,11 @@ class PartSpace:
         entries = [BankEntry(**dict(zip(_ENTRY_FIELDS, row, strict=True))) for row in labels]
         vectors = arrays["vectors"].astype(np.float32)
         return PartSpace(entries, vectors, arrays["part_directions"], arrays["whole_directions"])
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The entries' texts, parts, kinds and colours, [4, entries]."""
+        return np.array([[getattr(entry, name) for entry in self.entries] for name in _ENTRY_FIELDS])
 
     @cached_property
     def crowd(self) -> np.ndarray:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from dico_edge.scoring.fit import MISFIT_LOG_ODDS
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, PartScorer
 
@@ -21,6 +20,7 @@ STARTER_WEIGHTS = [1.0, 0.0, 0.0, 1.0]
 # If more than this share of the right people have a misfit, training has spoilt the fits, and they no longer cap a
 # score.
 MAX_TRUE_MISFIT_SHARE = 1 / 3
+LEAST_IDENTITIES = 20  # With fewer, the 2% of strangers who may be strong are one or two people.
 _MAX_FITTED_QUERIES = 3000  # Bounds the time and memory that fitting takes.
 
 
@@ -58,11 +58,12 @@ def fit_thresholds(
     }
     # Misfits already reject some strangers, so a lower threshold gives the same rate of false matches.
     lenient = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people)
-    misfits = np.stack([(fits < MISFIT_LOG_ODDS).any(axis=0) for fits in lenient.fits])
-    unjudged = scorer.mixed(levels) - replace(scorer, strength=fitted).thresholds(texts)[:, None]
+    misfits = np.stack([(fits.margin < 0).any(axis=0) for fits in lenient.fits])
     if misfits[~strangers].mean() > MAX_TRUE_MISFIT_SHARE:
         fitted["cap"] = [0.0]
-    else:
+    unjudged = replace(scorer, strength=fitted).by_text(texts, people).ceiling
+    assert unjudged is not None
+    if "cap" not in fitted:
         unjudged = np.where(lenient.odds >= 0, unjudged, -3.0)
     fitted["parts"][0] += float(_threshold(unjudged, strangers))
     return {name: [round(figure, 3) for figure in figures] for name, figures in fitted.items()}

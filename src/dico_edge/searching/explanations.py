@@ -9,7 +9,7 @@ from dico_edge.scoring.bank import PARTS
 from dico_edge.scoring.phrasing import slot_of
 from dico_edge.scoring.score import Embeddings, unit
 from dico_edge.scoring.scorers import PartScorer, Scores
-from dico_edge.searching.queries import Query
+from dico_edge.searching.queries import GalleryScorer, Query
 from dico_edge.searching.results import Hit, PartFit, SlotMatch, WordWeight, as_asked, phrase_fits
 
 WORDS_A_SLOT = 3
@@ -83,9 +83,9 @@ def explain(model: Model, query: Query, hits: list[Hit], galleries: list[Gallery
     crops = [gallery.sightings.pictures(hit.id).crops[0] for hit, gallery in zip(hits, galleries, strict=True)]
     encoded = model.encode_crops([from_jpeg(crop) for crop in crops])
     for row, (hit, gallery) in enumerate(zip(hits, galleries, strict=True)):
-        stored = gallery.sightings.vectors([gallery.sightings.get(hit.id).key]).embeddings
+        stored = gallery.sightings.for_scoring(keys := [gallery.sightings.get(hit.id).key]).embeddings
         seen = encoded[row : row + 1]
         hit.slots = _concept_slots(model, query, stored, seen, grid)
         if isinstance(model.scorer, PartScorer):
-            hit.parts = part_fits(query, query.scores(model.scorer, stored), 0)
+            hit.parts = part_fits(query, query.scores(GalleryScorer(model.scorer, gallery, stored, keys=keys)), 0)
             hit.slots = _part_slots(model.scorer, query, hit, stored, seen, grid) + hit.slots

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, time, timedelta, tzinfo
+from datetime import datetime, tzinfo
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from dico_edge.gallery.query.row_labels import Label
 from dico_edge.gallery.query.sightings import Scan
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.areas import WHOLE, Area, box_text, parse_box, zone_called
-from dico_edge.searching.periods import Periods
+from dico_edge.searching.periods import Periods, TimeFilter
 from dico_edge.searching.request import SearchRequest
-
-_FAR = 1e11  # Seconds; past any recording.
+from dico_edge.searching.results import Hit
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,6 @@ def _recorded_zones(coverage_readers: Sequence[CoverageReader]) -> set[str]:
     return {zone for coverage_reader in coverage_readers for zone in coverage_reader.zones()}
 
 
-def _readings(moment: datetime, zone: tzinfo) -> list[float]:
-    """Both Unix times of a clock time, which differ in the hour that comes twice."""
-    return [moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
-
-
 @dataclass(frozen=True)
 class Filter:
     cameras: frozenset[str] = frozenset()
@@ -79,20 +73,23 @@ class Filter:
     def within(self, request: SearchRequest, galleries: Sequence[Gallery]) -> "Filter":
         """With the request's zone and direction. A named zone brings its camera."""
         if not request.zone:
-            return replace(self, area=Area(WHOLE, request.direction)) if request.direction else self
+            return replace(self, area=Area(WHOLE, request.direction, self.times)) if request.direction else self
         if "," in request.zone:
-            return replace(self, area=Area(parse_box(request.zone), request.direction))
+            return replace(self, area=Area(parse_box(request.zone), request.direction, self.times))
         named = zone_called(request.zone, galleries)
         if self.cameras and named["camera"] not in self.cameras:
             raise UsageError(f"The zone {request.zone!r} is on {named['camera']}, which this search leaves out.")
         left, top, right, bottom = named["box"]
-        return replace(
-            self, cameras=frozenset([named["camera"]]), area=Area((left, top, right, bottom), request.direction)
-        )
+        area = Area((left, top, right, bottom), request.direction, self.times)
+        return replace(self, cameras=frozenset([named["camera"]]), area=area)
 
     @property
     def is_timed(self) -> bool:
         return self.since is not None or self.until is not None or self.hours is not None
+
+    @property
+    def times(self) -> TimeFilter | None:
+        return TimeFilter(self.since, self.until, self.hours, self.zone) if self.is_timed else None
 
     def takes_camera(self, camera: str) -> bool:
         return not self.cameras or camera in self.cameras
@@ -108,24 +105,24 @@ class Filter:
         }
         return {name: value for name, value in given.items() if value}
 
-    def windows(self, zone: str, first: float, last: float) -> np.ndarray:
-        """The allowed stretches that touch [first, last], as ordered rows of two Unix times."""
-        earliest = -_FAR if self.since is None else self.since
-        latest = _FAR if self.until is None else self.until
-        if self.hours is None:
-            return np.array([[earliest, latest]])
-        clocks = zone_named(self.zone or zone)
-        opens, closes = self.hours
-        day = datetime.combine(datetime.fromtimestamp(first, clocks).date(), time()) - timedelta(days=1)
-        rows = []
-        for _ in range(int((last - first) // 86400) + 3):
-            start = max(earliest, min(_readings(day + timedelta(seconds=opens), clocks)))
-            end = min(latest, max(_readings(day + timedelta(days=closes <= opens, seconds=closes), clocks)))
-            if start <= end:
-                rows.append([start, end])
-                earliest = end
-            day += timedelta(days=1)
-        return np.array(rows).reshape(-1, 2)
+    def _is_met_from(self, begins: float) -> bool:
+        """Whether a hit that begins then plainly meets the filter from its start, so that its path need not be read."""
+        return self.area is None and self.hours is None and (self.since is None or begins >= self.since)
+
+    def note_when_met(self, galleries: Sequence[Gallery], hits: Sequence[Hit]) -> None:
+        """Set each hit's `met`: the first moment at which it meets the period, the area and the direction together."""
+        if not (self.area or self.is_timed):
+            return
+        area = self.area or Area(times=self.times)
+        for gallery in galleries:
+            own = [hit for hit in hits if hit.gallery == str(gallery.path)]
+            clocks = gallery.places.clocks([hit.id for hit in own])
+            for hit in own:
+                if (clock := clocks.get(hit.id)) is None or self._is_met_from((clock.recorded or 0) + hit.start):
+                    continue
+                if (met := area.first_met(hit.path, clock)) is not None:
+                    hit.met = round(met, 3)
+                    hit.met_time = None if clock.recorded is None else iso(clock.recorded + hit.met, clock.zone)
 
     def apply(self, scan: Scan) -> Passed:
         if not (self.cameras or self.is_timed):
@@ -138,12 +135,12 @@ class Filter:
         passed = where(lambda label: self.takes_camera(label.camera))
         if scan.visible is not None:
             passed &= scan.visible
-        if not self.is_timed:
+        if (times := self.times) is None:
             return Passed(passed)
         undated, in_time = np.isnan(placed.recorded), np.zeros(len(rows), bool)
         for zone in {label.zone for label in placed.labels}:
             here = np.flatnonzero(passed & ~undated & where(lambda label: label.zone == zone))  # noqa: B023
             if len(here):
                 begins, ends = (placed.recorded[here] + rows[edge][here] for edge in ("start", "end"))
-                in_time[here] = Periods(self.windows(zone, begins.min(), ends.max())).touch(begins, ends)
+                in_time[here] = Periods(times.windows(zone, begins.min(), ends.max())).touch(begins, ends)
         return Passed(in_time, undated=int((passed & undated).sum()))

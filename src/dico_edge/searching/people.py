@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from dico_edge.base.text import clock
 from dico_edge.gallery.records import Sighting
@@ -18,22 +19,33 @@ def _order(sighting: Sighting) -> tuple[float, float, str]:
 
 def _carries_on(before: Sighting, seen: Sighting, left: float) -> bool:
     same_clock = before.source == seen.source or None not in (before.source.recorded, seen.source.recorded)
-    return same_clock and before.source.camera == seen.source.camera and _order(seen)[0] - left <= STOP_SECONDS
+    return same_clock and _order(seen)[0] - left <= STOP_SECONDS
+
+
+@dataclass
+class _Stay:
+    """The latest stop on one camera."""
+
+    stop: Stop
+    last: Sighting
+    came: float
+    left: float
 
 
 def route_of(sightings: Sequence[Sighting]) -> list[Stop]:
-    """Of sightings in time order."""
+    """Of sightings in time order. Where cameras' views overlap, so do their stops."""
     stops: list[Stop] = []
-    left = 0.0
-    for place, seen in enumerate(sightings):
-        begins, ends, _ = _order(seen)
-        if not stops or not _carries_on(sightings[place - 1], seen, left):
-            time = time_of(seen)
-            stops.append(Stop(camera=seen.source.camera, time=time, start=seen.start, seconds=0.0, sightings=[]))
-            came = left = begins
-        left = max(left, ends)
-        stops[-1]["seconds"] = round(left - came, 3)
-        stops[-1]["sightings"].append(seen.id)
+    stays: dict[str, _Stay] = {}
+    for seen in sightings:
+        (begins, ends, _), camera = _order(seen), seen.source.camera
+        # Being seen elsewhere after leaving a camera's view ends the stop there.
+        stays = {name: stay for name, stay in stays.items() if name == camera or stay.left >= begins}
+        if not ((stay := stays.get(camera)) and _carries_on(stay.last, seen, stay.left)):
+            stops.append(Stop(camera=camera, time=time_of(seen), start=seen.start, seconds=0.0, sightings=[]))
+            stay = stays[camera] = _Stay(stops[-1], seen, begins, ends)
+        stay.last, stay.left = seen, max(stay.left, ends)
+        stay.stop["seconds"] = round(stay.left - stay.came, 3)
+        stay.stop["sightings"].append(seen.id)
     return stops
 
 

@@ -11,15 +11,19 @@ import simsimd
 
 from dico_edge.gallery.query.sightings import Scan
 from dico_edge.gallery.store import Gallery
+from dico_edge.learning.metric import SiteMetric
 from dico_edge.scoring.score import SHORTLIST, to_int8
 from dico_edge.scoring.scorers import Scorer, Scores
 from dico_edge.searching.areas import Area
 from dico_edge.searching.filters import Filter
-from dico_edge.searching.queries import Query
+from dico_edge.searching.queries import GalleryScorer, Query
 from dico_edge.searching.results import Hit, scored_hit
 
 WIDER = 5  # Times the shortlist, for a query that turns people away.
 _GROWTH = 3  # Of a shortlist that proved too short. Less repeats the scan more often; more scores people in vain.
+# A shortlist grows no further than this for people who are turned away. Past it, some who fit may be missed.
+LONGEST_SHORTLIST = 9000
+_LEADING_ROWS = 32  # In a learned gallery, the neighbours of this many of the scan's best are drawn towards them.
 _TAIL_ROWS = 32  # At a shortlist's end. The best of more of them allows for more of the scan's error.
 _RESCORE_ROWS = 1024
 _PATH_ROWS = 256
@@ -77,9 +81,40 @@ def nearest_rows(distances: np.ndarray, count: int) -> np.ndarray:
     return rows[np.argsort(distances[rows], kind="stable")[:count]]
 
 
-def _distances_to(scorer: Scorer, query: Query) -> Callable[[Scan], np.ndarray]:
-    probe = to_int8(query.probe(scorer))
-    return lambda scan: scan_distances(probe, scan.snapshot.vectors, scorer.scan_metric)
+def _draw_neighbours_in(gallery: Gallery, scan: Scan, distances: np.ndarray) -> None:
+    """A poor view of somebody who fits a description will be scored higher than its scan row says, so list it."""
+    keys, leading = scan.snapshot.rows["key"], nearest_rows(distances, _LEADING_ROWS)
+    pairs = gallery.site.neighbours_of(keys[leading].tolist())
+    own, theirs = (gallery.site.rows_of(scan.snapshot, side) for side in pairs.T)
+    own, theirs = own[theirs >= 0], theirs[theirs >= 0]
+    np.minimum.at(distances, theirs, (distances[own] + distances[theirs]) / 2)
+
+
+def _distances_to(scorer: Scorer, query: Query, gallery: Gallery) -> Callable[[Scan], np.ndarray]:
+    metric = gallery.site.metric()
+
+    def measured(asked: Query, scan: Scan, site: SiteMetric | None) -> np.ndarray:
+        """In units of the score, so that two queries' can be compared."""
+        probe, offsets = asked.site_probe(scorer, gallery, site) if site and asked.like else (asked.probe(scorer), None)
+        distances = scan_distances(to_int8(probe), scan.snapshot.vectors, scorer.scan_metric)
+        if scorer.scan_metric == "dot":
+            distances *= np.abs(probe).max() / 127**2
+            distances += scorer.thresholds(asked.words.description)[0] if asked.words else 0
+        if site and offsets is not None:
+            placed = scan.placed()
+            by_label = offsets[site.places_of([*(label.camera for label in placed.labels), None])]
+            distances += by_label.astype(np.float32)[placed.label]
+        return distances
+
+    def of(scan: Scan) -> np.ndarray:
+        distances = measured(query, scan, metric)
+        if colourless := query.colourless:
+            distances = np.where(scan.grey(), measured(colourless, scan, metric), distances)
+        if metric and query.words:
+            _draw_neighbours_in(gallery, scan, distances)
+        return distances
+
+    return of
 
 
 def _first_taken(area: Area, gallery: Gallery, keys: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
@@ -122,10 +157,11 @@ def shortlist(gallery: Gallery, distances_of: Callable[[Scan], np.ndarray], chos
 
 
 def _rescored(scorer: Scorer, query: Query, gallery: Gallery, keys: list[int]) -> Iterator[_Candidate]:
+    read = gallery.sightings.for_scoring if query.asks_for_an_age else gallery.sightings.vectors
     for start in range(0, len(keys), _RESCORE_ROWS):
-        stored = gallery.sightings.vectors(keys[start : start + _RESCORE_ROWS])
+        stored = read(keys[start : start + _RESCORE_ROWS])
         if stored.keys:
-            scores = query.scores(scorer, stored.embeddings)
+            scores = query.scores(GalleryScorer(scorer, gallery, stored.embeddings, keys=stored.keys))
             yield from (_Candidate(gallery, key, scores, column) for column, key in enumerate(stored.keys))
 
 
@@ -185,17 +221,22 @@ def _bound_beyond(scored: Mapping[tuple[Gallery, int], _Candidate], shortlists: 
 
 def _rounds(scorer: Scorer, galleries: Sequence[Gallery], query: Query, chosen: Filter, top: int) -> Iterator[_Round]:
     """Score ever longer shortlists, until the caller stops or one holds everybody. Nobody is scored twice."""
-    size, distances = _shortlist_size(query, top), _distances_to(scorer, query)
+    size = _shortlist_size(query, top)
+    distances = {gallery: _distances_to(scorer, query, gallery) for gallery in galleries}
+    # Each site has its own likeness, so their distances for a picture cannot be compared.
+    one_scale = not (query.like and len(galleries) > 1 and any(gallery.site.metric() for gallery in galleries))
     scored: dict[tuple[Gallery, int], _Candidate] = {}
     while True:
-        shortlists = [shortlist(gallery, distances, chosen, size) for gallery in galleries]
-        listed = _nearest(shortlists, size)
+        shortlists = [shortlist(gallery, distances[gallery], chosen, size) for gallery in galleries]
+        listed = _nearest(shortlists, size if one_scale else size * len(galleries))
         for gallery, keys in listed.items():
             new = [key for key in keys if (gallery, key) not in scored]
             scored |= {(gallery, each.key): each for each in _rescored(scorer, query, gallery, new)}
         yield _Round(
             candidates=sorted(scored.values(), key=lambda candidate: -candidate.score),
-            bound=_bound_beyond(scored, shortlists) if query.turns_people_away else -np.inf,
+            bound=_bound_beyond(scored, shortlists)
+            if query.turns_people_away and size < LONGEST_SHORTLIST
+            else -np.inf,
             undated=sum(each.undated for each in shortlists),
         )
         if sum(map(len, listed.values())) < size:

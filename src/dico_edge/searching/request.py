@@ -7,7 +7,7 @@ from pathlib import Path
 from dico_edge.base.errors import UsageError
 from dico_edge.imaging.pictures import Picture
 from dico_edge.scoring.reading import check_query
-from dico_edge.searching.areas import DIRECTIONS, parse_box
+from dico_edge.searching.areas import check_direction, parse_box
 
 Somebody = str | Path | bytes | Picture
 MOST_EXAMPLES = 100
@@ -47,11 +47,10 @@ class SearchRequest:
                 object.__setattr__(self, name, [given])
         if self.sort not in SORTS:
             raise UsageError(f"Cannot sort by {self.sort!r}. The orders are: {', '.join(SORTS)}.")
-        if self.browses and (self.sort == "score" or self.unlike):
+        if self.browses and (self.sort == "score" or not all(isinstance(each, str) for each in self.unlike)):
             cause = 'Give either a description, such as "a woman in a red jacket", or somebody to look like.'
             raise UsageError(cause, "" if self.unlike else "To browse with neither, give --sort time.")
-        if self.direction not in (None, *DIRECTIONS):
-            raise UsageError(f"{self.direction!r} is no direction in a frame. They are: {', '.join(DIRECTIONS)}.")
+        check_direction(self.direction)
         if self.box is not None:
             parse_box(self.box)
             if sum(not isinstance(each, str) for each in self.like) != 1:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from typing_extensions import TypedDict
 
@@ -27,7 +27,9 @@ class ReadPhrase(TypedDict):
 
 
 class PartFit(ReadPhrase):
-    fit: float  # From 0 to 1. For something unwanted it is high when the thing is absent.
+    fit: float  # The chance that the phrase is true of this person, or that an unwanted thing is absent.
+    judged: bool  # False if that cannot be told, as for a colour in grey footage. `fit` then means nothing.
+    misfit: bool  # The phrase is plainly false.
 
 
 def as_asked(text: str, wanted: bool) -> str:
@@ -75,6 +77,7 @@ class Understood(TypedDict):
     cameras: list[str]  # Empty for all.
     from_text: FilterWords
     left_out: list[LeftOutWords]
+    unjudged: list[str]  # What the phrases ask for that no picture can confirm.
     summary: list[str]
 
 
@@ -133,6 +136,23 @@ class Coverage(TypedDict):
     summary: list[str]
 
 
+VerdictKind = Literal[
+    "strong", "no_strong", "listed", "all_ruled_out", "nobody_seen", "partly_searched", "no_footage", "empty_gallery"
+]
+
+
+class Verdict(TypedDict):
+    """What the answer means, given what was and was not searched."""
+
+    kind: VerdictKind
+    sentence: str
+    complete: bool  # Whether all of the period was searched, on every camera that was asked for.
+    people: int  # Among the hits, less those who are ruled out.
+    strong: int  # Those of them who are a strong match, less those whom the search was told to look like.
+    ruled_out: list[str]  # The `person` of each hit that is ruled out.
+    arrivals: int  # The server's status gives a higher number once somebody new has been stored since the search.
+
+
 @dataclass
 class Hit:
     """One sighting, and how well it answers a search.
@@ -156,6 +176,8 @@ class Hit:
         slots: With `explain`, each slot's score, words and map.
         parts: How well each phrase of the description fits. It is empty for a model with no part slots.
         person: Shared by the sightings that are likely the same person, within one day.
+        met: The second at which they first met the search's period, area and direction. With none it is `start`.
+        met_time: The clock time of `met`.
     """
 
     id: str
@@ -176,6 +198,8 @@ class Hit:
     slots: list[SlotMatch] | None = None
     parts: list[PartFit] = field(default_factory=list)
     person: str = ""
+    met: float | None = None
+    met_time: str | None = None
 
 
 def time_of(sighting: Sighting) -> str | None:
@@ -201,6 +225,8 @@ def unscored_hit(sighting: Sighting, gallery: Path) -> Hit:
         view=sighting.view,
         gallery=str(gallery),
         person=sighting.person,
+        met=sighting.start,
+        met_time=time_of(sighting),
     )
 
 
@@ -225,10 +251,17 @@ def phrase_fits(phrases: Sequence[Phrase], scores: Scores, column: int) -> list[
     """How well each phrase fits one of the people scored. A model with no part slots gives none."""
     if not (phrases and scores.fits):
         return []
+    fits = scores.fits[0]
+    columns = (each[:, column].tolist() for each in (fits.shown, fits.judged, fits.misfit))
     return [
-        PartFit(text=phrase.text, part=phrase.part, wanted=phrase.wanted, fit=round(fit, 3))
-        for phrase, fit in zip(phrases, share(scores.fits[0][:, column]).tolist(), strict=True)
+        # Rounded down, so that rounding never ticks it.
+        PartFit(text=each.text, part=each.part, wanted=each.wanted, fit=int(1000 * fit) / 1000, judged=seen, misfit=bad)
+        for each, fit, seen, bad in zip(phrases, *columns, strict=True)
     ]
+
+
+def fit_in_words(part: PartFit) -> str:
+    return f"{int(100 * part['fit'] + 1e-6) / 100:.2f}" if part["judged"] else "cannot tell"
 
 
 class SightingFacts(TypedDict):
@@ -291,6 +324,7 @@ class SearchResult:
         runtime: The back end and precision of each graph that ran.
         understood: How the request was read: its phrases, the words that were mended or ignored, and the period.
         people: If they were asked for, the hits' people, the best first.
+        verdict: What the answer means, as a kind and a sentence.
     """
 
     query: str
@@ -301,6 +335,7 @@ class SearchResult:
     runtime: dict[str, GraphUse]
     understood: Understood | None = None
     people: list[Person] | None = None
+    verdict: Verdict | None = None
 
     def as_json(self) -> dict[str, Any]:
         """The result as plain lists and dictionaries, as `search --json` prints it."""

@@ -10,7 +10,8 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import own_pixels, to_ppm
 from dico_edge.runtime.model import Model
 from dico_edge.searching.browsing import browse, time_order
-from dico_edge.searching.coverage import coverage, with_undated
+from dico_edge.searching.coverage import coverage, coverage_version, with_undated
+from dico_edge.searching.coverage.verdict import verdict
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter, search_zone
 from dico_edge.searching.people import people_in
@@ -24,7 +25,7 @@ from dico_edge.searching.understanding import understood
 
 @dataclass(frozen=True)
 class _KnownCoverage:
-    revisions: list[tuple[int, int]]
+    revisions: list[object]
     chosen: Filter
     coverage: Coverage
 
@@ -58,12 +59,13 @@ class Searcher:
         from_text = _text_filters(request, coverage_readers)
         chosen = Filter.of(from_text.request, coverage_readers).within(request, self.galleries)
         query = self._query(request, from_text)
-        latest = request.sort == "latest"
+        latest, arrivals = request.sort == "latest", self.arrivals()
         if request.browses:
             ranking = browse(self.galleries, chosen, request.top, latest=latest, people=request.people)
         else:
             ranked = rank_people if request.people else rank
             ranking = ranked(self.model.scorer, self.galleries, query, chosen, request.top)
+        chosen.note_when_met(self.galleries, ranking.hits)
         people = people_in(self.galleries, ranking.hits) if request.people else None
         if request.sort != "score":
             ranking.hits.sort(key=lambda hit: time_order(hit, latest=latest))
@@ -75,16 +77,31 @@ class Searcher:
         if request.explain and not request.browses:
             shown = ranking.hits if people is None else [person.best for person in people]
             self.explain(query, shown[:most_explained])
+        covered = with_undated(self._coverage(coverage_readers, chosen), ranking.undated)
+        judged = verdict(request, self.galleries, chosen, ranking.hits, covered, arrivals)
+        if request.browses:  # With no scores to rank them last by, those who are ruled out are left out.
+            ranking.hits[:] = [hit for hit in ranking.hits if hit.person not in judged["ruled_out"]]
+            people = people and [each for each in people if each.person not in judged["ruled_out"]]
         return SearchResult(
-            query=query.label,
+            query="" if request.browses else query.label,
             hits=ranking.hits,
             strong_match=any(hit.strong for hit in ranking.hits),
-            coverage=with_undated(self._coverage(coverage_readers, chosen), ranking.undated),
+            coverage=covered,
             warnings=query.warnings,
             runtime=self.model.used(),
             understood=understood(query, chosen, from_text, can_exclude=bool(self.model.manifest.part_shape)),
             people=people,
+            verdict=judged,
         )
+
+    def filters(self, request: SearchRequest) -> tuple[SearchRequest, Filter]:
+        """The request once any time or camera has been taken out of its description, and all of its filters."""
+        coverage_readers = self.coverage_readers()
+        read = _text_filters(request, coverage_readers).request
+        return read, Filter.of(read, coverage_readers).within(request, self.galleries)
+
+    def arrivals(self) -> int:
+        return sum(gallery.overview.arrivals for gallery in self.galleries)
 
     def query(self, request: SearchRequest) -> Query:
         return self._query(request, _text_filters(request, self.coverage_readers()))
@@ -92,7 +109,9 @@ class Searcher:
     def _query(self, request: SearchRequest, from_text: TextFilters) -> Query:
         words = None
         if request.text and from_text.request.text:
-            words = replace(read_words(self.model, from_text.request.text, from_text.warnings), typed=request.text)
+            has_grey = any(gallery.sightings.any_grey() for gallery in self.galleries)
+            words = read_words(self.model, from_text.request.text, from_text.warnings, for_grey=has_grey)
+            words = replace(words, typed=request.text)
         return Query(
             words=words,
             like=[self._example(each, request.box) for each in _distinct(request.like)],
@@ -116,7 +135,7 @@ class Searcher:
         return self._coverage(self.coverage_readers(), Filter())
 
     def _coverage(self, coverage_readers: Sequence[CoverageReader], chosen: Filter) -> Coverage:
-        revisions = [coverage_reader.version for coverage_reader in coverage_readers]
+        revisions = coverage_version(coverage_readers, chosen)
         known = self._last_coverage
         if known is None or known.revisions != revisions or known.chosen != chosen:
             known = self._last_coverage = _KnownCoverage(revisions, chosen, coverage(coverage_readers, chosen))

@@ -1,6 +1,7 @@
 """Reporting how a request was parsed, as data and as a sentence."""
 
 from dico_edge.base.times import iso
+from dico_edge.scoring.fit import unjudged_words
 from dico_edge.searching.areas import box_text
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.queries import Query
@@ -41,6 +42,7 @@ def understood(query: Query, chosen: Filter, from_text: TextFilters, *, can_excl
         cameras=sorted(chosen.cameras),
         from_text=FilterWords(period=from_text.period_words, cameras=from_text.camera_words),
         left_out=[],
+        unjudged=[],
         summary=[],
     )
     if query.words:
@@ -53,8 +55,10 @@ def understood(query: Query, chosen: Filter, from_text: TextFilters, *, can_excl
         for phrase in reading.phrases:
             if phrase.wanted or can_exclude:
                 found["phrases"].append(ReadPhrase(text=phrase.text, part=phrase.part, wanted=phrase.wanted))
+                found["unjudged"] += unjudged_words(phrase) if can_exclude else []
             else:
                 found["ignored"].append(as_asked(phrase.text, phrase.wanted))
+    found["unjudged"] = list(dict.fromkeys(found["unjudged"]))
     found["summary"] = _sentences(found)
     return found
 
@@ -68,6 +72,7 @@ def _sentences(found: Understood) -> list[str]:
         where = [box_text(area["box"]), *([f"going {area['direction']}"] if area["direction"] else [])]
     lists = {
         "Looking for": [as_asked(phrase["text"], phrase["wanted"]) for phrase in found["phrases"]],
+        "Cannot be judged, so never ticked": found["unjudged"],
         "Mended": [f"{typed} to {meant}" for typed, meant in found["mended"].items()],
         "Read only as part of the sentence": found["other_words"],
         "Ignored": found["ignored"],

@@ -15,11 +15,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dico_edge.base.files import key_of
 
 MAX_BODY_BYTES, MAX_QUERY_BYTES, MAX_PHOTO_BYTES = 64 << 10, 32 << 10, 25_000_000
-_TAKE_PHOTOS = ("/api/search", "/api/photo")
+_TAKE_PHOTOS = ("/api/search", "/api/photo", "/api/alerts")
 _OPEN = ("/api/health", "/api/session")  # Beside the page's own files, which hold no data.
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; media-src blob:; frame-ancestors 'none'; base-uri 'none'"
+        "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",

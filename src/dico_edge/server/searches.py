@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
@@ -16,11 +17,21 @@ from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.imaging.pictures import to_jpeg
 from dico_edge.imaging.resizing import shrink_to
 from dico_edge.reports.pages import data_address
+from dico_edge.scoring.reading import read
+from dico_edge.scoring.reading.rewording import (
+    Meaning,
+    MeaningItem,
+    meaning_of,
+    with_item_reversed,
+    with_words,
+    without_item,
+)
 from dico_edge.searching import areas
 from dico_edge.searching.queries import read_upload
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import SearchResult
-from dico_edge.server.schemas import CameraFacts, CameraList, PhotoPeople, PhotoPerson, Zone, media
+from dico_edge.searching.text_filters import with_text_filters
+from dico_edge.server.schemas import CameraFacts, CameraList, PhotoPeople, PhotoPerson, Reworded, Rewording, Zone, media
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
 
 MOST_HITS, MOST_EXPLAINED = 10_000, 50
@@ -28,7 +39,7 @@ MOST_PHOTO_PEOPLE, PREVIEW_SIDE, CROP_SIDE = 40, 1024, 640
 _PHOTO_BODY: dict[str, Any] = {
     "requestBody": {"required": True, "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}}}
 }
-_decoding = threading.Lock()  # A small file can hold a picture of hundreds of megabytes.
+decoding = threading.Lock()  # A small file can hold a picture of hundreds of megabytes.
 router = api_router()
 
 
@@ -55,10 +66,13 @@ class SearchParameters:
         bool, Query(description="Filter by a time or camera that q names, unless a parameter gives one.")
     ] = SearchRequest.text_filters
 
-    def answer(self, visit: Visit, *photos: bytes) -> Response:
+    def request(self, *photos: bytes) -> SearchRequest:
         lists = {"like": [*(self.like or ()), *photos], "unlike": self.unlike or (), "camera": self.camera or ()}
         fields: dict[str, Any] = vars(self) | lists
-        request = SearchRequest(text=fields.pop("q"), **fields)
+        return SearchRequest(text=fields.pop("q"), **fields)
+
+    def answer(self, visit: Visit, *photos: bytes) -> Response:
+        request = self.request(*photos)
         return AsciiJson(visit.searcher.search(request, visit.user, most_explained=MOST_EXPLAINED).as_json())
 
 
@@ -81,7 +95,7 @@ def search(visit: Visiting, asked: Annotated[SearchParameters, Depends()]) -> Re
 @router.post("/search", response_model=SearchResult, openapi_extra=_PHOTO_BODY)
 def search_by_photo(visit: Visiting, asked: Annotated[SearchParameters, Depends()], photo: Photo) -> Response:
     """The same, also by likeness to the photo whose file is the body. The photo is not kept."""
-    with _decoding:
+    with decoding:
         return asked.answer(visit, photo)
 
 
@@ -89,7 +103,7 @@ def search_by_photo(visit: Visiting, asked: Annotated[SearchParameters, Depends(
 def people_in_photo(visit: Visiting, photo: Photo) -> PhotoPeople:
     """The people in the photo whose file is the body, to choose one from. The photo is not kept."""
     model = visit.searcher.model
-    with _decoding:
+    with decoding:
         pixels = read_upload(photo)
         boxes = list(people_in(model, pixels)[:MOST_PHOTO_PEOPLE].clip(0, 1)) if model.manifest.detector else []
         people = [
@@ -99,6 +113,29 @@ def people_in_photo(visit: Visiting, photo: Photo) -> PhotoPeople:
             for box in boxes
         ]
         return PhotoPeople(picture=data_address(to_jpeg(shrink_to(pixels, PREVIEW_SIDE), 85)), people=people)
+
+
+@router.post("/reword")
+def reword(visit: Visiting, change: Rewording) -> Reworded:
+    """Remove, reverse or add one thing in a description. Its other words stay as they were typed."""
+    cameras = {span.camera for gallery in visit.searcher.galleries for span in gallery.overview.cameras()}
+
+    def reader(text: str) -> Meaning:
+        if not any(map(str.isalnum, text)):
+            return frozenset()
+        request = SearchRequest(text=text, text_filters=change.text_filters)
+        found = with_text_filters(request, cameras, datetime.now().astimezone)
+        return meaning_of(read(found.request.text or "")).union(
+            (MeaningItem("period", words) for words in found.period_words),
+            (MeaningItem("camera", words) for words in found.camera_words),
+        )
+
+    text = change.text
+    if change.remove:
+        text = without_item(text, MeaningItem(change.remove.kind, change.remove.text), reader)
+    if change.reverse:
+        text = with_item_reversed(text, MeaningItem(change.reverse.kind, change.reverse.text), reader)
+    return Reworded(text=with_words(text, change.add, reader) if change.add else text)
 
 
 @router.get("/cameras")

@@ -1,6 +1,7 @@
 """Routes for single sightings and people. Media is addressed by sighting id, never by path."""
 
 import io
+import re
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -13,7 +14,17 @@ from dico_edge.searching.browsing import time_order
 from dico_edge.searching.people import route_of
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import Hit, facts_of, unscored_hit
-from dico_edge.server.schemas import Caption, Ids, Route, SightingDetails, Split, SplitOff, media
+from dico_edge.server.schemas import (
+    Caption,
+    Ids,
+    MissingSighting,
+    Rejoining,
+    Route,
+    SightingDetails,
+    Split,
+    SplitOff,
+    media,
+)
 from dico_edge.server.visits import AsciiJson, Visiting, api_router, playing
 
 PLAY_SECONDS, PLAY_SIDE = 20.0, 1280
@@ -27,13 +38,15 @@ def details(visit: Visiting, sighting: str, q: str | None = None) -> Response:
     hit, gallery = searcher.hit(sighting), searcher.gallery_of(sighting)
     if q:
         searcher.explain(searcher.query(SearchRequest(text=q)), [hit])
+    clip = _play_window(gallery, hit) if hit.kind == "video" or gallery.clips.span(sighting) else None
     found = SightingDetails(
         **facts_of(hit),
         gallery=hit.gallery,
         slots=hit.slots,
         parts=hit.parts,
         captions=gallery.captions.of(sighting),
-        clip=_play_window(gallery, hit) if hit.kind == "video" or gallery.clips.span(sighting) else None,
+        clip=clip,
+        clip_coming=clip is None and gallery.overview.expects_clip(sighting),
     )
     return AsciiJson(found)
 
@@ -97,8 +110,14 @@ def remove_caption(visit: Visiting, sighting: str, text: str) -> list[str]:
 
 @router.post("/split")
 def split(visit: Visiting, wrong: Split) -> SplitOff:
-    """Take sightings out of the person that they were wrongly joined to, for good. They stay together."""
+    """Take sightings out of the person that they were wrongly joined to. They stay together."""
     return SplitOff(person=visit.searcher.gallery_of(wrong.ids[0]).splits.add(wrong.ids, visit.user))
+
+
+@router.post("/rejoin")
+def rejoin(visit: Visiting, sides: Rejoining) -> SplitOff:
+    """Undo the splits that keep the people of two sightings apart. Returns the first one's person."""
+    return SplitOff(person=visit.searcher.gallery_of(sides.ids[0]).splits.undo(*sides.ids, visit.user))
 
 
 @router.get("/route", response_model=Route)
@@ -110,9 +129,13 @@ def route(
     """Every sighting of the people in some sightings, on all cameras, as one route in time order."""
     without = without or []
     found: dict[str, tuple[Hit, Sighting]] = {}
+    parted: dict[str, Hit] = {}
     for gallery in visit.searcher.galleries:
-        for seen in gallery.sightings.routes(ids):
+        linked = gallery.sightings.routes(ids)
+        for seen in linked:
             found.setdefault(seen.id, (unscored_hit(seen, gallery.path), seen))
+        for seen in gallery.splits.parted_from([seen.key for seen in linked if seen.id not in without]):
+            parted.setdefault(seen.person, unscored_hit(seen, gallery.path))
     ordered = sorted(
         (pair for pair in found.values() if pair[0].id not in without), key=lambda pair: time_order(pair[0])
     )
@@ -122,6 +145,7 @@ def route(
             sightings=[facts_of(hit) for hit, _ in ordered],
             route=route_of([seen for _, seen in ordered]),
             left_out=[each for each in without if each in found and found[each][0].person in people],
+            split_off=[facts_of(hit) for person, hit in parted.items() if person not in people],
         )
     )
 
@@ -131,3 +155,17 @@ def gone(visit: Visiting, asked: Ids) -> list[str]:
     """Those of some ids that have been erased, have expired or never were."""
     galleries = visit.searcher.galleries
     return [each for each in asked.ids if not any(gallery.sightings.find(each) for gallery in galleries)]
+
+
+@router.post("/missing", response_model=list[MissingSighting])
+def missing(visit: Visiting, asked: Ids) -> Response:
+    """The same, each with the reason. An id that is cut off or mistyped is not said to have been erased."""
+    erased = "That sighting is not in the gallery. It may have been erased, or have expired."
+    malformed = "That is not a whole sighting's id. The link may have been cut off."
+    found = [
+        MissingSighting(id=each, kind="gone", sentence=erased)
+        if re.fullmatch("[0-9a-f]{16}", each)
+        else MissingSighting(id=each, kind="malformed", sentence=malformed)
+        for each in gone(visit, asked)
+    ]
+    return AsciiJson(found)

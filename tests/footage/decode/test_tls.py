@@ -21,9 +21,10 @@ from tests.support.waiting import until
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 
-def self_signed(path):
+def self_signed(path, name="127.0.0.1", alternatives="IP:127.0.0.1", issuer=None):
     command = [needs.program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    command += ["-nodes", "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command += ["-nodes", "-subj", f"/CN={name}", *(["-addext", f"subjectAltName={alternatives}"] * bool(alternatives))]
+    command += ["-CA", issuer, "-CAkey", issuer.with_suffix(".key")] if issuer else []
     subprocess.run([*command, "-out", path, "-keyout", path.with_suffix(".key")], check=True, capture_output=True)
     return path
 
@@ -56,8 +57,16 @@ def behind_tls(port, certificate):
     return serving(relay)
 
 
+@pytest.fixture
+def certificate(request, tmp_path):
+    """By default it names the camera's address. A parameter gives its name, its other names and its issuer's."""
+    name, alternatives, issuer = getattr(request, "param", ("127.0.0.1", "IP:127.0.0.1", None))
+    issuer = issuer and self_signed(tmp_path / "authority.pem", issuer, None)
+    return self_signed(tmp_path / "camera.pem", name, alternatives, issuer)
+
+
 @pytest.fixture(params=["https", "rtsps"])
-def camera(request, tmp_path, spawn):
+def camera(request, tmp_path, spawn, certificate):
     """The address of a camera whose certificate is camera.pem."""
     with ExitStack() as stack:
         if request.param == "https":
@@ -69,7 +78,7 @@ def camera(request, tmp_path, spawn):
             server = spawn(script, clip, 0, command=[needs.program(SYSTEM_PYTHON)], stdout=subprocess.PIPE)
             port = server.stdout.readline()
             needs.check(port, "GStreamer's RTSP server")
-        secure_port = stack.enter_context(behind_tls(int(port), self_signed(tmp_path / "camera.pem")))
+        secure_port = stack.enter_context(behind_tls(int(port), certificate))
         yield f"{request.param}://admin:hunter2@127.0.0.1:{secure_port}/{name}"
 
 
@@ -94,6 +103,34 @@ def test_a_self_signed_camera_is_refused_by_name_until_it_is_trusted_or_the_chec
         assert "certificate is not trusted: self" in warning and "--tls-ca" in warning and "hunter2" not in warning
     assert first_news(camera, TlsTrust(tmp_path / "camera.pem"), caplog) is None
     assert first_news(camera, TlsTrust(verify=False), caplog) is None
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "certificate",
+    [
+        ("unifi.local", "DNS:unifi.local,DNS:localhost", None),
+        ("UniFi Protect", None, None),
+        ("cam", "DNS:cam", "Maker"),
+    ],
+    indirect=True,
+    ids=str,
+)
+def test_a_cameras_own_certificate_is_trusted_whatever_name_it_holds(camera, certificate, caplog):
+    assert first_news(camera, TlsTrust(certificate), caplog) is None
+
+
+@pytest.mark.parametrize("camera", ["https"], indirect=True)
+@pytest.mark.parametrize("certificate", [("cam", "DNS:cam", "Maker")], indirect=True, ids=str)
+def test_an_authority_vouches_only_for_the_name_in_a_certificate(camera, tmp_path, caplog):
+    warning = first_news(camera, TlsTrust(tmp_path / "authority.pem"), caplog)
+    assert "is for 'cam', and not for this address" in warning and "the camera's own certificate" in warning
+
+
+@pytest.mark.parametrize("certificate", [("cam", "DNS:cam", None)], indirect=True, ids=str)
+def test_ffmpeg_refuses_another_certificate_of_the_trusted_name(camera, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(TlsTrust, "check", lambda *_: "cam")
+    assert "Trying again" in first_news(camera, TlsTrust(self_signed(tmp_path / "other.pem", "cam", "DNS:cam")), caplog)
 
 
 @pytest.mark.parametrize("camera", ["https"], indirect=True)

@@ -1,5 +1,6 @@
 """What has changed between PyAV's releases. scripts/test-install runs these on the oldest and the newest."""
 
+import struct
 import subprocess
 from contextlib import closing
 
@@ -60,3 +61,22 @@ def test_decoding_on_a_gpu_that_is_not_there_is_never_silent(tmp_path):
     except Unreadable as error:
         said = str(error)
     assert said.startswith(("hardware decoding with cuda did not start", "decoded in software: cuda needs PyAV 18"))
+
+
+@pytest.mark.parametrize(("head", "encoder", "name"), [(b"HXVS", "libx264", "a.264"), (b"HXVT", "libx265", "a.265")])
+def test_a_cameras_own_hx_file_has_its_true_times_or_is_named(tmp_path, head, encoder, name):
+    codec = av.CodecContext.create(encoder, "w")
+    codec.width, codec.height, codec.pix_fmt, codec.framerate = 64, 64, "yuv420p", 25
+    codec.options = {"preset": "ultrafast", "tune": "zerolatency", "x265-params": "log-level=none:pools=none"}
+    frames = [av.VideoFrame.from_ndarray(drawn.backdrop(64, 64), "rgb24") for _ in range(6)]
+    packets = [bytes(packet) for frame in (*frames, None) for packet in codec.encode(frame)]
+    units = (
+        struct.pack("<4sIII", b"HXVF", len(it), 9000 + 200 * at, 2 - (not at)) + it for at, it in enumerate(packets)
+    )
+    (tmp_path / name).write_bytes(struct.pack("<4sIII", head, 64, 64, 0) + b"".join(units))
+    if "hxvs" not in av.formats_available:
+        with pytest.raises(Unreadable, match=f"{head.decode()} file, which needs PyAV 17.1"):
+            Video(tmp_path / name)
+        return
+    with closing(Video(tmp_path / name)) as video:
+        assert [time for time, _ in video.decode()] == pytest.approx([0, 0.2, 0.4, 0.6, 0.8, 1])

@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 
-from dico_edge.footage.decode.clip_cutting import write_clip
+from dico_edge.footage.decode.clip_cutting import excerpt_of_file
 from dico_edge.footage.decode.rtsp_reader import redacted
 from dico_edge.footage.decode.video import Video
 from dico_edge.imaging.boxes import box_at
@@ -64,7 +64,8 @@ def test_skipping_ahead_gives_the_frames_that_reading_through_does(tmp_path, suf
 
 def test_a_clip_shows_the_moments_that_were_asked_for(tmp_path):
     source, clip = drawn.write_video(tmp_path / "clip.ts", 16, drawn.THREE_WALKS), io.BytesIO()
-    write_clip(source, 7, 9, clip, seekable=True)
+    with excerpt_of_file(source, 7, 9, seekable=True) as excerpt:
+        excerpt.write(clip)
     clip.seek(0)
     frames = list(av.open(clip).decode(video=0))
     assert [round(frame.time, 2) for frame in frames] == [step / 10 for step in range(21)]

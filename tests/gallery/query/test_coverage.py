@@ -116,7 +116,7 @@ def test_ten_times_the_files_take_the_store_no_more_work(model, tmp_path, monkey
             gallery.eraser.set_retention(3e9, "95y")
             steps.clear()
             made_up(gallery, "new", 1, camera="camera 0", recorded=MIDNIGHT + 10 * files)
-            result = dico_edge.search("red", gallery=gallery.path, model=model, between="00:00-23:00", top=99)
+            result = dico_edge.search("a man in red", gallery=gallery.path, model=model, between="00:00-23:00", top=99)
             assert indexing_progress([gallery])["done"] == gallery.coverage_reader().count_sources() == 4 * files + 1
             assert gallery.overview.cameras()[0].last == MIDNIGHT + 10 * files + 10
             gallery.upkeep.run()

@@ -117,3 +117,18 @@ def test_known_files_are_looked_at_again_only_when_their_stated_labels_change(bu
             until(lambda folder=folder, seen=folder.sweeps: folder.sweeps > seen + 2 and folder.has_caught_up)
         watched.clear()
         assert len(admitted) == looks
+
+
+def test_a_share_that_is_unmounted_is_offline_and_a_new_folder_only_waits(bundle, tmp_path):
+    path, share = tmp_path / "gallery", tmp_path / "share"
+    share.mkdir()
+    with watching(share, bundle, path):
+        until(lambda: any(camera["fault"] for camera in dico_edge.health(path)["cameras"]))
+        assert states(path) == {str(share): "connecting"}
+        drawn.write_still(share / "still.jpg")
+        until(lambda: dico_edge.info(path)["sources"] == 1 and states(path) == {str(share): "live"})
+    share.rename(tmp_path / "unmounted")
+    share.mkdir()
+    with watching(share, bundle, path):
+        until(lambda: states(path) == {str(share): "offline"})
+        assert "as it would be if a share were not mounted" in " ".join(dico_edge.health(path)["problems"])

@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
@@ -19,34 +21,50 @@ from dico_edge.imaging.resizing import resize
 
 _TICK = Fraction(1, 1000)
 Alter = Callable[[float, np.ndarray], np.ndarray]  # Given each frame's second in the source, and its pixels.
+LazyFrame = tuple[float, Callable[[], np.ndarray]]  # A second of the source, and a function that gives the pixels.
 
 
-def write_clip(
+@dataclass(frozen=True)
+class Excerpt:
+    """The frames of a part of a video, which can be read once. Only those that are asked for are converted to RGB."""
+
+    frames: Iterator[LazyFrame]
+    start: float
+    rate: float
+
+    def write(self, target: IO[bytes], alter: Alter | None = None) -> None:
+        encode_clip(((time, pixels()) for time, pixels in self.frames), self.start, target, self.rate, alter)
+
+
+@contextmanager
+def excerpt_of_file(
     source: Path,
     start: float,
     end: float,
-    target: IO[bytes],
     *,
     seekable: bool,
     longest: int | None = None,
-    alter: Alter | None = None,
     rotate: int = 0,
     masks: Sequence[Outline] = (),
-) -> None:
-    """Write the seconds from `start` to `end` of a file as a clip: re-encoded, upright, masked and without sound."""
+) -> Iterator[Excerpt]:
+    """The seconds from `start` to `end` of a file, upright and masked."""
     with closing(Video(source)) as video:
         convert = FrameConverter(video.pixel_aspect, longest)
+
+        def pixels(decoded: av.VideoFrame) -> np.ndarray:
+            return blanked(turned(convert(decoded), rotate), masks)
+
         frames = _between(video.decode(start if seekable else 0), start, end)
-        shots = ((time, blanked(turned(convert(decoded), rotate), masks)) for time, decoded in frames)
-        encode_clip(shots, start, target, video.rate, alter)
+        yield Excerpt(((time, partial(pixels, decoded)) for time, decoded in frames), start, video.rate)
 
 
-def recut_clip(mp4: bytes, zero: float, start: float, end: float, target: IO[bytes], alter: Alter | None) -> None:
-    """Cut a shorter clip from one that `encode_clip` wrote. `zero` is the source's time at its first frame."""
+@contextmanager
+def excerpt_of_clip(mp4: bytes, zero: float, start: float, end: float) -> Iterator[Excerpt]:
+    """A part of a clip that `encode_clip` wrote. `zero` is the source's time at its first frame."""
     with av.open(io.BytesIO(mp4), "r", format="mp4") as clip:
         frames = _between(((zero + frame.time, frame) for frame in clip.decode(video=0)), start, end)
-        shots = ((time, frame.to_ndarray(format="rgb24")) for time, frame in frames)
-        encode_clip(shots, start, target, float(clip.streams.video[0].average_rate or 1), alter)
+        lazy = ((time, partial(frame.to_ndarray, format="rgb24")) for time, frame in frames)
+        yield Excerpt(lazy, start, float(clip.streams.video[0].average_rate or 1))
 
 
 def _between(

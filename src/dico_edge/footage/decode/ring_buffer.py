@@ -24,15 +24,20 @@ class BufferedFrame(NamedTuple):
 
 
 class RingBuffer:
-    """It holds JPEGs, rotated and masked as the scanner sees them. One thread adds, and another reads."""
+    """It holds JPEGs, rotated and masked as the scanner sees them. Any thread may add or read."""
 
     def __init__(self, settings: ScanSettings) -> None:
         self._settings, self._lock = settings, threading.Lock()
+        self._adding = threading.Lock()  # A main stream and its sub-stream take turns to add, from two threads.
         self._frames: deque[BufferedFrame] = deque()
         self._bytes, self._slot = 0, -1
         self._aspect, self._convert = 1.0, FrameConverter(1.0, BUFFER_SIDE_PIXELS)
 
     def add(self, time: float, decoded: av.VideoFrame, pixel_aspect: float) -> None:
+        with self._adding:
+            self._add(time, decoded, pixel_aspect)
+
+    def _add(self, time: float, decoded: av.VideoFrame, pixel_aspect: float) -> None:
         if (slot := math.floor((time + 0.002) * BUFFER_FPS)) <= self._slot:
             return
         self._slot = slot

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 
 import av
 import numpy as np
-from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.video.reformatter import VideoReformatter
 
 from dico_edge.footage import pyav_compat
+from dico_edge.footage.decode.hardware import accelerator, fallback_warning, old_pyav_warning, unknown_device
 from dico_edge.footage.decode.timestamps import Timeline
 from dico_edge.footage.frames import Frame, Gap, small_side
 from dico_edge.footage.metadata.container_tags import in_video
@@ -21,11 +21,11 @@ from dico_edge.imaging.pictures import Unreadable, check_size
 from dico_edge.imaging.resizing import resize
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
-CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,dhav,ogg,mxf,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mpjpeg,ivf"
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,dhav,hxvs,ogg,mxf,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,mpjpeg,ivf"
 _RAW = {"h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe", "mpjpeg"}
 _INDEXED = {"mov", "matroska", "avi"}  # These declare their length.
 _GUESSED_FPS = 25.0
-IN_SOFTWARE = "decoded in software"  # How the warning begins when hardware decoding was asked for.
+_HX_HEADS = (b"HXVS", b"HXVT")  # Many cheap cameras' own .264 and .265 files. FFmpeg reads them from 8.1.
 
 
 class _ErrorKeepingFile:
@@ -127,11 +127,10 @@ class Video:
 
     def __init__(self, path: Path, *, hardware: str | None = None) -> None:
         self.warnings: list[str] = []
-        if hardware and hardware not in hwdevices_available():
-            known = ", ".join(hwdevices_available()) or "none"
-            raise Unreadable(f"this FFmpeg cannot decode on {hardware!r}: its devices are {known}")
-        if hardware and not pyav_compat.HARDWARE_FRAMES_ARE_WHOLE:
-            self.warnings.append(f"{IN_SOFTWARE}: {hardware} needs PyAV 18, and so Python 3.11, or later")
+        if hardware and (error := unknown_device(hardware)):
+            raise Unreadable(error)
+        if hardware and (warning := old_pyav_warning(hardware)):
+            self.warnings.append(warning)
             hardware = None
         self._hardware = hardware
         self._file = path.open("rb")  # FFmpeg would read "cam1:00.mp4" as a protocol.
@@ -151,7 +150,9 @@ class Video:
     def _open(self, hardware: str | None) -> Any:
         head = self._file.read(12)
         self._file.seek(0)
-        device = HWAccel(hardware, allow_software_fallback=True) if hardware else None
+        if head.startswith(_HX_HEADS) and "hxvs" not in av.formats_available:
+            raise Unreadable(f"a camera's {head[:4].decode()} file, which needs PyAV 17.1: run `pip install -U av`")
+        device = accelerator(hardware)
         try:
             options = {"format_whitelist": CONTAINERS}
             return av.open(self._reader, "r", container_options=options, hwaccel=device, **pyav_compat.TOLERANT_TAGS)
@@ -251,12 +252,8 @@ class Video:
         self._conclude()
 
     def _notice_software(self, codec: Any, frame: av.VideoFrame) -> None:
-        """Warn if FFmpeg has silently fallen back from hardware to software decoding.
-
-        In hardware, the decoder's pixel format is the device's own, and so differs from that of its frames.
-        """
-        if self._hardware and (not codec.is_hwaccel or codec.pix_fmt == frame.format.name):
-            self.warnings.append(f"{IN_SOFTWARE}: {self._hardware} does not take this {codec.name} video")
+        if self._hardware and (warning := fallback_warning(self._hardware, codec, frame)):
+            self.warnings.append(warning)
             self._hardware = None
 
     def _packets(self, skip_to: float, order: deque[int]) -> Iterator[Any]:

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, sha256
+from dico_edge.footage.metadata.previews import is_preview
 
 SYSTEM_FOLDERS = {"@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found", "__macosx"}
+SYSTEM_FOLDERS |= {"#snapshot", "@recycle", "@recently-snapshot"}  # A NAS's old copies of the same footage.
 # Inside a folder these are passed over in silence. Anything else is tried, and reported if it is not footage.
 _NOT_FOOTAGE = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".html", ".log", ".ini", ".db", ".idx"}
 _NOT_FOOTAGE |= {".pdf", ".srt", ".toml", ".yaml", ".yml", ".py", ".sh", ".exe", ".dll", ".sqlite", ".xlsx"}
@@ -91,7 +93,9 @@ def _as_footage(entry: Path, root: Path, system: bool) -> FoundFile | None:
     if system:
         is_usual = entry.suffix.lower() in _USUAL_FOOTAGE
         return FoundFile(entry, root, problem="in a hidden or system folder") if is_usual else None
-    return None if entry.suffix.lower() in _NOT_FOOTAGE or entry.name == ".DS_Store" else _look_at(entry, root)
+    if entry.suffix.lower() in _NOT_FOOTAGE or entry.name == ".DS_Store" or is_preview(entry.parts[len(root.parts) :]):
+        return None
+    return _look_at(entry, root)
 
 
 def found_under(path: Path, root: Path) -> FoundFile | None:

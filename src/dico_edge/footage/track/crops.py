@@ -99,7 +99,7 @@ def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> Non
             box = _widened(box, pixels.shape)
             view.box, view.jpeg = box.round(4).tolist(), crop_jpeg(cut_out(pixels, box), crop_size)
             continue
-        around = geometry.padded(box * size, _PATCH_MARGIN_HEIGHTS * view.height) / size
+        around = geometry.padded(box * size, _PATCH_MARGIN_HEIGHTS * np.round(geometry.heights(box * size))) / size
         left, top, right, bottom = _window(around, pixels.shape)
         view.patch = (np.array([left, top, right, bottom]) / size).tolist()
         view.jpeg = to_jpeg(shrink_to(pixels[top:bottom, left:right], round(1.4 * CROP_HEIGHT_PX)), quality=95)

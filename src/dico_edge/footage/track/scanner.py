@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dico_edge.footage.decode.main_stream import pixels_for_crops
 from dico_edge.footage.decode.timestamps import GAP_SECONDS
 from dico_edge.footage.detect.detections import Detection, FrameState, detect_in_rois
 from dico_edge.footage.detect.full_frame import FullFramePlanner
@@ -215,7 +216,7 @@ class Scanner:
         for view in (view for track in self._tracker.tracks + self.finished for view in track.views if not view.jpeg):
             untaken[view.time].append(view)
         for frame in (moment.frame for moment in moments if moment.frame.time in untaken):
-            crops.take(untaken[frame.time], frame.convert(), self._crop_size)
+            crops.take(untaken[frame.time], pixels_for_crops(frame, untaken[frame.time]), self._crop_size)
         self._searched = moments[-1].frame.time
 
     def _is_fragment(self, track: Track, moment: FrameState) -> bool:

@@ -8,7 +8,8 @@ import sqlite3
 import zlib
 
 # Vectors and pictures have a checksum column of their own. Links have no rowid, and no search reads them.
-_TABLES_WITHOUT = ("row_checksums", "vectors", "pictures", "links")
+# Neighbours have no rowid either, but their index holds each whole, and SQLite's own check compares the two.
+_TABLES_WITHOUT = ("row_checksums", "vectors", "pictures", "links", "neighbours")
 _COLUMNS_WITHOUT = ("mp4",)  # A clip's bytes have a checksum column too.
 _SCHEMA = "sqlite_master"  # Its rowids can change, so its checksums stand in for them.
 _SCHEMA_COLUMNS = ["type", "name", "tbl_name", "sql"]

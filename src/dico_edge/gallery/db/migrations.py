@@ -11,6 +11,7 @@ from importlib import resources
 
 from dico_edge.gallery.db import checksums, path_extents
 from dico_edge.gallery.db.coverage_sql import merged_sources
+from dico_edge.gallery.db.grey import mark_grey_sightings
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,13 @@ MIGRATIONS = [
     Migration(
         changes=(
             *_statements("format3.sql"),
+            *_statements("case_edits.sql"),
+            *_statements("inbox.sql"),
             path_extents.remake_all,
+            *_statements("blur_areas.sql"),
+            *_statements("grey.sql"),
+            mark_grey_sightings,
+            *_statements("learning.sql"),
             # A format 2 gallery needs these too, if a format 1 `watch` went on writing to it after its migration.
             # Linking needs the model, so until that is at hand each unlinked sighting is a person by itself.
             "DELETE FROM stretches",
@@ -66,8 +73,13 @@ MIGRATIONS = [
                SELECT 'unlinked', 'true' FROM sightings WHERE key NOT IN (SELECT key FROM appearances) LIMIT 1""",
         ),
         stand_ins=(
+            "CREATE TEMP TABLE route_marks (case_id, route, sighting, is_them, key, digest, start, path)",
+            _statements("blur_areas.sql")[0].replace("CREATE", "CREATE TEMP", 1),
             f"""CREATE TEMP VIEW path_extents AS SELECT key, 0 AS min_x, 0 AS min_y, 1 AS max_x, 1 AS max_y,
                 x'{path_extents.UNKNOWN.tobytes().hex()}' AS detail FROM main.sightings""",
+            "CREATE TEMP TABLE grey_sightings (key INTEGER PRIMARY KEY)",
+            *(each.replace("CREATE", "CREATE TEMP", 1) for each in _statements("inbox.sql") if "CREATE TABLE" in each),
+            "CREATE TEMP TABLE site_metric (id, data)",
         ),
     ),
 ]

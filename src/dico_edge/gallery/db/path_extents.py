@@ -11,17 +11,21 @@ from dataclasses import dataclass
 import numpy as np
 
 GRID_CELLS = 32  # Along each side of the frame. It is part of the stored format: a row of cells is one uint32.
+# These two are part of the stored format too.
+DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
+MIN_DIRECTION_COSINE = 0.5  # With the direction, so that a diagonal walk counts for both of its own.
 DETAIL = np.dtype(
     [
         ("cells", "<u4", GRID_CELLS),  # A bit for each cell that the body's centre or the feet pass through.
         ("forward", "<f4", 2),  # The sum of the centre's steps to the right, and of those downward.
         ("backward", "<f4", 2),  # The same to the left, and upward.
+        ("headed", "<f4", 4),  # For each of DIRECTIONS, the travel of those steps alone that head that way.
         ("bounds", "<f4", 4),  # Left, top, right and bottom, as in the table's columns.
     ]
 )
 ROUNDING = 1e-4  # Of the frame. Every comparison with a summary allows this much for rounding.
 # The summary of a path that may go anywhere.
-UNKNOWN = np.array([(0xFFFFFFFF, 1e9, 1e9, (-1e9, -1e9, 1e9, 1e9))], DETAIL)
+UNKNOWN = np.array([(0xFFFFFFFF, 1e9, 1e9, 1e9, (-1e9, -1e9, 1e9, 1e9))], DETAIL)
 INSERT = "INSERT OR REPLACE INTO path_extents VALUES (?, ?, ?, ?, ?, ?)"
 _PATHS_AT_ONCE = 128  # More takes more memory and is no quicker.
 
@@ -82,12 +86,19 @@ def cells_of_box(box: Sequence[float]) -> np.ndarray:
     return _packed(cells)
 
 
+def headed_travel(steps: np.ndarray) -> np.ndarray:
+    """[steps, directions]: how far each step goes in each direction, or 0 if it does not head that way."""
+    along = steps @ np.array(list(DIRECTIONS.values())).T
+    return along * (along >= MIN_DIRECTION_COSINE * np.linalg.norm(steps, axis=1, keepdims=True))
+
+
 def summaries(lines: Polylines) -> np.ndarray:
     """One `DETAIL` for each path."""
     found, steps = np.zeros(len(lines.starts), DETAIL), lines.steps(lines.centres)
     found["cells"] = _packed(_cells_touched(lines))
     found["forward"] = np.add.reduceat(steps.clip(min=0), lines.starts)
     found["backward"] = np.add.reduceat((-steps).clip(min=0), lines.starts)
+    found["headed"] = np.add.reduceat(headed_travel(steps), lines.starts)
     found["bounds"][:, :2] = np.minimum.reduceat(np.minimum(lines.centres, lines.feet), lines.starts)
     found["bounds"][:, 2:] = np.maximum.reduceat(np.maximum(lines.centres, lines.feet), lines.starts)
     return found

@@ -27,7 +27,7 @@ CREATE INDEX appearances_by_rest ON appearances (camera, cell, ends) WHERE moved
 CREATE TABLE links (
     earlier INTEGER NOT NULL REFERENCES appearances ON DELETE CASCADE,
     later INTEGER NOT NULL REFERENCES appearances ON DELETE CASCADE,
-    kind TEXT NOT NULL,           -- walk, clothes or kept
+    kind TEXT NOT NULL,           -- walk, clothes or kept. Format 3 adds learned and overruled.
     evidence REAL NOT NULL,
     holds INTEGER NOT NULL,
     PRIMARY KEY (earlier, later, kind)

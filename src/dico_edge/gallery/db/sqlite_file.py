@@ -13,6 +13,7 @@ from dico_edge.gallery.db import checksums, migrations
 
 NAME = "gallery.sqlite"
 INDEXER_LOCK = "indexer.lock"  # Every release's `index` and `watch` hold it for as long as they run.
+ALERTER_LOCK = "alerter.lock"  # Held by whichever `watch` or `Feed` is comparing new sightings with the alerts.
 BUSY_SECONDS = 60
 # Temporary files are kept in memory so that no picture is left outside the gallery.
 _SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL", "temp_store = MEMORY")

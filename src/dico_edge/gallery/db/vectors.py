@@ -43,13 +43,16 @@ def put_vectors(db: Database, key: int, label: str, embedding: Embeddings) -> No
         assert embedding.scan is not None  # The scan files are remade from it, with no model at hand.
         data += to_int8(embedding.parts).tobytes() + embedding.scan.tobytes()
     db.insert("vectors", key=key, fingerprint=label, data=data, checksum=zlib.crc32(data))
+    if embedding.grey is not None and embedding.grey[0]:  # A rebuild's embeddings leave this as it is.
+        db.insert("grey_sightings", "IGNORE", key=key)
 
 
 def read_vectors(db: Database, keys: Sequence[int], vector_set: VectorSet | None = None) -> StoredVectors:
     """The vectors of those keys that exist, in order of key. They are of the current set unless another is given."""
     with db.transaction(write=False):
         vector_set = vector_set or current_vector_set(db)
-        statement = f"SELECT key, data, checksum FROM vectors WHERE key IN {LISTED} AND fingerprint = ? ORDER BY key"
+        statement = f"""SELECT key, data, checksum, key IN grey_sightings AS grey FROM vectors
+                        WHERE key IN {LISTED} AND fingerprint = ? ORDER BY key"""
         rows = db.rows(statement, as_list(keys), vector_set.label)
     for row in rows:
         if zlib.crc32(row["data"]) != row["checksum"]:
@@ -63,5 +66,6 @@ def read_vectors(db: Database, keys: Sequence[int], vector_set: VectorSet | None
         slots=stored["slots"].astype(np.float32) if model["slot_shape"] else None,
         parts=unit(stored["parts"]) if model["part_shape"] else None,
         scan=stored["scan"] if model["part_shape"] else None,
+        grey=np.array([row["grey"] for row in rows], bool),
     )
     return StoredVectors([row["key"] for row in rows], embeddings)

@@ -123,6 +123,7 @@ class Eraser:
 
     def finish(self) -> None:
         self._wiper.finish()
+        self._linker.learner.refit_if_deleted()
 
     def _doom(self, selection: Selection, reason: Mapping[str, object], user: str | None) -> int:
         db = self._db
@@ -165,7 +166,8 @@ class Eraser:
         if until == FOREVER and not keys_of(db, source):
             return True
         db.run("DELETE FROM captions WHERE source = ? AND start <= ?", source.id, until)
-        db.update("sources", source.id, resume=None)  # It holds crops.
+        if source.kind != "stream":  # A file's resume point holds crops. A stream's holds only Frigate's bookmark.
+            db.update("sources", source.id, resume=None)
         until = self._tombstones.erased_until(source.digest)
         db.run("DELETE FROM gaps WHERE source = ? AND end <= ?", source.id, until)
         db.insert("gaps", "REPLACE", source=source.id, start=0, end=until, cause="erased")

@@ -24,7 +24,7 @@ from dico_edge.gallery.retention import AGE, Expiry
 
 log = logging.getLogger(__name__)
 LONG_GONE_SECONDS = 7 * DAY  # Sooner, and a share that was away for the weekend would be read again.
-SMALLEST_CAP_BYTES = 1_000_000  # An empty gallery takes a quarter of it.
+SMALLEST_CAP_BYTES = 1_000_000  # An empty gallery takes a third of it.
 FILL_FRACTION = 0.95  # Of the cap. Nearer to it, the scan files would be written anew every few minutes.
 _FOLDED = "folded"  # How the digest of a row that stands for many files begins.
 _ROWS_PER_STEP = 1000

@@ -17,6 +17,7 @@ from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.query.scan_index import ScanIndex
 from dico_edge.gallery.records import Batch, EarlierVersion, Origin, Record, Source
 from dico_edge.gallery.retention import FOREVER
+from dico_edge.gallery.status import Overview
 
 if TYPE_CHECKING:
     from dico_edge.footage.metadata.labels import SourceLabels
@@ -123,6 +124,7 @@ class Sources:
                 db.insert("gaps", "REPLACE", source=source.id, start=gap.start, end=gap.end, cause=gap.cause)
             records = self._news(source, self._linker.unfinished.under_their_ids(source, batch.records))
             stored = self._linker.admit(source, records)
+            Overview(db).count_arrivals(list(stored))
             self._linker.finish_abandoned(source, batch.following)
             early = self._linker.admit_early(source, self._news(source, batch.early))
             kept = {record.id for record in stored.values()}

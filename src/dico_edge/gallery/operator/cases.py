@@ -1,17 +1,22 @@
 """Storing cases, which are named sets of sightings. Triggers in cases.sql blank an entry if its sighting is erased."""
 
 import json
+import sqlite3
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
-from dico_edge.gallery.db.database import Database
+from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.operator.audit import AuditLog
 from dico_edge.gallery.query.sightings import Sightings
 from dico_edge.gallery.records import Sighting
 from dico_edge.imaging.boxes import same_person
+
+_TABLES_OF_SIGHTINGS = ("case_entries", "route_marks")
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class CaseEntry:
     found_by: str
     search: str
     added: float
+    route: str = ""  # The id of the case's corrected route that it is on, if any.
+
+    @property
+    def subject(self) -> str:
+        """Shared by the entries that show one person: as the operator corrected it, or else as they were linked."""
+        return self.route or self.sighting.person
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,25 @@ class LostEntry:
     time: float | None = None
 
 
+@dataclass(frozen=True)
+class RouteMark:
+    """An operator's statement that a sighting is, or is not, the person whom a route follows."""
+
+    route: str
+    sighting: str
+    is_them: bool
+
+
+def _place_of(seen: Sighting) -> dict[str, object]:
+    """The columns by which a row finds its sighting, and finds it again once its file has been indexed anew."""
+    return {"key": seen.key, "digest": seen.source.digest, "start": seen.start, "path": json.dumps(seen.path)}
+
+
+def _newer_column(row: sqlite3.Row, name: str) -> Any:
+    """None in an older gallery that cannot be written, and so lacks the column."""
+    return dict(row).get(name)
+
+
 class Cases:
     def __init__(self, db: Database, sightings: Sightings, audit: AuditLog) -> None:
         self._db, self._sightings, self._audit = db, sightings, audit
@@ -54,32 +84,62 @@ class Cases:
         """Make several changes one transaction."""
         return self._db.transaction()
 
-    def covers(self) -> list[CaseHeader]:
-        return [
-            CaseHeader(**row) for row in self._db.rows("SELECT id, name, reference, notes, created, changed FROM cases")
-        ]
+    @property
+    def revision(self) -> int:
+        """It rises whenever anybody changes a case, so that an open page can tell when to read its own again."""
+        return self._db.get("cases_revision", 0)
+
+    def _record(self, case: str, user: str | None, **detail: object) -> None:
+        """The log gets ids alone, since it outlives the case."""
+        self._db.set("cases_revision", self.revision + 1)
+        self._audit.record("case", user, case=case, **detail)
+
+    def covers(self, *, deleted: bool = False) -> list[CaseHeader]:
+        """With `deleted`, the cases that `set_aside` has deleted, in place of the others."""
+        found = []
+        for row in self._db.rows("SELECT * FROM cases"):
+            if bool(deleted_name := _newer_column(row, "deleted_name")) == deleted:
+                texts = deleted_name or row["name"], row["reference"], row["notes"]
+                found.append(CaseHeader(row["id"], *texts, row["created"], row["changed"]))
+        return found
 
     def put(self, cover: CaseHeader, user: str | None = None) -> None:
-        """The log gets ids alone, since it outlives the case."""
         with self._db.transaction():
             self._db.insert("cases", "IGNORE", **asdict(cover))
             statement = "UPDATE cases SET name = ?, reference = ?, notes = ?, changed = ? WHERE id = ?"
             self._db.run(statement, cover.name, cover.reference, cover.notes, cover.changed, cover.id)
-            self._audit.record("case", user, case=cover.id)
+            self._record(cover.id, user)
+
+    def set_aside(self, case: str, user: str | None = None) -> None:
+        """Delete a case so that `restore` can bring it back."""
+        with self._db.transaction():
+            statement = "UPDATE cases SET deleted_name = name, name = id WHERE id = ? AND deleted_name IS NULL"
+            if self._db.run(statement, case).rowcount:
+                self._record(case, user, set_aside=True)
+
+    def restore(self, case: str, name: str, user: str | None = None) -> None:
+        with self._db.transaction():
+            statement = "UPDATE cases SET name = ?, deleted_name = NULL WHERE id = ? AND deleted_name IS NOT NULL"
+            if self._db.run(statement, name, case).rowcount:
+                self._record(case, user, restored=True)
 
     def delete(self, case: str, user: str | None = None) -> None:
         with self._db.transaction():
             if self._db.run("DELETE FROM cases WHERE id = ?", case).rowcount:
-                self._audit.record("case", user, case=case, deleted=True)
+                self._record(case, user, deleted=True)
 
-    def contents(self, case: str) -> tuple[list[CaseEntry], list[LostEntry]]:
+    def contents(self, case: str, *, taken_out: bool = False) -> tuple[list[CaseEntry], list[LostEntry]]:
+        """With `taken_out`, the entries that `set_taken_out` has taken out, in place of the others."""
         with self._db.transaction(write=False):
             rows = self._db.rows("SELECT * FROM case_entries WHERE case_id = ? ORDER BY rowid", case)
+            rows = [row for row in rows if bool(_newer_column(row, "taken_out")) == taken_out]
             visible = self._sightings.with_keys([row["key"] for row in rows if row["key"] is not None])
+            routes = {mark.sighting: mark.route for mark in self.marks(case) if mark.is_them}
         entries, losses = [], []
         for row in rows:
             if seen := visible.get(row["key"]):
-                entries.append(CaseEntry(seen, row["note"], row["found_by"], row["search"], row["added"]))
+                texts = row["note"], row["found_by"], row["search"]
+                entries.append(CaseEntry(seen, *texts, row["added"], routes.get(seen.id, "")))
             else:
                 cause = row["cause"] or ("waiting" if row["key"] is None else "expired")
                 losses.append(LostEntry(row["sighting"], cause, row["lost"]))
@@ -88,43 +148,88 @@ class Cases:
     def add(
         self, cover: CaseHeader, sighting: str, *, note: str | None, found_by: str, search: str, user: str | None = None
     ) -> None:
-        """One that is there already keeps the search that first found it, and its note unless given another."""
+        """One that is there, or was taken out, keeps the search that found it, and its note unless given another."""
         db = self._db
         with db.transaction():
             seen = self._sightings.get(sighting)
             db.insert("cases", "IGNORE", **asdict(cover))
             db.run("DELETE FROM case_entries WHERE case_id = ? AND sighting = ? AND key IS NULL", cover.id, sighting)
-            place = {"key": seen.key, "digest": seen.source.digest, "start": seen.start, "path": json.dumps(seen.path)}
-            texts = {"note": "", "found_by": found_by, "search": search}
-            db.insert(
-                "case_entries", "IGNORE", case_id=cover.id, sighting=sighting, added=time.time(), **place, **texts
-            )
-            if note is not None:
-                db.run("UPDATE case_entries SET note = ? WHERE case_id = ? AND sighting = ?", note, cover.id, sighting)
-            self._audit.record("case", user, case=cover.id, kept=sighting)
+            fields = {"note": "", "found_by": found_by, "search": search, "added": time.time(), **_place_of(seen)}
+            db.insert("case_entries", "IGNORE", case_id=cover.id, sighting=sighting, **fields)
+            statement = """UPDATE case_entries SET note = coalesce(?, note), taken_out = NULL
+                           WHERE case_id = ? AND sighting = ?"""
+            db.run(statement, note, cover.id, sighting)
+            self._record(cover.id, user, kept=sighting)
+
+    def set_note(self, case: str, sighting: str, note: str, user: str | None = None) -> None:
+        """Unlike `add`, it leaves an entry that was taken out as it is."""
+        with self._db.transaction():
+            statement = "UPDATE case_entries SET note = ? WHERE case_id = ? AND sighting = ? AND key IS NOT NULL"
+            if self._db.run(statement, note, case, sighting).rowcount:
+                self._record(case, user, noted=sighting)
+
+    def set_taken_out(self, case: str, sighting: str, is_out: bool, user: str | None = None) -> None:
+        """Take an entry out of a case while keeping its note, or put it back."""
+        with self._db.transaction():
+            statement = """UPDATE case_entries SET taken_out = ?
+                           WHERE case_id = ? AND sighting = ? AND (taken_out IS NULL) = ?"""
+            if self._db.run(statement, time.time() if is_out else None, case, sighting, is_out).rowcount:
+                self._record(case, user, **{"taken_out" if is_out else "put_back": sighting})
 
     def remove(self, case: str, sighting: str, user: str | None = None) -> None:
         with self._db.transaction():
             if self._db.run("DELETE FROM case_entries WHERE case_id = ? AND sighting = ?", case, sighting).rowcount:
-                self._audit.record("case", user, case=case, removed=sighting)
+                self._record(case, user, removed=sighting)
+
+    def marks(self, case: str) -> list[RouteMark]:
+        """The marks of a case's corrected routes, less those of sightings that have gone."""
+        with self._db.transaction(write=False):
+            statement = """SELECT key, route, sighting, is_them FROM route_marks
+                           WHERE case_id = ? AND key IS NOT NULL ORDER BY rowid"""
+            rows = self._db.rows(statement, case)
+            visible = set(self._sightings.unexpired([row["key"] for row in rows]))
+        return [RouteMark(route, sighting, bool(is_them)) for key, route, sighting, is_them in rows if key in visible]
+
+    def mark(self, cover: CaseHeader, route: str, marks: Mapping[str, bool | None], user: str | None = None) -> None:
+        """Say of each sighting whether it is the route's person. None takes its mark away."""
+        db = self._db
+        with db.transaction():
+            db.insert("cases", "IGNORE", **asdict(cover))
+            for sighting, is_them in marks.items():
+                names = {"case_id": cover.id, "route": route, "sighting": sighting}
+                db.run("DELETE FROM route_marks WHERE case_id = ? AND route = ? AND sighting = ?", *names.values())
+                if is_them is not None and (seen := self._sightings.find(sighting)):
+                    db.insert("route_marks", "ABORT", **names, is_them=is_them, **_place_of(seen))
+            self._record(cover.id, user, route=route, marked=list(marks))
+
+    def merge_routes(self, case: str, route: str, others: Sequence[str]) -> None:
+        """Make other routes part of one. Where they disagree about a sighting, its own mark stands."""
+        with self._db.transaction():
+            theirs, values = f"case_id = ? AND route IN {LISTED}", (case, as_list(others))
+            self._db.run(f"UPDATE OR IGNORE route_marks SET route = ? WHERE {theirs}", route, *values)
+            self._db.run(f"DELETE FROM route_marks WHERE {theirs}", *values)
 
     def hand_on(self, digest: str, heir: str | None) -> None:
-        """Before a source's sightings are removed: its entries wait for those of `heir`, or with none are lost."""
+        """Before a source's sightings go: entries and marks wait for those of `heir`, or with none are lost."""
         if heir is None:
             self._db.run("UPDATE case_entries SET cause = 'replaced' WHERE digest = ?", digest)
-        else:
-            self._db.run("UPDATE case_entries SET key = NULL, digest = ? WHERE digest = ?", heir, digest)
+            self._db.run("DELETE FROM route_marks WHERE digest = ?", digest)
+            return
+        for table in _TABLES_OF_SIGHTINGS:
+            self._db.run(f"UPDATE {table} SET key = NULL, digest = ? WHERE digest = ?", heir, digest)
 
     def reattach(self, digest: str) -> None:
-        """Give each waiting entry of a source to the sighting that now lies on the path that it kept."""
-        db = self._db
-        for row in db.rows("SELECT rowid, start, path FROM case_entries WHERE digest = ? AND key IS NULL", digest):
-            kept = np.array(json.loads(row["path"]))
-            statement = """SELECT key, sightings.id, sightings.path FROM sources JOIN sightings ON sources.id = source
-                           WHERE digest = ?1 AND start <= ?2 AND end >= ?3
-                           ORDER BY max(start, ?3) - min(end, ?2)"""
-            for key, sighting, path in db.rows(statement, digest, float(kept[-1, 0]), row["start"]):
-                if same_person(np.array(json.loads(path)), kept):
-                    statement = "UPDATE OR REPLACE case_entries SET key = ?, sighting = ? WHERE rowid = ?"
-                    db.run(statement, key, sighting, row["rowid"])
-                    break
+        """Give each waiting entry and mark of a source to the sighting that now lies on the path that it kept."""
+        for table in _TABLES_OF_SIGHTINGS:
+            waiting = self._db.rows(f"SELECT rowid, start, path FROM {table} WHERE digest = ? AND key IS NULL", digest)
+            for rowid, start, path in waiting:
+                if found := self._sighting_on(digest, start, np.array(json.loads(path))):
+                    self._db.run(f"UPDATE OR REPLACE {table} SET key = ?, sighting = ? WHERE rowid = ?", *found, rowid)
+
+    def _sighting_on(self, digest: str, start: float, kept: np.ndarray) -> tuple[int, str] | None:
+        """The key and id of the sighting that follows a kept path. Of several, the one that shares most time."""
+        statement = """SELECT key, sightings.id, sightings.path FROM sources JOIN sightings ON sources.id = source
+                       WHERE digest = ?1 AND start <= ?2 AND end >= ?3
+                       ORDER BY max(start, ?3) - min(end, ?2)"""
+        rows = self._db.rows(statement, digest, float(kept[-1, 0]), start)
+        return next(((key, id_) for key, id_, path in rows if same_person(np.array(json.loads(path)), kept)), None)

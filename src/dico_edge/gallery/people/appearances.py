@@ -1,6 +1,6 @@
 """The `appearances` table: each sighting's times, track ends and appearance descriptor, which linking compares.
 
-Every query for the sightings near a time or a place has a limit, so linking costs the same in a gallery of any size.
+Every query for the sightings near a time or a place has a limit, so it costs the same in a gallery of any size.
 """
 
 import json
@@ -14,7 +14,7 @@ from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.db.vectors import read_vectors
 from dico_edge.gallery.records import Source
-from dico_edge.linking import appearance_match, static_objects, stitching
+from dico_edge.linking import static_objects, stitching
 from dico_edge.linking.appearances import NO_MIDNIGHT, SITE_CLOCK, Appearance, TrackEnd, end_of, midnight_after
 from dico_edge.linking.descriptors import DescriptorSpace
 from dico_edge.linking.grouping import person_named
@@ -164,18 +164,13 @@ class Appearances:
         at_once = self.where(condition, seen.camera, seen.clock, seen.ends, MAX_SIGHTINGS_AT_ONCE, seen.begins)
         return [other for other in at_once if seen.is_beside(other)]
 
-    def descriptors_that_day(self, seen: Appearance) -> tuple[list[int], np.ndarray]:
-        """The keys and looks of the nearest in time, on any camera, that were not in view with it."""
-        statement = """
-            SELECT key, look, look_version FROM (SELECT key, look, look_version, ends, midnight FROM appearances
-                                                 WHERE clock = ?1 AND begins < ?2 ORDER BY begins DESC LIMIT ?5)
-            WHERE ends < ?2 AND midnight > ?2
-            UNION ALL
-            SELECT * FROM (SELECT key, look, look_version FROM appearances
-                           WHERE clock = ?1 AND begins > ?3 AND begins < ?4 ORDER BY begins LIMIT ?5)"""
-        rows = self._db.rows(statement, seen.clock, seen.begins, seen.ends, seen.midnight, appearance_match.NEIGHBOURS)
-        found = _descriptor_from(b"".join(self._up_to_date_descriptors(rows))).reshape(len(rows), len(seen.descriptor))
-        return [row[0] for row in rows], found
+    def descriptors_of(self, keys: Sequence[int]) -> np.ndarray:
+        """Of many, whose keys are in order. Those that a rebuild has outdated are computed in bulk, and not stored."""
+        statement = f"SELECT look FROM appearances WHERE key IN {LISTED} AND look_version = ? ORDER BY key"
+        looks = self._db.column(statement, as_list(keys), self._descriptor_version())
+        if len(looks) < len(keys):
+            looks = [_as_stored(self._current_space().vectors(read_vectors(self._db, keys).embeddings))]
+        return _descriptor_from(b"".join(looks)).reshape(len(keys), -1)
 
     def movers_near(self, seen: Appearance) -> list[tuple[Appearance, Movement]]:
         """Those with a sign of life who ended about where it begins."""

@@ -27,7 +27,8 @@ class Groups:
         self._db, self._links = db, links
 
     def _where(self, condition: str, *values: object) -> list[Member]:
-        statement = "SELECT begins, ends, id, key, midnight, person FROM appearances CROSS JOIN sightings USING (key)"
+        statement = """SELECT begins, ends, id, key, midnight, person, camera
+                       FROM appearances CROSS JOIN sightings USING (key)"""
         return [Member(*row) for row in self._db.rows(f"{statement} WHERE {condition}", *values)]
 
     def members_with(self, keys: Iterable[int]) -> list[Member]:
@@ -56,8 +57,8 @@ class Groups:
         """Of the person who begins with `first`: those next to the others in time, or split from one of them."""
         found = {first}
         for other in others:
-            condition = "person = ? AND begins < ? ORDER BY begins DESC LIMIT ?"
-            found.update(self._where(condition, first.person, other.begins, LOOK_BACK_SIGHTINGS))
+            condition = "person = ? AND +camera = ? AND begins < ? ORDER BY begins DESC LIMIT ?"
+            found.update(self._where(condition, first.person, other.camera, other.begins, LOOK_BACK_SIGHTINGS))
             found.update(self._where("person = ? AND begins BETWEEN ? AND ?", first.person, other.begins, other.ends))
         condition = f"""+person = ? AND key IN (SELECT key FROM splits WHERE number IN (
                             SELECT number FROM splits WHERE key IN {LISTED}))"""
@@ -97,9 +98,12 @@ class Groups:
 
     def regroup(self, keys: Iterable[int]) -> None:
         """The people of some sightings, and those whom a rule may have been keeping from them."""
-        inner = [member.key for member in self.members_with(keys)]
-        members = self.members_with(ends_of(self._held(inner)).union(inner))
-        for group in grouped(members, self._held(member.key for member in members), self._rules(members)):
+        members = self.members_with(keys)
+        links = self._held(inner := {member.key for member in members})
+        if outer := ends_of(links) - inner:
+            members = self.members_with(inner | outer)
+            links = self._held(member.key for member in members)
+        for group in grouped(members, links, self._rules(members)):
             self._name(group)
 
     def keep_together(self, members: Sequence[Member]) -> None:
@@ -121,6 +125,7 @@ class Groups:
         """Take sightings out of linking, as if they had never been there."""
         near = ends_of(self._links.touching(keys)).union(member.key for member in self.members_with(keys))
         self._db.run(f"DELETE FROM appearances WHERE key IN {LISTED}", as_list(keys))
+        self._links.days.remove(keys)
         changes = Changes()
         self._links.judge_steps(near, changes)
         self.regroup(near | ends_of(changes.joined + changes.parted))

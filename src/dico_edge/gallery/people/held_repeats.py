@@ -15,7 +15,7 @@ from dico_edge.scoring.score import Embeddings
 
 MOST_REPEATS = 64  # Of each static object, the earliest. Each takes as much room as a sighting.
 TRIAL_SECONDS = 86400.0  # Then its repeats are deleted. Less loses a sitter whose earlier file is indexed late.
-_VECTORS = ("vectors", "slots", "parts", "scan")
+_VECTORS = ("vectors", "slots", "parts", "scan", "grey")
 
 
 def _packed(record: Record) -> bytes:

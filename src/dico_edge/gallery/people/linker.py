@@ -11,11 +11,16 @@ from dico_edge.gallery.db.pictures import put_pictures
 from dico_edge.gallery.db.vectors import current_vector_set, put_vectors
 from dico_edge.gallery.operator.audit import AuditLog
 from dico_edge.gallery.people.appearances import Appearances
+from dico_edge.gallery.people.days import HeldDays
 from dico_edge.gallery.people.groups import Groups
 from dico_edge.gallery.people.links import Links
+from dico_edge.gallery.people.relinking import Relinker
+from dico_edge.gallery.people.site_learner import SiteLearner
 from dico_edge.gallery.people.splits import Splits
 from dico_edge.gallery.people.static_objects import StaticObjects, Woken
+from dico_edge.gallery.people.track_samples import put_views
 from dico_edge.gallery.people.unfinished import Unfinished
+from dico_edge.gallery.query.learned import LearnedSite
 from dico_edge.gallery.query.scan_index import ScanIndex
 from dico_edge.gallery.query.sightings import Sightings
 from dico_edge.gallery.records import Pictures, Record, Source
@@ -31,12 +36,14 @@ class Linker:
     def __init__(self, db: Database, index: ScanIndex, sightings: Sightings, audit: AuditLog) -> None:
         self._db, self._index, self._audit = db, index, audit
         self._appearances = appearances = Appearances(db, lambda: self._model()[1])
-        self._links = Links(db, appearances)
+        self.site = site = LearnedSite(db, sightings)
+        self._links = Links(db, appearances, HeldDays(db, appearances, site))
         self._spaces: dict[str, DescriptorSpace] = {}  # By fingerprint.
         self.groups = Groups(db, self._links)
         self.splits = Splits(db, self.groups, sightings, audit)
         self.static_objects = StaticObjects(db, appearances, sightings)
         self.unfinished = Unfinished(db)
+        self.learner = SiteLearner(db, sightings, site, Relinker(db, sightings, site, self.groups), audit)
 
     def learn_model(self, bundle: Bundle) -> None:
         """Linking needs the model's own measure of likeness, though none of its graphs."""
@@ -91,7 +98,7 @@ class Linker:
         fields |= {"path": json.dumps(record.path), "view": json.dumps(record.view)}
         if key := self.unfinished.keys(source).get(record.id):
             self.groups.unlink([key])
-            for table in ("unfinished", "vectors", "pictures"):
+            for table in ("unfinished", "vectors", "pictures", "grey_sightings"):
                 self._db.run(f"DELETE FROM {table} WHERE key = ?", key)
             self._db.update("sightings", key, **fields)
         else:
@@ -100,6 +107,7 @@ class Linker:
         self._db.run(path_extents.INSERT, *path_extents.table_row(key, summary))
         put_vectors(self._db, key, label, record.embedding)
         put_pictures(self._db, key, Pictures(record.context, record.crops))
+        put_views(self._db, key, record)
         self.splits.reattach(source.digest, key, record)
         return key
 
@@ -144,6 +152,7 @@ class Linker:
         """Inside the transaction that moved the gallery to another model. People and static objects stay."""
         self._appearances.outdate_descriptors()
         self._db.run("DELETE FROM repeats")  # They hold the old model's vectors.
+        self.learner.rebuilt()
 
     def waiting(self) -> list[int]:
         """The keys that are not linked yet, as after a migration, in time order."""
@@ -168,5 +177,6 @@ class Linker:
         """Forget every link, but no operator's split. `catch_up` then makes them anew."""
         with self._db.changing():
             self._db.run("DELETE FROM appearances")
+            self._links.days.remove_all()
             self._db.set("unlinked", True)
             self._audit.record("link")

@@ -1,6 +1,7 @@
 """Splits: an operator's statement that some sightings are not the person whom they were linked to."""
 
 import json
+import sqlite3
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.operator.audit import AuditLog
 from dico_edge.gallery.people.groups import Groups
 from dico_edge.gallery.query.sightings import Sightings
-from dico_edge.gallery.records import Record
+from dico_edge.gallery.records import Record, Sighting
 from dico_edge.gallery.retention import FOREVER
 from dico_edge.imaging.boxes import same_person
 
@@ -27,7 +28,7 @@ class Splits:
         self._db, self._groups, self._sightings, self._audit = db, groups, sightings, audit
 
     def add(self, ids: Sequence[str], user: str | None = None) -> str:
-        """Make some sightings of one person another person, for good, and return that one's id."""
+        """Make some sightings of one person another person, until `undo`, and return that one's id."""
         db = self._db
         with db.changing():
             chosen = [self._sightings.get(sighting) for sighting in dict.fromkeys(ids)]
@@ -48,6 +49,32 @@ class Splits:
             self._groups.regroup(keys)
             self._audit.record("split", user, person=chosen[0].person, sightings=[seen.id for seen in chosen])
             return self._sightings.get(chosen[0].id).person
+
+    def _between(self, keys: Sequence[int]) -> list[sqlite3.Row]:
+        """For each split that some sightings were in, its number and each sighting on its other side."""
+        statement = f"""SELECT DISTINCT number, theirs.key FROM splits ours JOIN splits theirs USING (number)
+                        WHERE ours.key IN {LISTED} AND theirs.side != ours.side AND theirs.key IS NOT NULL"""
+        return self._db.rows(statement, as_list(keys))
+
+    def parted_from(self, keys: Sequence[int]) -> list[Sighting]:
+        """The sightings that an operator has split from any of these."""
+        return list(self._sightings.with_keys([row["key"] for row in self._between(keys)]).values())
+
+    def undo(self, sighting: str, other: str, user: str | None = None) -> str:
+        """Take back the splits that keep the people of two sightings apart, and return the first one's person.
+
+        With no such split it does nothing, so it is safe to repeat.
+        """
+        db = self._db
+        with db.changing():
+            ours, theirs = (self._sightings.keys_with([self._sightings.get(each).key]) for each in (sighting, other))
+            if numbers := [row["number"] for row in self._between(ours) if row["key"] in theirs]:
+                db.run(f"DELETE FROM splits WHERE number IN {LISTED}", as_list(numbers))
+                # The sighting through which the two were linked may have been erased since.
+                self._groups.keep_together(self._groups.members_with([*ours, *theirs]))
+                self._groups.regroup([*ours, *theirs])
+                self._audit.record("unsplit", user, sightings=[sighting, other])
+            return self._sightings.get(sighting).person
 
     def hand_on(self, digest: str, heir: str) -> None:
         """Leave a source's paths waiting for the sightings of itself at other settings, or of what it grew into."""

@@ -5,8 +5,9 @@ They read the merged `stretches` table, so their cost does not grow with the num
 
 import json
 import os
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -15,8 +16,11 @@ import numpy as np
 
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.source_rows import sources_where
+from dico_edge.gallery.db.sqlite_file import INDEXER_LOCK, is_locked
 from dico_edge.gallery.records import OfferedFile, Source
 
+LIVE_SECONDS = 60  # A stream that has committed this lately counts as being watched. Less shows a slow one as dead.
+HEARTBEAT = "watch.json"  # live/health/heartbeat.py writes it.
 COVERED_PERIOD = np.dtype([(name, float) for name in ("begins", "ends", "seconds", "sources", "warnings", "still")])
 SOURCE_GAP = np.dtype([("row", int), ("source", int), ("recorded", float), ("start", float), ("end", float)])
 _OVERLAPS = """camera = ? AND zone = ? AND recorded BETWEEN ? AND ? AND recorded + seconds >= ?
@@ -78,6 +82,26 @@ class CoverageReader:
     def zones(self) -> list[str]:
         """Of the dated footage."""
         return self._db.column("SELECT DISTINCT zone FROM stretches WHERE day IS NOT NULL")
+
+    def watched(self) -> set[str]:
+        """The cameras whose streams are open, and are keeping up with the present."""
+        statement = "SELECT camera FROM sources WHERE kind = 'stream' AND NOT complete AND recorded + seconds > ?"
+        cameras = self._db.column(statement, time.time() - LIVE_SECONDS)
+        return set(cameras) if cameras and is_locked(self._db.folder / INDEXER_LOCK) else set()
+
+    def abandoned(self) -> set[str]:
+        """The cameras of a `watch` or a feed that has died or hung. One that was stopped on purpose has none."""
+        still_open = self._db.column("SELECT camera FROM sources WHERE kind = 'stream' AND NOT complete")
+        return {*still_open, *self._of_dead_watch()} - self.watched()
+
+    def _of_dead_watch(self) -> list[str]:
+        """A `watch` that fails may have closed its streams first, and a folder has no stream to leave open."""
+        path = self._db.folder / HEARTBEAT
+        with suppress(OSError, ValueError):  # There has been no `watch`, or one is writing the file now.
+            said = json.loads(path.read_bytes())
+            if said["state"] != "stopped" and said["inode"] == path.stat().st_ino and not is_locked(path):
+                return [camera["camera"] for camera in said["cameras"]]
+        return []
 
     def count_sources(self, *, undated: bool = False) -> int:
         return int(self._db.value("SELECT total(sources) FROM stretches WHERE day IS NULL OR NOT ?", undated))

@@ -1,8 +1,9 @@
 """Reading sightings. Every method here passes over one that has expired, or is erased and not yet wiped."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from dico_edge.gallery.db.pictures import read_pictures
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.db.vectors import read_vectors
 from dico_edge.gallery.errors import NoSuchSighting
+from dico_edge.gallery.query.heights import Heights
 from dico_edge.gallery.query.row_labels import RowLabelCache, RowLabels
 from dico_edge.gallery.query.scan_index import ScanIndex, Snapshot
 from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
@@ -19,6 +21,11 @@ from dico_edge.gallery.retention import Expiry
 from dico_edge.linking.grouping import person_named
 
 _PAGE_ROWS = 1024
+
+
+def is_cut_off(sighting: str) -> bool:
+    """Whether it is only a part of an id, as when a link was broken across two lines."""
+    return bool(re.fullmatch("[0-9a-f]{1,15}", sighting))
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,14 @@ class Scan:
     visible: np.ndarray | None  # Which rows have not expired; None for all.
     placed: Callable[[], RowLabels]  # Each row's camera and time, which only a filter needs.
     path_order: Callable[[np.ndarray], np.ndarray]  # For some sources, numbers that rise as their paths do.
+    grey: Callable[[], np.ndarray]  # Which rows are of footage with no colour.
 
 
 class Sightings:
     def __init__(self, db: Database, index: ScanIndex) -> None:
         self._db, self._index, self._placements = db, index, RowLabelCache(db)
+        self._heights = Heights(db)
+        self._grey: tuple[object, np.ndarray] | None = None
 
     def _hidden(self) -> list[int]:
         """The cost follows their number, which erasure keeps small."""
@@ -119,6 +129,8 @@ class Sightings:
         return found
 
     def missing(self, sighting: str) -> NoSuchSighting:
+        if is_cut_off(sighting):
+            return NoSuchSighting(f"There is no sighting {sighting}. An id has 16 characters, so this one is cut off.")
         return NoSuchSighting(f"The gallery at {self._db.folder} has no sighting {sighting}.")
 
     def pictures(self, sighting: str) -> Pictures:
@@ -129,7 +141,27 @@ class Sightings:
     def vectors(self, keys: Sequence[int]) -> StoredVectors:
         return read_vectors(self._db, self.unexpired(keys))
 
+    def for_scoring(self, keys: Sequence[int]) -> StoredVectors:
+        """The vectors, with the heights by which a child is told from an adult."""
+        stored = self.vectors(keys)
+        return replace(stored, embeddings=replace(stored.embeddings, heights=self._heights.of(stored.keys)))
+
+    def any_grey(self) -> bool:
+        return bool(self._db.row("SELECT 1 FROM grey_sightings LIMIT 1"))
+
+    def _grey_rows(self, snapshot: Snapshot) -> np.ndarray:
+        with self._db.transaction(write=False):
+            known, version = self._grey, (self._db.epoch, self._db.get("revision"))
+            if known is None or known[0] != version:
+                known = self._grey = version, np.array(self._db.column("SELECT key FROM grey_sightings"), np.int64)
+        return np.isin(snapshot.rows["key"], known[1])
+
+    def is_current(self, scan: Scan) -> bool:
+        """False once an erasure may have wiped the files behind a scan."""
+        return self._index.is_current(scan.snapshot)
+
     def scan(self) -> Scan:
         snapshot, hidden = self._index.snapshot(), self._hidden()
         visible = ~np.isin(snapshot.rows["key"], hidden) if hidden else None
-        return Scan(snapshot, visible, partial(self._placements.of, snapshot), self._placements.path_order)
+        placed, grey = partial(self._placements.of, snapshot), partial(self._grey_rows, snapshot)
+        return Scan(snapshot, visible, placed, self._placements.path_order, grey)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -20,6 +21,13 @@ class NamedZone(TypedDict):
     box: list[float]  # Left, top, right and bottom, in fractions of the frame.
 
 
+class Clock(NamedTuple):
+    """What turns the seconds of a source into times of day."""
+
+    recorded: float | None  # Its first frame, as a Unix time. None for undated footage.
+    zone: str
+
+
 class Places:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -27,6 +35,12 @@ class Places:
     def paths(self, keys: Sequence[int]) -> dict[int, Path]:
         rows = self._db.rows(f"SELECT key, path FROM sightings WHERE key IN {LISTED}", as_list(keys))
         return {key: json.loads(path) for key, path in rows}
+
+    def clocks(self, sightings: Sequence[str]) -> dict[str, Clock]:
+        """By the sighting's id."""
+        statement = f"""SELECT sightings.id, recorded, zone FROM sightings JOIN sources ON sources.id = source
+                        WHERE sightings.id IN {LISTED}"""
+        return {row[0]: Clock(*row[1:]) for row in self._db.tuples(statement, as_list(sightings))}
 
     def extents_touching(
         self, box: Sequence[float], keys: Sequence[int] | None = None

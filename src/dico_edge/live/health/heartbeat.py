@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from dico_edge.base.errors import DicoError
 
@@ -39,6 +39,7 @@ class CameraHealth(TypedDict):
     dropped_frames: int
     backlog: int  # Frames that wait to be scanned, or a folder's files.
     unstored: int  # Sightings that wait in memory for the gallery.
+    lag: NotRequired[float]  # For a stream, the seconds by which decoding is behind what has arrived.
 
 
 @dataclass(frozen=True)

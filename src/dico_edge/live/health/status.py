@@ -59,6 +59,8 @@ def _problems(report: HeartbeatReport) -> Iterator[str]:
     for camera in report.cameras:
         if camera["state"] == "offline":
             yield f"{camera['camera']} is offline: {camera['fault']}."
+        elif camera["fault"] and camera["state"] in ("live", "behind"):
+            yield f"{camera['camera']} is watched, but {camera['fault']}."
         if camera["unstored"] >= MANY_UNSTORED_SIGHTINGS:
             yield f"{counted(camera['unstored'], 'sighting')} of {camera['camera']} cannot yet be stored."
     if behind := [camera["camera"] for camera in report.cameras if camera["state"] == "behind"]:

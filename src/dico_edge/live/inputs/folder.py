@@ -49,6 +49,7 @@ class Folder:
         self._unreadable: set[str] = set()
         self._changes = FolderChanges()
         self.sweeps = 0
+        self.is_empty = self.has_lost_files = False  # At the last sweep. The second is if it has had any.
 
     def knows(self, files: Iterable[tuple[str, str | None]]) -> None:
         """Take the paths and stamps that an earlier run dealt with. A file with no stamp is offered again."""
@@ -185,6 +186,7 @@ class Folder:
         ]
         self._changes.gone += self._unreadable - unreadable
         self._unreadable = unreadable
+        self.is_empty, self.has_lost_files = not count, not count and any(self._known.values())
         for folder in unlisted | thinned if count else ():  # A share that is away looks like an empty folder.
             yield from self._look_for_missing(folder)
         self._known = {folder: names for folder, names in self._known.items() if names or folder not in unlisted}

@@ -1,6 +1,7 @@
-"""An RTSP or HTTP stream as the input of a camera session."""
+"""A live camera's stream, or its main stream and sub-stream, as the input of a camera session."""
 
 import logging
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +10,14 @@ from datetime import datetime
 from dico_edge.base.files import key_of
 from dico_edge.base.times import zone_name, zone_named
 from dico_edge.config.targets import StreamTarget
+from dico_edge.footage.decode import main_stream
+from dico_edge.footage.decode.addresses import redacted
+from dico_edge.footage.decode.connect.opening import CameraLink
 from dico_edge.footage.decode.rtsp_reader import BUFFERED_FRAMES, Stream
 from dico_edge.footage.detect.inference_worker import InferenceWorker
-from dico_edge.footage.frames import Gap
+from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.metadata.labels import SourceLabels
+from dico_edge.footage.track.scanner import Scanner
 from dico_edge.gallery.records import Origin
 from dico_edge.indexing.encoding import TrackGroup
 from dico_edge.live.session import CameraSession, encode_and_post
@@ -31,8 +36,15 @@ class StreamInput:
         self.session = CameraSession(
             inference, target.name, target.options, is_stream=True, clip_seconds=target.clip_seconds
         )
-        self.stream = Stream(target.address, target.options.fps, stop, target.trust)
+        self._name, fps = redacted(target.address), target.options.fps
+        how = (target.trust, target.rtsp_transport, target.options.hardware_decode)
+        self.stream = Stream(target.sub_address or target.address, fps, stop, *how)
         self.stream.ring_buffer = self.session.ring_buffer
+        self.main: main_stream.MainStream | None = None  # Only beside a sub-stream, which `stream` then is.
+        if target.sub_address:
+            link = CameraLink(target.address, *how)
+            self.main = main_stream.MainStream(link, self.stream.now, stop, fps, self.session.ring_buffer)
+            self.stream.companions.append(self.main)
         self._warned_drops, self._warned_at = 0, 0.0
         self._begin_source(0.0)
 
@@ -40,7 +52,7 @@ class StreamInput:
         """`offset` is the stream's time from which the source counts."""
         stream, stated = self.stream, self._options.camera
         self._began, self._dropped_before = stream.unix_time() - (stream.now() - offset), stream.dropped
-        origin = Origin(key_of(stream.name, stated, self._began, offset), stream.name, size=0, settings=self._settings)
+        origin = Origin(key_of(self._name, stated, self._began, offset), self._name, size=0, settings=self._settings)
         zone = zone_name(datetime.now(zone_named(self._options.timezone)))
         labels = SourceLabels(self.session.name, "flag" if stated else "name", self._began, "clock", zone)
         self.session.begin_source(origin, labels, offset=offset)
@@ -61,13 +73,31 @@ class StreamInput:
 
     def scan_next(self) -> bool:
         """Scan the next frame, and return whether there was one."""
-        frame = self.stream.take()
+        frame = self._take()
         if frame and frame.time >= self.session.offset:
             gaps = [Gap(self._in_source(gap.start), self._in_source(gap.end), gap.cause) for gap in frame.gaps]
             self.session.add(replace(frame, time=self._in_source(frame.time), gaps=gaps))
+            self._record_main_stream()
         elif not frame and not self.stream.connected:
             self.session.end_tracks()
         return frame is not None
+
+    def _take(self) -> Frame | None:
+        if not (main := self.main):
+            return self.stream.take()
+        frame = self.stream.take(main_stream.WAIT_SECONDS if main.connected and self.stream.connected else -math.inf)
+        frame = frame and main.paired(frame)
+        self.stream.ring_buffer = None if main.is_usable else self.session.ring_buffer
+        return frame
+
+    def _record_main_stream(self) -> None:
+        """Have the main stream decoded for clips, but only while somebody is in view."""
+        scanner = self.session.scanner
+        if self.main and isinstance(scanner, Scanner):
+            if scanner.following or scanner.finished:
+                self.main.record_until(self.session.offset + scanner.searched_until)
+            else:
+                self.main.rest()
 
     @property
     def is_due(self) -> bool:
@@ -77,7 +107,7 @@ class StreamInput:
         session, stream, now = self.session, self.stream, self._in_source(self.stream.now())
         if final:
             session.end_tracks()
-        if not stream.connected and stream.now() - stream.last_time > OUTAGE_SECONDS:
+        if stream.is_down and stream.now() - stream.last_time > OUTAGE_SECONDS:
             session.note_outage(self._in_source(stream.last_time), now)
         session.dropped_frames = stream.dropped - self._dropped_before
         self._warn_of_drops(final)
@@ -87,7 +117,8 @@ class StreamInput:
         dropped, now = self.stream.dropped, self.stream.now()
         is_time = final or not self._warned_drops or now - self._warned_at > DROP_WARNING_INTERVAL_SECONDS
         if dropped > self._warned_drops and is_time:
-            log.warning("%s: falling behind, %d frames dropped so far. Lower --fps.", self.session.name, dropped)
+            remedy = "Decoding is too slow: watch a sub-stream" if self.stream.skipped else "Lower --fps"
+            log.warning("%s: falling behind, %d frames dropped so far. %s.", self.session.name, dropped, remedy)
             self._warned_drops, self._warned_at = dropped, now
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from dico_edge.base.errors import UsageError
+from dico_edge.scoring.reading.ages import with_ages
 from dico_edge.scoring.reading.companions import without_companions
 from dico_edge.scoring.reading.doubts import without_doubts
 from dico_edge.scoring.reading.editing import ANYBODY, LeftOut
@@ -171,8 +172,11 @@ def read(text: str) -> Reading:
     idle = words.links | words.plain | words.negators
     others = [term.text for place, term in enumerate(terms) if place not in used and term.text[0].isalnum()]
     phrases = [replace(span.phrase, wanted=span not in unwanted) for span in spans]
+    sentence = _without(text, terms, removed) if removed else text
+    phrases = with_ages(sentence, phrases)
+    others = [word for word in others if not any(word in each.text.split() for each in phrases if each.age)]
     return Reading(
-        sentence=_without(text, terms, removed) if removed else text,
+        sentence=sentence,
         phrases=list(dict.fromkeys(phrases)),
         mended=mends,
         other_words=list(dict.fromkeys(word for word in others if word not in idle)),

@@ -24,6 +24,7 @@ class Phrase:
     kind: str | None  # None for a colour by itself.
     colours: tuple[str, ...] = ()
     wanted: bool = True
+    age: str | None = None  # Of a person: one of the ages in ages.py, if the description gives any.
 
 
 @dataclass(frozen=True)

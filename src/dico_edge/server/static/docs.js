@@ -1,5 +1,5 @@
 // The OpenAPI description as a page, with nothing loaded from outside.
-import { html, render } from "./view.js";
+import { html, render } from "./ui/preact.js";
 
 const { paths, components } = await (await fetch("openapi.json")).json();
 

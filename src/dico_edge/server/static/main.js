@@ -1,63 +1,77 @@
-// The page: ask, judge, follow, keep and hand over. address.js holds where the operator is.
-import { address, go, HOLD_IDS } from "./address.js";
-import { Ask } from "./ask.js";
-import { Case } from "./case.js";
-import { Follow } from "./follow.js";
-import { Judge, useSearch } from "./judge.js";
-import { KeepDialog, useKeeper } from "./keep.js";
-import { locked, request, useAction, useAnswer } from "./server.js";
-import { Banners, erased, notice, status, useErasureOf, useStatus } from "./status.js";
-import { Failure, html, render, submitted, useLayoutEffect, useRef } from "./view.js";
+// The page. state/ holds the one store, and the one way to load and to save. ui/ holds what views share, shell/ what
+// surrounds them, and search/, route/, cases/ and inbox/ a view each.
+import { CaseList, KeepDialog } from "./cases/case-list.js";
+import { CaseView } from "./cases/case-view.js";
+import { ExportView } from "./cases/export-view.js";
+import { useOpenCase } from "./cases/open-case.js";
+import { InboxView, MatchPopUp } from "./inbox/inbox-view.js";
+import { inbox, useInbox } from "./inbox/matches.js";
+import { RouteView } from "./route/route-view.js";
+import { PhotoIntake } from "./search/photo.js";
+import { SearchView } from "./search/search-view.js";
+import { useSearch } from "./search/searching.js";
+import { Banners } from "./shell/site-status.js";
+import { SignIn } from "./shell/sign-in.js";
+import { TopBar } from "./shell/top-bar.js";
+import { go, NEW_SEARCH, TO_RESULTS, viewOf } from "./state/address.js";
+import { loaded } from "./state/loading.js";
+import { useErasures, useSite } from "./state/site.js";
+import { state, useStore } from "./state/store.js";
+import { undo } from "./state/toasts.js";
+import { Button, Empty } from "./ui/controls.js";
+import { Toast } from "./ui/dialog.js";
+import { ignoreDoubleClicks, isTyping, useShortcut, useWindowEvent } from "./ui/input.js";
+import { html, render, useErrorBoundary, useLayoutEffect } from "./ui/preact.js";
 
-function SignIn() {
-  const action = useAction();
-  const field = useRef();
-  const unlock = (json) => action.run(() => request("session", { json }).then(() => (status.set({}), locked.set(false))));
-  useLayoutEffect(() => field.current.focus(), []);
-  return html`<form class="panel sign-in" onSubmit=${submitted(unlock)}>
-    <h1>dico-edge</h1>
-    <div class="row ends"><label class="grow">This server's token <input ref=${field} name="token" type="password" required /></label><button class="main">Sign in</button></div>
-    <${Failure} error=${action.error} />
-  </form>`;
+const VIEWS = { search: SearchView, route: RouteView, case: CaseView, cases: CaseList, export: ExportView, inbox: InboxView };
+
+// A fault in one view leaves the rest of the page working, and unsaved edits on their way.
+function View({ name, ...properties }) {
+  const [error, reset] = useErrorBoundary((cause) => reportError(cause));
+  if (!error) return html`<${VIEWS[name]} ...${properties} />`;
+  return html`<main><${Empty} icon="warning" title="This screen could not be shown">
+    <${Button} onClick=${() => (go(NEW_SEARCH), reset())}>Begin a new search<//>
+  <//></main>`;
 }
-
-const signOut = () => request("session", { method: "DELETE" }).then(
-  () => (sessionStorage.clear(), locked.set(true)),
-  (error) => notice.set(`You are still signed in. ${error.message}`),
-);
 
 function Investigation() {
-  const state = address.use();
-  const { revision, needs_token } = useStatus();
-  const site = useAnswer(revision ?? null, (signal) => request("cameras", { signal }), erased.use());
-  const [answer, keeper] = [useSearch(), useKeeper()];
-  const view = state.view === "case" ? "case" : state.follow.length ? "follow" : "judge";
-  const opened = useRef();
-  useErasureOf(HOLD_IDS.flatMap((name) => state[name]));
+  const { address } = state;
+  const view = viewOf(address);
+  useSite();
+  useInbox();
+  const search = useSearch(view === "search");
+  const openCase = useOpenCase();
+  const people = [...(loaded("search")?.result.people ?? []), ...(loaded("look-alikes")?.people ?? [])];
+  useErasures([...people.flatMap((person) => person.sightings), ...state.shownRoute.map((seen) => seen.id)]);
+
+  useShortcut("/", () => {
+    go(TO_RESULTS); // The search's view takes the focus when it opens.
+    document.querySelector("[name=q]")?.focus();
+    document.querySelector("[name=q]")?.select();
+  });
+  useWindowEvent("keydown", (event) => {
+    if (event.key === "z" && (event.ctrlKey || event.metaKey) && !isTyping(event)) undo();
+  });
+  const unjudged = inbox().new;
   useLayoutEffect(() => {
-    if (view === "follow") opened.current = state.seen;
-    if (view === "judge") [...document.querySelectorAll(".card")].find((card) => card.dataset.id === opened.current)?.firstElementChild.focus();
-  }, [view]);
-  useLayoutEffect(() => void (document.title = [state.q, "dico-edge"].filter(Boolean).join(" · ")), [state.q]);
+    document.title = `${unjudged ? `(${unjudged}) ` : ""}${[address.q, "dico-edge"].filter(Boolean).join(" · ")}`;
+  }, [address.q, unjudged]);
 
   return html`
-    <${Ask} site=${site.value} reloadSite=${site.retry} again=${answer.retry}>
-      <button type="button" id="case" onClick=${() => go({ view: "case" })}>
-        ${keeper.kept ? html`<span>${keeper.kept.name}</span> (${keeper.kept.sightings.length})` : "Cases"}</button>
-    <//>
+    <${TopBar} view=${view} />
     <${Banners} />
-    <${Judge} answer=${answer} site=${site.value} keeper=${keeper} hidden=${view !== "judge"} />
-    ${view === "follow" && html`<${Follow} keeper=${keeper} />`}
-    ${view === "case" && html`<${Case} keeper=${keeper} />`}
-    <${KeepDialog} keeper=${keeper} />
-    <footer class="row wrap">
-      <span class="grow">A match is a lead for a person to check, not an identification.</span>
-      <span class="keys"><kbd>/</kbd> search, arrows move, <kbd>Enter</kbd> follow, <kbd>Y</kbd> them, <kbd>N</kbd> not them, <kbd>K</kbd> keep, <kbd>Esc</kbd> back</span>
-      <a href="docs">API</a>
-      ${needs_token && html`<button class="small" onClick=${signOut}>Sign out</button>`}
-    </footer>`;
+    <${View} key=${view} name=${view} search=${search} openCase=${openCase} />
+    <${PhotoIntake} />
+    ${state.awaitingCase && html`<${KeepDialog} />`}
+    ${view !== "inbox" && html`<${MatchPopUp} />`}
+    ${!state.openDialogs && html`<${Toast} />`}`;
 }
 
-const Page = () => (locked.use() ? html`<${SignIn} />` : html`<${Investigation} />`);
+function Page() {
+  useStore();
+  return state.locked ? html`<${SignIn} />` : html`<${Investigation} />`;
+}
+
+ignoreDoubleClicks();
 document.body.replaceChildren();
 render(html`<${Page} />`, document.body);

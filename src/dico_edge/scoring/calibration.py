@@ -1,0 +1,67 @@
+"""Turns evidence into the chance that a statement about a person is true, by Platt scaling and Bayes' rule."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from dico_edge.scoring.vocabulary import packaged
+
+# A child's height over the usual one at that place, from about two years to twelve.
+_CHILD_HEIGHTS = (0.5, 0.88)
+_TALL_CHILD_SHARE = 0.2  # Of children: those as tall as the others, such as the eldest, or any at a school.
+_ADULT_SPREAD = 0.075  # The standard deviation of an adult's relative height, as a detector's boxes give it.
+_ODD_ADULT_SHARE, _ODD_HEIGHTS = 0.06, (0.4, 1.4)  # Adults whose box is wrong, or who stand on other ground.
+
+
+def logit(chance: float) -> float:
+    return float(np.log(chance / (1 - chance)))
+
+
+def log_chance(odds: np.ndarray) -> np.ndarray:
+    """Turn log-odds into a log-probability (log-sigmoid)."""
+    return -np.logaddexp(0, -odds)
+
+
+@dataclass(frozen=True)
+class Belief:
+    """What is believed of one statement about each of some people."""
+
+    odds: np.ndarray  # The log-odds that it is true.
+    prior: float  # The same before anybody has looked.
+
+    def negated(self) -> "Belief":
+        return Belief(-self.odds, -self.prior)
+
+
+class PlattScaling(NamedTuple):
+    """A straight line from evidence to log-odds, for people of whom the share `prior` have the thing."""
+
+    slope: float
+    intercept: float
+    prior: float
+
+    def belief(self, evidence: np.ndarray) -> Belief:
+        return Belief(self.slope * evidence + self.intercept, logit(self.prior))
+
+
+@cache
+def calibrations() -> dict[str, dict[str, PlattScaling]]:
+    """Read calibration.toml. What it leaves out cannot be judged."""
+    groups = packaged("calibration.toml").items()
+    return {group: {name: PlattScaling(*figures) for name, figures in each.items()} for group, each in groups}
+
+
+def _soft_between(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The density of an even spread from `low` to `high`, with its ends rounded off."""
+    return np.exp(log_chance((values - low) / 0.02) + log_chance((high - values) / 0.02)) / (high - low)
+
+
+def child_by_height(heights: np.ndarray) -> np.ndarray:
+    """Return the log-likelihood ratio of a child to an adult, for some relative heights. It is 0 for NaN."""
+    known = np.nan_to_num(heights, nan=1.0).clip(*_ODD_HEIGHTS)
+    usual = np.exp(-0.5 * ((known - 1) / _ADULT_SPREAD) ** 2) / (_ADULT_SPREAD * (2 * np.pi) ** 0.5)
+    adult = (1 - _ODD_ADULT_SHARE) * usual + _ODD_ADULT_SHARE * _soft_between(known, *_ODD_HEIGHTS)
+    child = (1 - _TALL_CHILD_SHARE) * _soft_between(known, *_CHILD_HEIGHTS) + _TALL_CHILD_SHARE * adult
+    return np.where(np.isnan(heights), 0, np.log(child / adult))
