@@ -12,6 +12,7 @@ from dico_edge.footage.metadata.discovery import FoundFile, holds
 from dico_edge.footage.metadata.labels import STATED, Labeller, SourceLabels
 from dico_edge.gallery.records import Batch, OfferedFile, Origin, Source
 from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.boxes import Outline
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.indexing.file_scan import Job
 from dico_edge.indexing.grown_files import Lineage, trace
@@ -64,6 +65,10 @@ class Intake:
         self._files, self._sources, self._relabels = gallery.files, gallery.sources, relabels
         self._reading: dict[str, Path] = {}
         self._coming: dict[int, set[Path]] = {}  # The announced files that have not been admitted, by size.
+
+    def set_masks(self, camera: str, masks: Sequence[Outline]) -> None:
+        """Read a camera's files with these masks, from its next file on. Any one thread may call it."""
+        self.profiles = self.profiles.with_masks(camera, masks, Profile(self.options, self.labeller))
 
     def announce(self, files: Sequence[FoundFile]) -> None:
         """List the files first, so that a search can say which an unfinished run has not reached."""

@@ -1,5 +1,6 @@
 """Everything that a user can say about how footage is indexed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,10 @@ class IndexOptions(ScanSettings):
         """
         detector = None if self.crops or not manifest.detector else manifest.detector.name
         stored = {"detector": detector, "fps": float(self.fps), "detect_size": self.detect_size, "crops": self.crops}
+        later = {"rotate": self.rotate, "least_height": self.least_height}
+        return self.with_own_masks(stored | {name: value for name, value in later.items() if value})
+
+    def with_own_masks(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A source's stored settings, with these options' masks in place of any that they had."""
         masks = [[list(point) for point in outline] for outline in self.masks]
-        later = {"rotate": self.rotate, "masks": masks, "least_height": self.least_height}
-        return stored | {name: value for name, value in later.items() if value}
+        return {name: value for name, value in stored.items() if name != "masks"} | ({"masks": masks} if masks else {})

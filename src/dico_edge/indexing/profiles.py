@@ -1,12 +1,13 @@
 """Which camera's settings a file is read with."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dico_edge.footage.metadata.discovery import FoundFile
 from dico_edge.footage.metadata.labels import Labeller
+from dico_edge.imaging.boxes import Outline
 from dico_edge.indexing.options import IndexOptions
 
 
@@ -29,6 +30,17 @@ class Profiles:
 
     def __iter__(self) -> Iterator[Profile]:
         yield from (*self.by_folder.values(), *self.by_camera.values())
+
+    def with_masks(self, camera: str, masks: Sequence[Outline], otherwise: Profile) -> "Profiles":
+        """These profiles, with other masks for one camera. If it has no profile yet, it gets `otherwise`."""
+
+        def masked(profile: Profile) -> Profile:
+            return replace(profile, options=replace(profile.options, masks=tuple(masks)))
+
+        return Profiles(
+            {path: masked(each) if each.options.camera == camera else each for path, each in self.by_folder.items()},
+            {**self.by_camera, camera: masked(self.by_camera.get(camera, otherwise))},
+        )
 
     def of(self, item: FoundFile, otherwise: Profile) -> Profile:
         for spelled in (os.path.abspath, os.path.realpath) if self.by_folder else ():

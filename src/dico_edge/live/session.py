@@ -25,6 +25,7 @@ from dico_edge.footage.track.given_boxes import GivenBoxes
 from dico_edge.footage.track.scanner import Scanner
 from dico_edge.footage.track.tracks import Track
 from dico_edge.gallery.records import Batch, Origin
+from dico_edge.imaging.boxes import Outline
 from dico_edge.indexing.encoding import TrackGroup, make_batches
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.live.early_sightings import EarlySightings
@@ -96,9 +97,16 @@ class CameraSession:
         self._tilt_warnings: list[str] = []
         self._tilt_due = FIRST_TILT_CHECK_SECONDS
 
+    def set_masks(self, masks: Sequence[Outline]) -> None:
+        """Blank these areas in place of the settings' own, from the next frame on. Any thread may call it."""
+        self._options = replace(self._options, masks=tuple(masks))
+        if self.ring_buffer:
+            self.ring_buffer.settings = self._options
+
     def add(self, frame: Frame, people: GivenBoxes | None = None) -> None:
         """Scan a frame, whose time and gaps are in the source's seconds."""
         if isinstance(self.scanner, Scanner):
+            self.scanner.set_masks(self._options.masks)
             self.scanner.add(frame)
         elif people is not None:
             self.scanner.add(frame, people)
@@ -150,7 +158,8 @@ class CameraSession:
     def post(self, batch: Batch) -> None:
         """Hand the writer the batch that was encoded from the last track group."""
         self._tracks, self._gaps = [], []
-        self.write_queue.put(PendingWrite(self.origin, self.labels, batch, self.offset))
+        origin = replace(self.origin, settings=self._options.with_own_masks(self.origin.settings))
+        self.write_queue.put(PendingWrite(origin, self.labels, batch, self.offset))
 
     def _collect_gaps(self) -> None:
         """Long drops that follow each other closely become one gap, which bounds their number."""

@@ -27,7 +27,7 @@ class RingBuffer:
     """It holds JPEGs, rotated and masked as the scanner sees them. Any thread may add or read."""
 
     def __init__(self, settings: ScanSettings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+        self.settings, self._lock = settings, threading.Lock()
         self._adding = threading.Lock()  # A main stream and its sub-stream take turns to add, from two threads.
         self._frames: deque[BufferedFrame] = deque()
         self._bytes, self._slot = 0, -1
@@ -43,7 +43,7 @@ class RingBuffer:
         self._slot = slot
         if pixel_aspect != self._aspect:
             self._aspect, self._convert = pixel_aspect, FrameConverter(pixel_aspect, BUFFER_SIDE_PIXELS)
-        pixels = blanked(turned(self._convert(decoded), self._settings.rotate), self._settings.masks)
+        pixels = blanked(turned(self._convert(decoded), self.settings.rotate), self.settings.masks)
         frame = BufferedFrame(round(time, 3), to_jpeg(pixels, _JPEG_QUALITY))
         with self._lock:
             self._frames.append(frame)

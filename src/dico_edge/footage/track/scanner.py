@@ -28,6 +28,7 @@ from dico_edge.footage.track.tracker import (
 )
 from dico_edge.footage.track.tracks import Track
 from dico_edge.imaging import boxes as geometry
+from dico_edge.imaging.boxes import Outline
 
 # Tracks continue across dropped frames for this long. Lower ends more tracks, which makes more work and so more drops.
 # Higher may join different people.
@@ -126,6 +127,12 @@ class Scanner:
         is_arriving = geometry.at_edge(np.array(track.views[0].box))[::2].any()  # At a side, half out of the picture.
         needed = GLIMPSE_SECONDS if track.most_whole >= GLIMPSE_MAX_VISIBLE_SHARE else OCCLUDED_GLIMPSE_SECONDS
         return seconds >= needed and not is_arriving and not self._could_be_a_part(track, self._size)
+
+    def set_masks(self, masks: tuple[Outline, ...]) -> None:
+        """Blank other areas from the next frame on. That frame is surveyed, since its change is no motion."""
+        if masks != self._settings.masks:
+            self._search()
+            self._settings, self._motion_detector.reference = replace(self._settings, masks=masks), None
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         """Take the next frame. If it completes a segment, that is processed before this returns."""

@@ -73,6 +73,15 @@ class FrigateCamera:
         """The start of the oldest event that has not ended, or infinity."""
         return min((each.event.start for each in self._followed.values() if each.event.end is None), default=math.inf)
 
+    def follow_settings(self, target: FrigateCameraTarget) -> None:
+        """Take up the camera's masks if they have changed. The pictures of people in view are then fetched again."""
+        if target == self.target:
+            return
+        self.target, self._pictures = target, replace(self._pictures, target=target)
+        self.timeline.note_masks(target.options)
+        for followed in self._followed.values():
+            followed.view, followed.record, followed.due = None, None, 0.0
+
     def note(self, event: FrigateEvent, last_seen: float) -> None:
         """Take in a report of an event. `last_seen` is its end, or the last time at which it was known to go on."""
         bookmark = self.timeline.bookmark

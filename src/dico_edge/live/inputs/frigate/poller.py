@@ -4,7 +4,9 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.alerts.rules import Broker
@@ -13,6 +15,7 @@ from dico_edge.config.frigate import FrigateTarget
 from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.boxes import Outline
 from dico_edge.live.inputs.frigate.camera import FrigateCamera
 from dico_edge.live.inputs.frigate.client import (
     FrigateAway,
@@ -37,7 +40,7 @@ CLOCK_WARNING_SECONDS = 10.0
 
 
 class FrigatePoller:
-    """`faults`, `last_answer` and `cameras` are for the heartbeat to read. One thread does all the rest."""
+    """`faults`, `last_answer` and `cameras` are for the heartbeat to read. One thread does all else but `set_masks`."""
 
     def __init__(
         self,
@@ -62,6 +65,17 @@ class FrigatePoller:
     def start(self, workers: WorkerGroup) -> None:
         workers.start("frigate", self._run_until)
         workers.start("frigate-clips", self._clips.fetch_until)
+
+    def set_masks(self, camera: str, masks: Sequence[Outline]) -> None:
+        """Give the camera that has this name in the gallery other masks, from its next picture on.
+
+        Any one thread may call it. A name that is not one of Frigate's cameras is ignored.
+        """
+        cameras = [
+            replace(each, options=replace(each.options, masks=tuple(masks))) if each.name == camera else each
+            for each in self.target.cameras
+        ]
+        self.target = replace(self.target, cameras=cameras)
 
     def _run_until(self, stop: threading.Event) -> None:
         retry = WriteRetry("Frigate's events wait to be stored")
@@ -88,6 +102,8 @@ class FrigatePoller:
             self._poll()
             self._polled = time.monotonic()
         self._take_messages()
+        for target in self.target.cameras:
+            self.cameras[target.name_in_frigate].follow_settings(target)
         worked = [camera.work_on_one() for camera in self.cameras.values() if self._is_answering]
         for camera in self.cameras.values():
             camera.note_clips_done(self._clips.exchange(camera.target, camera.clips_due()))

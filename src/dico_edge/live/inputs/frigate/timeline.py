@@ -17,6 +17,7 @@ from dico_edge.footage.frames import Gap
 from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.gallery.store import Gallery
+from dico_edge.indexing.options import IndexOptions
 from dico_edge.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,10 @@ class CameraTimeline:
         self._measured = self._covered  # When Frigate last measured that it was, which is some seconds earlier.
         self._open_gap: Gap | None = None
         self._gaps: dict[tuple[float, str], Gap] = {}  # Those that have yet to be committed.
+
+    def note_masks(self, options: IndexOptions) -> None:
+        self._settings = options.with_own_masks(self._settings)
+        self.origin = replace(self.origin, settings=self._settings)
 
     def begin_again_if_void(self, now: float) -> None:
         """Begin a new source if this one has been erased whole, or if Frigate's clock has been set back."""
