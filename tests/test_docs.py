@@ -12,6 +12,10 @@ def test_each_source_file_that_the_docs_name_exists():
     assert len(named) > 20 and missing == {"hook.py"}  # The tutorial has the reader write that one.
 
 
+def test_no_page_holds_the_marks_of_an_unfinished_merge():
+    assert [page.name for page in ROOT.glob("docs/*.md") if re.search("^(<{7}|>{7}) ", page.read_text(), re.M)] == []
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

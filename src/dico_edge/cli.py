@@ -22,6 +22,7 @@ from dico_edge.commands import (
     onboarding,
     searching,
     sites,
+    team,
     training,
     watching,
 )
@@ -47,7 +48,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "forget": galleries.forget,
     "retention": galleries.retention,
     "backup": galleries.backup,
-    "audit": galleries.audit,
+    "audit": team.audit,
+    "policy": team.policy,
     "repair": galleries.repair,
     "split": galleries.split,
     "link": galleries.link,
@@ -64,6 +66,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in COMMANDS.items():
     app.command(name=_name)(_command)
+app.add_typer(team.user, name="user")
 
 
 def _show_version(wanted: bool) -> None:

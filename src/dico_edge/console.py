@@ -26,7 +26,7 @@ from dico_edge.scoring.strength import is_borrowed
 from dico_edge.searching.areas import box_text
 from dico_edge.searching.coverage import sentences
 from dico_edge.searching.people import when
-from dico_edge.searching.results import Hit, Person, SearchResult, as_asked, fit_in_words
+from dico_edge.searching.results import Hit, Person, SearchResult, as_asked, fit_in_words, place_of
 
 LOGGED_PROGRESS_SECONDS = 10.0
 MOST_STOPS = 6  # In a table's row.
@@ -87,7 +87,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def _hit_row(place: int, hit: Hit) -> Sequence[object]:
     strength = hundredths(hit.strength) + (" strong" if hit.strong else "")
     in_file = f"{clock(hit.start)}-{clock(hit.end)}" if hit.kind == "video" else hit.kind
-    return place, f"{hit.score:.3f}", strength, hit.camera, hit.met_time or hit.time, in_file, hit.id, hit.source
+    return place, f"{hit.score:.3f}", strength, place_of(hit), hit.met_time or hit.time, in_file, hit.id, hit.source
 
 
 def people_counted(count: int) -> str:
@@ -96,7 +96,7 @@ def people_counted(count: int) -> str:
 
 def _route(person: Person) -> str:
     stops = [
-        f"{stop['camera']} {when(stop)}" + (f" ({span(stop['seconds'])})" if stop["seconds"] >= 1 else "")
+        f"{place_of(stop)} {when(stop)}" + (f" ({span(stop['seconds'])})" if stop["seconds"] >= 1 else "")
         for stop in person.route
     ]
     if len(stops) > MOST_STOPS:
@@ -145,6 +145,8 @@ def _explanation(place: int, hit: Hit) -> None:
 def case(found: CaseFacts) -> None:
     reference = f" ({found['reference']})" if found["reference"] else ""
     say(f"Case {found['name']}{reference}: {counted(len(found['sightings']), 'sighting')}.")
+    if hold := found["hold"]:
+        say(f"Held until {hold['until']}: {hold['reason']}")
     say(*found["notes"].splitlines())
     rows = [
         (each["camera"], each["time"], each["id"], each["found_by"] or None, each["note"] or None)
@@ -157,10 +159,13 @@ def case(found: CaseFacts) -> None:
 
 def cases(found: list[CaseFacts]) -> None:
     rows = (
-        (each["name"], each["reference"] or None, each["created"], len(each["sightings"]), len(each["lost"]))
+        (
+            *(each["name"], each["reference"] or None, each["created"], len(each["sightings"]), len(each["lost"])),
+            each["hold"] and each["hold"]["until"],
+        )
         for each in found
     )
-    table(("case", "reference", "made", "sightings", "lost"), rows)
+    table(("case", "reference", "made", "sightings", "lost", "held until"), rows)
 
 
 def zones(named: list[NamedZone]) -> None:

@@ -33,6 +33,7 @@ REACHED = {
         ),
         "checksums",
         "days",
+        "counters",
     ),
     "split": ("splits", "groups", "audit"),
     "link": ("linker", "links", "groups"),
@@ -46,6 +47,7 @@ REACHED = {
     "repair": ("repair", "path_extents", "scan_index"),
     "caption": ("captions", "audit"),
     "alert": ("alerts", "audit"),
+    "user": ("accounts", "audit"),
     "inbox": ("inbox", "alert_photos"),
 }
 
@@ -65,7 +67,7 @@ def kill_points(crash, work, each, *arguments):
 
 
 def test_every_writer_is_killed_by_some_test():
-    migration = {"migrations", "grey"}  # test_migrations.py kills it at each statement.
+    migration = {"migrations", "grey", "audit_chain"}  # test_migrations.py kills it at each statement.
     assert {module for modules in REACHED.values() for module in modules} | migration == set(crashing.WRITERS.values())
 
 
@@ -224,6 +226,14 @@ def test_a_caption_or_an_alert_is_never_stored_without_its_audit_line(crash, gal
         path = shutil.copytree(gallery, tmp_path / point)
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         assert len(sql(path, f"SELECT * FROM {work}s")) == len(dico_edge.audit(path))
+
+
+def test_a_user_is_never_stored_without_a_line_in_an_unbroken_log(crash, gallery, tmp_path):
+    command = ("user", "add", "kim", "--role", "viewer", "--no-password", "--gallery")
+    for point in kill_points(crash, "user", 3, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        assert len(dico_edge.users(path)) == len(dico_edge.audit(path)) and dico_edge.verify_audit(path)["intact"]
 
 
 def test_a_judgement_keeps_its_audit_line_and_a_removed_alert_loses_its_photo(crash, gallery, tmp_path):

@@ -20,8 +20,8 @@ from tests.support.serving import client_of, photo_of
 RED_BLUE = drawn.describe(drawn.RED_BLUE)
 
 
-def test_every_option_of_search_is_a_parameter_unless_it_names_a_path_or_a_model(client):
-    local = {"footage", "gallery", "html", "csv", "clips", "model", "backend", "precision"}
+def test_every_option_of_search_is_a_parameter_unless_it_names_a_path_a_model_or_a_site(client):
+    local = {"footage", "gallery", "html", "csv", "clips", "model", "backend", "precision", "site", "site_timeout"}
     for route in client.get("/openapi.json").json()["paths"]["/api/search"].values():
         wanted = {"q" if name == "text" else name for name in inspect.signature(dico_edge.search).parameters} - local
         assert {parameter["name"] for parameter in route["parameters"]} == wanted

@@ -77,6 +77,19 @@ class Camera:
                 self.state = "off"
 
 
+class QuietCamera(Camera):
+    """Nobody crosses it until `send` is called."""
+
+    visitor = drawn.Walk(drawn.RED_BLUE, (-2, -1))
+
+    def walk(self, _):
+        return self.visitor
+
+    def send(self, outfit, seconds):
+        now = time.time() - self.began
+        self.visitor = drawn.Walk(outfit, (now, now + seconds))
+
+
 class _Sink:
     """A file that FFmpeg cannot seek in."""
 

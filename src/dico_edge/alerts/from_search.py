@@ -35,13 +35,15 @@ class SearchAlert:
         photos = [example.embedding for example in examples if example.name not in like]
         if not (read.text or examples):
             raise UsageError("To keep watching, first search by a description, a photo or a sighting.")
+        if (own := searcher.galleries[0].limit.cameras_at()) == frozenset():
+            raise UsageError("You have no camera on this server to watch.")
         rule = AlertRule(
             "unnamed",
             printable(read.text) if read.text else None,
             like=like,
             unlike=unlike,
             photo=bool(photos),
-            cameras=tuple(sorted(chosen.cameras)),
+            cameras=tuple(sorted(chosen.cameras or own or ())),
             zone=box_text(chosen.area.box) if chosen.area and request.zone else None,
             direction=request.direction,
             between=read.between or None,

@@ -6,7 +6,6 @@ from dico_edge.api.evaluating import compare, evaluate
 from dico_edge.api.exporting import export
 from dico_edge.api.feeding import Feed
 from dico_edge.api.galleries import (
-    audit,
     backup,
     caption,
     dataset,
@@ -24,6 +23,17 @@ from dico_edge.api.machine import bench, doctor
 from dico_edge.api.onboarding import setup
 from dico_edge.api.searching import search
 from dico_edge.api.serving import health, serve
+from dico_edge.api.team import (
+    add_user,
+    audit,
+    change_user,
+    new_token,
+    policy,
+    remove_user,
+    set_password,
+    users,
+    verify_audit,
+)
 from dico_edge.api.training import inspect, train
 from dico_edge.api.watching import check_site, probe_site, watch
 from dico_edge.indexing.results import IndexReport, NothingRead
@@ -32,6 +42,7 @@ __all__ = [
     "Feed",
     "IndexReport",
     "NothingRead",
+    "add_user",
     "alert",
     "audit",
     "backup",
@@ -39,6 +50,7 @@ __all__ = [
     "caption",
     "case",
     "cases",
+    "change_user",
     "check_site",
     "compare",
     "dataset",
@@ -52,16 +64,22 @@ __all__ = [
     "inspect",
     "learn",
     "link",
+    "new_token",
+    "policy",
     "preview",
     "probe_site",
+    "remove_user",
     "repair",
     "retention",
     "search",
     "serve",
+    "set_password",
     "setup",
     "size_cap",
     "split",
     "train",
+    "users",
+    "verify_audit",
     "watch",
     "zone",
 ]

@@ -14,9 +14,11 @@ from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike
 from dico_edge.base.times import iso
 from dico_edge.gallery.operator.alerts import NoSuchAlert, host_of
+from dico_edge.gallery.operator.audit import Actor
 from dico_edge.gallery.records import Alert
 from dico_edge.gallery.store import Gallery
 from dico_edge.searching.areas import zone_called
+from dico_edge.team.policy import check_search, checked_reason
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,7 @@ def alert(
     lasts: float | str | None = None,
     pause: int | None = None,
     resume: int | None = None,
+    reason: str | None = None,
 ) -> list[SavedAlert]:
     """Save, pause, resume or remove an alert that `watch` serves, and return those that are saved.
 
@@ -87,6 +90,7 @@ def alert(
             With `resume` and no new alert, it renews that one.
         pause: The id of an alert that is to match nobody until it is resumed.
         resume: The id of an alert to switch on again.
+        reason: Why it is set, for the audit log.
     """
     given = {"like": _listed(like), "unlike": _listed(unlike), "cameras": _listed(camera), "between": between}
     limits: dict[str, Any] = given | {"zone": zone, "direction": direction, "mqtt": mqtt, "inbox": inbox}
@@ -101,8 +105,9 @@ def alert(
         terms |= {"header_env": _checked(header_env, webhook)} if header_env else {}
     with Gallery(gallery) as opened:
         if rule:
+            check_search([opened], text, actor := Actor(reason=checked_reason(reason)))
             _check_against(opened, rule)
-            opened.alerts.add(text, webhook, name or "", terms, expires=expires)
+            opened.alerts.add(text, webhook, name or "", terms, expires=expires, user=actor)
         if pause is not None:
             opened.alerts.set_paused(_saved(opened, pause).id, True)
         if resume is not None:

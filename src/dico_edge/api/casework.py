@@ -11,11 +11,13 @@ from dico_edge.api.loading import bundle_named, own_bundle
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths, new_file
 from dico_edge.base.progress import Progress
+from dico_edge.gallery.operator.audit import Actor
 from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.store import Gallery
-from dico_edge.reports.casebook import Casebook, CaseFacts, NoSuchCase
+from dico_edge.reports.casebook import Casebook, CaseFacts, NoSuchCase, checked_hold
 from dico_edge.runtime.model import Model
 from dico_edge.searching import areas
+from dico_edge.team.policy import checked_reason
 
 if TYPE_CHECKING:
     from dico_edge.reports.cases import ExportOrder
@@ -56,7 +58,7 @@ def _detector_for(
         yield found
 
 
-def _export(order: "ExportOrder", out: Path, model: Model | None) -> None:
+def _export(order: "ExportOrder", out: Path, model: Model | None, user: str) -> None:
     from dico_edge.reports.cases import write_case
     from dico_edge.reports.redaction.redactor import Redactor
 
@@ -67,6 +69,7 @@ def _export(order: "ExportOrder", out: Path, model: Model | None) -> None:
             target,
             redactor=Redactor(model),
             on_progress=lambda done: progress.advance(done - progress.done),
+            user=user,
             to=str(out.resolve()),
         )
     for warning in made.warnings:
@@ -99,6 +102,9 @@ def case(
     model: PathLike | Model | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
+    hold: str | None = None,
+    release: bool = False,
+    reason: str | None = None,
 ) -> CaseFacts:
     """Make, change, show or export a case, and return what it holds and what it has lost.
 
@@ -119,6 +125,9 @@ def case(
         model: The bundle whose detector redaction uses. By default the gallery's own.
         backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
+        hold: Keep its sightings from retention and the cap on size until a date, or for a time such as "90d".
+        release: End the hold.
+        reason: Why it is held, changed or exported, for the audit log.
     """
     added, removed = _ids(add), _ids(remove)
     if (redact or with_notes) and out is None:
@@ -127,8 +136,12 @@ def case(
         raise UsageError("A note or a search belongs to a sighting", "Give its id with --add.")
     if out is not None and Path(out).suffix.lower() != ".zip":
         raise UsageError(f"A case is a ZIP file, so give a name that ends in .zip, not {out}.")
+    if hold is not None and release:
+        raise UsageError("A case is either held or released", "Give --hold or --release, and not both.")
+    reason = checked_reason(reason)
+    new_hold, actor = None if hold is None else checked_hold(hold, reason or f"the case {name}"), Actor(reason=reason)
     with _opened(gallery) as galleries:
-        book = Casebook(galleries)
+        book = Casebook(galleries, actor)
         if (cover := book.named(name)) is None:
             if not added and reference is None and notes is None:
                 raise NoSuchCase(f"There is no case named {name!r}", "`dico-edge cases` lists them; --add makes one.")
@@ -137,6 +150,10 @@ def case(
             cover = book.create(name)
         if (rename, reference, notes) != (None, None, None):
             cover = book.change(cover, name=rename, reference=reference, notes=notes)
+        if new_hold or release:
+            book.set_hold(cover, new_hold)
+        if delete:
+            book.check_not_held(cover)
         book.remove(cover, removed)
         book.add(cover, added, note=note, found_by=found_by)
         if out is not None:
@@ -144,8 +161,10 @@ def case(
 
             order = ExportOrder.of(cover, *book.contents(cover), redact=redact, with_notes=with_notes)
             with _detector_for(order, model, backend, precision) as detector:
-                _export(order, Path(out), detector)
+                _export(order, Path(out), detector, actor)
         facts = book.facts(cover)
+        if sites := facts["other_sites"]:
+            log.warning("This is the case's part here. The page also reaches its parts at %s.", ", ".join(sites))
         if delete:
             book.delete(cover)
         return facts

@@ -1,5 +1,6 @@
 """The commands that look after a gallery."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,13 +12,15 @@ from dico_edge.base.files import PathLike
 from dico_edge.base.times import parse_duration
 from dico_edge.gallery.erase.upkeep import parse_cap, parse_retention
 from dico_edge.gallery.people.site_learner import LearningReport
-from dico_edge.gallery.records import AuditEntry
 from dico_edge.gallery.store import Gallery, is_gallery, sole_indexer
+from dico_edge.reports.casebook import Casebook
 from dico_edge.reports.dataset import DatasetCounts, write_dataset
 from dico_edge.reports.summary import GalleryFacts, summarise
 from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.fetching import bundle_folder
 from dico_edge.runtime.manifest import MANIFEST
+
+log = logging.getLogger(__name__)
 
 
 def info(path: PathLike = defaults.GALLERY, *, verify: bool = False) -> GalleryFacts | BundleFacts:
@@ -47,6 +50,8 @@ def forget(
 ) -> int:
     """Erase sightings for good, and return how many. Give exactly one of the four ways to choose them.
 
+    Those that a case holds are erased too, after a warning.
+
     Args:
         gallery: The gallery's folder.
         ids: A sighting's id, or several.
@@ -70,6 +75,8 @@ def forget(
             chosen = eraser.from_source(str(source))
         else:
             chosen = eraser.with_ids(ids)
+        for notice in Casebook([opened]).hold_notices(opened, eraser.keys(chosen)):
+            log.warning("%s", notice)
         if confirm and not confirm(eraser.count(chosen)):
             raise DicoError("Nothing was erased.")
         return eraser.erase(chosen, reason)
@@ -89,7 +96,7 @@ def retention(
         eraser = opened.eraser
         if period is not None:
             seconds = parse_retention(period)
-            expired = eraser.count(eraser.older_than(seconds)) if seconds else 0
+            expired = eraser.count(eraser.expiring_at(seconds)) if seconds else 0
             if expired and confirm and not confirm(expired):
                 raise DicoError("Nothing was changed.")
             eraser.set_retention(seconds, period)
@@ -135,17 +142,6 @@ def backup(gallery: PathLike, out: PathLike) -> int:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise UsageError(f"{out} is not empty", "A backup never overwrites: give a new folder.")
         return opened.back_up(target)
-
-
-def audit(gallery: PathLike = defaults.GALLERY, *, last: int | None = None) -> list[AuditEntry]:
-    """The log of searches, exports and erasures, oldest first.
-
-    Args:
-        gallery: The gallery's folder.
-        last: Only this many entries, the latest.
-    """
-    with Gallery(gallery) as opened:
-        return opened.audit.entries(last)
 
 
 def repair(gallery: PathLike = defaults.GALLERY, *, drop_damaged: bool = False) -> int:

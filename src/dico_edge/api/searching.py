@@ -1,26 +1,27 @@
 """The commands that search galleries."""
 
-import logging
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import cast
 
 from dico_edge.api import defaults
 from dico_edge.api.loading import model_for, open_search
-from dico_edge.base.errors import UsageError
-from dico_edge.base.files import PathLike, Paths, as_paths, write_file
-from dico_edge.base.text import counted
+from dico_edge.base.errors import UsageError, require
+from dico_edge.base.files import PathLike, Paths, as_paths
+from dico_edge.federation.sites import USUAL_TIMEOUT_SECONDS, NamedSites, check_timeout, sites_named
+from dico_edge.gallery.camera_limit import NO_LIMIT
+from dico_edge.gallery.operator.audit import Actor
+from dico_edge.gallery.store import is_gallery
 from dico_edge.imaging.pictures import Picture
 from dico_edge.indexing.options import IndexOptions
-from dico_edge.reports.spreadsheet import hits_csv
+from dico_edge.reports.search_files import SearchFiles
 from dico_edge.runtime.model import Model
 from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import SearchResult
-from dico_edge.searching.searcher import Searcher
+from dico_edge.team.policy import check_search, checked_reason
 
-log = logging.getLogger(__name__)
 People = PathLike | Picture | Sequence[PathLike | Picture]
 
 
@@ -50,6 +51,9 @@ def search(
     model: PathLike | Model | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
+    reason: str | None = None,
+    site: NamedSites = (),
+    site_timeout: float = USUAL_TIMEOUT_SECONDS,
 ) -> SearchResult:
     """Rank sightings by a description, by their likeness to somebody, or by both.
 
@@ -81,6 +85,10 @@ def search(
         model: A bundle, or a `Model` to keep warm between searches. By default the gallery's own.
         backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8".
+        reason: Why, for the audit log. A site may require one.
+        site: Other sites' servers to search too, each as "NAME=URL" or by a mapping, with its token in the variable
+            DICO_EDGE_TOKEN_NAME. No gallery is then needed here.
+        site_timeout: How many seconds to wait for them. One that takes longer is named in the coverage.
     """
     request = SearchRequest(
         text=text,
@@ -104,6 +112,8 @@ def search(
         raise UsageError(f"--html would overwrite {html}. Give a name that ends in .html.")
     if csv and Path(csv).exists() and Path(csv).suffix.lower() != ".csv":
         raise UsageError(f"--csv would overwrite {csv}. Give a name that ends in .csv.")
+    actor, addresses = Actor(reason=checked_reason(reason)), sites_named(site)
+    check_timeout(site_timeout)
     with ExitStack() as stack:
         if paths := as_paths(footage):
             from dico_edge.indexing.running import index_footage
@@ -118,16 +128,26 @@ def search(
 
             options = IndexOptions(timezone=timezone, only_new=True)
             index_footage(paths, home, load, options, options.labeller())
-        searcher = stack.enter_context(open_search(gallery, model=model, backend=backend, precision=precision))
-        result = searcher.search(request)
+        searcher, sites = None, {}
+        if not addresses or gallery != defaults.GALLERY or is_gallery(defaults.GALLERY):
+            searcher = stack.enter_context(open_search(gallery, model=model, backend=backend, precision=precision))
+            check_search(searcher.galleries, text, actor)
+        if searcher and not addresses:
+            result = searcher.search(request, actor)
+        else:
+            require("server", "httpx")
+            from dico_edge.federation.client import SiteConnections
+            from dico_edge.federation.searching import search_sites
+
+            sites = stack.enter_context(closing(SiteConnections(addresses, site_timeout))).open_to(actor, NO_LIMIT)
+            result = search_sites(request, sites, searcher, actor)
+        files = SearchFiles(result, searcher, sites, actor)
         if html:
-            _write_sheet(searcher, result, Path(html), grouped=people is not False)
+            files.write_sheet(Path(html), grouped=people is not False)
         if csv:
-            searcher.audit_export("csv", result.hits, to=str(Path(csv).resolve()))
-            write_file(Path(csv), hits_csv(result.hits), noted_in=[each.path for each in searcher.galleries])
-            log.info("Wrote %s.", csv)
+            files.write_csv(Path(csv))
         if clips:
-            _write_clips(searcher, result, Path(clips))
+            files.write_clips(Path(clips))
         return result
 
 
@@ -141,19 +161,3 @@ def _picture_or_id(given: PathLike | Picture) -> Somebody:
         return given
     path = Path(given)
     return path if path.suffix or path.exists() else str(given)
-
-
-def _write_sheet(searcher: Searcher, result: SearchResult, path: Path, *, grouped: bool) -> None:
-    from dico_edge.reports.sheet import contact_sheet
-
-    page = contact_sheet(searcher, result, str(path.resolve()), grouped=grouped)
-    write_file(path, page.encode(), noted_in=[each.path for each in searcher.galleries])
-    log.info("Wrote %s.", path)
-
-
-def _write_clips(searcher: Searcher, result: SearchResult, folder: Path) -> None:
-    from dico_edge.reports.clips import write_clips
-
-    searcher.audit_export("clips", result.hits, to=str(folder.resolve()))
-    write_clips(searcher, result.hits, folder)
-    log.info("Wrote %s to %s.", counted(len(result.hits), "clip"), folder)

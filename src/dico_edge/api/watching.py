@@ -14,9 +14,12 @@ from dico_edge.api.serving import require_server
 from dico_edge.api.sites import model_of, resolve_settings, with_settings
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
+from dico_edge.federation.sites import USUAL_TIMEOUT_SECONDS, NamedSites
+from dico_edge.gallery.operator.audit import Actor
 from dico_edge.gallery.store import Gallery
 from dico_edge.indexing.options import IndexOptions
 from dico_edge.searching.searcher import Searcher
+from dico_edge.team.policy import check_search
 
 if TYPE_CHECKING:
     from dico_edge.config.settings import SiteSettings
@@ -50,6 +53,12 @@ def watch(
     port: int | None = None,
     token: str | None = None,
     hardware_decode: str | None = None,
+    tls_cert: PathLike | None = None,
+    tls_key: PathLike | None = None,
+    proxy: str | Sequence[str] = (),
+    user_header: str | None = None,
+    site: NamedSites = (),
+    site_timeout: float = USUAL_TIMEOUT_SECONDS,
 ) -> None:
     """Index live streams and growing folders until `stop` is set.
 
@@ -73,12 +82,19 @@ def watch(
         config: A site's file, with more cameras. It gives every setting that is not passed here.
         clip: Seconds of video to keep with each sighting of a stream, up to 30.
         serve: Also serve the search page, with the same loaded model.
-        host: The address to listen on. Any but loopback needs `token`.
+        host: The address to listen on. Any but loopback needs `token`, or a gallery with users.
         port: The port to listen on. Without `serve` it answers for health and metrics alone.
         token: The secret that clients must give.
         hardware_decode: An FFmpeg device to decode streams and files on, such as "cuda".
+        tls_cert: A PEM file of the server's certificate, so that it speaks HTTPS.
+        tls_key: A PEM file of its key, unless that is in `tls_cert`.
+        proxy: The address or network of a proxy that signs users in, or several.
+        user_header: The header in which that proxy, and nobody else, names the user.
+        site: Other sites' servers to search too, each as "NAME=URL", with its token in DICO_EDGE_TOKEN_NAME.
+        site_timeout: How many seconds a search waits for them.
     """
     from dico_edge.config.frigate import frigate_cameras, frigate_target
+    from dico_edge.config.server import server_options
     from dico_edge.config.targets import targets_of
     from dico_edge.live.health.heartbeat import Heartbeat
     from dico_edge.live.model_pool import ModelPool
@@ -94,21 +110,22 @@ def watch(
             require_server()
             from dico_edge.server.running import address_of, listen, running_beside
 
-            token = settings.token()
-            listener = stack.enter_context(listen(server.host, server.port, token))
+            options = server_options(settings, token=settings.token())
+            listener = stack.enter_context(listen(server.host, server.port, options, settings.gallery))
             if server.has_page and not server.link and not ip_address(listener.getsockname()[0]).is_unspecified:
-                watched = replace(watched, alerts=replace(watched.alerts, link=address_of(listener)))
+                watched = replace(watched, alerts=replace(watched.alerts, link=address_of(listener, options)))
         loaded = model_of(settings)
         models = stack.enter_context(closing(ModelPool(loaded)))
         opened = stack.enter_context(Gallery.for_indexing(settings.sole_gallery, loaded.bundle, link=False))
         settings.apply_to(opened)
         for text in alerts:
-            opened.alerts.add(text, str(webhook))
+            check_search([opened], text, actor := Actor(reason="the command that started watch"))
+            opened.alerts.add(text, str(webhook), user=actor)
         heartbeat = stack.enter_context(Heartbeat(opened.path))
         if server.is_wanted:
             # With a connection of its own, so that no search holds up a commit.
             searcher = Searcher(loaded, [stack.enter_context(Gallery(opened.path))])
-            stack.enter_context(running_beside(searcher, models, listener, token, has_page=server.has_page))
+            stack.enter_context(running_beside(searcher, models, listener, options, has_page=server.has_page))
         Watch(models, opened, watched, heartbeat, frigate).run_until(stop or threading.Event())
 
 
@@ -121,6 +138,7 @@ def check_site(config: PathLike) -> dict[str, Any]:
         config: The site's file.
     """
     from dico_edge.config.frigate import frigate_cameras, frigate_target
+    from dico_edge.config.server import server_options
     from dico_edge.config.summary import summarise
     from dico_edge.config.targets import targets_of
 
@@ -134,8 +152,9 @@ def check_site(config: PathLike) -> dict[str, Any]:
         require_server()
         from dico_edge.server.running import check_access
 
+        options = server_options(settings, token=settings.token() or os.environ.get("DICO_EDGE_TOKEN") or None)
         with settings.blaming("serve"):
-            check_access(settings.server.host, settings.token() or os.environ.get("DICO_EDGE_TOKEN") or None)
+            check_access(settings.server.host, options, settings.gallery)
     return summarise(settings, targets, frigate)
 
 

@@ -1,6 +1,7 @@
 """Showing users' text safely and briefly."""
 
 import re
+import unicodedata
 
 from dico_edge.base.errors import UsageError
 
@@ -12,6 +13,17 @@ def printable(value: object) -> str:
     text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", str(value))
     text = text.encode("utf-8", "backslashreplace").decode()
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def tidied(text: str) -> str:
+    """Text as it was meant: in one Unicode form, with single spaces, and without the marks that cannot be seen."""
+    seen = "".join(each for each in unicodedata.normalize("NFKC", text) if unicodedata.category(each) != "Cf")
+    return printable(" ".join(seen.split()))
+
+
+def folded(text: str) -> str:
+    """The same for any way of typing one name, whatever its case and spacing."""
+    return unicodedata.normalize("NFKC", tidied(text).casefold())
 
 
 def one_line(value: object) -> str:

@@ -1,6 +1,7 @@
 """Times, time zones and durations as people write them."""
 
 import re
+import unicodedata
 import warnings
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
@@ -9,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from dico_edge.base.errors import UsageError
 
+_LONGEST_WAIT_YEARS = 100
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800, "year": 31557600}
 _SHORT_UNITS = {"s": "second", "sec": "second", "m": "minute", "min": "minute", "h": "hour", "hr": "hour"}
 _SHORT_UNITS |= {"d": "day", "w": "week", "y": "year"}
@@ -180,6 +182,19 @@ def parse_bound(text: str, zone: tzinfo, *, end: bool, now: datetime | None = No
         if "year" in missing and moment.date() > now.date():
             moment = moment.replace(year=moment.year - 1, day=min(moment.day, 28 if moment.month == 2 else 31))
     return _bound(moment, length, zone, end=end)
+
+
+def parse_deadline(text: str) -> float:
+    """A Unix time that is still to come: the end of a day or a minute, in this machine's zone, or "90d" from now."""
+    now, words = datetime.now(timezone.utc), unicodedata.normalize("NFKC", text).strip()
+    try:
+        deadline = now.timestamp() + parse_duration(words)
+    except UsageError:
+        deadline = parse_bound(words, zone_named(None), end=True, now=now)
+    if not now.timestamp() < deadline <= now.timestamp() + _LONGEST_WAIT_YEARS * 365.25 * _DAY:
+        cause = f"{words[:100]!r} must lie ahead, by no more than {_LONGEST_WAIT_YEARS} years."
+        raise UsageError(f"{cause} Give a date with its year, or a length of time such as 90d.")
+    return deadline
 
 
 def _clock_length(text: str) -> int:

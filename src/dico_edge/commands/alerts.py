@@ -8,7 +8,7 @@ from dico_edge import api, console
 from dico_edge.api.alerts import SavedAlert
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import span
-from dico_edge.commands.options import GALLERY, Gallery, Json, Text, show
+from dico_edge.commands.options import GALLERY, Gallery, Json, Reason, Text, show
 from dico_edge.scoring.strength import STRONG
 
 Several = list[str] | None
@@ -35,6 +35,7 @@ def alert(
     pause: Annotated[int | None, Option(help="An alert's number. It matches nobody until it is resumed.")] = None,
     resume: Annotated[int | None, Option(help="An alert's number.")] = None,
     remove: Annotated[int | None, Option(help="An alert's number.")] = None,
+    reason: Reason = None,
     gallery: Gallery = GALLERY,
     json: Json = False,
 ) -> None:
@@ -62,6 +63,7 @@ def alert(
         lasts=lasts,
         pause=pause,
         resume=resume,
+        reason=reason,
     )
     show(saved, json, _table)
 

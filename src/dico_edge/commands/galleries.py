@@ -65,16 +65,6 @@ def backup(out: Annotated[Path, Option(help="A new folder.")], gallery: Gallery 
     console.say(f"Wrote {out}: a gallery of {counted(api.backup(gallery, out), 'sighting')}, checked for damage.")
 
 
-def audit(
-    gallery: Gallery = GALLERY,
-    last: Annotated[int | None, Option(min=1, help="Only this many, the latest.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Print the log of searches, exports and erasures."""
-    entries = api.audit(gallery, last=last)
-    show({"entries": entries}, as_json, lambda _: console.audit_log(entries))
-
-
 def repair(
     gallery: Gallery = GALLERY,
     drop_damaged: Annotated[bool, Option("--drop-damaged", help="Delete what is damaged, and keep the rest.")] = False,

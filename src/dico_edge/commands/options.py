@@ -31,6 +31,12 @@ Rotate = Annotated[int, Option(help="Turn the footage 90, 180 or 270 degrees clo
 Camera = Annotated[Text, Option(help="The camera's name.  [default: from the file's name or folder]")]
 Zone = Annotated[Text, Option(help="The zone of times that give none, such as Europe/Paris.")]
 Pattern = Annotated[Text, Option(help="How names hold the camera and time, such as '{camera}_%d%m%Y-%H%M%S'.")]
+Reason = Annotated[Text, Option(help="Why, for the audit log.")]
+Sites = Annotated[
+    list[str] | None,
+    Option(help="Another site's server, as NAME=URL, with its token in DICO_EDGE_TOKEN_NAME; may be repeated."),
+]
+SiteTimeout = Annotated[float, Option(help="Seconds to wait for other sites.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 Dataset = Annotated[Path, Argument(help="A data set's folder, or a CSV or JSON Lines file.")]
 

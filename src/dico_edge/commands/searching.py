@@ -17,10 +17,14 @@ from dico_edge.commands.options import (
     Json,
     Model,
     Precision,
+    Reason,
+    Sites,
+    SiteTimeout,
     Text,
     Zone,
     show,
 )
+from dico_edge.federation.sites import USUAL_TIMEOUT_SECONDS
 from dico_edge.searching.request import SearchRequest
 
 
@@ -47,6 +51,9 @@ def search(
     text_filters: Annotated[
         bool, Option(help="Filter by a time or camera that the description names, unless a flag gives one.")
     ] = SearchRequest.text_filters,
+    reason: Reason = None,
+    site: Sites = None,
+    site_timeout: SiteTimeout = USUAL_TIMEOUT_SECONDS,
     html: Annotated[File, Option(help="Write a contact sheet.")] = None,
     csv: Annotated[File, Option(help="Write the hits for a spreadsheet.")] = None,
     clips: Annotated[File, Option(help="Cut each hit into this folder.")] = None,
@@ -65,7 +72,7 @@ def search(
     result = api.search(
         text,
         paths,
-        gallery=gallery or GALLERY,
+        gallery=gallery or defaults.GALLERY,
         like=like,
         unlike=unlike or (),
         top=top,
@@ -81,6 +88,9 @@ def search(
         direction=direction,
         box=box,
         text_filters=text_filters,
+        reason=reason,
+        site=site or (),
+        site_timeout=site_timeout,
         html=html,
         csv=csv,
         clips=clips,
@@ -105,6 +115,9 @@ def case(
     redact: Annotated[bool, Option("--redact", help="In --out, blur everything but the subject.")] = False,
     with_notes: Annotated[bool, Option("--with-notes", help="With --redact, keep notes and whole paths.")] = False,
     delete: Annotated[bool, Option("--delete", help="Delete the case. Its sightings stay in the gallery.")] = False,
+    hold: Annotated[Text, Option(help="Keep its sightings from retention until a date, or for such as 90d.")] = None,
+    release: Annotated[bool, Option("--release", help="End the hold.")] = False,
+    reason: Reason = None,
     model: Model = None,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
@@ -125,6 +138,9 @@ def case(
         redact=redact,
         delete=delete,
         with_notes=with_notes,
+        hold=hold,
+        release=release,
+        reason=reason,
         model=model,
         backend=backend,
         precision=precision,

@@ -23,14 +23,21 @@ from dico_edge.commands.options import (
     Pattern,
     Precision,
     Rotate,
+    Sites,
+    SiteTimeout,
     Text,
     Zone,
     show,
 )
 from dico_edge.commands.sites import SiteFile, flags_given, print_site
+from dico_edge.federation.sites import USUAL_TIMEOUT_SECONDS
 from dico_edge.indexing.options import IndexOptions
 
-Host = Annotated[str, Option(help="Any address but loopback needs --token.")]
+Host = Annotated[str, Option(help="Any address but loopback needs --token, or users.")]
+Certificate = Annotated[File, Option(help="A PEM file of the server's certificate, to speak HTTPS.")]
+Key = Annotated[File, Option(help="A PEM file of its key.")]
+Proxies = Annotated[list[str] | None, Option(help="The address of a proxy that signs users in; may be repeated.")]
+UserHeader = Annotated[Text, Option(help="The header in which that proxy names the user.")]
 Token = Annotated[Text, Option(envvar="DICO_EDGE_TOKEN", help="The secret that clients must give.")]
 
 
@@ -62,6 +69,12 @@ def watch(
     host: Host = defaults.HOST,
     token: Token = None,
     hardware_decode: Annotated[Text, Option(help="An FFmpeg device to decode on, such as cuda.")] = None,
+    tls_cert: Certificate = None,
+    tls_key: Key = None,
+    proxy: Proxies = None,
+    user_header: UserHeader = None,
+    site: Sites = None,
+    site_timeout: SiteTimeout = USUAL_TIMEOUT_SECONDS,
     as_json: Json = False,
 ) -> None:
     """Index live streams and growing folders until stopped."""
@@ -110,6 +123,12 @@ def serve(
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
     config: SiteFile = None,
+    tls_cert: Certificate = None,
+    tls_key: Key = None,
+    proxy: Proxies = None,
+    user_header: UserHeader = None,
+    site: Sites = None,
+    site_timeout: SiteTimeout = USUAL_TIMEOUT_SECONDS,
 ) -> None:
     """Serve the search page and its API."""
     api.serve(**flags_given(context))

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from dico_edge.base.errors import DicoError, UsageError
 from dico_edge.base.times import parse_duration, parse_hours, zone_named
+from dico_edge.federation.sites import check_timeout
 from dico_edge.footage.decode.addresses import RTSP_TRANSPORTS
 from dico_edge.footage.metadata.name_patterns import NamePattern
 from dico_edge.footage.settings import ScanSettings, check_clip_length
@@ -17,6 +18,7 @@ from dico_edge.runtime.bundle import PRECISIONS
 from dico_edge.runtime.selection import BACKENDS
 from dico_edge.scoring.strength import STRONG
 from dico_edge.searching.areas import Box, check_zone_name, parse_box
+from dico_edge.team.refused_words import checked_words
 
 MOST_CORNERS = 200
 USUAL_CLIP_SECONDS = 10.0
@@ -162,6 +164,18 @@ class ServeKeys(Table):
     token: Text | None = None
     link: Text | None = None
     page: bool = True
+    tls_cert: Text | None = None
+    tls_key: Text | None = None
+    proxy: Texts = []
+    user_header: Text | None = None
+    session: Annotated[float, Field(gt=0, le=366 * 86400), _read_by(_seconds)] | None = None
+    site_timeout: Annotated[float, _read_by(_seconds), _checked_by(check_timeout)] | None = None
+
+
+class OtherSiteKeys(Table):
+    url: Text
+    token: Text | None = None
+    tls_ca: Text | None = None
 
 
 class AlertKeys(Table):
@@ -206,13 +220,16 @@ class SiteKeys(ViewKeys):
     hardware_decode: Text | None = None
     retention: Annotated[Text, _checked_by(parse_retention)] | None = None
     max_size: Annotated[Text, _checked_by(parse_cap)] | None = None
+    require_reason: bool | None = None
+    refused_words: Annotated[list[str], _read_by(_as_list), _checked_by(checked_words)] | None = None
     folders: Texts = []
     cameras: dict[str, CameraKeys] = {}
     alerts: Annotated[list[AlertKeys], _read_by(_as_list)] = []
     serve: ServeKeys | None = None
     mqtt: MqttKeys | None = None
     frigate: FrigateKeys | None = None
+    sites: dict[str, OtherSiteKeys] = {}
 
 
 TABLES: dict[str, type[Table]] = {"cameras": CameraKeys, "alerts": AlertKeys, "serve": ServeKeys, "mqtt": MqttKeys}
-TABLES["frigate"] = FrigateKeys
+TABLES |= {"frigate": FrigateKeys, "sites": OtherSiteKeys}

@@ -24,6 +24,7 @@ from dico_edge.indexing.options import IndexOptions
 from dico_edge.indexing.profiles import Profile, Profiles
 from dico_edge.runtime.hub import PREFIX
 from dico_edge.runtime.model import Model
+from dico_edge.team.refused_words import checked_words
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class SiteSettings:
                 has_page=passed.get("serve", bool(serve and serve.page)),
                 link=values.get("link"),
             ),
-            zones=_zones_in(file),
+            zones=zones_in(file),
             path=None if passed.get("config") is None else file.path,
             file=file,
             passed=passed,
@@ -126,9 +127,18 @@ class SiteSettings:
             by_camera={name: Profile.of(self.options_for(camera, None)) for name, camera in cameras},
         )
 
+    def apply_policy_to(self, gallery: Gallery) -> None:
+        keys, policy = self.file.keys, gallery.accounts.policy
+        if keys.require_reason is not None:
+            policy = replace(policy, require_reason=keys.require_reason)
+        if keys.refused_words is not None:
+            policy = replace(policy, refused_words=checked_words(keys.refused_words))
+        gallery.accounts.set_policy(policy)
+
     def apply_to(self, gallery: Gallery) -> None:
-        """Store the zones, retention and cap. What the file does not state stays as the gallery has it."""
+        """Store the zones, retention, cap and rules for searches. What the file does not state stays as it is."""
         keys = self.file.keys
+        self.apply_policy_to(gallery)
         if self.path:
             gallery.places.keep_site_zones(self.zones)
         if keys.retention and parse_retention(keys.retention) != gallery.eraser.retention:
@@ -171,7 +181,7 @@ def _check_cameras(file: SiteFile) -> None:
                 raise UsageError(f"That is the folder of {owner} too", "One that cameras share goes in folders.")
 
 
-def _zones_in(file: SiteFile) -> list[NamedZone]:
+def zones_in(file: SiteFile) -> list[NamedZone]:
     zones: dict[str, NamedZone] = {}
     for camera, keys in file.keys.cameras.items():
         for name, box in keys.zones.items():

@@ -32,6 +32,7 @@ _SHAPES = {
     "serve": "It is a table, under the line [serve].",
     "mqtt": "It is a table, under the line [mqtt].",
     "frigate": "It is a table, under the line [frigate].",
+    "sites": "Each other site is a table of its own, under a line like [sites.north].",
 }
 
 
@@ -45,15 +46,15 @@ class SiteFile:
     """A site's file, parsed and checked against the schema. With no path, it stands for an empty file."""
 
     def __init__(self, path: PathLike | None) -> None:
-        self.path, self._text = Path(path or "site.toml"), ""
+        self.path, self.text = Path(path or "site.toml"), ""
         if path is not None:
             if not self.path.exists() or self.path.is_dir():
                 raise UsageError(f"There is no file at {self.path}.")
-            self._text = read_small_text(self.path, MOST_BYTES, f"{MOST_BYTES // 10**6} MB for a site's file")
-        if excess := excess_in(self._text):
+            self.text = read_small_text(self.path, MOST_BYTES, f"{MOST_BYTES // 10**6} MB for a site's file")
+        if excess := excess_in(self.text):
             raise UsageError(f"{self.path} is past the limits of a site's file: {excess}.")
         try:
-            self.keys = SiteKeys.model_validate(tomllib.loads(self._text))
+            self.keys = SiteKeys.model_validate(tomllib.loads(self.text))
         except ValidationError as error:  # Its own text repeats the values, and so any password.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
             raise self._explained(faults[0]) from None
@@ -63,14 +64,14 @@ class SiteFile:
     def _culprit(self, message: str) -> str:
         """Name the character at a syntax error, since one pasted from a word processor looks right on the screen."""
         place = re.search(r"line (\d+), column (\d+)", message)
-        found = self._text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+        found = self.text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
         if found == "\r":
             return " Its lines end in CR alone. Save it with LF or CRLF."
         return f" The character there is a {unicodedata.name(found, 'strange one').lower()}." if found > "~" else ""
 
     def fault(self, key: Key, message: str) -> UsageError:
         """An error that names a key and its line, or else the line of the nearest table that holds it."""
-        lines = key_lines(self._text)
+        lines = key_lines(self.text)
         line = next(filter(None, (lines.get(key[:length]) for length in range(len(key), 0, -1))), None)
         name = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
         return UsageError(f"{self.path}{f', line {line}' if line else ''}, {name[:200]}: {in_keys(message)}")

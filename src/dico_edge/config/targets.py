@@ -52,6 +52,7 @@ class Targets:
     profiles: Profiles = field(default_factory=Profiles)
     alerts: AlertSetup = field(default_factory=AlertSetup)
     elsewhere: Sequence[str] = ()  # The names of cameras that another input, such as Frigate, supplies.
+    site_file: Path | None = None  # Its masks and zones are followed as they change.
 
     def __post_init__(self) -> None:
         if not (self.streams or self.folders or self.elsewhere):
@@ -80,7 +81,7 @@ def targets_of(
         raise UsageError(f"{settings.path} names no camera", "Add a table like [cameras.gate], with a url or a folder.")
     # What `watch` finds already indexed stays so, even at other settings.
     usual = Profile.of(replace(settings.indexing, only_new=True))
-    targets = Targets(streams, folders, usual, settings.profiles(), elsewhere=elsewhere)
+    targets = Targets(streams, folders, usual, settings.profiles(), elsewhere=elsewhere, site_file=settings.path)
     cameras = [*(stream.name for stream in streams), *(folder.camera or "" for folder in folders), *elsewhere]
     return replace(targets, alerts=alert_setup(settings, cameras if all(cameras) else None))
 
@@ -108,20 +109,28 @@ def _named_folder(path: str) -> FolderTarget:
     return FolderTarget(Path(os.path.abspath(path)))  # noqa: PTH100
 
 
+def stream_of(settings: SiteSettings, name: str) -> StreamTarget | None:
+    """A camera of the site's file, if it has a url or a pipeline."""
+    file, camera = settings.file, settings.file.keys.cameras[name]
+    if not (address := _address_of(file, name, "url", camera.url) or _pipeline_of(file, name, camera.pipeline)):
+        return None
+    return StreamTarget(
+        address,
+        settings.options_for(camera, name),
+        _trust_of(file, name, camera, settings.trust()),
+        settings.clip_seconds if camera.clip is None else camera.clip,
+        _address_of(file, name, "sub_url", camera.sub_url),
+        _transport(camera.rtsp_transport or file.keys.rtsp_transport),
+    )
+
+
 def _streams_in(settings: SiteSettings, elsewhere: Sequence[str], *, has_other_folders: bool) -> list[StreamTarget]:
-    file, usual_trust, targets = settings.file, settings.trust(), []
+    file, targets = settings.file, []
+    settings.trust()  # A wrong tls_ca is named even if no stream needs it yet.
     for name, camera in file.keys.cameras.items():
         if name in elsewhere:
             continue
-        if address := _address_of(file, name, "url", camera.url) or _pipeline_of(file, name, camera.pipeline):
-            target = StreamTarget(
-                address,
-                settings.options_for(camera, name),
-                _trust_of(file, name, camera, usual_trust),
-                settings.clip_seconds if camera.clip is None else camera.clip,
-                _address_of(file, name, "sub_url", camera.sub_url),
-                _transport(camera.rtsp_transport or file.keys.rtsp_transport),
-            )
+        if target := stream_of(settings, name):
             targets.append(target)
         elif not (camera.folder or file.keys.folders or has_other_folders):
             raise file.fault(("cameras", name), "It needs a url or a folder.")

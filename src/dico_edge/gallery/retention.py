@@ -1,4 +1,4 @@
-"""The retention rule, which says when a sighting is too old. Reading, scanning and erasing all use it."""
+"""The retention rule, which says when a sighting is too old, unless a case holds it. Reading and erasing use it."""
 
 import time
 from collections.abc import Sequence
@@ -11,6 +11,12 @@ FOREVER = 1e18  # Seconds into a source: past the end of any.
 # Age goes by recording time. Footage with none is as old as its indexing.
 AGE = "coalesce(recorded, indexed)"
 _TOO_OLD = f"{AGE} <= ?1 AND start <= coalesce(?1 - recorded, {FOREVER})"
+
+
+def held_keys(db: Database) -> list[int]:
+    """The sightings that a case holds back from retention and the cap just now."""
+    statement = "SELECT key FROM holds CROSS JOIN case_entries USING (case_id) WHERE until > ? AND key IS NOT NULL"
+    return db.column(statement, time.time())
 
 
 @dataclass(frozen=True)
@@ -36,8 +42,8 @@ class Expiry:
 
     def keys(self, db: Database) -> list[int]:
         statement = f"SELECT key FROM sources CROSS JOIN sightings ON source = sources.id WHERE {_TOO_OLD}"
-        return db.column(statement, self.cutoff)
+        return db.column(f"{statement} AND key NOT IN {LISTED}", self.cutoff, as_list(held_keys(db)))
 
     def among(self, db: Database, keys: Sequence[int]) -> list[int]:
         statement = f"SELECT key FROM sightings CROSS JOIN sources ON sources.id = source WHERE {_TOO_OLD}"
-        return db.column(f"{statement} AND key IN {LISTED}", self.cutoff, as_list(keys))
+        return db.column(f"{statement} AND key IN {LISTED}", self.cutoff, as_list(list({*keys} - {*held_keys(db)})))

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
+from dico_edge.gallery.camera_limit import NO_LIMIT, CameraLimit
+from dico_edge.gallery.db.counters import count_in, counted_on
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.sqlite_file import ALERTER_LOCK, INDEXER_LOCK, is_locked
 from dico_edge.gallery.errors import NotWritable
@@ -52,8 +54,8 @@ class ModelSwapOffer(TypedDict):
 
 
 class Overview:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, limit: CameraLimit = NO_LIMIT) -> None:
+        self._db, self._limit = db, limit
         self._counted: tuple[object, FileCounts] | None = None
 
     @property
@@ -64,21 +66,21 @@ class Overview:
     @property
     def arrivals(self) -> int:
         """A count that rises only when somebody new is stored: not for more footage, nor for more of the same walk."""
-        return self._db.get("arrivals", 0)
+        return counted_on(self._db, "arrivals", self._limit)
 
     def count_arrivals(self, keys: Sequence[int]) -> None:
         """Call it in the transaction that has stored and linked some sightings."""
-        statement = f"""SELECT count(*) FROM sightings LEFT JOIN appearances USING (key)
+        statement = f"""SELECT key FROM sightings LEFT JOIN appearances USING (key)
                         WHERE key IN {LISTED} AND echoes IS NULL
                         AND NOT EXISTS (SELECT 1 FROM links WHERE later = key AND kind = '{WALK}' AND holds)"""
-        if keys and (count := self._db.value(statement, as_list(keys))):
-            self._db.set("arrivals", self.arrivals + count)
+        if keys:
+            count_in(self._db, "arrivals", self._db.column(statement, as_list(keys)))
 
     def cameras(self) -> list[CameraSpan]:
         statement = """SELECT camera, min(begins), max(ends),
                               coalesce(max(zone) FILTER (WHERE day IS NOT NULL), max(zone))
                        FROM stretches GROUP BY camera"""
-        return [CameraSpan(*row) for row in self._db.rows(statement)]
+        return [CameraSpan(*row) for row in self._db.rows(statement) if self._limit.allows(row[0])]
 
     def newest_on(self, camera: str) -> list[int]:
         """The keys of a few sightings, the last stored first."""
@@ -147,7 +149,8 @@ class Overview:
 
     def open_streams(self) -> list[str]:
         """The cameras of the streams and feeds that have not ended."""
-        return self._db.column("SELECT DISTINCT camera FROM sources WHERE kind = 'stream' AND NOT complete")
+        cameras = self._db.column("SELECT DISTINCT camera FROM sources WHERE kind = 'stream' AND NOT complete")
+        return list(filter(self._limit.allows, cameras))
 
     def set_partly_read(self, files: float) -> None:
         """Say how much of the files in hand has been read, such as 0.5 for half of one.
@@ -173,7 +176,10 @@ class Overview:
         return finished + begun - unfinished - streams
 
     def file_counts(self) -> FileCounts:
+        """A file that waits has no camera yet, so under a camera limit none is counted."""
         db = self._db
+        if self._limit.cameras_at() is not None:
+            return FileCounts(0, 0, 0, [])
         with db.transaction(write=False):
             run = db.get("run", {"last_source": 0, "unfinished": []})
             state = db.epoch, self.revision, run

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import copy as shallow_copy
 from pathlib import Path
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import PathLike, new_folder
 from dico_edge.base.text import counted
+from dico_edge.gallery.camera_limit import NO_LIMIT, CameraLimit
 from dico_edge.gallery.damage import as_error, find_damage, in_words
 from dico_edge.gallery.db.database import Database, create_database
 from dico_edge.gallery.db.disk_space import size_of
@@ -19,6 +21,7 @@ from dico_edge.gallery.ingest.clips import Clips
 from dico_edge.gallery.ingest.files import Files
 from dico_edge.gallery.ingest.rebuild_staging import Staging
 from dico_edge.gallery.ingest.sources import Sources
+from dico_edge.gallery.operator.accounts import Accounts
 from dico_edge.gallery.operator.alerts import Alerts
 from dico_edge.gallery.operator.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.operator.blur_areas import BlurAreas
@@ -26,7 +29,9 @@ from dico_edge.gallery.operator.captions import Captions
 from dico_edge.gallery.operator.cases import Cases
 from dico_edge.gallery.operator.inbox import Inbox
 from dico_edge.gallery.people.linker import Linker
+from dico_edge.gallery.people.splits import Splits
 from dico_edge.gallery.query.coverage import CoverageReader
+from dico_edge.gallery.query.learned import LearnedSite
 from dico_edge.gallery.query.scan_index import ScanIndex, empty_state
 from dico_edge.gallery.query.sightings import Scan, Sightings
 from dico_edge.gallery.query.zones import Places
@@ -91,26 +96,46 @@ class Gallery:
         self.path = Path(path).resolve()
         self._db = db = Database(self.path, is_indexer=is_indexer)
         self._index = index = ScanIndex(db)
-        self._coverage_reader = CoverageReader(db)
         self.audit = AuditLog(db)
+        self.accounts = Accounts(db, self.audit)
         self.files = Files(db)
-        self.sightings = Sightings(db, index)
-        self.clips = Clips(db, self.sightings)
-        self.captions = Captions(db, self.sightings, self.audit)
-        self.cases = Cases(db, self.sightings, self.audit)
         self.blur_areas = BlurAreas(db, self.audit)
-        self.places, self.overview = Places(db), Overview(db)
+        self.sightings = Sightings(db, index)
         self._linker = linker = Linker(db, index, self.sightings, self.audit)
-        self.splits, self.static_objects = linker.splits, linker.static_objects
-        self.site, self.learner = linker.site, linker.learner
+        self.static_objects, self.site, self.learner = linker.static_objects, linker.site, linker.learner
+        self._open_readers(NO_LIMIT)
         self.sources = Sources(db, index, self.captions, self.cases, linker)
-        self.alerts = Alerts(db, self.sightings, self.audit)
-        self.inbox = Inbox(db, self.sightings, self.audit)
         self.eraser = Eraser(db, index, self.sightings, self.audit, linker)
         self.upkeep = Upkeep(db, self.eraser)
         self._repairer = Repairer(db, index, linker.groups, self.audit)
         if sweep:
             self.sweep()
+
+    def _open_readers(self, limit: CameraLimit) -> None:
+        """Everything through which a server's user reads. Whatever goes through `sightings` has its limit."""
+        db, sightings, audit = self._db, self.sightings, self.audit
+        self.limit = limit
+        self._coverage_reader = CoverageReader(db, limit)
+        self.places, self.overview = Places(db, limit), Overview(db, limit)
+        self.cases = Cases(db, sightings, audit, limit)
+        self.clips = Clips(db, sightings)
+        self.captions = Captions(db, sightings, audit)
+        self.splits = Splits(db, self._linker.groups, sightings, audit)
+        self.alerts = Alerts(db, sightings, audit)
+        self.inbox = Inbox(db, sightings, audit)
+
+    def limited_to(self, limit: CameraLimit) -> "Gallery":
+        """The gallery as it is for a user who may see only some cameras: the others seem never to have existed.
+
+        It shares this one's connection. Indexing, upkeep and the eraser have no limit.
+        """
+        if limit == NO_LIMIT:
+            return self
+        view = shallow_copy(self)
+        view.sightings = self.sightings.limited_to(limit)
+        view.site = LearnedSite(self._db, view.sightings)
+        view._open_readers(limit)
+        return view
 
     @staticmethod
     @contextmanager
@@ -276,6 +301,7 @@ class Gallery:
                 with copy.changing():
                     copy._repairer.drop(found)
                     copy.alerts.photos.drop_all()  # Nothing would wipe them from the copy when their alerts end.
+                    copy.accounts.end_every_session()  # Or restoring it would undo a sign-out.
                     copy._repairer.remake_scan_files()
                     if found:
                         copy._repairer.remake_summaries()

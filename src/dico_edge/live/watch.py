@@ -16,7 +16,9 @@ from dico_edge.config.targets import Targets
 from dico_edge.footage.detect.inference_worker import LIVE_BATCHES, InferenceWorker
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.store import Gallery
+from dico_edge.imaging.boxes import Outline
 from dico_edge.indexing.intake import Intake
+from dico_edge.live.area_follower import AreaFollower, SetMasks
 from dico_edge.live.health.cameras import CameraMonitor
 from dico_edge.live.health.frigate import frigate_health
 from dico_edge.live.health.heartbeat import Heartbeat
@@ -50,6 +52,7 @@ class Watch:
         self._frigate = frigate
         self._models, self._gallery, self._targets, self._heartbeat = models, gallery, targets, heartbeat
         self._swap = ModelSwap(gallery, models, self._warm)
+        self._areas = AreaFollower(targets.site_file, gallery) if targets.site_file else None
 
     def run_until(self, stop: threading.Event) -> None:
         """What is in view when `stop` is set is stored. An unfinished file resumes at the next run."""
@@ -103,10 +106,12 @@ class Watch:
             writer.start(workers)
             workers.start("stop-relay", partial(_relay_stop, stop))
             loader.start("model-swap", self._swap.wait_until)
+            masked = [self._masked(partial(_mask_streams, cameras))]
             if self._frigate:
                 poller = FrigatePoller(inference, gallery, alerter, self._frigate, targets.alerts.broker)
                 others = self._heartbeat.cameras
                 self._heartbeat.cameras = lambda: others() + frigate_health(poller)
+                masked.append(self._masked(poller.set_masks))
                 poller.start(workers)
             for folder in folders:
                 workers.start("folder-events", partial(notify, folder.root, folder.touched))
@@ -114,9 +119,18 @@ class Watch:
                 usual = targets.usual
                 intake = Intake(gallery, model.manifest, usual.options, usual.labeller, profiles=targets.profiles)
                 intake.on_stored = alerter.note_stored
+                masked.append(self._masked(intake.set_masks))
                 workers.start("folder-indexer", FolderIndexer(inference, intake, folders, cameras_idle).index_until)
+            if self._areas:
+                workers.start("area-follower", partial(self._areas.follow_until, masked))
             self._scan_until(over, inference, cameras, cameras_idle)
             post_track_groups(inference, cameras, final=True)
+
+    def _masked(self, set_masks: SetMasks) -> SetMasks:
+        """Give a new input the masks as the file last had them, which after a change of model is not as it began."""
+        if self._areas:
+            self._areas.apply([set_masks])
+        return set_masks
 
     def _scan_until(
         self,
@@ -133,6 +147,12 @@ class Watch:
                 if not scan_round(inference, cameras):
                     break
             cameras_idle.set()
+
+
+def _mask_streams(cameras: Sequence[StreamInput], name: str, masks: Sequence[Outline]) -> None:
+    for camera in cameras:
+        if camera.session.name == name:
+            camera.session.set_masks(masks)
 
 
 def _relay_stop(stop: threading.Event, over: threading.Event) -> None:

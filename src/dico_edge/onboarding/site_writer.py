@@ -27,10 +27,11 @@ from dico_edge.onboarding.plan import (
     is_variable,
 )
 from dico_edge.onboarding.trials import plain_name
+from dico_edge.team.refused_words import RACE, RELIGION
 
 # Some cameras take their login in the path or the query, as in ?user=admin&password=...
 _SECRET_IN_URL = re.compile(r"(?:pass|pwd|psw|pw|token|key|auth|secret|sig)\w*=(?!\$\{\w+\}(?:&|$))", re.IGNORECASE)
-_COMMENT_COLUMNS = 116
+_COMMENT_COLUMNS, _WORDS_IN_A_ROW = 116, 7
 _MASKS = "Frigate's object masks. Here they are blanked, so make sure that nobody you want to find stands before one."
 _OPTIONAL_MASKS = "Frigate's motion masks, which hide nobody from Frigate. To blank one, remove its #."
 _EXAMPLES = """
@@ -122,6 +123,14 @@ def _trust_keys(plan: SitePlan) -> dict[str, object]:
     return {} if plan.trust.verify else {"tls_verify": False}
 
 
+def _in_rows(words: Sequence[str]) -> Array:
+    rows = tomlkit.array()
+    for start in range(0, len(words), _WORDS_IN_A_ROW):
+        rows.add_line(*words[start : start + _WORDS_IN_A_ROW])
+    rows.add_line(indent="")
+    return rows
+
+
 def _top(plan: SitePlan, out: Path, gallery: str) -> str:
     start = f"dico-edge watch --config {shlex.quote(out.name)} --serve"
     document = tomlkit.document()
@@ -132,6 +141,12 @@ def _top(plan: SitePlan, out: Path, gallery: str) -> str:
         + _comments(f"To start it: {start}")
         + f"\n{document.as_string()}"
         + _comments('retention = "30d" # Erase sightings after this long. Without it they are kept.')
+        + _comments("require_reason = true # Each search must give a reason or a case, for the audit log.")
+        + "\n"
+        + _comments(
+            "Nobody may be searched for by race or religion. A colour counts only where it is said of the person."
+        )
+        + tomlkit.dumps({"refused_words": _in_rows([*RACE, *RELIGION])})
     )
 
 

@@ -56,16 +56,20 @@ class CaseEditor(Casebook):
                     gallery.cases.set_taken_out(case, sighting, is_out, self._user)
             check_room(len(self.contents(cover)[0]))
 
-    def correct_route(self, case: str, shown: Sequence[str], marks: Mapping[str, bool | None]) -> None:
+    def correct_route(
+        self, case: str, shown: Sequence[str], marks: Mapping[str, bool | None], routes: Sequence[str] = ()
+    ) -> None:
         """Store corrections to the route that holds any of the sightings in `shown`, or to a new route.
 
         Those of `shown` that have no mark yet are marked as the route's person. Routes that come to share a
-        sighting become one. A sighting that has been erased is passed over.
+        sighting become one. A sighting that has been erased is passed over. `routes` are the ids under which other
+        sites know the route, of which the first is kept.
         """
         with self._editing(case) as cover:
             members = {*shown, *(sighting for sighting, is_them in marks.items() if is_them)}
             stored = [mark for gallery in self._galleries for mark in gallery.cases.marks(case)]
-            routes = list(dict.fromkeys(mark.route for mark in stored if mark.is_them and mark.sighting in members))
+            known = (mark.route for mark in stored if mark.is_them and mark.sighting in members)
+            routes = list(dict.fromkeys([*routes, *known]))
             route, *others = routes or [secrets.token_hex(8)]
             marked = {mark.sighting for mark in stored if mark.route in routes}
             changes = {**{sighting: True for sighting in shown if sighting not in marked}, **marks}
@@ -78,7 +82,7 @@ class CaseEditor(Casebook):
 
     def set_aside(self, case: str) -> None:
         """Delete a case so that `restore` can bring it back."""
-        self.get_any(case)
+        self.check_not_held(self.get_any(case))
         for gallery in self._galleries:
             if any(cover.id == case for cover in gallery.cases.covers()):
                 gallery.cases.set_aside(case, self._user)

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
@@ -11,13 +11,11 @@ from typing import IO
 import av
 
 from dico_edge.base.errors import DicoError
-from dico_edge.base.files import write_file
 from dico_edge.footage.decode.clip_cutting import Alter, Excerpt, excerpt_of_clip, excerpt_of_file
 from dico_edge.footage.metadata.discovery import holds
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable
 from dico_edge.searching.results import Hit
-from dico_edge.searching.searcher import Searcher
 
 log = logging.getLogger(__name__)
 MARGIN_SECONDS = 1.0
@@ -85,15 +83,12 @@ def cut(
         excerpt.write(target, alter)
 
 
-def write_clips(searcher: Searcher, hits: Sequence[Hit], folder: Path) -> None:
-    """Each hit's whole clip, or else its stored frame."""
-    for place, hit in enumerate(hits, start=1):
-        gallery, stem, clip = searcher.gallery_of(hit.id), file_stem(hit, place), io.BytesIO()
-        try:
-            cut(gallery, hit, clip, *whole_of(gallery, hit))
-        except NoFootage as error:
-            if hit.kind == "video":
-                log.warning("No clip of %s, only its frame: %s.", hit.id, error)
-            write_file(folder / f"{stem}.jpg", gallery.sightings.pictures(hit.id).frame, noted_in=[gallery.path])
-        else:
-            write_file(folder / f"{stem}.mp4", clip.getvalue(), noted_in=[gallery.path])
+def clip_or_frame(gallery: Gallery, hit: Hit) -> tuple[str, bytes]:
+    """A hit's whole clip, or else its stored frame, after the suffix of its file's name."""
+    try:
+        cut(gallery, hit, clip := io.BytesIO(), *whole_of(gallery, hit))
+    except NoFootage as error:
+        if hit.kind == "video":
+            log.warning("No clip of %s, only its frame: %s.", hit.id, error)
+        return "jpg", gallery.sightings.pictures(hit.id).frame
+    return "mp4", clip.getvalue()

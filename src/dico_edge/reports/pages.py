@@ -7,7 +7,7 @@ import jinja2
 
 from dico_edge.base.text import clock, hundredths, printable, span
 from dico_edge.searching.people import when
-from dico_edge.searching.results import as_asked, fit_in_words
+from dico_edge.searching.results import as_asked, fit_in_words, place_of
 
 
 def data_address(data: bytes) -> str:
@@ -33,7 +33,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"as_asked": as_asked, "fit_in_words": fit_in_words}
-_templates.filters |= {"jpeg": data_address, "box": _box, "moment": _moment}
+_templates.filters |= {"jpeg": data_address, "box": _box, "moment": _moment, "place": place_of}
 _templates.filters |= {"clock": clock, "hundredths": hundredths, "span": span, "when": when}
 
 

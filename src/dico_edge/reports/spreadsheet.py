@@ -40,4 +40,6 @@ def _row(rank: int, hit: Hit) -> Sequence[object]:
 
 
 def hits_csv(hits: Sequence[Hit]) -> bytes:
-    return as_csv(_COLUMNS, (_row(rank, hit) for rank, hit in enumerate(hits, start=1)))
+    sites = any(hit.site for hit in hits)
+    rows = ((*_row(rank, hit), *[hit.site] * sites) for rank, hit in enumerate(hits, start=1))
+    return as_csv((*_COLUMNS, *["site"] * sites), rows)

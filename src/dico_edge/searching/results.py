@@ -1,13 +1,14 @@
 """What a search answers. These names and keys are also its JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from dico_edge.base.times import iso
+from dico_edge.gallery.camera_limit import qualified
 from dico_edge.gallery.records import Sighting
 from dico_edge.runtime.model import GraphUse
 from dico_edge.scoring.reading import Phrase
@@ -94,6 +95,7 @@ class CameraCoverage(TypedDict):
     camera: str
     seconds: float
     stills: int
+    site: NotRequired[str]  # Wherever it stands beside a camera, only in an answer from several sites.
 
 
 class CoverageGap(TypedDict):
@@ -107,6 +109,7 @@ class CoverageGap(TypedDict):
     until: str | None
     seconds: float
     cause: str
+    site: NotRequired[str]
 
 
 class SkippedSource(TypedDict):
@@ -117,6 +120,15 @@ class SkippedSource(TypedDict):
 class SourceWarning(TypedDict):
     source: str
     warning: str
+
+
+SiteState = Literal["searched", "slow", "away", "refused", "other_model"]
+
+
+class SiteCoverage(TypedDict):
+    site: str
+    state: SiteState
+    cause: str | None  # Why it was not searched, as words that follow its name.
 
 
 class Coverage(TypedDict):
@@ -134,6 +146,7 @@ class Coverage(TypedDict):
     warnings_count: int
     undated_left_out: int
     summary: list[str]
+    sites: NotRequired[list[SiteCoverage]]
 
 
 VerdictKind = Literal[
@@ -178,6 +191,7 @@ class Hit:
         person: Shared by the sightings that are likely the same person, within one day.
         met: The second at which they first met the search's period, area and direction. With none it is `start`.
         met_time: The clock time of `met`.
+        site: In a search of several sites, the name of the one that holds it. This machine's is "local".
     """
 
     id: str
@@ -200,6 +214,13 @@ class Hit:
     person: str = ""
     met: float | None = None
     met_time: str | None = None
+    site: str | None = None
+
+
+def place_of(seen: "Hit | Mapping[str, Any]") -> str:
+    """Its camera, after its site if it has one."""
+    fields = vars(seen) if isinstance(seen, Hit) else seen
+    return qualified(fields["site"], fields["camera"]) if fields.get("site") else fields["camera"]
 
 
 def time_of(sighting: Sighting) -> str | None:
@@ -278,10 +299,11 @@ class SightingFacts(TypedDict):
     path: list[list[float]]
     view: list[float]
     person: str
+    site: NotRequired[str]
 
 
 def facts_of(hit: Hit) -> SightingFacts:
-    return cast(SightingFacts, {name: getattr(hit, name) for name in SightingFacts.__annotations__})
+    return cast(SightingFacts, {name: getattr(hit, name) for name in SightingFacts.__annotations__ if name != "site"})
 
 
 class Stop(TypedDict):
@@ -292,6 +314,7 @@ class Stop(TypedDict):
     start: float  # Of its first sighting, in that one's source.
     seconds: float
     sightings: list[str]
+    site: NotRequired[str]
 
 
 @dataclass

@@ -11,7 +11,7 @@ from dico_edge.imaging.pictures import own_pixels, to_ppm
 from dico_edge.runtime.model import Model
 from dico_edge.searching.browsing import browse, time_order
 from dico_edge.searching.coverage import coverage, coverage_version, with_undated
-from dico_edge.searching.coverage.verdict import verdict
+from dico_edge.searching.coverage.verdict import Scope, verdict
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter, search_zone
 from dico_edge.searching.people import people_in
@@ -78,7 +78,10 @@ class Searcher:
             shown = ranking.hits if people is None else [person.best for person in people]
             self.explain(query, shown[:most_explained])
         covered = with_undated(self._coverage(coverage_readers, chosen), ranking.undated)
-        judged = verdict(request, self.galleries, chosen, ranking.hits, covered, arrivals)
+        named = [each for each in (*request.like, *request.unlike) if isinstance(each, str)]
+        found = (gallery.sightings.find(each) for gallery in self.galleries for each in named)
+        person_of = {seen.id: seen.person for seen in found if seen}
+        judged = verdict(request, person_of, Scope.of(chosen), ranking.hits, covered, arrivals)
         if request.browses:  # With no scores to rank them last by, those who are ruled out are left out.
             ranking.hits[:] = [hit for hit in ranking.hits if hit.person not in judged["ruled_out"]]
             people = people and [each for each in people if each.person not in judged["ruled_out"]]

@@ -59,11 +59,11 @@ def understood(query: Query, chosen: Filter, from_text: TextFilters, *, can_excl
             else:
                 found["ignored"].append(as_asked(phrase.text, phrase.wanted))
     found["unjudged"] = list(dict.fromkeys(found["unjudged"]))
-    found["summary"] = _sentences(found)
+    found["summary"] = summary_of(found)
     return found
 
 
-def _sentences(found: Understood) -> list[str]:
+def summary_of(found: Understood) -> list[str]:
     period, from_text = found["period"], found["from_text"]
     bounds = {"from": period["since"], "until": period["until"], "each day": period["between"]}
     when = [f"{word} {bound}" for word, bound in bounds.items() if bound]

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fastapi import HTTPException
+
 from dico_edge.alerts.from_search import NAME_PREFIX
 from dico_edge.alerts.rules import SAVED_TERMS
 from dico_edge.base.times import iso
@@ -34,13 +36,37 @@ class PlacedAlert:
 
     @cached_property
     def terms(self) -> dict:
-        return SAVED_TERMS | self.alert.terms
+        """Under a camera limit, without the cameras and sightings that are past it."""
+        terms, gallery = SAVED_TERMS | self.alert.terms, self.gallery
+        if gallery.limit.cameras_at() is None:
+            return terms
+        examples = {name: list(filter(gallery.sightings.find, terms[name])) for name in ("like", "unlike")}
+        return terms | examples | {"cameras": list(filter(self._is_ours, terms["cameras"]))}
+
+    def _is_ours(self, camera: str) -> bool:
+        """An alert names its cameras in any case."""
+        return (ours := self.gallery.limit.cameras_at()) is None or camera.casefold() in map(str.casefold, ours)
+
+    @property
+    def is_within_limit(self) -> bool:
+        """Whether it watches no camera past the limit, so that changing it takes nothing from anybody else."""
+        cameras = self.alert.terms.get("cameras")
+        return self.gallery.limit.cameras_at() is None or (bool(cameras) and all(map(self._is_ours, cameras or ())))
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether it watches any camera within the limit. Of a site's own alert, only its matches can tell."""
+        if self.gallery.limit.cameras_at() is None or self.is_of_site:
+            return self.is_within_limit or bool(self.matches)
+        zone, ours = self.terms["zone"], {each["name"] for each in self.gallery.places.zones()}
+        has_our_zone = not zone or "," in zone or zone in ours
+        return has_our_zone and bool(self.terms["cameras"] or not self.alert.terms.get("cameras"))
 
     @property
     def title(self) -> str:
         if self.alert.name and self.id != self.alert.name:
             return self.alert.name
-        like = ["a photo"] * self.terms["photo"] + ["a person who was picked out"] * bool(self.terms["like"])
+        like = ["a photo"] * self.terms["photo"] + ["a person who was picked out"] * bool(self.alert.terms.get("like"))
         return ", ".join(filter(None, (self.alert.text, (like and f"somebody like {' and '.join(like)}") or "")))
 
     @cached_property
@@ -78,7 +104,7 @@ class AlertBoard:
         for place, gallery in enumerate(galleries):
             found = [PlacedAlert(gallery, place, alert, True) for alert in gallery.alerts.enrolled().values()]
             found += [PlacedAlert(gallery, place, alert) for alert in gallery.alerts.saved(withdrawn=True)]
-            for each in found:
+            for each in (each for each in found if each.is_shown):
                 self._copies.setdefault(each.id, []).append(each)
 
     @cached_property
@@ -91,11 +117,16 @@ class AlertBoard:
             raise NoSuchAlert("There is no such alert. It may have been removed a while ago.")
         return self._copies[alert]
 
+    def changeable_copies(self, alert: str) -> list[PlacedAlert]:
+        if not all(each.is_within_limit for each in self.copies(alert)):
+            raise HTTPException(403, "That alert also watches cameras that are not yours, so you cannot change it.")
+        return self.copies(alert)
+
     def _listed(self) -> Iterator[PlacedAlert]:
         return (each for copies in self._copies.values() for each in copies if each.alert.state.removed is None)
 
     def _problem(self, copies: Sequence[PlacedAlert]) -> str | None:
-        if flaw := next(filter(None, (each.flaw() for each in copies)), None):
+        if flaw := next(filter(None, (each.flaw() for each in copies if each.is_within_limit)), None):
             return flaw
         watchers = [self.watchers[each.place] for each in copies]
         return Watcher.joined(watchers).problem_on(copies[0].terms["cameras"])
@@ -121,7 +152,8 @@ class AlertBoard:
             expires=iso(state.expires, None),
             cooldown=terms["cooldown"],
             to=[channel for channel, is_used in channels.items() if is_used],
-            removable=not first.is_of_site,
+            removable=not first.is_of_site and first.is_within_limit,
+            changeable=first.is_within_limit,
             problem=self._problem(copies) if state.at(self._now) == "on" else None,
             matches=len(matches),
             new=sum(match.status == "new" for match in matches),

@@ -46,6 +46,7 @@ class AlertFacts(TypedDict):
     cooldown: float
     to: list[str]  # "inbox", "webhook" or "mqtt". It is empty for an alert of a site's file.
     removable: bool
+    changeable: bool  # False if it also watches cameras that the user may not see.
     problem: str | None  # What keeps it from matching as it should.
     matches: int
     new: int

@@ -23,6 +23,7 @@ from dico_edge.server.alert_schemas import AlertChanges, AlertFacts, AlertList, 
 from dico_edge.server.searches import SearchParameters, decoding
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
 from dico_edge.server.watchers import Watcher
+from dico_edge.team.policy import check_search
 
 LASTS, LONGEST_SECONDS = "4h", 7 * 86400
 MOST_MATCHES = 500
@@ -102,6 +103,11 @@ def keep_watching(
     expires = expiry_after(lasts, LONGEST_SECONDS)
     if asked.q is None and not (asked.like or photo):
         raise UsageError("To keep watching, first search by a description, a photo or a sighting.")
+    check_search(visit.searcher.galleries, asked.q, visit.user)
+    places = [visit.split_name(name) for name in (*(asked.camera or ()), asked.zone or "")]
+    if any(site for site, _ in places):
+        raise UsageError("An alert watches only this server's cameras. For another site's, set it on that site's page.")
+    *asked.camera, asked.zone = (name for _, name in places)
     with decoding:
         alert = SearchAlert.of(visit.searcher, asked.request(*filter(None, [photo])))
     alert.save(visit.searcher, expires, visit.user)
@@ -138,7 +144,7 @@ def _apply(placed: PlacedAlert, changes: AlertChanges, photo: AlertPhoto | None,
 def change_alert(visit: Visiting, held: Held, alert: str, changes: AlertChanges) -> AlertFacts:
     """Pause or resume an alert, say how long it lasts from now, or undo its removal."""
     with held.lock:
-        for placed in _board(visit).copies(alert):
+        for placed in _board(visit).changeable_copies(alert):
             _apply(placed, changes, held.get(alert), visit.user)
     return _board(visit).facts(alert)
 
@@ -147,7 +153,7 @@ def change_alert(visit: Visiting, held: Held, alert: str, changes: AlertChanges)
 def remove_alert(visit: Visiting, held: Held, alert: str) -> AlertFacts:
     """Remove an alert and its matches. That can be undone for ten minutes."""
     with held.lock:
-        for placed in _board(visit).copies(alert):
+        for placed in _board(visit).changeable_copies(alert):
             if placed.is_of_site:
                 raise UsageError("That alert belongs to the site's settings. It can be paused here, but not removed.")
             held.hold(placed)

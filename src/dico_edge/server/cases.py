@@ -4,15 +4,27 @@ from typing import Annotated
 
 from fastapi import Depends, Response
 
+from dico_edge.federation.cases import CasesAcrossSites
 from dico_edge.reports.case_editing import CaseEditor
-from dico_edge.reports.casebook import CaseFacts, CaseHeading, heading_of
-from dico_edge.server.schemas import Additions, CaseChanges, Ids, NewCase, NoteChange, RouteCorrection
+from dico_edge.reports.casebook import CaseFacts, CaseHeading, checked_hold, heading_of
+from dico_edge.server.schemas import (
+    Additions,
+    CaseChanges,
+    CasePart,
+    Ids,
+    NewCase,
+    NewHold,
+    NoteChange,
+    RouteCorrection,
+)
 from dico_edge.server.visits import AsciiJson, Visiting, api_router
 
 router = api_router()
 
 
 async def _book(visit: Visiting) -> CaseEditor:
+    if visit.has_sites:
+        return CasesAcrossSites(visit.searcher.galleries, visit.user, visit.sites, visit.directory)
     return CaseEditor(visit.searcher.galleries, visit.user)
 
 
@@ -32,9 +44,29 @@ def new_case(book: Book, new: NewCase) -> Response:
 
 
 @router.get("/cases/{case}", response_model=CaseFacts)
-def read_case(book: Book, case: str) -> Response:
+def read_case(visit: Visiting, book: Book, case: str) -> Response:
     """Its sightings in time order, and those that it has lost to erasure or retention."""
-    return AsciiJson(book.facts(book.get(case)))
+    return AsciiJson(book.facts(book.get(case), as_part=visit.caller.on_behalf_of is not None))
+
+
+@router.put("/cases/{case}")
+def keep_part(book: Book, case: str, part: CasePart) -> CaseHeading:
+    """For another site's server: make or rename this site's part of its case, under the same id."""
+    return heading_of(book.keep_part(case, part.name, part.reference))
+
+
+@router.put("/cases/{case}/hold", response_model=CaseFacts)
+def hold(book: Book, case: str, new: NewHold) -> Response:
+    """Keep its sightings from retention and the cap on size until a date."""
+    book.set_hold(cover := book.get(case), checked_hold(new.until, new.reason))
+    return AsciiJson(book.facts(cover))
+
+
+@router.delete("/cases/{case}/hold", response_model=CaseFacts)
+def release(book: Book, case: str) -> Response:
+    """End its hold. Those of its sightings that are past keeping go at once."""
+    book.set_hold(cover := book.get(case), None)
+    return AsciiJson(book.facts(cover))
 
 
 @router.patch("/cases/{case}", response_model=CaseFacts)
@@ -80,7 +112,7 @@ def put_back(book: Book, case: str, chosen: Ids) -> Response:
 @router.post("/cases/{case}/routes", response_model=CaseFacts)
 def correct_route(book: Book, case: str, correction: RouteCorrection) -> Response:
     """Keep with the case which sightings are one person, and which are not that person."""
-    book.correct_route(case, correction.shown, correction.marks)
+    book.correct_route(case, correction.shown, correction.marks, correction.routes)
     return AsciiJson(book.facts(book.get(case)))
 
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import IO, Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
@@ -21,11 +23,12 @@ from dico_edge.gallery.operator.blur_areas import BlurArea
 from dico_edge.gallery.operator.cases import CaseEntry, CaseHeader, LostEntry
 from dico_edge.reports import clips
 from dico_edge.reports.casebook import Casebook, Kept, in_time_order
-from dico_edge.reports.cases import ExportOrder
+from dico_edge.reports.cases import ExportOrder, Handover
 from dico_edge.reports.exhibits import Exhibit
 from dico_edge.reports.jobs.exports import ExportConflict, ExportJobs, ExportTask
 from dico_edge.reports.jobs.tasks import TaskState
 from dico_edge.runtime.model import Model
+from dico_edge.server.access.rules import check_may_export
 from dico_edge.server.cases import Book
 from dico_edge.server.export_schemas import (
     BlurAreaFacts,
@@ -40,8 +43,9 @@ from dico_edge.server.export_schemas import (
 )
 from dico_edge.server.model_follower import ModelFollower
 from dico_edge.server.schemas import media
-from dico_edge.server.visits import AsciiJson, Visiting, api_router, exporting
+from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router, exporting
 
+MISSING_CLIPS = "Dico-Missing-Clips"
 _LONGEST_NAME = 60  # Characters of a case's name that go into its file's.
 _PREVIEW_STATES: dict[TaskState, PreviewState] = {"waiting": "waiting", "running": "running", "failed": "failed"}
 router = api_router()
@@ -84,8 +88,9 @@ async def _jobs(request: Request) -> ExportJobs:
 Jobs = Annotated[ExportJobs, Depends(_jobs)]
 
 
-def _order(book: Casebook, case: str, how: Export | NewExport) -> ExportOrder:
+def _order(visit: Visit, book: Casebook, case: str, how: Export | NewExport) -> ExportOrder:
     """Refused if the case is not as the operator saw it. A sighting that has been erased since is only left out."""
+    check_may_export(visit.caller, redact=how.redact)
     kept, losses = book.contents(cover := book.get(case))
     order = ExportOrder.of(cover, kept, losses, redact=how.redact, with_notes=how.with_notes)
     if how.ids is not None and set(how.ids) - {loss.sighting for loss in losses} != set(order.ids):
@@ -93,21 +98,33 @@ def _order(book: Casebook, case: str, how: Export | NewExport) -> ExportOrder:
     return order
 
 
-def _file_name(order: ExportOrder, unwanted: str = r"[\s_!-/:-@\[-`{-\xbf]+") -> str:
+def file_name(case_name: str, *, redact: bool, unwanted: str = r"[\s_!-/:-@\[-`{-\xbf]+") -> str:
     """The case's name in its own script, with a dash for each run of `unwanted` characters."""
-    name = "".join(each if each.isprintable() else " " for each in order.cover.name.lower())
+    name = "".join(each if each.isprintable() else " " for each in case_name.lower())
     stem = re.sub(unwanted, "-", name)[:_LONGEST_NAME].strip("-") or "case"
-    return f"{stem}{'-redacted' if order.redact else ''}.zip"
+    return f"{stem}{'-redacted' if redact else ''}.zip"
 
 
-def _download_headers(order: ExportOrder, missing_clips: list[str]) -> dict[str, str]:
+def _download_headers(case_name: str, redact: bool, missing_clips: list[str]) -> dict[str, str]:
     """By RFC 6266: an ASCII name that any client reads, and then the true one if it differs."""
-    plain, name = _file_name(order, r"[^a-z0-9]+"), _file_name(order)
+    plain, name = file_name(case_name, redact=redact, unwanted=r"[^a-z0-9]+"), file_name(case_name, redact=redact)
     true_name = "" if name == plain else f"; filename*=UTF-8''{quote(name)}"
     return {
         "Content-Disposition": f'attachment; filename="{plain}"{true_name}',
-        "Dico-Missing-Clips": json.dumps(missing_clips),
+        MISSING_CLIPS: json.dumps(missing_clips),
     }
+
+
+def streamed(archive: IO[bytes], case_name: str, redact: bool, missing_clips: list[str]) -> Response:
+    """It closes the file once that has been sent."""
+
+    def chunks() -> Iterator[bytes]:
+        with archive:
+            archive.seek(0)
+            yield from iter(lambda: archive.read(1 << 20), b"")
+
+    headers = _download_headers(case_name, redact, missing_clips)
+    return StreamingResponse(chunks(), media_type="application/zip", headers=headers)
 
 
 def _job_facts(task: ExportTask) -> ExportJob:
@@ -127,7 +144,7 @@ def _job_facts(task: ExportTask) -> ExportJob:
         started=str(iso(task.started, None)),
         expires=iso(time.time() + left, None) if is_done and left else None,
         download=f"/api/exports/{task.id}/case.zip" if is_done else None,
-        file_name=_file_name(order),
+        file_name=file_name(order.cover.name, redact=order.redact),
         bytes=task.size if is_done else None,
         case_changed=task.is_stale,
         warnings=handover.warnings if handover else [],
@@ -136,16 +153,20 @@ def _job_facts(task: ExportTask) -> ExportJob:
     )
 
 
-def _task(jobs: ExportJobs, job: str) -> ExportTask:
-    if (found := jobs.with_id(job)) is None:
-        raise HTTPException(404, "There is no such export. It may have expired, or the server has been restarted.")
+def no_such_export() -> HTTPException:
+    return HTTPException(404, "There is no such export. It may have expired, or the server has been restarted.")
+
+
+def _task(book: Casebook, jobs: ExportJobs, job: str) -> ExportTask:
+    if (found := jobs.with_id(job)) is None or all(cover.id != found.order.cover.id for cover in book.covers()):
+        raise no_such_export()
     return found
 
 
 @router.post("/cases/{case}/exports", status_code=202)
 def start_export(visit: Visiting, book: Book, jobs: Jobs, case: str, how: NewExport) -> ExportJob:
     """Begin an export in the background. Asking again for the same one gives the same job."""
-    return _job_facts(jobs.start(_order(book, case, how), visit.user))
+    return _job_facts(jobs.start(_order(visit, book, case, how), visit.user))
 
 
 @router.get("/cases/{case}/exports")
@@ -155,15 +176,15 @@ def exports_of_case(book: Book, jobs: Jobs, case: str) -> list[ExportJob]:
 
 
 @router.get("/exports/{job}")
-def read_export(jobs: Jobs, job: str) -> ExportJob:
+def read_export(book: Book, jobs: Jobs, job: str) -> ExportJob:
     """How far an export has come, and where its file is."""
-    return _job_facts(_task(jobs, job))
+    return _job_facts(_task(book, jobs, job))
 
 
 @router.delete("/exports/{job}")
-def cancel_export(jobs: Jobs, job: str) -> ExportJob:
+def cancel_export(book: Book, jobs: Jobs, job: str) -> ExportJob:
     """Stop an export, or delete its file."""
-    jobs.cancel(task := _task(jobs, job))
+    jobs.cancel(task := _task(book, jobs, job))
     return _job_facts(task)
 
 
@@ -172,16 +193,33 @@ def _is_first_request(request: Request) -> bool:
     return request.headers.get("range", "bytes=0-").startswith("bytes=0-")
 
 
-@router.get("/exports/{job}/case.zip", **media("application/zip"))
-def download(visit: Visiting, jobs: Jobs, job: str) -> Response:
-    """A finished export."""
-    task = _task(jobs, job)
+def _finished(visit: Visit, book: Casebook, jobs: ExportJobs, job: str) -> tuple[ExportOrder, Path, Handover]:
+    """An export that is about to be handed over, which is audited."""
+    task = _task(book, jobs, job)
+    check_may_export(visit.caller, redact=task.order.redact)
     file, handover = task.file, task.handover
     if file is None or handover is None:
         raise HTTPException(409, task.message or f"This export is {task.state}, so it has no file.")
     task.order.audit("download", visit.user, task.order.ids)
-    headers = _download_headers(task.order, handover.missing_clips)
+    return task.order, file, handover
+
+
+def copy_export(visit: Visit, book: Casebook, jobs: ExportJobs, job: str, target: IO[bytes]) -> None:
+    with _finished(visit, book, jobs, job)[1].open("rb") as file:
+        shutil.copyfileobj(file, target)
+
+
+@router.get("/exports/{job}/case.zip", **media("application/zip"))
+def download(visit: Visiting, book: Book, jobs: Jobs, job: str) -> Response:
+    """A finished export."""
+    order, file, handover = _finished(visit, book, jobs, job)
+    headers = _download_headers(order.cover.name, order.redact, handover.missing_clips)
     return FileResponse(file, media_type="application/zip", headers=headers)
+
+
+def write_now(visit: Visit, book: Casebook, jobs: ExportJobs, case: str, how: Export, target: IO[bytes]) -> Handover:
+    with exporting:
+        return jobs.write_now(_order(visit, book, case, how), target, visit.user)
 
 
 def _export_now(jobs: ExportJobs, order: ExportOrder, user: str) -> Response:
@@ -189,25 +227,19 @@ def _export_now(jobs: ExportJobs, order: ExportOrder, user: str) -> Response:
         archive = stack.enter_context(tempfile.TemporaryFile())
         made = jobs.write_now(order, archive, user)
         stack.pop_all()
-
-    def chunks() -> Iterator[bytes]:
-        with archive:
-            archive.seek(0)
-            yield from iter(lambda: archive.read(1 << 20), b"")
-
-    headers = _download_headers(order, made.missing_clips)
-    return StreamingResponse(chunks(), media_type="application/zip", headers=headers)
+    return streamed(archive, order.cover.name, order.redact, made.missing_clips)
 
 
 @router.post("/cases/{case}/export", **media("application/zip"))
 def export(visit: Visiting, book: Book, jobs: Jobs, case: str, how: Export) -> Response:
     """Export and download in one request. The header Dico-Missing-Clips lists the ids with no clip."""
-    return _export_now(jobs, _order(book, case, how), visit.user)
+    return _export_now(jobs, _order(visit, book, case, how), visit.user)
 
 
 @router.post("/case", **media("application/zip"))
 def export_unsaved(visit: Visiting, jobs: Jobs, wanted: UnsavedCase) -> Response:
     """The same file for some sightings, with no case kept. Any that have been erased are left out, and it says so."""
+    check_may_export(visit.caller, redact=wanted.redact)
     kept, losses, now = [], [], time.time()
     for sighting in dict.fromkeys(wanted.ids):
         found = ((gallery, gallery.sightings.find(sighting)) for gallery in visit.searcher.galleries)
@@ -293,6 +325,7 @@ def start_previews(book: Book, jobs: Jobs, case: str, wanted: WantedPreviews) ->
 @router.delete("/cases/{case}/previews")
 def stop_previews(book: Book, jobs: Jobs, case: str) -> list[ClipPreview]:
     """Stop the previews that are not ready."""
+    book.get(case)
     for task in jobs.previews.all():
         if task.case == case and task.is_active:
             jobs.previews.drop(task)

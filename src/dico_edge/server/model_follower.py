@@ -49,7 +49,7 @@ class ModelFollowingRoute(APIRoute):
 
         async def handle(request: Request) -> Response:
             follower: ModelFollower = request.app.state.follower
-            only_reads = request.method == "GET" or request.url.path == "/api/search"
+            only_reads = request.method == "GET" or request.url.path in ("/api/search", "/api/site/search")
             while True:
                 searcher = request.state.searcher = await run_in_threadpool(follower.acquire)
                 try:

@@ -10,31 +10,41 @@ from functools import partial
 import uvicorn
 from fastapi import FastAPI
 
+from dico_edge.base.addresses import is_loopback
 from dico_edge.base.errors import DicoError, UsageError
+from dico_edge.base.files import Paths, as_paths
+from dico_edge.config.server import ServerOptions
+from dico_edge.gallery.store import Gallery, is_gallery
 from dico_edge.live.model_pool import ModelPool
 from dico_edge.live.workers import WorkerGroup
 from dico_edge.live.writer import Writer
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.searcher import Searcher
 from dico_edge.server.app import make_app, make_monitor
-from dico_edge.server.guard import is_loopback
 from dico_edge.server.model_follower import ModelFollower
 
 log = logging.getLogger(__name__)
-SHORTEST_TOKEN = 16
 FOLLOW_SECONDS = 2.0  # Between looks at whether a gallery has been rebuilt.
 
 
-def check_access(host: str, token: str | None) -> None:
-    if token is None and not is_loopback(host):
-        raise UsageError(f"{host} is not loopback, so it needs a token. Set DICO_EDGE_TOKEN, or give --token.")
-    if token is not None and (len(token) < SHORTEST_TOKEN or not token.isascii()):
-        raise UsageError(f"The token must be at least {SHORTEST_TOKEN} ASCII characters. Try: openssl rand -hex 16")
+def _has_users(galleries: Paths) -> bool:
+    with ExitStack() as stack:
+        return any(
+            stack.enter_context(Gallery(path)).accounts.any() for path in as_paths(galleries) if is_gallery(path)
+        )
 
 
-def listen(host: str, port: int, token: str | None) -> socket.socket:
+def check_access(host: str, options: ServerOptions, galleries: Paths) -> None:
+    if not (is_loopback(host) or options.token or _has_users(galleries)):
+        cause = f"{host} is not loopback, so it needs a token or users"
+        raise UsageError(cause, "Add an admin with `dico-edge user add`, or set DICO_EDGE_TOKEN.")
+
+
+def listen(host: str, port: int, options: ServerOptions, galleries: Paths) -> socket.socket:
     """Bound before the model loads, so that a wrong address fails at once."""
-    check_access(host, token)
+    check_access(host, options, galleries)
+    if not (is_loopback(host) or options.tls_cert or options.proxies):
+        log.warning("With no --tls-cert, passwords, tokens and pictures cross the network in clear.")
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -61,37 +71,46 @@ def _keep_warm(follower: ModelFollower, stop: threading.Event, warm: Searcher | 
             return
 
 
-def address_of(listener: socket.socket) -> str:
+def address_of(listener: socket.socket, options: ServerOptions) -> str:
     host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    return f"http{'s' if options.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def _server(app: FastAPI) -> uvicorn.Server:
-    # No access log: addresses hold the queries, which belong in the audit log alone.
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5))
+def http_server(app: FastAPI) -> uvicorn.Server:
+    options: ServerOptions = app.state.options
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,  # Addresses hold the queries, which belong in the audit log alone.
+        proxy_headers=False,  # The app reads them, once its guard has seen the true address.
+        timeout_graceful_shutdown=5,
+        ssl_certfile=options.tls_cert and str(options.tls_cert),
+        ssl_keyfile=options.tls_key and str(options.tls_key),
+    )
+    return uvicorn.Server(config)
 
 
-def run(searcher: Searcher, listener: socket.socket, token: str | None) -> None:
+def run(searcher: Searcher, listener: socket.socket, options: ServerOptions) -> None:
     """Serve until interrupted."""
     _warm(searcher)
-    app, workers = make_app(searcher, token), WorkerGroup()
-    log.info("Open %s", address_of(listener))
+    app, workers = make_app(searcher, options=options), WorkerGroup()
+    log.info("Open %s", address_of(listener, options))
     with closing(app.state.follower.models), ExitStack() as stack:
         stack.callback(workers.join)
         for gallery in searcher.galleries:
             Writer(gallery).start(workers)
         workers.start("model-warmer", partial(_keep_warm, app.state.follower, warm=searcher))
-        _server(app).run([listener])
+        http_server(app).run([listener])
 
 
 @contextmanager
 def running_beside(
-    searcher: Searcher, models: ModelPool, listener: socket.socket, token: str | None, *, has_page: bool
+    searcher: Searcher, models: ModelPool, listener: socket.socket, options: ServerOptions, *, has_page: bool
 ) -> Iterator[None]:
     """Serve on other threads while this one watches. Health answers while the model loads."""
-    app = make_app(searcher, token, models) if has_page else make_monitor(searcher.galleries, token)
-    server, workers = _server(app), WorkerGroup()
-    log.info("Open %s" if has_page else "Health is at %s/api/health", address_of(listener))
+    app = make_app(searcher, models=models, options=options) if has_page else make_monitor(searcher.galleries, options)
+    server, workers = http_server(app), WorkerGroup()
+    log.info("Open %s" if has_page else "Health is at %s/api/health", address_of(listener, options))
     workers.start("http-server", lambda _: server.run([listener]))
     if has_page:
         workers.start("model-warmer", partial(_keep_warm, app.state.follower))

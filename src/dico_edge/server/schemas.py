@@ -6,6 +6,8 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from dico_edge.federation.protocol import CameraFacts
+from dico_edge.gallery.operator.accounts import Role
 from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.reports.casebook import MOST_IN_A_CASE
 from dico_edge.reports.summary import IndexingProgress
@@ -40,6 +42,17 @@ class NoteChange(BaseModel):
 class RouteCorrection(BaseModel):
     shown: list[str] = Field(min_length=1, description="The route's sightings, as the operator saw them.")
     marks: dict[str, bool | None] = Field({}, description="By id: true is them, false is not, null takes that back.")
+    routes: list[str] = Field([], description="From another site's server: the ids under which it knows the route.")
+
+
+class CasePart(BaseModel):
+    name: str
+    reference: str = ""
+
+
+class NewHold(BaseModel):
+    until: str = Field(max_length=200, description="A date, or a length of time such as 90d.")
+    reason: str
 
 
 class DescriptionItem(BaseModel):
@@ -72,12 +85,6 @@ class Zone(BaseModel):
     name: str
     camera: str
     box: str
-
-
-class CameraFacts(TypedDict):
-    camera: str
-    first: str | None  # When its dated footage begins.
-    last: str | None
 
 
 class CameraList(TypedDict):
@@ -118,8 +125,11 @@ class SplitOff(TypedDict):
     person: str
 
 
-class Session(BaseModel):
-    token: str
+class CallerFacts(TypedDict):
+    name: str | None  # None on a server that asks nobody to sign in.
+    role: Role
+    cameras: list[str] | None  # None is every camera.
+    has_session: bool  # Whether there is anything to sign out of.
 
 
 class ModelSummary(TypedDict):
@@ -144,6 +154,9 @@ class Status(TypedDict):
     revision: str  # Changes whenever what a search can find does.
     cases_revision: str  # Changes whenever anybody changes a case.
     needs_token: bool
+    user: CallerFacts
+    needs_reason: bool  # Whether each search needs a reason or a case.
+    sites: list[str]  # The other sites that this user's searches reach.
     most_photo_bytes: int
 
 

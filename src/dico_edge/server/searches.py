@@ -1,6 +1,7 @@
 """Routes for asking: searches, photos to search by, and the cameras and zones to filter by."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -9,11 +10,12 @@ from fastapi import Depends, Query, Request, Response
 
 from dico_edge.base.errors import UsageError
 from dico_edge.base.text import printable
-from dico_edge.base.times import iso
+from dico_edge.federation.protocol import camera_facts
 from dico_edge.footage.track.crops import cut_out
 from dico_edge.footage.track.stills import people_in
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.query.zones import NamedZone
+from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import to_jpeg
 from dico_edge.imaging.resizing import shrink_to
 from dico_edge.reports.pages import data_address
@@ -31,8 +33,9 @@ from dico_edge.searching.queries import read_upload
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import SearchResult
 from dico_edge.searching.text_filters import with_text_filters
-from dico_edge.server.schemas import CameraFacts, CameraList, PhotoPeople, PhotoPerson, Reworded, Rewording, Zone, media
+from dico_edge.server.schemas import CameraList, PhotoPeople, PhotoPerson, Reworded, Rewording, Zone, media
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
+from dico_edge.team.policy import check_search
 
 MOST_HITS, MOST_EXPLAINED = 10_000, 50
 MOST_PHOTO_PEOPLE, PREVIEW_SIDE, CROP_SIDE = 40, 1024, 640
@@ -65,14 +68,17 @@ class SearchParameters:
     text_filters: Annotated[
         bool, Query(description="Filter by a time or camera that q names, unless a parameter gives one.")
     ] = SearchRequest.text_filters
+    reason: Annotated[str | None, Query(description="Why, for the audit log. A site may require it, or a case.")] = None
 
-    def request(self, *photos: bytes) -> SearchRequest:
-        lists = {"like": [*(self.like or ()), *photos], "unlike": self.unlike or (), "camera": self.camera or ()}
-        fields: dict[str, Any] = vars(self) | lists
+    def request(self, *photos: bytes, unlike: Sequence[bytes] = ()) -> SearchRequest:
+        examples = {"like": [*(self.like or ()), *photos], "unlike": [*(self.unlike or ()), *unlike]}
+        fields: dict[str, Any] = vars(self) | examples | {"camera": self.camera or ()}
+        del fields["reason"]  # The visit has read it.
         return SearchRequest(text=fields.pop("q"), **fields)
 
-    def answer(self, visit: Visit, *photos: bytes) -> Response:
-        request = self.request(*photos)
+    def answer(self, visit: Visit, *photos: bytes, unlike: Sequence[bytes] = ()) -> Response:
+        request = self.request(*photos, unlike=unlike)
+        check_search(visit.searcher.galleries, request.text, visit.user)
         return AsciiJson(visit.searcher.search(request, visit.user, most_explained=MOST_EXPLAINED).as_json())
 
 
@@ -142,23 +148,22 @@ def reword(visit: Visiting, change: Rewording) -> Reworded:
 def cameras(visit: Visiting) -> CameraList:
     """Each camera, when its footage begins and ends, and the named zones."""
     galleries = visit.searcher.galleries
-    spans = [span for gallery in galleries for span in gallery.overview.cameras()]
-    found = []
-    for name in sorted({span.camera for span in spans}):
-        dated = [span for span in spans if span.camera == name and span.first is not None]
-        times = [time for span in dated for time in (span.first, span.last) if time is not None]
-        first, last = (iso(pick(times), dated[0].zone) if times else None for pick in (min, max))
-        found.append(CameraFacts(camera=name, first=first, last=last))
-    return CameraList(cameras=found, zones=areas.named_zones(galleries))
+    return CameraList(cameras=camera_facts(galleries), zones=areas.named_zones(galleries))
+
+
+def latest_frame(galleries: Sequence[Gallery], camera: str) -> bytes | None:
+    for gallery in galleries:
+        for seen in gallery.sightings.with_keys(gallery.overview.newest_on(printable(camera))).values():
+            return gallery.sightings.pictures(seen.id).frame
+    return None
 
 
 @router.get("/cameras/frame.jpg", **media("image/jpeg"))
 def view_of(visit: Visiting, camera: str) -> Response:
     """The frame of one of a camera's latest sightings, to draw an area on."""
-    for gallery in visit.searcher.galleries:
-        for seen in gallery.sightings.with_keys(gallery.overview.newest_on(printable(camera))).values():
-            return Response(gallery.sightings.pictures(seen.id).frame, media_type="image/jpeg")
-    raise NoSuchSighting(f"Nobody has been seen on {camera!r}, so no frame of it is stored.")
+    if (frame := latest_frame(visit.searcher.galleries, camera)) is None:
+        raise NoSuchSighting(f"Nobody has been seen on {camera!r}, so no frame of it is stored.")
+    return Response(frame, media_type="image/jpeg")
 
 
 @router.post("/zones")

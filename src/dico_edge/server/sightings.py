@@ -26,6 +26,7 @@ from dico_edge.server.schemas import (
     media,
 )
 from dico_edge.server.visits import AsciiJson, Visiting, api_router, playing
+from dico_edge.team.policy import check_search
 
 PLAY_SECONDS, PLAY_SIDE = 20.0, 1280
 router = api_router()
@@ -37,6 +38,7 @@ def details(visit: Visiting, sighting: str, q: str | None = None) -> Response:
     searcher = visit.searcher
     hit, gallery = searcher.hit(sighting), searcher.gallery_of(sighting)
     if q:
+        check_search(searcher.galleries, q, visit.user)
         searcher.explain(searcher.query(SearchRequest(text=q)), [hit])
     clip = _play_window(gallery, hit) if hit.kind == "video" or gallery.clips.span(sighting) else None
     found = SightingDetails(

@@ -59,7 +59,9 @@ def watcher_of(gallery: Gallery) -> Watcher:
         giving = [each for each in report.cameras if each["state"] in ("live", "behind")]
         return Watcher(
             "watching",
-            frozenset(each["camera"] for each in giving if each["kind"] == "stream"),
+            frozenset(
+                each["camera"] for each in giving if each["kind"] == "stream" and gallery.limit.allows(each["camera"])
+            ),
             has_folders=any(each["kind"] == "folder" for each in giving),
             backlog=sum(each["backlog"] for each in report.cameras if each["kind"] == "folder"),
         )

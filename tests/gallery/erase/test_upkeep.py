@@ -56,6 +56,9 @@ def test_the_audit_log_keeps_its_latest_entries_and_says_what_went(opened, monke
     entries = opened.audit.entries()
     assert entries[-1]["detail"] == {"number": 3099} and len(entries) < 1700
     assert [entry["detail"] for entry in entries if entry["action"] == "trim"] == [{"entries": 500}, {"entries": 1000}]
+    assert opened.audit.check()["intact"]
+    sql(opened.path, "DELETE FROM audit WHERE rowid = (SELECT min(rowid) FROM audit)")
+    assert opened.audit.check()["faults"][0].startswith("Entry 1 ")
 
 
 def test_a_stream_that_runs_for_ever_keeps_only_the_gaps_that_retention_does(opened):

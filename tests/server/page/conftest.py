@@ -23,8 +23,8 @@ def browser():
 def start(model, tmp_path):
     servers = []
 
-    def started(token=None, model=model):
-        servers.append(Server(tmp_path / "gallery", model, token))
+    def started(token=None, model=model, gallery=tmp_path / "gallery", **options):
+        servers.append(Server(gallery, model, token, **options))
         return servers[-1].start()
 
     yield started

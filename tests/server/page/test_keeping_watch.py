@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import drawn
 from tests.support.browsing import RED_BLUE, ask, button, double_click, expect, poll, saved, settled, undo
-from tests.support.cameras import Camera
+from tests.support.cameras import QuietCamera
 from tests.support.waiting import until, watching
 
 # Counts what the browser is asked to play and to show.
@@ -17,19 +17,6 @@ ANNOUNCEMENTS = """
     OscillatorNode.prototype.start = function (time) { count("notes"); start.call(this, time); };
     window.Notification = class { static permission = "granted"; constructor() { count("notifications"); } };
 """
-
-
-class QuietCamera(Camera):
-    """Nobody crosses it until `send` is called."""
-
-    visitor = drawn.Walk(drawn.RED_BLUE, (-2, -1))
-
-    def walk(self, _):
-        return self.visitor
-
-    def send(self, outfit, seconds):
-        now = time.time() - self.began
-        self.visitor = drawn.Walk(outfit, (now, now + seconds))
 
 
 def test_somebody_who_walks_in_later_is_in_the_inbox_once(page, start, bundle, tmp_path):

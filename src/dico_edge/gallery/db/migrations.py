@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 
-from dico_edge.gallery.db import checksums, path_extents
+from dico_edge.gallery.db import audit_chain, checksums, path_extents
 from dico_edge.gallery.db.coverage_sql import merged_sources
 from dico_edge.gallery.db.grey import mark_grey_sightings
 
@@ -65,6 +65,8 @@ MIGRATIONS = [
             *_statements("grey.sql"),
             mark_grey_sightings,
             *_statements("learning.sql"),
+            *_statements("team.sql"),
+            audit_chain.chain_all,
             # A format 2 gallery needs these too, if a format 1 `watch` went on writing to it after its migration.
             # Linking needs the model, so until that is at hand each unlinked sighting is a person by itself.
             "DELETE FROM stretches",
@@ -80,6 +82,7 @@ MIGRATIONS = [
             "CREATE TEMP TABLE grey_sightings (key INTEGER PRIMARY KEY)",
             *(each.replace("CREATE", "CREATE TEMP", 1) for each in _statements("inbox.sql") if "CREATE TABLE" in each),
             "CREATE TEMP TABLE site_metric (id, data)",
+            *(each.replace("CREATE", "CREATE TEMP", 1) for each in _statements("team.sql") if "CREATE TABLE" in each),
         ),
     ),
 ]

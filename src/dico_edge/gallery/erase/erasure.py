@@ -4,13 +4,14 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dico_edge.base.clocks import ClockWatch
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import sha256
 from dico_edge.base.text import counted, printable
+from dico_edge.gallery.db.counters import count_in
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.erase.wiping import LARGEST_STEP_ROWS, Wiper, in_steps
@@ -22,7 +23,7 @@ from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.query.scan_index import ScanIndex
 from dico_edge.gallery.query.sightings import Sightings
 from dico_edge.gallery.records import Source
-from dico_edge.gallery.retention import AGE, FOREVER, Expiry
+from dico_edge.gallery.retention import AGE, FOREVER, Expiry, held_keys
 
 log = logging.getLogger(__name__)
 RETENTION_SECONDS = 600.0  # How often a program that keeps running erases what has expired.
@@ -44,6 +45,7 @@ class Selection:
 
     keys: list[int] = field(default_factory=list)
     prefixes: list[SourcePrefix] = field(default_factory=list)
+    spares_held: bool = False  # As retention and the cap do. A request to erase takes held sightings too.
 
 
 class Eraser:
@@ -78,6 +80,10 @@ class Eraser:
     def older_than(self, seconds: float) -> Selection:
         return self._before(Expiry.at_age(seconds))
 
+    def expiring_at(self, seconds: float) -> Selection:
+        """What a retention period would erase now."""
+        return replace(self.older_than(seconds), spares_held=True)
+
     def _before(self, expiry: Expiry) -> Selection:
         prefixes = []
         for source in sources_where(self._db, f"id IN (SELECT id FROM sources WHERE {AGE} <= ?)", expiry.cutoff):
@@ -87,14 +93,14 @@ class Eraser:
             prefixes.append(SourcePrefix(source, FOREVER if is_over and until >= source.seconds else until))
         return Selection(prefixes=prefixes)
 
-    def _keys(self, selection: Selection) -> list[int]:
+    def keys(self, selection: Selection) -> list[int]:
         with self._db.transaction(write=False):
             inside = [key for each in selection.prefixes for key in keys_of(self._db, each.source, each.until)]
-            doomed = set(self._db.column("SELECT key FROM doomed"))
-        return [key for key in selection.keys + inside if key not in doomed]
+            spared = {*self._db.column("SELECT key FROM doomed"), *(held_keys(self._db) * selection.spares_held)}
+        return [key for key in selection.keys + inside if key not in spared]
 
     def count(self, selection: Selection) -> int:
-        return len(self._keys(selection))
+        return len(self.keys(selection))
 
     def erase(self, selection: Selection, reason: Mapping[str, object], user: str | None = None) -> int:
         """Returns the number of sightings erased. They are hidden all at once, unless the disk is too full for that."""
@@ -105,9 +111,8 @@ class Eraser:
             nonlocal left, count
             some = left[: size * size]  # Hiding one writes far less than wiping it.
             keys = [each for each in some if isinstance(each, int)]
-            count += self._doom(
-                Selection(keys, [each for each in some if isinstance(each, SourcePrefix)]), reason, user
-            )
+            prefixes = [each for each in some if isinstance(each, SourcePrefix)]
+            count += self._doom(replace(selection, keys=keys, prefixes=prefixes), reason, user)
             left = left[len(some) :]
             if size < LARGEST_STEP_ROWS:
                 self.finish()  # It makes the room for the next.
@@ -128,15 +133,15 @@ class Eraser:
     def _doom(self, selection: Selection, reason: Mapping[str, object], user: str | None) -> int:
         db = self._db
         with db.changing():
-            selection = Selection(selection.keys, [now for each in selection.prefixes for now in self._now(each)])
-            keys = self._keys(selection)
+            selection = replace(selection, prefixes=[now for each in selection.prefixes for now in self._now(each)])
+            keys = self.keys(selection)
+            count_in(db, "erased", keys)
             statement = f"INSERT OR IGNORE INTO doomed (key) SELECT key FROM sightings WHERE key IN {LISTED}"
             db.run(statement, as_list(keys))
             for key in selection.keys:
                 self._erase_sighting(key)
             emptied = [each.source for each in selection.prefixes if self._erase_prefix(each.source, each.until)]
             delete_sources(db, emptied)
-            db.set("erased", db.get("erased", 0) + len(keys))
             db.set("sweep", True)
             if keys or not reason.keys() & {"retention_seconds", "max_bytes"}:
                 self._audit.record("erase", user, sightings=len(keys), **reason)
@@ -165,7 +170,9 @@ class Eraser:
         self._linker.static_objects.repeats.drop_from(source.id)
         if until == FOREVER and not keys_of(db, source):
             return True
-        db.run("DELETE FROM captions WHERE source = ? AND start <= ?", source.id, until)
+        statement = """DELETE FROM captions WHERE source = ?1 AND start <= ?2 AND NOT EXISTS (
+                           SELECT 1 FROM sightings WHERE id = sighting AND key NOT IN (SELECT key FROM doomed))"""
+        db.run(statement, source.id, until)
         if source.kind != "stream":  # A file's resume point holds crops. A stream's holds only Frigate's bookmark.
             db.update("sources", source.id, resume=None)
         until = self._tombstones.erased_until(source.digest)
@@ -189,10 +196,13 @@ class Eraser:
     def is_past_keeping(self, moment: float) -> bool:
         return bool((expiry := Expiry.in_force(self._db)) and moment <= expiry.cutoff)
 
-    def _is_worth_erasing(self, prefix: SourcePrefix) -> bool:
+    def _is_worth_erasing(self, prefix: SourcePrefix, held: set[int]) -> bool:
         statement = "SELECT 1 FROM gaps WHERE source = ? AND end <= ? AND cause != 'erased' LIMIT 1"
-        if prefix.until == FOREVER or keys_of(self._db, prefix.source, prefix.until):
+        keys = keys_of(self._db, prefix.source, prefix.until)
+        if not held.issuperset(keys):
             return True
+        if prefix.until == FOREVER:  # A source stays for as long as it has held sightings.
+            return not (keys and self._tombstones.cover_all_of(prefix.source.digest))
         return bool(self._db.row(statement, prefix.source.id, prefix.until))
 
     def erase_expired(self) -> None:
@@ -219,8 +229,9 @@ class Eraser:
         reached = -FOREVER
         while reached < expiry.cutoff:
             reached = self._db.value(statement, reached, expiry.cutoff, _EXPIRED_AT_ONCE) or expiry.cutoff
-            if due := list(filter(self._is_worth_erasing, self._before(Expiry(reached)).prefixes)):
-                yield Selection(prefixes=due)
+            held = set(held_keys(self._db))
+            if due := [each for each in self._before(Expiry(reached)).prefixes if self._is_worth_erasing(each, held)]:
+                yield Selection(prefixes=due, spares_held=True)
 
 
 def _all_of(sources: list[Source], name: str) -> Selection:

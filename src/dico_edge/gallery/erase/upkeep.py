@@ -20,7 +20,7 @@ from dico_edge.gallery.ingest.rebuild_staging import drop_old_vectors
 from dico_edge.gallery.ingest.tombstones import Tombstones
 from dico_edge.gallery.operator.audit import PATIENCE_SECONDS, AuditLog
 from dico_edge.gallery.records import Source
-from dico_edge.gallery.retention import AGE, Expiry
+from dico_edge.gallery.retention import AGE, Expiry, held_keys
 
 log = logging.getLogger(__name__)
 LONG_GONE_SECONDS = 7 * DAY  # Sooner, and a share that was away for the weekend would be read again.
@@ -97,20 +97,19 @@ class Upkeep:
         tombstones.drop_needless(expiry.cutoff)
 
     def _oldest_share(self, share: float) -> float | None:
-        """The moment up to which no more than that share of the sightings, or of the sources, lies."""
-        db = self._db
-        sightings = db.get("index")["rows"]
-        sources = db.value("SELECT total(sources) FROM stretches")
-        moments = [
-            db.value(f"{statement} ORDER BY 1 LIMIT 1 OFFSET ?", int(share * count))
-            for statement, count in (
-                (
-                    "SELECT coalesce(recorded + start, indexed) FROM sightings JOIN sources ON sources.id = source",
-                    sightings,
-                ),
-                (f"SELECT {AGE} + seconds * (recorded IS NOT NULL) FROM sources", sources),
-            )
-        ]
+        """The moment up to which no more than that share of the sightings, or of the sources, lies.
+
+        Those that are held are not counted, since they cannot make room.
+        """
+        db, held = self._db, as_list(held_keys(self._db))
+        sightings = f"""SELECT coalesce(recorded + start, indexed) FROM sightings JOIN sources ON sources.id = source
+                        WHERE key NOT IN {LISTED}"""
+        sources = f"""SELECT {AGE} + seconds * (recorded IS NOT NULL) FROM sources
+                      WHERE id NOT IN (SELECT source FROM sightings WHERE key IN {LISTED})"""
+        moments = []
+        for statement in (sightings, sources):
+            count = db.value(f"SELECT count(*) FROM ({statement})", held)
+            moments.append(db.value(f"{statement} ORDER BY 1 LIMIT 1 OFFSET ?", held, int(share * count)))
         return min((moment + 0.001 for moment in moments if moment is not None), default=None)
 
     def _keep_under_cap(self) -> None:

@@ -1,4 +1,4 @@
-"""The log of who searched, exported and erased."""
+"""The log of who searched, exported and erased, and why."""
 
 import getpass
 import json
@@ -7,17 +7,62 @@ import os
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
+from typing_extensions import TypedDict
+
+from dico_edge.base.errors import DicoError
+from dico_edge.base.text import folded
 from dico_edge.base.times import iso
+from dico_edge.gallery.db.audit_chain import FIRST_HASH, HEAD, entry_hash
 from dico_edge.gallery.db.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import AuditEntry
 
 log = logging.getLogger(__name__)
-MOST_ENTRIES = 200_000  # About 30 MB. Older ones go, and an entry says how many.
+MOST_ENTRIES = 200_000  # About 50 MB. Older ones go, and an entry says how many.
 PATIENCE_SECONDS = 2.0  # For another program's lock. More holds up a search; less loses lines to ordinary commits.
 _TRIM_EVERY, _MOST_UNWRITTEN = 1000, 10_000
+_PAGE_ROWS = 2000  # Read at once. More keeps other threads waiting.
+
+
+class Actor(str):
+    """A user's name, with what each of their entries should say beside it, such as their reason and address."""
+
+    context: dict[str, str]
+
+    def __new__(cls, name: str | None = None, **context: str | None) -> "Actor":
+        """With no name, it is this machine's user."""
+        actor = super().__new__(cls, name or _local_user())
+        actor.context = {key: value for key, value in context.items() if value}
+        return actor
+
+
+@dataclass(frozen=True)
+class AuditFilter:
+    user: str | None = None  # Also finds what another site's server asked on this user's behalf.
+    since: float | None = None
+    until: float | None = None
+    action: str | None = None
+    words: str | None = None  # Anywhere in the detail.
+
+    def takes(self, entry: AuditEntry) -> bool:
+        users = {folded(entry["user"]), folded(entry["detail"].get("on_behalf_of", ""))} if self.user else ()
+        return (
+            (not self.user or folded(self.user) in users)
+            and (not self.action or folded(self.action) == entry["action"])
+            and (not self.words or folded(self.words) in folded(json.dumps(entry["detail"], ensure_ascii=False)))
+        )
+
+
+class AuditCheck(TypedDict):
+    intact: bool
+    entries: int
+    last_hash: str  # Note it somewhere else, and a later check can show that the log was not rewritten whole.
+    faults: list[str]
 
 
 class _Line(NamedTuple):
@@ -25,6 +70,7 @@ class _Line(NamedTuple):
     user: str
     action: str
     detail: str
+    trimmed_to: str | None = None
 
 
 def _local_user() -> str:
@@ -35,7 +81,8 @@ def _local_user() -> str:
 
 
 def _line(action: str, user: str | None, detail: dict[str, object]) -> _Line:
-    return _Line(time.time(), user or _local_user(), action, json.dumps(detail))
+    actor = user if isinstance(user, Actor) else Actor(user)
+    return _Line(time.time(), str(actor), action, json.dumps(actor.context | detail))
 
 
 class AuditLog:
@@ -45,10 +92,16 @@ class AuditLog:
         self._writing = threading.Lock()
 
     def _add(self, line: _Line) -> None:
-        number = self._db.insert("audit", "ABORT", **line._asdict())
+        db = self._db
+        head = entry_hash(db.get(HEAD), *line)
+        number = db.insert("audit", "ABORT", **line._asdict(), hash=head)
+        db.set(HEAD, head)
         if number > MOST_ENTRIES and number % _TRIM_EVERY == 0:
-            dropped = self._db.run("DELETE FROM audit WHERE rowid <= ?", number - MOST_ENTRIES).rowcount
-            self.record("trim", entries=dropped)
+            last = db.value(
+                "SELECT hash FROM audit WHERE rowid <= ? ORDER BY rowid DESC LIMIT 1", number - MOST_ENTRIES
+            )
+            if dropped := db.run("DELETE FROM audit WHERE rowid <= ?", number - MOST_ENTRIES).rowcount:
+                self._add(_line("trim", None, {"entries": dropped})._replace(trimmed_to=last))
 
     def record(self, action: str, user: str | None = None, **detail: object) -> None:
         with self._db.transaction():
@@ -68,16 +121,37 @@ class AuditLog:
             except NotWritable as error:
                 log.warning("This %s is not in the audit log. %s", action, error)
 
-    def entries(self, last: int | None = None) -> list[AuditEntry]:
+    def entries(self, last: int | None = None, chosen: AuditFilter | None = None) -> list[AuditEntry]:
         """Oldest first."""
-        limit = -1 if last is None else last
-        rows = self._db.rows("SELECT time, user, action, detail FROM audit ORDER BY rowid DESC LIMIT ?", limit)
-        return [
-            AuditEntry(
-                time=str(iso(row["time"], None)),
-                user=row["user"],
-                action=row["action"],
-                detail=json.loads(row["detail"]),
-            )
-            for row in reversed(rows)
-        ]
+        chosen = chosen or AuditFilter()
+        return list(islice(filter(chosen.takes, self._latest_first(chosen.since, chosen.until)), last))[::-1]
+
+    def _latest_first(self, since: float | None, until: float | None) -> Iterator[AuditEntry]:
+        statement = """SELECT rowid, time, user, action, detail FROM audit
+                       WHERE rowid < ? AND time BETWEEN coalesce(?, time) AND coalesce(?, time)
+                       ORDER BY rowid DESC LIMIT ?"""
+        reached = 1 << 62
+        while rows := self._db.tuples(statement, reached, since, until, _PAGE_ROWS):
+            for reached, moment, user, action, detail in rows:  # noqa: B007  The next page starts from it.
+                yield AuditEntry(time=str(iso(moment, None)), user=user, action=action, detail=json.loads(detail))
+
+    def check(self, known_hash: str | None = None) -> AuditCheck:
+        """Follow the chain. `known_hash` is the `last_hash` of an earlier check, which must still be part of it."""
+        db = self._db
+        with db.transaction(write=False):
+            if db.format < 3:
+                raise DicoError("The log is not chained until the gallery can be written to, and so upgraded.")
+            rows = db.tuples("SELECT hash, time, user, action, detail, trimmed_to FROM audit ORDER BY rowid")
+            head = db.get(HEAD)
+        previous = next((row[-1] for row in reversed(rows) if row[-1]), FIRST_HASH)
+        faults, hashes = [], {previous, *(row[0] for row in rows)}
+        for number, (stored, *entry) in enumerate(rows, start=1):
+            if entry_hash(previous, *entry) != stored:
+                when = iso(entry[0], None) if isinstance(entry[0], float) and 0 <= entry[0] < 1e11 else "no time"
+                faults.append(f"Entry {number:,} ({when}) was changed or added, or entries before it were removed.")
+            previous = stored
+        if previous != head:
+            faults.append("Entries were removed from the end of the log, or added to it.")
+        if known_hash is not None and known_hash.strip().lower() not in hashes:
+            faults.append("No entry has the hash that was given. The log was rewritten, cut short or trimmed past it.")
+        return AuditCheck(intact=not faults, entries=len(rows), last_hash=head, faults=faults)

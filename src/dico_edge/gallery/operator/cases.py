@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from dico_edge.base.times import iso
+from dico_edge.gallery.camera_limit import LOCAL_SITE, NO_LIMIT, CameraLimit
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.operator.audit import AuditLog
 from dico_edge.gallery.query.sightings import Sightings
@@ -66,6 +68,14 @@ class RouteMark:
     is_them: bool
 
 
+@dataclass(frozen=True)
+class Hold:
+    """Until a Unix time, retention and the cap on size spare a case's sightings."""
+
+    until: float
+    reason: str
+
+
 def _place_of(seen: Sighting) -> dict[str, object]:
     """The columns by which a row finds its sighting, and finds it again once its file has been indexed anew."""
     return {"key": seen.key, "digest": seen.source.digest, "start": seen.start, "path": json.dumps(seen.path)}
@@ -77,8 +87,8 @@ def _newer_column(row: sqlite3.Row, name: str) -> Any:
 
 
 class Cases:
-    def __init__(self, db: Database, sightings: Sightings, audit: AuditLog) -> None:
-        self._db, self._sightings, self._audit = db, sightings, audit
+    def __init__(self, db: Database, sightings: Sightings, audit: AuditLog, limit: CameraLimit = NO_LIMIT) -> None:
+        self._db, self._sightings, self._audit, self._limit = db, sightings, audit, limit
 
     def together(self) -> AbstractContextManager[None]:
         """Make several changes one transaction."""
@@ -89,7 +99,7 @@ class Cases:
         """It rises whenever anybody changes a case, so that an open page can tell when to read its own again."""
         return self._db.get("cases_revision", 0)
 
-    def _record(self, case: str, user: str | None, **detail: object) -> None:
+    def note_change(self, case: str, user: str | None, **detail: object) -> None:
         """The log gets ids alone, since it outlives the case."""
         self._db.set("cases_revision", self.revision + 1)
         self._audit.record("case", user, case=case, **detail)
@@ -103,30 +113,73 @@ class Cases:
                 found.append(CaseHeader(row["id"], *texts, row["created"], row["changed"]))
         return found
 
+    def beyond_limit(self) -> set[str]:
+        """The ids of the cases that have drawn on a camera past the limit. Their notes may tell of it."""
+        if self._limit == NO_LIMIT:
+            return set()
+        statement = f"""SELECT case_id, site, camera FROM case_cameras UNION
+                        SELECT case_id, '{LOCAL_SITE}', camera FROM case_entries JOIN sources USING (digest)"""
+        return {case for case, site, camera in self._db.tuples(statement) if not self._limit.allows(camera, site)}
+
+    def note_camera(self, cover: CaseHeader, camera: str, site: str = LOCAL_SITE) -> None:
+        """Record that a case draws on a camera."""
+        with self._db.transaction():
+            self._db.insert("cases", "IGNORE", **asdict(cover))
+            self._db.insert("case_cameras", "IGNORE", case_id=cover.id, site=site, camera=camera)
+
+    def other_sites(self, case: str) -> list[str]:
+        """Those that hold a part of a case."""
+        statement = "SELECT DISTINCT site FROM case_cameras WHERE case_id = ? AND site != ?"
+        return self._db.column(statement, case, LOCAL_SITE)
+
+    def hold_of(self, case: str) -> Hold | None:
+        row = self._db.row("SELECT until, reason FROM holds WHERE case_id = ? AND until > ?", case, time.time())
+        return None if row is None else Hold(*row)
+
+    def set_hold(self, case: str, hold: Hold | None, user: str | None = None) -> None:
+        """None releases it. A case that this gallery has no part of is passed over."""
+        db = self._db
+        with db.changing():
+            if hold == self.hold_of(case) or not db.row("SELECT 1 FROM cases WHERE id = ?", case):
+                return
+            db.set("cases_revision", self.revision + 1)
+            if hold:
+                db.insert("holds", "REPLACE", case_id=case, **asdict(hold))
+                self._audit.record("hold", user, case=case, until=iso(hold.until, None), reason=hold.reason)
+            else:
+                db.run("DELETE FROM holds WHERE case_id = ?", case)
+                self._audit.record("release", user, case=case)
+
+    def holding(self, keys: Sequence[int]) -> dict[str, int]:
+        """By a case's id, how many of some sightings it holds."""
+        statement = f"""SELECT case_id, count(*) FROM holds CROSS JOIN case_entries USING (case_id)
+                        WHERE until > ? AND key IN {LISTED} GROUP BY case_id"""
+        return dict(self._db.tuples(statement, time.time(), as_list(keys)))
+
     def put(self, cover: CaseHeader, user: str | None = None) -> None:
         with self._db.transaction():
             self._db.insert("cases", "IGNORE", **asdict(cover))
             statement = "UPDATE cases SET name = ?, reference = ?, notes = ?, changed = ? WHERE id = ?"
             self._db.run(statement, cover.name, cover.reference, cover.notes, cover.changed, cover.id)
-            self._record(cover.id, user)
+            self.note_change(cover.id, user)
 
     def set_aside(self, case: str, user: str | None = None) -> None:
         """Delete a case so that `restore` can bring it back."""
         with self._db.transaction():
             statement = "UPDATE cases SET deleted_name = name, name = id WHERE id = ? AND deleted_name IS NULL"
             if self._db.run(statement, case).rowcount:
-                self._record(case, user, set_aside=True)
+                self.note_change(case, user, set_aside=True)
 
     def restore(self, case: str, name: str, user: str | None = None) -> None:
         with self._db.transaction():
             statement = "UPDATE cases SET name = ?, deleted_name = NULL WHERE id = ? AND deleted_name IS NOT NULL"
             if self._db.run(statement, name, case).rowcount:
-                self._record(case, user, restored=True)
+                self.note_change(case, user, restored=True)
 
     def delete(self, case: str, user: str | None = None) -> None:
         with self._db.transaction():
             if self._db.run("DELETE FROM cases WHERE id = ?", case).rowcount:
-                self._record(case, user, deleted=True)
+                self.note_change(case, user, deleted=True)
 
     def contents(self, case: str, *, taken_out: bool = False) -> tuple[list[CaseEntry], list[LostEntry]]:
         """With `taken_out`, the entries that `set_taken_out` has taken out, in place of the others."""
@@ -152,21 +205,21 @@ class Cases:
         db = self._db
         with db.transaction():
             seen = self._sightings.get(sighting)
-            db.insert("cases", "IGNORE", **asdict(cover))
+            self.note_camera(cover, seen.source.camera)
             db.run("DELETE FROM case_entries WHERE case_id = ? AND sighting = ? AND key IS NULL", cover.id, sighting)
             fields = {"note": "", "found_by": found_by, "search": search, "added": time.time(), **_place_of(seen)}
             db.insert("case_entries", "IGNORE", case_id=cover.id, sighting=sighting, **fields)
             statement = """UPDATE case_entries SET note = coalesce(?, note), taken_out = NULL
                            WHERE case_id = ? AND sighting = ?"""
             db.run(statement, note, cover.id, sighting)
-            self._record(cover.id, user, kept=sighting)
+            self.note_change(cover.id, user, kept=sighting)
 
     def set_note(self, case: str, sighting: str, note: str, user: str | None = None) -> None:
         """Unlike `add`, it leaves an entry that was taken out as it is."""
         with self._db.transaction():
             statement = "UPDATE case_entries SET note = ? WHERE case_id = ? AND sighting = ? AND key IS NOT NULL"
             if self._db.run(statement, note, case, sighting).rowcount:
-                self._record(case, user, noted=sighting)
+                self.note_change(case, user, noted=sighting)
 
     def set_taken_out(self, case: str, sighting: str, is_out: bool, user: str | None = None) -> None:
         """Take an entry out of a case while keeping its note, or put it back."""
@@ -174,12 +227,12 @@ class Cases:
             statement = """UPDATE case_entries SET taken_out = ?
                            WHERE case_id = ? AND sighting = ? AND (taken_out IS NULL) = ?"""
             if self._db.run(statement, time.time() if is_out else None, case, sighting, is_out).rowcount:
-                self._record(case, user, **{"taken_out" if is_out else "put_back": sighting})
+                self.note_change(case, user, **{"taken_out" if is_out else "put_back": sighting})
 
     def remove(self, case: str, sighting: str, user: str | None = None) -> None:
         with self._db.transaction():
             if self._db.run("DELETE FROM case_entries WHERE case_id = ? AND sighting = ?", case, sighting).rowcount:
-                self._record(case, user, removed=sighting)
+                self.note_change(case, user, removed=sighting)
 
     def marks(self, case: str) -> list[RouteMark]:
         """The marks of a case's corrected routes, less those of sightings that have gone."""
@@ -199,8 +252,9 @@ class Cases:
                 names = {"case_id": cover.id, "route": route, "sighting": sighting}
                 db.run("DELETE FROM route_marks WHERE case_id = ? AND route = ? AND sighting = ?", *names.values())
                 if is_them is not None and (seen := self._sightings.find(sighting)):
+                    self.note_camera(cover, seen.source.camera)
                     db.insert("route_marks", "ABORT", **names, is_them=is_them, **_place_of(seen))
-            self._record(cover.id, user, route=route, marked=list(marks))
+            self.note_change(cover.id, user, route=route, marked=list(marks))
 
     def merge_routes(self, case: str, route: str, others: Sequence[str]) -> None:
         """Make other routes part of one. Where they disagree about a sighting, its own mark stands."""

@@ -5,15 +5,19 @@ They read the merged `stretches` table, so their cost does not grow with the num
 
 import json
 import os
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
+from pathlib import PurePath
 
 import numpy as np
 
+from dico_edge.gallery.camera_limit import NO_LIMIT, CameraLimit
+from dico_edge.gallery.db.counters import counted_on
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.source_rows import sources_where
 from dico_edge.gallery.db.sqlite_file import INDEXER_LOCK, is_locked
@@ -23,6 +27,7 @@ LIVE_SECONDS = 60  # A stream that has committed this lately counts as being wat
 HEARTBEAT = "watch.json"  # live/health/heartbeat.py writes it.
 COVERED_PERIOD = np.dtype([(name, float) for name in ("begins", "ends", "seconds", "sources", "warnings", "still")])
 SOURCE_GAP = np.dtype([("row", int), ("source", int), ("recorded", float), ("start", float), ("end", float)])
+_MOST_SIFTED = 5000  # Unread files. The rest are counted, whichever camera they are of.
 _OVERLAPS = """camera = ? AND zone = ? AND recorded BETWEEN ? AND ? AND recorded + seconds >= ?
                AND (kind = 'still') = ?"""
 
@@ -58,9 +63,14 @@ class SourceRange:
     latest: float  # or begins after this.
 
 
+def _naming(cameras: Collection[str]) -> re.Pattern[str]:
+    names = "|".join(map(re.escape, cameras)) or "(?!)"
+    return re.compile(rf"(?i)(?<![^\W_])(?:{names})(?![^\W_])")
+
+
 class CoverageReader:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, limit: CameraLimit = NO_LIMIT) -> None:
+        self._db, self._limit = db, limit
         self._known: dict[tuple[str, str], tuple[object, np.ndarray]] = {}  # Each camera's periods, as last read.
 
     def at_one_moment(self) -> AbstractContextManager[None]:
@@ -74,14 +84,18 @@ class CoverageReader:
 
     @property
     def erased(self) -> int:
-        return self._db.get("erased", 0)
+        return counted_on(self._db, "erased", self._limit)
+
+    def _every_camera(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT camera FROM stretches")
 
     def cameras(self) -> list[str]:
-        return self._db.column("SELECT DISTINCT camera FROM stretches")
+        return list(filter(self._limit.allows, self._every_camera()))
 
     def zones(self) -> list[str]:
         """Of the dated footage."""
-        return self._db.column("SELECT DISTINCT zone FROM stretches WHERE day IS NOT NULL")
+        rows = self._db.tuples("SELECT DISTINCT camera, zone FROM stretches WHERE day IS NOT NULL")
+        return list({zone for camera, zone in rows if self._limit.allows(camera)})
 
     def watched(self) -> set[str]:
         """The cameras whose streams are open, and are keeping up with the present."""
@@ -124,6 +138,7 @@ class CoverageReader:
                     source_gaps.get((camera, zone), np.empty(0, SOURCE_GAP)),
                 )
                 for camera, zone, *state in self._db.tuples(statement, as_list(cameras))
+                if self._limit.allows(camera)
             ]
 
     def _stretches(self, camera: str, zone: str, state: object) -> np.ndarray:
@@ -166,11 +181,26 @@ class CoverageReader:
 
     def unfinished(self) -> list[Source]:
         ids = self._db.column("SELECT id FROM sources WHERE NOT complete AND kind = 'video'")
-        return sources_where(self._db, f"id IN {LISTED}", as_list(ids))
+        found = sources_where(self._db, f"id IN {LISTED}", as_list(ids))
+        return [source for source in found if self._limit.allows(source.camera)]
 
-    def count_unread(self) -> int:
-        return self._db.value("SELECT count(*) FROM files WHERE problem IS NOT NULL")
+    def unread(self, cameras: Collection[str], most: int) -> tuple[list[OfferedFile], int]:
+        """Up to `most` of the unread files that some cameras, or with none all, may have recorded; and their number.
 
-    def unread(self, most: int) -> list[OfferedFile]:
-        rows = self._db.rows("SELECT path, problem FROM files WHERE problem IS NOT NULL ORDER BY +path LIMIT ?", most)
-        return [OfferedFile(os.fsdecode(path), None, None, problem) for path, problem in rows]
+        Such a file has no camera on record. It is passed over only if its name or its folder's is that of a camera
+        that was left out, and none that was searched is anywhere in its path. Under a camera limit, one that may be
+        of either is counted but not named.
+        """
+        limited = self._limit.cameras_at()
+        chosen = cameras or limited
+        others = set() if chosen is None else set(self._every_camera()) - set(chosen)
+        count = self._db.value("SELECT count(*) FROM files WHERE problem IS NOT NULL")
+        statement = "SELECT path, problem FROM files WHERE problem IS NOT NULL ORDER BY +path LIMIT ?"
+        rows = self._db.rows(statement, most if chosen is None else _MOST_SIFTED)
+        ours, theirs, files = _naming(chosen or ()), _naming(others), []
+        for file in (OfferedFile(os.fsdecode(path), None, None, problem) for path, problem in rows):
+            if not ours.search(file.path) and any(map(theirs.match, PurePath(file.path).parts[-2:])):
+                count -= 1
+            elif limited is None or (ours.search(file.path) and not theirs.search(file.path)):
+                files.append(file)
+        return files[:most], count

@@ -1,5 +1,6 @@
-"""Reading sightings. Every method here passes over one that has expired, or is erased and not yet wiped."""
+"""Reading sightings. Every method here passes over one that has expired, been erased, or is past the camera limit."""
 
+import copy
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from dico_edge.gallery.camera_limit import CameraLimit
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.pictures import read_pictures
 from dico_edge.gallery.db.source_rows import sources_where
@@ -33,7 +35,7 @@ class Scan:
     """A snapshot of the scan files, with what a search needs to filter and order their rows."""
 
     snapshot: Snapshot
-    visible: np.ndarray | None  # Which rows have not expired; None for all.
+    visible: np.ndarray | None  # Which rows may be shown; None for all.
     placed: Callable[[], RowLabels]  # Each row's camera and time, which only a filter needs.
     path_order: Callable[[np.ndarray], np.ndarray]  # For some sources, numbers that rise as their paths do.
     grey: Callable[[], np.ndarray]  # Which rows are of footage with no colour.
@@ -44,6 +46,21 @@ class Sightings:
         self._db, self._index, self._placements = db, index, RowLabelCache(db)
         self._heights = Heights(db)
         self._grey: tuple[object, np.ndarray] | None = None
+        self._cameras: frozenset[str] | None = None
+
+    def limited_to(self, limit: CameraLimit) -> "Sightings":
+        """It shares this one's caches."""
+        limited = copy.copy(self)
+        limited._cameras = limit.cameras_at()
+        return limited
+
+    def _on_our_cameras(self, keys: Sequence[int]) -> Sequence[int]:
+        if self._cameras is None:
+            return keys
+        statement = f"""SELECT key FROM sightings CROSS JOIN sources ON sources.id = source
+                        WHERE key IN {LISTED} AND camera IN {LISTED}"""
+        ours = set(self._db.column(statement, as_list(keys), as_list(list(self._cameras))))
+        return [key for key in keys if key in ours]
 
     def _hidden(self) -> list[int]:
         """The cost follows their number, which erasure keeps small."""
@@ -56,9 +73,11 @@ class Sightings:
             hidden = set(self._db.column(f"SELECT key FROM doomed WHERE key IN {LISTED}", as_list(keys)))
             if expiry := Expiry.in_force(self._db):
                 hidden.update(expiry.among(self._db, keys))
-        return [key for key in keys if key not in hidden]
+            return [key for key in self._on_our_cameras(keys) if key not in hidden]
 
     def count(self) -> int:
+        if (visible := None if self._cameras is None else self.scan().visible) is not None:
+            return int(visible.sum()) + len(self.unexpired(self._db.column("SELECT key FROM unfinished")))
         with self._db.transaction(write=False):
             unfinished = self._db.value("SELECT count(*) FROM unfinished")
             return self._index.state["rows"] + unfinished - len(self._hidden())
@@ -104,7 +123,7 @@ class Sightings:
         """Every sighting of the people in some sightings. Ids that are not here are passed over."""
         with self._db.transaction(write=False):
             keys = self._db.column(f"SELECT key FROM sightings WHERE id IN {LISTED}", as_list(ids))
-            return list(self.with_keys(self.keys_with(keys)).values())
+            return list(self.with_keys(self.keys_with(self._on_our_cameras(keys))).values())
 
     def count_people(self) -> int:
         with self._db.transaction(write=False):
@@ -164,4 +183,8 @@ class Sightings:
         snapshot, hidden = self._index.snapshot(), self._hidden()
         visible = ~np.isin(snapshot.rows["key"], hidden) if hidden else None
         placed, grey = partial(self._placements.of, snapshot), partial(self._grey_rows, snapshot)
+        if self._cameras is not None:
+            labels = placed()
+            ours = np.array([*(label.camera in self._cameras for label in labels.labels), False])[labels.label]
+            visible = ours if visible is None else ours & visible
         return Scan(snapshot, visible, placed, self._placements.path_order, grey)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
+from dico_edge.base.errors import UsageError
+from dico_edge.gallery.camera_limit import NO_LIMIT, CameraLimit
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.db.path_extents import DETAIL, ROUNDING
 from dico_edge.gallery.records import Sighting
@@ -29,8 +31,8 @@ class Clock(NamedTuple):
 
 
 class Places:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, limit: CameraLimit = NO_LIMIT) -> None:
+        self._db, self._limit = db, limit
 
     def paths(self, keys: Sequence[int]) -> dict[int, Path]:
         rows = self._db.rows(f"SELECT key, path FROM sightings WHERE key IN {LISTED}", as_list(keys))
@@ -79,12 +81,14 @@ class Places:
         return [*map(json.loads, moving), *([[start, *box], [end, *box]] for box in at_rest)]
 
     def zones(self) -> list[NamedZone]:
-        return self._db.get("zones", [])
+        return [zone for zone in self._db.get("zones", []) if self._limit.allows(zone["camera"])]
 
     def name_zone(self, name: str, zone: NamedZone | None) -> None:
         """None takes the name away."""
         with self._db.changing():
-            kept = [each for each in self.zones() if each["name"] != name]
+            kept = [each for each in self._db.get("zones", []) if each["name"] != name or each not in self.zones()]
+            if zone and any(each["name"] == name for each in kept):
+                raise UsageError("Another area has that name. Choose another.")
             self._db.set("zones", [*kept, zone] if zone else kept)
 
     def keep_site_zones(self, zones: Sequence[NamedZone]) -> None:

@@ -13,7 +13,6 @@ from dico_edge.gallery.db.coverage_sql import DAY
 from dico_edge.gallery.query.coverage import CameraFootage, CoverageReader, SourceRange
 from dico_edge.gallery.records import Source
 from dico_edge.searching.coverage.gaps import MOST_LISTED, Gaps, gap_inside, gaps_between, longest
-from dico_edge.searching.coverage.unread import unread_files
 from dico_edge.searching.coverage.wording import sentences
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.periods import Periods
@@ -115,7 +114,8 @@ def _takes(chosen: Filter, source: Source) -> bool:
 
 
 def _skipped(reader: CoverageReader, chosen: Filter) -> tuple[list[SkippedSource], int]:
-    unread, count = unread_files(reader, chosen.cameras, MOST_LISTED)
+    files, count = reader.unread(chosen.cameras, MOST_LISTED)
+    unread = [SkippedSource(source=file.path, cause=str(file.problem)) for file in files]
     unfinished = [
         SkippedSource(source=source.path, cause=f"indexed only as far as {clock(source.seconds)}")
         for source in reader.unfinished()

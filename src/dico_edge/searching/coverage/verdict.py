@@ -1,15 +1,28 @@
 """The verdict: what a search's answer means, in one sentence. The terminal, the page and reports all show this one."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from dico_edge.base.text import counted, span
-from dico_edge.gallery.store import Gallery
 from dico_edge.searching.filters import Filter
 from dico_edge.searching.request import SearchRequest, Somebody
-from dico_edge.searching.results import Coverage, Hit, Verdict, VerdictKind
+from dico_edge.searching.results import Coverage, Hit, Verdict, VerdictKind, place_of
 
 _CAMERAS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A search's filters, as far as the verdict speaks of them."""
+
+    cameras: Collection[str]
+    is_timed: bool
+    has_area: bool
+    direction: str | None
+
+    @staticmethod
+    def of(chosen: Filter) -> "Scope":
+        return Scope(chosen.cameras, chosen.is_timed, bool(chosen.area), chosen.area.direction if chosen.area else None)
 
 
 @dataclass(frozen=True)
@@ -23,15 +36,14 @@ class _Tally:
     may_be_more: bool  # Whether the hits were cut short at `top`.
 
 
-def _people_of(galleries: Sequence[Gallery], given: Sequence[Somebody]) -> set[str]:
-    ids = [each for each in given if isinstance(each, str)]
-    return {seen.person for gallery in galleries for each in ids if (seen := gallery.sightings.find(each))}
+def _people_of(person_of: Mapping[str, str], given: Sequence[Somebody]) -> set[str]:
+    return {person_of[each] for each in given if isinstance(each, str) and each in person_of}
 
 
-def _tally(request: SearchRequest, galleries: Sequence[Gallery], hits: Sequence[Hit]) -> _Tally:
+def _tally(request: SearchRequest, person_of: Mapping[str, str], hits: Sequence[Hit]) -> _Tally:
     everybody = {hit.person for hit in hits}
-    remaining = everybody - _people_of(galleries, request.unlike)
-    chosen = remaining & _people_of(galleries, request.like)
+    remaining = everybody - _people_of(person_of, request.unlike)
+    chosen = remaining & _people_of(person_of, request.like)
     return _Tally(
         ruled_out=everybody - remaining,
         remaining=remaining,
@@ -52,14 +64,21 @@ def _searched(found: Coverage) -> str:
     return " and ".join(str(amount) for amount in amounts if amount)
 
 
-def _missed(found: Coverage, chosen: Filter) -> str:
+def _missed_sites(found: Coverage) -> str:
+    missed = [each["site"] for each in found.get("sites", ()) if each["cause"]]
+    named = f"the site{'s' * (len(missed) > 1)} {', '.join(missed)}"
+    return named * bool(missed) if len(missed) <= _CAMERAS_NAMED else counted(len(missed), "site")
+
+
+def _missed(found: Coverage, scope: Scope) -> str:
     """Whatever keeps the answer from being complete, as a list in words."""
     # A still shows one moment, so it does not cover a period.
     blind = [
-        each["camera"] for each in found["cameras"] if not each["seconds"] and (chosen.is_timed or not each["stills"])
+        place_of(each) for each in found["cameras"] if not each["seconds"] and (scope.is_timed or not each["stills"])
     ]
     named = ", ".join(blind) if len(blind) <= _CAMERAS_NAMED else counted(len(blind), "camera")
     parts = [
+        _missed_sites(found) and f"nothing from {_missed_sites(found)}",
         found["gaps_count"] and f"{counted(found['gaps_count'], 'gap')} in the footage",
         found["skipped_count"] and counted(found["skipped_count"], "unread file"),
         found["undated_left_out"] and counted(found["undated_left_out"], "undated sighting"),
@@ -68,21 +87,23 @@ def _missed(found: Coverage, chosen: Filter) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def _of_nothing_searched(found: Coverage, chosen: Filter) -> tuple[VerdictKind, str]:
+def _of_nothing_searched(found: Coverage, scope: Scope) -> tuple[VerdictKind, str]:
     unread = f" {counted(found['skipped_count'], 'file')} could not be searched yet." if found["skipped_count"] else ""
+    if sites := _missed_sites(found):
+        return "partly_searched", f"Nothing was searched, because {sites} could not be."
     if not found["cameras"]:
         return "empty_gallery", f"Nothing was searched, because the gallery holds no footage.{unread}"
-    where = " from those cameras" if len(chosen.cameras) > 1 else "".join(f" from {name}" for name in chosen.cameras)
-    when = " for that time" if chosen.is_timed else ""
+    where = " from those cameras" if len(scope.cameras) > 1 else "".join(f" from {name}" for name in scope.cameras)
+    when = " for that time" if scope.is_timed else ""
     return "no_footage", f"Nothing was searched, because the gallery holds no footage{where}{when}.{unread}"
 
 
-def _of_no_hits(found: Coverage, chosen: Filter) -> tuple[VerdictKind, str]:
+def _of_no_hits(found: Coverage, scope: Scope) -> tuple[VerdictKind, str]:
     if not (searched := _searched(found)):
-        return _of_nothing_searched(found, chosen)
-    there = "" if chosen.area is None else " going that way" if chosen.area.direction else " in that area"
+        return _of_nothing_searched(found, scope)
+    there = " going that way" if scope.direction else " in that area" if scope.has_area else ""
     erased = " Sightings that have been erased cannot be found." if found["erased"] else ""
-    if missed := _missed(found, chosen):
+    if missed := _missed(found, scope):
         return "partly_searched", f"Only {searched} could be searched ({missed}). It shows nobody{there}.{erased}"
     return "nobody_seen", f"Nobody was {'found' if erased else 'seen'}{there} in the {searched} searched.{erased}"
 
@@ -104,16 +125,20 @@ def _of_hits(request: SearchRequest, tally: _Tally) -> tuple[VerdictKind, str]:
 
 def verdict(
     request: SearchRequest,
-    galleries: Sequence[Gallery],
-    chosen: Filter,
+    person_of: Mapping[str, str],
+    scope: Scope,
     hits: Sequence[Hit],
     found: Coverage,
     arrivals: int,
 ) -> Verdict:
-    """It says that nobody was seen only if all that was asked for was searched. `arrivals` is passed on as it is."""
-    tally, missed = _tally(request, galleries, hits), _missed(found, chosen)
-    kind, sentence = _of_hits(request, tally) if hits else _of_no_hits(found, chosen)
-    if missed and kind in ("no_strong", "all_ruled_out"):  # Either may be read as "they were not there".
+    """It says that nobody was seen only if all that was asked for was searched.
+
+    `person_of` gives the person of each sighting that the request names. `arrivals` is passed on as it is.
+    """
+    tally, missed = _tally(request, person_of, hits), _missed(found, scope)
+    kind, sentence = _of_hits(request, tally) if hits else _of_no_hits(found, scope)
+    # Either kind may be read as "they were not there", and so may any list that lacks a whole site.
+    if missed and (kind in ("no_strong", "all_ruled_out") or (hits and _missed_sites(found))):
         sentence += f" Not everything could be searched ({missed})."
     return Verdict(
         kind=kind,

@@ -1,7 +1,7 @@
 """Coverage in words."""
 
 from dico_edge.base.text import clock, counted, span
-from dico_edge.searching.results import CameraCoverage, Coverage, CoverageGap
+from dico_edge.searching.results import CameraCoverage, Coverage, CoverageGap, place_of
 
 
 def _amount(camera: CameraCoverage) -> str:
@@ -16,7 +16,7 @@ def _gap_in_words(gap: CoverageGap) -> str:
         when = f"{gap['since']} to {gap['until']}"
     else:
         when = f"{clock(gap['start'] or 0)} to {clock(gap['end'] or 0)} of {gap['source']}"
-    return f"Gap on {gap['camera']}, {when} ({span(gap['seconds'])}): {gap['cause']}."
+    return f"Gap on {place_of(gap)}, {when} ({span(gap['seconds'])}): {gap['cause']}."
 
 
 def sentences(found: Coverage, most: int = 5) -> list[str]:
@@ -27,10 +27,13 @@ def sentences(found: Coverage, most: int = 5) -> list[str]:
         return lines + ([f"And {rest:,} more {things}."] if rest > 0 else [])
 
     cameras = found["cameras"]
-    named = ", ".join(f"{camera['camera']} ({_amount(camera)})" for camera in cameras[: 4 * most])
+    named = ", ".join(f"{place_of(camera)} ({_amount(camera)})" for camera in cameras[: 4 * most])
     if len(cameras) > 4 * most:
         named += " and others"
     lines = [f"Covers {span(found['seconds'])} of video on {counted(len(cameras), 'camera')}{named and ': '}{named}."]
+    lines += [
+        f"Not searched: the site {each['site']} {each['cause']}." for each in found.get("sites", ()) if each["cause"]
+    ]
     lines += first_of([_gap_in_words(gap) for gap in found["gaps"][:most]], found["gaps_count"], "gaps")
     unread = [f"Not searched: {entry['source']}: {entry['cause']}." for entry in found["skipped"][:most]]
     lines += first_of(unread, found["skipped_count"], "files not searched")

@@ -1,5 +1,6 @@
 // The page. state/ holds the one store, and the one way to load and to save. ui/ holds what views share, shell/ what
-// surrounds them, and search/, route/, cases/ and inbox/ a view each.
+// surrounds them, and search/, route/, cases/, inbox/ and admin/ a view each.
+import { AdminView } from "./admin/admin-view.js";
 import { CaseList, KeepDialog } from "./cases/case-list.js";
 import { CaseView } from "./cases/case-view.js";
 import { ExportView } from "./cases/export-view.js";
@@ -15,7 +16,7 @@ import { SignIn } from "./shell/sign-in.js";
 import { TopBar } from "./shell/top-bar.js";
 import { go, NEW_SEARCH, TO_RESULTS, viewOf } from "./state/address.js";
 import { loaded } from "./state/loading.js";
-import { useErasures, useSite } from "./state/site.js";
+import { may, status, useErasures, useSite } from "./state/site.js";
 import { state, useStore } from "./state/store.js";
 import { undo } from "./state/toasts.js";
 import { Button, Empty } from "./ui/controls.js";
@@ -23,11 +24,17 @@ import { Toast } from "./ui/dialog.js";
 import { ignoreDoubleClicks, isTyping, useShortcut, useWindowEvent } from "./ui/input.js";
 import { html, render, useErrorBoundary, useLayoutEffect } from "./ui/preact.js";
 
-const VIEWS = { search: SearchView, route: RouteView, case: CaseView, cases: CaseList, export: ExportView, inbox: InboxView };
+const VIEWS = { search: SearchView, route: RouteView, case: CaseView, cases: CaseList, export: ExportView, inbox: InboxView, admin: AdminView };
+const LEAST_ROLES = { case: "operator", cases: "operator", export: "operator", inbox: "operator", admin: "admin" };
 
 // A fault in one view leaves the rest of the page working, and unsaved edits on their way.
 function View({ name, ...properties }) {
   const [error, reset] = useErrorBoundary((cause) => reportError(cause));
+  if (name in LEAST_ROLES && !may(LEAST_ROLES[name])) {
+    return html`<main>${status().user && html`<${Empty} icon="shield" title="Your role does not include this screen">
+      <${Button} onClick=${() => go(NEW_SEARCH)}>Go to the search<//>
+    <//>`}</main>`;
+  }
   if (!error) return html`<${VIEWS[name]} ...${properties} />`;
   return html`<main><${Empty} icon="warning" title="This screen could not be shown">
     <${Button} onClick=${() => (go(NEW_SEARCH), reset())}>Begin a new search<//>

@@ -2,6 +2,7 @@
 import { go, parseAddress, TO_RESULTS } from "../state/address.js";
 import { path } from "../state/requests.js";
 import { save } from "../state/saving.js";
+import { may } from "../state/site.js";
 import { state } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { Button, Crop, Empty, Failure, Link, Message, ViewHeading } from "../ui/controls.js";
@@ -10,6 +11,7 @@ import { html } from "../ui/preact.js";
 import { counted, placeAndTime, whenOf } from "../ui/words.js";
 import { CASE_LISTS, CaseList, restoreCase } from "./case-list.js";
 import { ExportJob, useExport } from "./export-job.js";
+import { Hold } from "./hold.js";
 import { casePath, currentCase, NO_SUCH_CASE, putBack, takeOut } from "./open-case.js";
 import { SavedField } from "./saved-field.js";
 
@@ -59,7 +61,7 @@ function HandOver({ kept }) {
     </div>
     <${Button} icon="shield" kind="primary" disabled=${isEmpty} onClick=${() => go({ view: "export" })}>Export with others blurred…<//>
     <p class="quiet">You see each clip first, just as it will leave.</p>
-    <${Button} icon="download" disabled=${isEmpty || exporting.isBusy} onClick=${() => exporting.start({ redact: false })}>Export with bystanders visible<//>
+    ${may("admin") && html`<${Button} icon="download" disabled=${isEmpty || exporting.isBusy} onClick=${() => exporting.start({ redact: false })}>Export with bystanders visible<//>`}
     <${ExportJob} kept=${kept} exporting=${exporting} />
   </section>`;
 }
@@ -85,7 +87,7 @@ export function CaseView({ openCase }) {
     <${SavedField} label=${label} what="The case's ${name}" path=${casePath()} name=${name} stored=${kept[name]} ...${attributes} />`;
   const actions = html`
     <${Link} class="button" to=${{ view: "cases" }}>Other cases<//>
-    <${Button} kind="danger" onClick=${() => deleteCase(kept)}>Delete<//>`;
+    <${Button} kind="danger" disabled=${Boolean(kept.hold)} title=${kept.hold && "Release its hold first"} onClick=${() => deleteCase(kept)}>Delete<//>`;
   return html`<main class="case" key=${kept.id}>
     <${ViewHeading} actions=${actions}>${kept.name}<//>
     <div class="beside">
@@ -95,6 +97,7 @@ export function CaseView({ openCase }) {
           ${field("reference", "Reference", { maxlength: 200 })}
           ${field("notes", "Notes", { tag: "textarea", rows: 3, maxlength: 10000 })}
         </section>
+        ${kept.unreached.map((sentence) => html`<${Message} kind="warn">${sentence}<//>`)}
         ${kept.lost.map((lost) => html`<${Message} key=${lost.id} kind="warn"
           action=${html`<${Button} kind="small" onClick=${() => takeOut(lost)}>Remove this notice<//>`}>${lost.summary}<//>`)}
         <section class="panel">
@@ -105,7 +108,7 @@ export function CaseView({ openCase }) {
         </section>
         <${TakenOut} sightings=${kept.taken_out} />
       </div>
-      <${HandOver} kept=${kept} />
+      <div class="stack"><${HandOver} kept=${kept} /><${Hold} kept=${kept} /></div>
     </div>
   </main>`;
 }

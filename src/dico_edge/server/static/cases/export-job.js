@@ -2,7 +2,7 @@
 import { refresh, useLoad } from "../state/loading.js";
 import { fileAddress, path, request } from "../state/requests.js";
 import { allSaved, useCommand } from "../state/saving.js";
-import { status } from "../state/site.js";
+import { may, status } from "../state/site.js";
 import { Button, Failure, Message } from "../ui/controls.js";
 import { Icon } from "../ui/icons.js";
 import { plain } from "../ui/messages.js";
@@ -39,7 +39,7 @@ function Finished({ job, kept }) {
     ${job.case_changed && html`<${Message} kind="warn">The case has changed since. Export it again to include the changes.<//>`}
     ${job.in_doubt.length > 0 && html`<${Message} kind="warn">${counted(job.in_doubt.length, "clip has", "clips have")} moments to check before you hand it over.<//>`}
     ${named(job.missing_clips).map((name) => html`<${Message} kind="warn">No clip of ${name}, only a still: its recording has gone or cannot be read.<//>`)}
-    <a class="button primary" href=${fileAddress(job.download)} download=${job.file_name}><${Icon} name="download" /><span>Download ${job.file_name}</span></a>`;
+    <a hidden=${!job.redact && !may("admin")} class="button primary" href=${fileAddress(job.download)} download=${job.file_name}><${Icon} name="download" /><span>Download ${job.file_name}</span></a>`;
 }
 
 export function ExportJob({ kept, exporting: { job, cancel, error } }) {

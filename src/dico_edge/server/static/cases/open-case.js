@@ -3,7 +3,7 @@ import { keepCorrections } from "../route/corrections.js";
 import { loaded, useLoad } from "../state/loading.js";
 import { path, request } from "../state/requests.js";
 import { pendingEffects, save } from "../state/saving.js";
-import { isErased, status } from "../state/site.js";
+import { isErased, may, status } from "../state/site.js";
 import { state, update } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { counted, placeAndTime } from "../ui/words.js";
@@ -15,7 +15,7 @@ const isGone = () => state.loads.case?.error?.status === NO_SUCH_CASE;
 export function useOpenCase() {
   const { case: id } = state.address;
   const { revision, cases_revision: casesRevision } = status();
-  return useLoad("case", id || null, (signal) => request(casePath(id), { signal }), { version: `${revision} ${casesRevision}` });
+  return useLoad("case", (may("operator") && id) || null, (signal) => request(casePath(id), { signal }), { version: `${revision} ${casesRevision}` });
 }
 
 // The open case as the server last gave it, with this tab's unsaved keeping and taking out drawn over it.

@@ -35,7 +35,7 @@ function Alert({ alert, isProblemShown }) {
     </div>
     <p class="quiet">${termsOf(alert)}</p>
     ${alert.problem && !isProblemShown && html`<p class="problem">${plain(alert.problem)}</p>`}
-    <div class="row wrap">
+    <div class="row wrap" hidden=${!alert.changeable}>
       ${alert.state !== "expired" && html`<${Button} kind="small" icon=${alert.state === "on" ? "pause" : "play"}
         onClick=${() => setPaused(alert, alert.state === "on")}>${alert.state === "on" ? "Pause" : "Resume"}<//>`}
       ${alert.expires && html`<select class="small" aria-label="Watch for" onChange=${extend}>

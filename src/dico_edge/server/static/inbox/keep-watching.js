@@ -1,9 +1,11 @@
 // The button that turns the present search into an alert.
+import { lacksReason } from "../search/reason.js";
 import { ask, askedOf, isUnsent, typed } from "../search/searching.js";
 import { browses, go, searchOf } from "../state/address.js";
 import { refresh } from "../state/loading.js";
 import { request } from "../state/requests.js";
 import { useCommand } from "../state/saving.js";
+import { may, status } from "../state/site.js";
 import { state, update } from "../state/store.js";
 import { tell, tellFailure } from "../state/toasts.js";
 import { Button } from "../ui/controls.js";
@@ -28,11 +30,12 @@ async function watch() {
   update({ watched: { ...state.watched, [searchOf(address)]: alert.id } });
   await refresh("inbox");
   if (alert.problem) tellFailure(`The alert is saved, but it cannot match yet. ${plain(alert.problem)}`);
-  else tell(`Watching for them ${untilOf(alert.expires)}. Keep this page open to hear of a match.`, { label: "Inbox", run: toInbox });
+  else tell(`Watching for them${status().sites.length ? " on this site's own cameras" : ""} ${untilOf(alert.expires)}. Keep this page open to hear of a match.`, { label: "Inbox", run: toInbox });
 }
 
 export function KeepWatching() {
   const command = useCommand();
+  if (!may("operator") || lacksReason()) return null;
   const id = !isUnsent() && state.watched[searchOf(state.address)];
   const alert = inbox().alerts.find((each) => each.id === id && each.state === "on");
   if (alert?.problem) return html`<${Button} icon="warning" kind="blind" title=${plain(alert.problem)} onClick=${toInbox}>Cannot watch<//>`;

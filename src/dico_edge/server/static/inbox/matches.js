@@ -2,6 +2,7 @@
 import { loaded, useLoad } from "../state/loading.js";
 import { path, request } from "../state/requests.js";
 import { pendingEffects, save } from "../state/saving.js";
+import { may } from "../state/site.js";
 import { state, update } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { useLayoutEffect } from "../ui/preact.js";
@@ -24,7 +25,7 @@ export function inbox() {
 
 export function useInbox() {
   const every = ({ value }) => (value?.alerts.some((alert) => alert.state === "on") ? POLL_SECONDS : IDLE_POLL_SECONDS);
-  const { value } = useLoad("inbox", "", (signal) => request(`inbox?top=${state.inboxLength}`, { signal }), { version: state.inboxLength, every });
+  const { value } = useLoad("inbox", may("operator") ? "" : null, (signal) => request(`inbox?top=${state.inboxLength}`, { signal }), { version: state.inboxLength, every });
   useLayoutEffect(() => {
     const fresh = (value?.matches ?? []).filter((match) => match.status === "new" && !state.announced.includes(match.id));
     if (!fresh.length) return;

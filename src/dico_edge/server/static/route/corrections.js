@@ -7,6 +7,7 @@ import { go } from "../state/address.js";
 import { loaded } from "../state/loading.js";
 import { path } from "../state/requests.js";
 import { pendingEffects, save } from "../state/saving.js";
+import { may } from "../state/site.js";
 import { state, update } from "../state/store.js";
 
 const holdsAny = (route, ids) => route.sightings.some((id) => ids.includes(id));
@@ -55,7 +56,7 @@ export function correctRoute(shown, marks, joined = []) {
   const before = marksOf(correctedRouteOf(ids) ?? { sightings: [], dismissed: isOpen ? state.address.without : [] });
   const inherited = correctedRouteOf(ids) ? {} : before;
   const correction = { shown: ids, marks: { ...inherited, ...marks } };
-  if (state.address.case) {
+  if (state.address.case && may("operator")) {
     keepCorrections(ids);
     saveInCase(correction);
   } else {

@@ -3,7 +3,7 @@ import { queryOf } from "../state/address.js";
 import { useLoad } from "../state/loading.js";
 import { path, request } from "../state/requests.js";
 import { pendingEffects, save } from "../state/saving.js";
-import { status } from "../state/site.js";
+import { may, status } from "../state/site.js";
 import { state, update } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { Button, Failure, IconButton, pictureOf, Ticks } from "../ui/controls.js";
@@ -89,6 +89,6 @@ function Captions({ seen, stored, words }) {
 // `words` are those that found it, or "" after a search with none.
 export const Details = ({ seen, details, words }) => html`<div class="details panel">
   ${words && html`<${Why} seen=${seen} words=${words} />`}
-  <${Captions} seen=${seen} stored=${details?.captions} words=${words} />
+  ${may("operator") && html`<${Captions} seen=${seen} stored=${details?.captions} words=${words} />`}
   <p class="quiet">${fileName(seen.source)} · sighting ${seen.id}</p>
 </div>`;

@@ -1,7 +1,7 @@
 // What has been taken off a route: putting it back, splitting it off for everybody, and undoing that.
 import { go } from "../state/address.js";
 import { save } from "../state/saving.js";
-import { isErased } from "../state/site.js";
+import { isErased, may } from "../state/site.js";
 import { tellUndoable } from "../state/toasts.js";
 import { Button, Crop } from "../ui/controls.js";
 import { html } from "../ui/preact.js";
@@ -36,8 +36,8 @@ export function Dismissed({ onRoute, dismissed, linked, splitOff }) {
     <ol class="rows">${ids.map((id) => html`<li key=${id}>
       <span class="thumb"><${Crop} id=${id} /></span>
       <p class="quiet grow">${parted.includes(id) ? "Split off, in everybody's searches." : linked.includes(id) ? "Searches still take it for this person." : "Not them."}</p>
-      ${linked.includes(id) && html`<${Button} kind="small" onClick=${() => splitOffNow(id)}>Split off<//>`}
-      <${Button} kind="small" onClick=${() => putBack(id)}>${parted.includes(id) ? "Join again" : "Put back"}<//>
+      ${linked.includes(id) && may("operator") && html`<${Button} kind="small" onClick=${() => splitOffNow(id)}>Split off<//>`}
+      <${Button} kind="small" hidden=${parted.includes(id) && !may("operator")} onClick=${() => putBack(id)}>${parted.includes(id) ? "Join again" : "Put back"}<//>
     </li>`)}</ol>
   </details>`;
 }

@@ -1,10 +1,11 @@
 // Following one person: their route on all cameras, whatever the search's filters, played from sighting to sighting.
 import { isKept, keep, toggleKept } from "../cases/open-case.js";
+import { AskForReason, lacksReason, maySearch } from "../search/reason.js";
 import { foundBy } from "../search/searching.js";
 import { go, parseAddress, queryOf, searchOf, TO_RESULTS } from "../state/address.js";
 import { useLoad } from "../state/loading.js";
 import { request } from "../state/requests.js";
-import { isErased, status } from "../state/site.js";
+import { isErased, may, status } from "../state/site.js";
 import { state, update } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { Button, Crop, Empty, Failure, ViewHeading } from "../ui/controls.js";
@@ -16,6 +17,7 @@ import { counted, duration, placeAndTime, timeOf, whenOf } from "../ui/words.js"
 import { addressedRoute, correctRoute } from "./corrections.js";
 import { Details, useDetails } from "./details.js";
 import { Dismissed } from "./dismissed.js";
+import { EraseButton } from "./erasing.js";
 import { LookAlikes } from "./look-alikes.js";
 import { Player } from "./player.js";
 
@@ -68,7 +70,7 @@ export function RouteView({ openCase }) {
   const { sightings: anchors, dismissed } = addressedRoute();
   const query = queryOf({ id: anchors, without: dismissed });
   // The open case may hold corrections, so the route waits for it.
-  const route = useLoad("route", openCase.isLoading ? null : query, (signal) => request(`route?${query}`, { signal }), { version: status().revision });
+  const route = useLoad("route", openCase.isLoading || (address.case && !status().user) ? null : query, (signal) => request(`route?${query}`, { signal }), { version: status().revision });
   const isOfThisPerson = route.previous?.sightings.some(({ id }) => anchors.includes(id));
   const answer = route.value ?? (isOfThisPerson ? route.previous : undefined);
   const onRoute = (answer?.sightings ?? []).filter(({ id }) => !isErased(id) && !dismissed.includes(id));
@@ -85,7 +87,7 @@ export function RouteView({ openCase }) {
   const isCorrected = dismissed.length > 0 || new Set(onRoute.map(({ person }) => person)).size > 1;
   return html`<main class="route">
     <${ViewHeading} back=${{ to: TO_RESULTS, label: "Results" }}
-      actions=${seen && html`<${KeepButtons} seen=${seen} onRoute=${onRoute} isCorrected=${isCorrected} />`}>
+      actions=${seen && may("operator") && html`<${KeepButtons} seen=${seen} onRoute=${onRoute} isCorrected=${isCorrected} />`}>
       ${seen ? html`${seen.camera} <span class="quiet">${whenOf(seen)}</span>` : "Route"}
     <//>
     <${Failure} error=${route.error} retry=${route.retry} />
@@ -105,8 +107,10 @@ export function RouteView({ openCase }) {
         </div>
         <ol class="stops">${stops.map((stop) => html`<${Stop} key=${stop.sightings[0]} stop=${stop} onRoute=${onRoute} current=${seen} />`)}</ol>
         <${Dismissed} onRoute=${onRoute} dismissed=${dismissed} linked=${answer.left_out} splitOff=${answer.split_off} />
+        ${seen && may("admin") && html`<p><${EraseButton} onRoute=${onRoute} /></p>`}
       </section>
     </div>`}
-    ${seen && html`<${LookAlikes} onRoute=${onRoute} dismissed=${dismissed} />`}
+    ${seen && maySearch() && html`<${LookAlikes} onRoute=${onRoute} dismissed=${dismissed} />`}
+    ${seen && lacksReason() && html`<section class="panel"><${AskForReason} /></section>`}
   </main>`;
 }

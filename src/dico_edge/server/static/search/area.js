@@ -3,7 +3,7 @@ import { queryOf } from "../state/address.js";
 import { refresh } from "../state/loading.js";
 import { request } from "../state/requests.js";
 import { save, useCommand } from "../state/saving.js";
-import { site } from "../state/site.js";
+import { may, site } from "../state/site.js";
 import { state } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { BoxDrawing, BoxFields, checkBox } from "../ui/boxes.js";
@@ -41,7 +41,7 @@ export function AreaDialog({ onClose }) {
     checkBox(box);
     await request("zones", { json: { name, camera, box: box.join() } });
     refresh("site");
-    search(name);
+    search(site().cameras.some((each) => each.site) && !named ? `${camera.split("/")[0]}/${name}` : name);
     refresh("search"); // Where only the area's shape has changed, the address has not.
     if (named) tellUndoable(`Replaced the area “${name}”.`, () => restore(named));
   }
@@ -74,14 +74,14 @@ export function AreaDialog({ onClose }) {
         </div>`}
       <div class="row wrap ends">
         <${BoxFields} box=${box} onChange=${(edited) => change({ box: edited })} />
-        <label class="grow">Name, to use it again
+        <label class="grow" hidden=${!may("operator")}>Name, to use it again
           <input value=${area.name} maxlength="100" onInput=${({ target }) => change({ name: target.value })} /></label>
       </div>
-      ${differs && html`<${Message} kind="warn" action=${replace}>
+      ${differs && may("operator") && html`<${Message} kind="warn" action=${replace}>
         This is not the area that is saved as “${name}”. A search leaves the saved one as it is.<//>`}
       <${Failure} error=${command.error} />
       <div class="row wrap right">
-        ${named && html`<${Button} onClick=${unname}>Remove the name<//>`}
+        ${named && may("operator") && html`<${Button} onClick=${unname}>Remove the name<//>`}
         <button class="primary" disabled=${command.isBusy}>Search this area</button>
       </div>
     </form>

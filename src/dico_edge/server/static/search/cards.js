@@ -2,6 +2,7 @@
 import { isKept, toggleKept } from "../cases/open-case.js";
 import { correctedRouteOf } from "../route/corrections.js";
 import { browses, go, searchOf } from "../state/address.js";
+import { may } from "../state/site.js";
 import { state } from "../state/store.js";
 import { tellUndoable } from "../state/toasts.js";
 import { Button, Crop, Strength, Ticks } from "../ui/controls.js";
@@ -62,8 +63,8 @@ function Card({ person, found, isPointed, onPoint }) {
     <div class="judging" role="group" aria-label=${placeAndTime(met)}>
       <${Button} icon="check" kind="yes" data-key="y" aria-pressed=${isThem(person)} onClick=${() => toggleThem(person)}>This is them<//>
       <${Button} data-key="n" onClick=${() => ruleOut(person)}>Not them<//>
-      <${Button} icon="keep" data-key="k" aria-pressed=${isKept(best.id)} onClick=${() => toggleKept(best, foundBy(searchOf(found)))}>
-        ${isKept(best.id) ? "Kept" : "Keep"}<//>
+      ${may("operator") && html`<${Button} icon="keep" data-key="k" aria-pressed=${isKept(best.id)} onClick=${() => toggleKept(best, foundBy(searchOf(found)))}>
+        ${isKept(best.id) ? "Kept" : "Keep"}<//>`}
     </div>
   </li>`;
 }

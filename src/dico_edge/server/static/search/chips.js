@@ -6,6 +6,7 @@ import { Button, Crop, IconButton } from "../ui/controls.js";
 import { Icon } from "../ui/icons.js";
 import { html } from "../ui/preact.js";
 import { asAsked, dayAndTime, periodOfTime } from "../ui/words.js";
+import { ReasonChip } from "./reason.js";
 import { ask, removeFromSearch, reword } from "./searching.js";
 
 const LEFT_OUT = { companion: "somebody else", doubt: "uncertain", race: "race or ethnicity" };
@@ -78,6 +79,7 @@ export function Chips({ understood }) {
     ${address.photo && html`<${Chip} text="like the photo" kind="like" lead=${photo && html`<${Crop} src=${photo} />`} onRemove=${changing({ photo: "" })} />`}
     ${judged("like", "them")}${judged("unlike", "not them")}
     <${FilterChips} address=${address} understood=${understood} />
+    <${ReasonChip} />
     ${understood && html`<${Remarks} ...${understood} />`}
   </ul>`;
 }

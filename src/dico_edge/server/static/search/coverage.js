@@ -23,9 +23,11 @@ function Listed({ heading, lines, count = lines.length }) {
 
 export function Coverage({ coverage, isComplete }) {
   const { cameras, gaps, skipped, warnings, undated_left_out: undated, erased } = coverage;
-  const leftOut = site().cameras.map(({ camera }) => camera).filter((name) => !cameras.some(({ camera }) => camera === name));
+  const silent = (coverage.sites ?? []).filter(({ cause }) => cause);
+  const isLeftOut = (known) => !cameras.some(({ camera }) => camera === known.camera) && !silent.some((each) => each.site === known.site);
+  const leftOut = site().cameras.filter(isLeftOut).map(({ camera }) => camera);
   const amounts = { gap: coverage.gaps_count, "unread file": coverage.skipped_count, "undated sighting": undated };
-  const missed = Object.entries(amounts).filter(([, count]) => count).map(([thing, count]) => counted(count, thing));
+  const missed = [...silent.map((each) => `the site ${each.site}`), ...Object.entries(amounts).filter(([, count]) => count).map(([thing, count]) => counted(count, thing))];
   const stills = cameras.reduce((sum, camera) => sum + camera.stills, 0);
   const line = [
     missed.length > 0 && `Not searched: ${missed.join(", ")}.`, // First, since a phone shows only the line's start.
@@ -36,6 +38,7 @@ export function Coverage({ coverage, isComplete }) {
   return html`<details id="coverage" class=${isComplete ? "" : "incomplete"}>
     <summary><${Icon} name=${isComplete ? "check" : "warning"} /><span>${line.filter(Boolean).join(" ")}</span><${Icon} name="chevron" /></summary>
     <div class="panel" tabindex="0">
+      <${Listed} heading="Sites that were not searched" lines=${silent.map((each) => `${each.site} ${each.cause}.`)} />
       <${Listed} heading="Gaps, the longest first" count=${coverage.gaps_count} lines=${gaps.map(gapInWords)} />
       <${Listed} heading="Files that were not read" count=${coverage.skipped_count} lines=${ofFiles(skipped, "cause")} />
       <${Listed} heading="Cameras that the filters leave out" lines=${leftOut} />

@@ -1,6 +1,6 @@
 // The search and its results: the verdict, the people, and where they were seen.
 import { browses, go, NEW_SEARCH, searchOf } from "../state/address.js";
-import { status } from "../state/site.js";
+import { may, status } from "../state/site.js";
 import { state } from "../state/store.js";
 import { Button, Empty, Failure, Message } from "../ui/controls.js";
 import { Icon } from "../ui/icons.js";
@@ -12,6 +12,7 @@ import { asMet, Cards, isThem, openRoute } from "./cards.js";
 import { Chips } from "./chips.js";
 import { Coverage } from "./coverage.js";
 import { countFilters } from "./filters.js";
+import { AskForReason, lacksReason } from "./reason.js";
 import { SearchForm } from "./search-form.js";
 import { ask, foundBy, PAGE, peopleShown, topOf } from "./searching.js";
 import { Witness } from "./witness.js";
@@ -26,7 +27,7 @@ function ResultsTimeline({ result, footage, people, found, pointed, onPoint }) {
   const [showsAll, setShowsAll] = useState(false);
   const { understood } = result;
   const coverage = { ...result.coverage, footage };
-  const whole = wholePeriod(coverage, understood.period);
+  const whole = wholePeriod(coverage, understood?.period ?? {});
   const close = periodOf(people.flatMap((person) => [asMet(person.best), ...(person.best.strong ? person.route : [])]));
   const range = (showsAll ? whole : close) ?? whole ?? close;
   const standsOut = (person) => person.best.strong || isThem(person);
@@ -46,18 +47,18 @@ function ResultsTimeline({ result, footage, people, found, pointed, onPoint }) {
     </div>
     ${isOpen && html`
       <${Timeline} cameras=${coverage.cameras.map(({ camera }) => camera)} range=${range} pins=${pins} trail=${trail}
-        coverage=${coverage} between=${understood.period.between} />
+        coverage=${coverage} between=${understood?.period.between} />
       ${coverage.gaps_count > coverage.gaps.length && html`<p class="quiet">Only the ${coverage.gaps.length} longest gaps are drawn.</p>`}`}
   </section>`;
 }
 
 function NextStep({ kind }) {
   const { address } = state;
-  if (kind === "empty_gallery" || status().sightings === 0) {
+  if (kind === "empty_gallery" || (status().sightings === 0 && !status().sites.length)) {
     const isComing = status().indexing?.running;
     return html`<${Empty} icon="camera" title=${isComing ? "Waiting for the first people" : "There is nobody to search for yet"}>
       <p>${isComing ? "People will appear here by themselves as they are seen." : "Ask whoever runs this server to add recordings, or to connect a camera."}</p>
-      <p>You can already describe somebody and press <b>Keep watching</b>, to be told when they come.</p>
+      <p hidden=${!may("operator")}>You can already describe somebody and press <b>Keep watching</b>, to be told when they come.</p>
       ${!isComing && html`<details><summary>If you run this server</summary>
         <p>In a terminal there, <code>dico-edge index</code> reads a folder of recordings, and <code>dico-edge watch</code> follows live cameras.</p>
       </details>`}
@@ -90,7 +91,7 @@ function Results({ search, answer: { address: found, result, footage, hasMore } 
   const showMore = () => go({ top: String(topOf(address) + 2 * PAGE) }, { replace: true });
   return html`
     <div class="understood" inert=${isStale && found.q !== address.q}><${Chips} understood=${understood} /></div>
-    <${Witness} understood=${understood} />
+    ${understood && html`<${Witness} understood=${understood} />`}
     <section class="verdict" aria-label="Verdict">
       <h2 id="verdict" aria-live="polite" aria-atomic="true">${headline} <span>${rest.join(" ")}</span></h2>
       <${Coverage} coverage=${result.coverage} isComplete=${verdict.complete} />
@@ -117,7 +118,7 @@ export function SearchView({ search }) {
   return html`<main class="search">
     <h1 class="unseen">Search</h1>
     <${SearchForm} />
-    ${answer ? html`<${Results} search=${search} answer=${answer} />` : html`
+    ${lacksReason() ? html`<${AskForReason} takesFocus />` : answer ? html`<${Results} search=${search} answer=${answer} />` : html`
       <${Chips} />
       <${Failure} error=${search.error} retry=${search.retry} />
       ${!search.error && html`<p class="waiting" role="status"><progress /> Searching…</p>`}`}

@@ -7,6 +7,7 @@ import { state, update } from "../state/store.js";
 import { tell, tellFailure, tellUndoable } from "../state/toasts.js";
 import { useEffect, useRef } from "../ui/preact.js";
 import { counted } from "../ui/words.js";
+import { maySearch } from "./reason.js";
 
 export const PAGE = 24;
 export const topOf = (address) => Number(address.top) || PAGE;
@@ -42,7 +43,7 @@ export function useSearch(isShown) {
   const shown = useRef(null);
   if (isShown) shown.current = state.address;
   const address = shown.current;
-  const key = address && `${searchOf(address)} ${topOf(address)}`;
+  const key = address && maySearch() ? `${searchOf(address)} ${topOf(address)} ${address.reason}` : null;
   const found = useLoad("search", key, (signal) => search(address, signal), { version: state.erased.length });
   const { verdict, understood } = found.value?.result ?? {};
   const periodIsOver = Date.parse(understood?.period.until) < Date.now() && !status().indexing?.in_hand;

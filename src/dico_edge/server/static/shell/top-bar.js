@@ -1,9 +1,9 @@
-// The bar at the top: the three places to go, whether edits are saved, how the cameras are, and help.
+// The bar at the top: the places to go, whether edits are saved, how the cameras are, and help.
 import { currentCase } from "../cases/open-case.js";
 import { inbox } from "../inbox/matches.js";
 import { NEW_SEARCH, TO_RESULTS } from "../state/address.js";
 import { discard, sendEdits, unsavedEdits } from "../state/saving.js";
-import { status } from "../state/site.js";
+import { may, status } from "../state/site.js";
 import { state } from "../state/store.js";
 import { Button, IconButton, Link } from "../ui/controls.js";
 import { Dialog } from "../ui/dialog.js";
@@ -64,18 +64,20 @@ export function TopBar({ view }) {
     <${Link} class="brand" to=${NEW_SEARCH} title="New search"><img src="static/icon.svg" alt="" />dico-edge<//>
     <nav aria-label="Main">
       <${Link} id="to-search" to=${TO_RESULTS} aria-current=${current("search", "route")}><${Icon} name="search" /><span>Search</span><//>
-      <${Link} id="to-inbox" to=${{ view: "inbox" }} aria-current=${current("inbox")}>
+      ${may("operator") && html`<${Link} id="to-inbox" to=${{ view: "inbox" }} aria-current=${current("inbox")}>
         <${Icon} name="bell" /><span>Inbox</span>${unjudged > 0 && html`<b class="count urgent">${unjudged}<span class="unseen"> new</span></b>`}
       <//>
       <${Link} id="to-case" to=${{ view: "case" }} aria-current=${current("case", "cases", "export")}>
         <${Icon} name="case" /><span>${kept?.name ?? "Cases"}</span>
         ${kept && html`<b class="count">${kept.sightings.length}<span class="unseen"> kept</span></b>`}
-      <//>
+      <//>`}
+      ${may("admin") && html`<${Link} id="to-admin" to=${{ view: "admin" }} aria-current=${current("admin")}><${Icon} name="admin" /><span>Admin</span><//>`}
     </nav>
     <${SaveStatus} />
     <${CameraStatus} />
     <${IconButton} icon="help" label="Help" kind="pill" onClick=${() => setHelps(true)} />
-    ${status().needs_token && html`<${Button} id="sign-out" kind="pill" onClick=${signOut}>Sign out<//>`}
+    ${status().user?.name && html`<span id="user" title="Signed in as ${status().user.role}">${status().user.name}</span>`}
+    ${status().user?.has_session && html`<${Button} id="sign-out" kind="pill" onClick=${signOut}>Sign out<//>`}
     ${helps && html`<${Help} onClose=${() => setHelps(false)} />`}
   </header>`;
 }

@@ -7,8 +7,8 @@ export const TYPED = ["q", "since", "until", "between"];
 export const HOLD_IDS = ["like", "unlike", "follow", "without"];
 const SEARCH = ["q", "photo", "like", "unlike", ...FILTERS, "sort"];
 // `unknown` is what the witness does not know. `seen` is the sighting that plays, from second `at` of its source.
-// `via` is the search that found a route, where that is no longer the present one.
-const ALL = [...SEARCH, "unknown", "top", "follow", "without", "seen", "at", "via", "case", "view"];
+// `via` is the search that found a route, where that is no longer the present one. `tab` is the admin's.
+const ALL = [...SEARCH, "unknown", "top", "follow", "without", "seen", "at", "via", "case", "view", "tab", "reason"];
 
 export function parseAddress(text) {
   const query = new URLSearchParams(text);
@@ -22,7 +22,7 @@ export function queryOf(fields, names = Object.keys(fields)) {
 }
 
 const blank = (names) => Object.fromEntries(names.map((name) => [name, LISTS.includes(name) ? [] : ""]));
-export const TO_RESULTS = blank(["follow", "without", "seen", "at", "via", "view"]);
+export const TO_RESULTS = blank(["follow", "without", "seen", "at", "via", "view", "tab"]);
 export const NEW_SEARCH = blank(ALL.filter((name) => name !== "case"));
 
 export const linkTo = (changes) => `#${queryOf({ ...state.address, ...changes }, ALL)}`;
@@ -31,7 +31,7 @@ export const browses = (address) => !address.q && !address.photo && !address.lik
 export const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);
 
 export function viewOf({ view, follow }) {
-  if (["case", "cases", "export", "inbox"].includes(view)) return view;
+  if (["case", "cases", "export", "inbox", "admin"].includes(view)) return view;
   return follow.length ? "route" : "search";
 }
 

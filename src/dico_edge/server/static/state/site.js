@@ -13,11 +13,15 @@ const MOST_CHECKED = 2500; // Ids in one request's body.
 
 export const status = () => loaded("status") ?? {};
 export const site = () => loaded("site") ?? { cameras: [], zones: [] };
+const ROLES = ["viewer", "operator", "admin"];
+// It only hides what the server would refuse.
+export const may = (role) => ROLES.indexOf(status().user?.role) >= ROLES.indexOf(role);
 export const isErased = (id) => state.erased.includes(id);
 
 async function loadStatus(signal) {
   const wasAway = state.interrupted || state.loads.status?.error;
   const found = await request("status", { signal, seconds: PATIENCE_SECONDS });
+  if (found.user.name && found.user.name !== state.signedInAs) update({ signedInAs: found.user.name });
   if (wasAway) {
     update({ interrupted: false, recoveries: state.recoveries + 1 });
     setTimeout(() => (refreshFailed(), sendEdits()));

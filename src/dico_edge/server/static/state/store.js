@@ -2,7 +2,7 @@
 import { useLayoutEffect, useState } from "../ui/preact.js";
 
 // These outlive a reload, in the tab's session storage. Closing the tab or signing out forgets them.
-const KEPT_IN_TAB = ["edits", "openCase", "routes", "photos", "watched", "announced", "previewed", "muted", "captionDrafts"];
+const KEPT_IN_TAB = ["edits", "openCase", "routes", "photos", "watched", "announced", "previewed", "muted", "captionDrafts", "signedInAs"];
 
 const initial = () => ({
   address: {}, // Where the operator is: see address.js.
@@ -11,7 +11,8 @@ const initial = () => ({
   loads: {}, // What has been read from the server, by name: see loading.js.
   edits: [], // Changes on their way to the server: see saving.js.
   hasSaved: false,
-  locked: false, // The server wants its token.
+  locked: false, // The server wants somebody to sign in.
+  signedInAs: null, // Whose work this tab holds.
   interrupted: false, // A request could not reach the server.
   recoveries: 0, // How often the server has come back.
   erased: [], // The ids of sightings that were on this page and have gone.

@@ -30,7 +30,7 @@ export function areSideBySide(one, other) {
   });
 }
 
-function pointOf(event) {
+export function pointOf(event) {
   const { left, top, width, height } = event.currentTarget.getBoundingClientRect();
   const shares = [(event.clientX - left) / width, (event.clientY - top) / height];
   return shares.map((share) => Math.round(100 * Math.min(1, Math.max(0, share))) / 100);

@@ -4,6 +4,7 @@ import { html } from "./preact.js";
 const circle = (x, y, radius) => `M${x - radius} ${y}a${radius} ${radius} 0 1 0 ${2 * radius} 0a${radius} ${radius} 0 1 0 ${-2 * radius} 0`;
 
 const PATHS = {
+  admin: `${circle(9, 8.5, 3.5)}M2.5 19.5a6.5 6.5 0 0 1 13 0M15.5 5.3a3.5 3.5 0 0 1 0 6.4M18 14.3a6.5 6.5 0 0 1 3.5 5.2`,
   area: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
   back: "M19 12H5M11 6l-6 6 6 6",
   bell: "M5 17h14l-1.5-2.5V10a5.5 5.5 0 0 0-11 0v4.5zM10 20.5h4",

@@ -1,0 +1,1 @@
+"""The routes for admins: users, the audit log, erasure, and cameras' masks and zones."""
