@@ -12,7 +12,7 @@ from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import to_int8
 from dico_edge.scoring.scorers import caps_misfits, refined
 from dico_edge.scoring.space import PartSpace
-from dico_edge.scoring.thresholds import fit_thresholds
+from dico_edge.scoring.thresholds import LEAST_IDENTITIES, fit_thresholds
 from tests.support import ideal
 
 CAST = {
@@ -162,6 +162,13 @@ def test_fitted_thresholds_call_few_strangers_strong_among_people_they_never_saw
     is_strong = fitted.by_text(*half(crowd[300:])).odds >= 0
     assert 0.01 < is_strong[ids[:, None] != ids].mean() < 0.04 and is_strong.diagonal().mean() > 0.7
     assert caps_misfits(fitted.strength)
+
+
+@pytest.mark.parametrize(("identities", "trusted"), [(LEAST_IDENTITIES - 1, False), (LEAST_IDENTITIES, True)])
+def test_misfits_hold_a_hit_down_only_if_enough_people_show_them_sound(scorer, crowd, identities, trusted):
+    texts = scorer.describe([read(text) for text in crowd[:identities]], ideal.encode)
+    ids = np.arange(identities)
+    assert caps_misfits(fit_thresholds(scorer, texts, ideal.people(*crowd[:identities]), ids, ids)) == trusted
 
 
 def test_unlike_leaves_alone_whoever_is_unlike_the_picture(scorer):

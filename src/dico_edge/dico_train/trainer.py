@@ -99,7 +99,10 @@ def train(
                 run.finish_epoch()
             wait_for_all()
         if rank() == 0 and not caps_misfits(run.best.strength):
-            log.warning("This model misjudges which parts fit, so a misfit will not keep a hit from being strong.")
+            log.warning(
+                "Validation does not show that this model can tell which parts fit, so a misfit will not keep a hit "
+                "from being strong."
+            )
         if rank() == 0 and (people := len(identities(held_out))) < LEAST_IDENTITIES:
             log.warning(
                 "Validation has only %d identities, so chance may have chosen the epoch and its thresholds. "

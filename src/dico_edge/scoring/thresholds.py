@@ -18,7 +18,7 @@ MEDIAN_STRANGER_LOG_ODDS = -8.0
 STARTER_THRESHOLDS = {"parts": [0.05, -0.68, -4.82, -2.06, -2.62, -3.36], "sentence": [0.55], "likeness": [0.65, 21.4]}
 STARTER_WEIGHTS = [1.0, 0.0, 0.0, 1.0]
 # If more than this share of the right people have a misfit, training has spoilt the fits, and they no longer cap a
-# score.
+# score. Nor do they if there are too few identities to tell, since a wrong misfit hides the right person.
 MAX_TRUE_MISFIT_SHARE = 1 / 3
 LEAST_IDENTITIES = 20  # With fewer, the 2% of strangers who may be strong are one or two people.
 _MAX_FITTED_QUERIES = 3000  # Bounds the time and memory that fitting takes.
@@ -59,7 +59,7 @@ def fit_thresholds(
     # Misfits already reject some strangers, so a lower threshold gives the same rate of false matches.
     lenient = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people)
     misfits = np.stack([(fits.margin < 0).any(axis=0) for fits in lenient.fits])
-    if misfits[~strangers].mean() > MAX_TRUE_MISFIT_SHARE:
+    if misfits[~strangers].mean() > MAX_TRUE_MISFIT_SHARE or len(np.unique(text_ids)) < LEAST_IDENTITIES:
         fitted["cap"] = [0.0]
     unjudged = replace(scorer, strength=fitted).by_text(texts, people).ceiling
     assert unjudged is not None
