@@ -1,16 +1,16 @@
 """What learning a site gains, and what it costs: python -m benchmarks.learning --help"""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 from typing import Annotated
 from unittest.mock import patch
 
@@ -27,9 +27,9 @@ from dico_edge.gallery.store import Gallery
 from dico_edge.scoring.metrics import query_metrics, summarise
 from dico_edge.scoring.score import Embeddings, unit
 from dico_edge.scoring.scorers import Descriptions
-from dico_edge.searching.queries import GalleryScorer, example_from_sighting, read_words
-from dico_edge.searching.request import SearchRequest
-from dico_edge.searching.searcher import Searcher
+from dico_edge.searching.gallery_scorer import GalleryScorer
+from dico_edge.searching.queries import example_from_sighting, read_words
+from tests.support.large_gallery import set_grey
 
 app = typer.Typer(add_completion=False)
 BundlePath = Annotated[Path, typer.Argument(help="The starter.")]
@@ -162,39 +162,63 @@ print(f"{time.process_time():.1f} s of processor time and {peak:.0f} MB;", repor
 print(f"{report['people_before']:,} people before, and {report['people_after']:,} after")"""
 
 
-def processor_seconds(*works: Callable[[], object], rounds: int = 7) -> list[float]:
-    """Medians, taken in turns after one warm-up each."""
+_SEARCH = """import json, sys, time, dico_edge
+from dico_edge.gallery.store import Gallery
+from dico_edge.searching.request import SearchRequest
+from dico_edge.searching.searcher import Searcher
+searcher = Searcher(dico_edge.Model(sys.argv[1], "cpu"), [Gallery(sys.argv[2])])
+for line in sys.stdin:
+    began = time.process_time()
+    searcher.search(SearchRequest(**json.loads(line)))
+    print(time.process_time() - began, flush=True)"""
+SEARCHES = {
+    "a description": {"text": "a woman in a red jacket"},
+    "a description with no colour": {"text": "a woman in a jacket"},
+    "a description, by people": {"text": "a woman in a red jacket", "people": True},
+    "a sighting": {"like": ["0-0-0"]},
+    "an exclusion": {"text": "a woman in a red jacket, no backpack"},
+    "only exclusions": {"text": "no backpack, no hat"},
+}
 
-    def once(work: Callable[[], object]) -> float:
-        began = time.process_time()
-        work()
-        return time.process_time() - began
 
-    return np.median([list(map(once, works)) for _ in range(rounds + 1)][1:], axis=0).tolist()
+@contextmanager
+def searching(bundle: Path, gallery: Path, source: Path | None = None) -> Iterator[Callable[[object], float]]:
+    """A function that gives a search's processor time in a process of its own, which may run another `source`."""
+    with tempfile.TemporaryDirectory() as cache:
+        other = {"PYTHONPATH": str(source), "DICO_EDGE_CACHE": cache} if source else {}
+        command = [sys.executable, "-c", _SEARCH, str(bundle), str(gallery)]
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=os.environ | other) as process:
+
+            def seconds(request: object) -> float:
+                print(json.dumps(request), file=process.stdin, flush=True)
+                return float(process.stdout.readline())
+
+            yield seconds
 
 
 @app.command()
 def cost(bundle: BundlePath, work: Work, rows: int = 200_000, days: int = 1) -> None:
-    """Learn a large made-up gallery, and search it and a copy that has not learned. WORK keeps that copy for reuse."""
+    """Fill a large made-up gallery, unless WORK holds it already, and learn a copy of it."""
     plain, learned = work / f"{rows}-in-{days}", work / "learned"
-    with dico_edge.Model(bundle, "cpu") as model, ExitStack() as stack:
-        if not plain.exists():
+    if not plain.exists():
+        with dico_edge.Model(bundle, "cpu") as model:
             fill(plain, model, rows, days)
-        shutil.rmtree(learned, ignore_errors=True)
-        shutil.copytree(plain, learned)
-        print(f"Learning from {rows:,} sightings:", flush=True)
-        subprocess.run([sys.executable, "-c", _LEARN, learned], check=True)
-        searchers = [Searcher(model, [stack.enter_context(Gallery(path))]) for path in (plain, learned)]
-        requests = {
-            "a description": SearchRequest(text="a woman in a red jacket"),
-            "a description, by people": SearchRequest(text="a woman in a red jacket", people=True),
-            "a sighting": SearchRequest(like=["0-0-0"]),
-            "an exclusion": SearchRequest(text="a woman in a red jacket, no backpack"),
-            "only exclusions": SearchRequest(text="no backpack, no hat"),
-        }
-        for name, request in requests.items():
-            baseline, ours = processor_seconds(*(partial(searcher.search, request) for searcher in searchers))
-            row(f"Search for {name}", baseline, ours, 1 / 1.2)
+    shutil.rmtree(learned, ignore_errors=True)
+    shutil.copytree(plain, learned)
+    print(f"Learning from {rows:,} sightings:", flush=True)
+    subprocess.run([sys.executable, "-c", _LEARN, learned], check=True)
+
+
+@app.command()
+def searches(bundle: BundlePath, work: Work, baseline: Path, rounds: int = 15) -> None:
+    """Search the gallery that `cost` left in WORK, in turns with BASELINE: the `src` of the release before learning."""
+    learned = work / "learned"  # That release passes over the tables that it does not know.
+    for kind, is_half_grey in (("In colour", False), ("Half grey", True)):
+        set_grey(learned, every_other_file=is_half_grey)
+        with searching(bundle, learned, baseline) as theirs, searching(bundle, learned) as ours:
+            for name, request in SEARCHES.items():
+                times = [(theirs(request), ours(request)) for _ in range(rounds + 1)]
+                row(f"{kind}: {name}", *np.median(times[1:], axis=0), 1 / 1.2)
 
 
 if __name__ == "__main__":

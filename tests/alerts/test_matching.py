@@ -70,7 +70,7 @@ def test_many_alerts_are_scored_by_one_product_and_none_under_the_write_lock(mod
         frames = live.script.frames
         monkeypatch.setattr(live.script, "frames", lambda *given: save_alerts(live.gallery, address) or frames(*given))
         assert live.play(drawn.THREE_WALKS, 8).queued()
-    assert scored == [(36, False)] and encoded == [False] * 72  # With and without their colours.
+    assert scored == [(36, False)] and encoded == [False] * 36  # Each with its colourless twin.
 
 
 def save_alerts(gallery, address):

@@ -35,7 +35,7 @@ def marks(scorer, text, people):
 
 
 def described(scorer, text):
-    return scorer.also_for_grey(scorer.describe([read(text)], ideal.encode), ideal.encode)
+    return scorer.describe_for_grey(read(text), ideal.encode)
 
 
 @pytest.mark.parametrize(

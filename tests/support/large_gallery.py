@@ -10,6 +10,7 @@ import numpy as np
 
 from dico_edge.gallery.db.vectors import _layout
 from dico_edge.gallery.query.scan_index import ROW
+from tests.support.galleries import sql
 from tests.support.needs import FORMAT_2
 
 POINTS = 30  # In each path: ten seconds, at three frames a second.
@@ -68,3 +69,9 @@ def write_format_2(folder, count):
         state["rows"] += count
         connection.execute("UPDATE meta SET value = ? WHERE name = 'index'", [json.dumps(state)])
     return folder
+
+
+def set_grey(folder, *, every_other_file):
+    sql(folder, "DELETE FROM grey_sightings")
+    if every_other_file:
+        sql(folder, "INSERT INTO grey_sightings SELECT key FROM sightings WHERE source % 2 = 0")

@@ -24,7 +24,7 @@ from dico_edge.gallery.records import Record, Sighting
 from dico_edge.gallery.store import Gallery
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.score import Embeddings
-from dico_edge.searching.queries import GalleryScorer
+from dico_edge.searching.gallery_scorer import GalleryScorer
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25  # Between looks for new sightings and due messages. It adds up to this much to an alert's delay.

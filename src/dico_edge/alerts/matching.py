@@ -18,8 +18,9 @@ from dico_edge.runtime.model import Model
 from dico_edge.scoring.scorers import Descriptions, Scores, refined
 from dico_edge.scoring.strength import share
 from dico_edge.searching.areas import WHOLE, Area, parse_box
+from dico_edge.searching.gallery_scorer import ExamplePerson, GalleryScorer
 from dico_edge.searching.periods import TimeFilter
-from dico_edge.searching.queries import ExamplePerson, GalleryScorer, Query, Words, example_from_sighting, read_words
+from dico_edge.searching.queries import Query, Words, example_from_sighting, read_words
 from dico_edge.searching.results import Hit, scored_hit, unscored_hit
 
 log = logging.getLogger(__name__)

@@ -71,13 +71,18 @@ class BankEvidence:
         self._by_colour: Callable[[str], dict[str, np.ndarray]] = cache(self._find_by_colour)
 
     def _find_logits(self, part: str) -> np.ndarray:
-        """Compare one part of each person with every text of the bank, [people, entries]."""
-        seen = self._parts[:, PARTS.index(part)] if part in PARTS else self._whole
-        return LOGIT_SCALE * seen @ self._space.vectors.T
+        """Compare one part of each person with each of the bank's things, [people, things]."""
+        return LOGIT_SCALE * self._parts[:, PARTS.index(part)] @ self._space.things.T
 
     def _odds(self, part: str, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         """Return the log-odds that a part shows one of the bank's entries in the mask `ours` and not in `theirs`."""
-        return _mean_logit(self._logits(part)[:, ours]) - _mean_logit(self._logits(part)[:, theirs])
+
+        def logits(rows: np.ndarray) -> np.ndarray:
+            if part in PARTS:
+                return self._logits(part)[:, rows[self._kinds != ""]]
+            return self._whole @ (LOGIT_SCALE * self._space.vectors[rows]).T  # Only a few rows are ever asked for.
+
+        return _mean_logit(logits(ours)) - _mean_logit(logits(theirs))
 
     def _between(self, ours: tuple[str, ...], theirs: tuple[str, ...]) -> np.ndarray:
         return self._odds("person", np.isin(self._kinds, ours), np.isin(self._kinds, theirs))

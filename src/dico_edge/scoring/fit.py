@@ -94,7 +94,7 @@ def unjudged_words(phrase: Phrase) -> list[str]:
         whole |= phrase.kind in EVERYBODY_HAS and len(words) == 1  # True of all but a few, and never worth a tick.
     if whole:
         return [phrase.text]
-    named = {word for name in (*vocabulary().things, *vocabulary().colours) if _holds(words, name) for word in name}
+    named = {word for name in _long_names() if _holds(words, name) for word in name}
     qualities = vocabulary().qualities - _PLAIN_QUALITIES - _QUALITIES_OF_KINDS.get(phrase.kind or "", set()) - named
     found = [word for word in words if word in qualities]
     if phrase.part == "person" and phrase.age == TEENAGER:
@@ -106,9 +106,14 @@ def unjudged_words(phrase: Phrase) -> list[str]:
     return found
 
 
+@cache
+def _long_names() -> list[tuple[str, ...]]:
+    return [name for name in (*vocabulary().things, *vocabulary().colours) if len(name) > 1]
+
+
 def _holds(words: list[str], name: tuple[str, ...]) -> bool:
     """Whether the words hold a name of several, such as "high heels", whose first is then no quality."""
-    return len(name) > 1 and name[0] in words and " ".join(name) in " ".join(words)
+    return name[0] in words and " ".join(name) in " ".join(words)
 
 
 def _colour_groups(phrase: Phrase) -> list[str]:

@@ -73,18 +73,10 @@ class Scores:
     ceiling: np.ndarray | None = None
 
 
-def _with_columns(scores: Scores, columns: np.ndarray, others: Scores) -> Scores:
-    """Replace the scores of the people in a mask with `others`. They keep their fits, which are of other phrases."""
-
-    def spliced(whole: np.ndarray, some: np.ndarray) -> np.ndarray:
-        whole = whole.copy()
-        whole[:, columns] = some
-        return whole
-
-    arrays = {name: array for name, array in vars(scores).items() if isinstance(array, np.ndarray)}
-    levels = {name: spliced(level, others.levels[name]) for name, level in scores.levels.items()}
-    changed: dict[str, Any] = {name: spliced(array, getattr(others, name)) for name, array in arrays.items()}
-    return replace(scores, levels=levels, **changed)
+def _mapped(scores: Scores, change: Callable[[np.ndarray], np.ndarray]) -> Scores:
+    """Apply one change to every array of [queries, people]."""
+    arrays: dict[str, Any] = {name: change(each) for name, each in vars(scores).items() if isinstance(each, np.ndarray)}
+    return replace(scores, levels={name: change(level) for name, level in scores.levels.items()}, **arrays)
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
@@ -124,10 +116,12 @@ class Scorer(ABC):
     @abstractmethod
     def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions: ...
 
-    def also_for_grey(self, text: Descriptions, encode: Encode) -> Descriptions:
-        """Give one description its `colourless` twin, if it names a colour. That costs as much as `describe`."""
-        plain = without_colours(text.readings[0])
-        return text if plain is text.readings[0] else replace(text, colourless=self.describe([plain], encode))
+    def describe_for_grey(self, reading: Reading, encode: Encode) -> Descriptions:
+        """Encode one description and, in the same batch, its `colourless` twin, if it names a colour."""
+        if (plain := without_colours(reading)) is reading:
+            return self.describe([reading], encode)
+        both = self.describe([reading, plain], encode)
+        return replace(both[:1], colourless=both[1:])
 
     @abstractmethod
     def levels(self, texts: Descriptions, people: Embeddings) -> dict[str, np.ndarray]: ...
@@ -141,13 +135,17 @@ class Scorer(ABC):
 
     def by_text(self, texts: Descriptions, people: Embeddings) -> Scores:
         """Score people against descriptions. A colour counts neither for nor against somebody in grey footage."""
-        found = self._by_words(texts, people)
-        if texts.colourless is None or people.grey is None or not people.grey.any():
-            return found
-        return _with_columns(found, people.grey, self._in_grey(texts, texts.colourless, people[people.grey]))
+        if texts.colourless is None or (grey := people.grey) is None or not grey.any():
+            return self._by_words(texts, people)
+        # In one batch, since nearly all of the cost is in what does not depend on the description.
+        count, both = len(texts), Descriptions.join([replace(texts, colourless=None), texts.colourless])
+        found = self._on_one_scale(self._by_words(both, people), texts, texts.colourless)
+        chosen = _mapped(found, lambda array: np.where(grey, array[count:], array[:count]))
+        return replace(chosen, fits=found.fits[:count])  # The fits shown are always of the phrases that were asked for.
 
-    def _in_grey(self, texts: Descriptions, colourless: Descriptions, people: Embeddings) -> Scores:
-        return self._by_words(colourless, people)
+    def _on_one_scale(self, found: Scores, texts: Descriptions, colourless: Descriptions) -> Scores:
+        """Make the scores for `colourless` comparable with those for `texts`, whose rows they follow in `found`."""
+        return found
 
     @abstractmethod
     def by_picture(self, pictures: Embeddings, people: Embeddings) -> Scores: ...
@@ -281,19 +279,15 @@ class PartScorer(Scorer):
         odds = np.stack(list(map(adjustments.held_down, uncapped, fits)))
         return Scores(odds, odds, levels, fits, uncapped, ceiling)
 
-    def _in_grey(self, texts: Descriptions, colourless: Descriptions, people: Embeddings) -> Scores:
-        found, pairs = self._by_words(colourless, people), list(zip(texts.readings, colourless.readings, strict=True))
-
+    def _on_one_scale(self, found: Scores, texts: Descriptions, colourless: Descriptions) -> Scores:
         def rescaled(odds: np.ndarray) -> np.ndarray:
-            rows = zip(odds, pairs, strict=True)  # In a batch, a description with no colours is its own twin.
-            return np.stack(
-                [row if plain is whole else adjustments.without_colour(row, plain) for row, (whole, plain) in rows]
-            )
+            odds = odds.copy()
+            for row, whole, plain in zip(odds[len(texts) :], texts.readings, colourless.readings, strict=True):
+                if plain is not whole:  # In a batch, a description with no colours is its own twin.
+                    row[:] = adjustments.without_colour(row, plain)
+            return odds
 
-        arrays: dict[str, Any] = {
-            name: rescaled(each) for name, each in vars(found).items() if isinstance(each, np.ndarray)
-        }
-        return replace(found, **arrays)
+        return replace(_mapped(found, rescaled), levels=found.levels)
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
         """Compare pictures with people, [pictures, people], by a weighted mean of their parts' cosines."""

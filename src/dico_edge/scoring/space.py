@@ -92,6 +92,11 @@ class PartSpace:
         return self.vectors[description_rows(self.entries)]
 
     @cached_property
+    def things(self) -> np.ndarray:
+        """The vectors of the bank's entries that have a kind: all but whole descriptions and backgrounds."""
+        return self.vectors[self.labels[2] != ""]
+
+    @cached_property
     def phrases(self) -> list[np.ndarray]:
         """For each part, the vectors of the bank's coloured garments."""
         return [self.vectors[rows] for rows in coloured_rows(self.entries)]

@@ -11,14 +11,13 @@ from dico_edge.base.errors import UsageError
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import Unreadable, decode_still, is_crop, read_picture
 from dico_edge.learning.metric import SiteMetric
-from dico_edge.learning.scoring import picture_probe, with_neighbours, with_site_likeness
-from dico_edge.linking.descriptors import part_descriptors
+from dico_edge.learning.scoring import picture_probe
 from dico_edge.runtime.model import Model
 from dico_edge.scoring.reading import Reading, check_query, read
-from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, Scorer, Scores, refined
 from dico_edge.scoring.strength import is_borrowed
 from dico_edge.searching.areas import box_text, parse_box
+from dico_edge.searching.gallery_scorer import ExamplePerson, GalleryScorer, projected
 
 log = logging.getLogger(__name__)
 _BOXES_OFFERED = 8
@@ -36,78 +35,6 @@ class Words:
     @property
     def reading(self) -> Reading:
         return self.description.readings[0]
-
-
-@dataclass(frozen=True)
-class ExamplePerson:
-    """An example person, from a picture or a sighting, whom hits should resemble or should not."""
-
-    name: str
-    embedding: Embeddings
-    warnings: list[str] = field(default_factory=list)
-    gallery: Path | None = None  # This and the camera are of a sighting. A photo has neither.
-    camera: str | None = None
-
-    def place_in(self, gallery: Gallery, metric: SiteMetric) -> int | None:
-        """Its row of the metric's means, or None if it is grey, or on a camera of that gallery's that is not learned.
-
-        A sighting of another gallery counts as a photo, since cameras of two sites may share a name.
-        """
-        if self.embedding.grey is not None and self.embedding.grey[0]:
-            return None
-        if self.gallery != gallery.path:
-            return -1
-        return metric.cameras.index(self.camera) if self.camera in metric.cameras else None
-
-
-def _projected(
-    scorer: Scorer, metric: SiteMetric, people: Embeddings, places: Sequence[int] | np.ndarray
-) -> np.ndarray:
-    rows = scorer.scan_rows(people) if people.scan is None else people.scan
-    return metric.project(part_descriptors(rows), np.asarray(places))
-
-
-class GalleryScorer:
-    """Scores some of one gallery's people as the model's scorer does, and by whatever was learned of that site.
-
-    Give the `keys` of stored sightings, or the `cameras` of people who are not stored yet, and so have no neighbours.
-    """
-
-    def __init__(
-        self,
-        scorer: Scorer,
-        gallery: Gallery,
-        people: Embeddings,
-        *,
-        keys: Sequence[int] = (),
-        cameras: Sequence[str] = (),
-    ) -> None:
-        self._scorer, self._gallery, self._people, self._keys, self._cameras = scorer, gallery, people, keys, cameras
-        self._metric = gallery.site.metric()
-
-    def by_text(self, texts: Descriptions) -> Scores:
-        scores = self._scorer.by_text(texts, self._people)
-        if self._metric is None or not self._keys:
-            return scores
-        assert self._people.scan is not None
-        probes = np.stack([self._scorer.text_probe(texts[row : row + 1]) for row in range(len(texts))])
-        return with_neighbours(
-            scores, texts, self._gallery.site.pull_of_neighbours(self._keys, self._people.scan, probes)
-        )
-
-    def by_example(self, examples: Sequence[ExamplePerson]) -> Scores:
-        scorer, metric, pictures = self._scorer, self._metric, Embeddings.join([each.embedding for each in examples])
-        scores = scorer.by_picture(pictures, self._people)
-        if metric is None:
-            return scores
-        theirs = metric.places_of(self._cameras or self._gallery.site.cameras_of(self._keys))
-        if self._people.grey is not None:
-            theirs[self._people.grey] = -1
-        own = [example.place_in(self._gallery, metric) for example in examples]
-        asked = _projected(scorer, metric, pictures, [place or 0 for place in own])
-        margins = metric.margins(asked, _projected(scorer, metric, self._people, theirs))
-        is_learned = np.array([place is not None for place in own])[:, None] & (theirs >= 0)
-        return with_site_likeness(scores, metric, margins, is_learned)
 
 
 @dataclass(frozen=True)
@@ -165,7 +92,7 @@ class Query:
         probe, offsets = self.probe(scorer), np.zeros(len(metric.means))
         for example in self.like:
             if (place := example.place_in(gallery, metric)) is not None:
-                own, shares = picture_probe(metric, _projected(scorer, metric, example.embedding, [place])[0])
+                own, shares = picture_probe(metric, projected(scorer, metric, example.embedding, [place])[0])
                 own = np.pad(own, (probe.shape[1] - len(own), 0))
                 probe = probe + (own - scorer.picture_probe(example.embedding)) / len(self.like)
                 offsets += shares / len(self.like)
@@ -189,7 +116,7 @@ def doubts_about(model: Model) -> list[str]:
 
 
 def read_words(model: Model, text: str, earlier_warnings: Sequence[str] = (), *, for_grey: bool = True) -> Words:
-    """Turning `for_grey` off saves a run of the text encoder, where nobody who is scored will be in grey footage."""
+    """Turning `for_grey` off saves encoding a second sentence, where nobody who is scored will be in grey footage."""
     check_query(text)
     reading, warnings = read(text), [*doubts_about(model), *earlier_warnings]
     if reading.foreign:
@@ -199,9 +126,8 @@ def read_words(model: Model, text: str, earlier_warnings: Sequence[str] = (), *,
     unwanted = [phrase.text for phrase in reading.phrases if not phrase.wanted]
     if unwanted and not model.manifest.part_shape:
         warnings.append(f"This model has no part slots, so it cannot exclude: {', '.join(unwanted)}.")
-    described = model.scorer.describe([reading], model.encode_texts)
-    if for_grey:
-        described = model.scorer.also_for_grey(described, model.encode_texts)
+    scorer, encode = model.scorer, model.encode_texts
+    described = scorer.describe_for_grey(reading, encode) if for_grey else scorer.describe([reading], encode)
     return Words(text, described, cut, _warned(warnings))
 
 

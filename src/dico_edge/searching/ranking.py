@@ -16,7 +16,8 @@ from dico_edge.scoring.score import SHORTLIST, to_int8
 from dico_edge.scoring.scorers import Scorer, Scores
 from dico_edge.searching.areas import Area
 from dico_edge.searching.filters import Filter
-from dico_edge.searching.queries import GalleryScorer, Query
+from dico_edge.searching.gallery_scorer import GalleryScorer
+from dico_edge.searching.queries import Query
 from dico_edge.searching.results import Hit, scored_hit
 
 WIDER = 5  # Times the shortlist, for a query that turns people away.
@@ -29,6 +30,7 @@ _RESCORE_ROWS = 1024
 _PATH_ROWS = 256
 _ROWS_TRIED_FIRST = 4096  # For a zone. More slows a busy zone; fewer makes more zones consult every path's summary.
 _SCAN_ROWS = 32768  # For each task. Fewer are not worth a thread.
+_BLOCK_ROWS = 16  # Where grey rows and others meet, a block of this many is scanned for both. Fewer costs more calls.
 _SCAN_THREADS = min(os.cpu_count() or 1, 8)  # Memory bandwidth runs out before more cores do.
 
 
@@ -58,16 +60,25 @@ class _Candidate:
         return float(self.scores.score[0, self.column])
 
 
-def scan_distances(probe: np.ndarray, vectors: np.ndarray, metric: str) -> np.ndarray:
-    """Lower is better."""
-    distances = np.empty(len(vectors), np.float32)
+def _stretches(wanted: np.ndarray) -> list[slice]:
+    """The runs of True in a mask, widened to whole blocks, so that rows which alternate do not cost a call each."""
+    blocks = np.logical_or.reduceat(wanted, np.arange(0, len(wanted), _BLOCK_ROWS))
+    edges = _BLOCK_ROWS * np.flatnonzero(np.diff(blocks, prepend=False, append=False))
+    return [slice(start, end) for start, end in edges.reshape(-1, 2).tolist()]
+
+
+def scan_distances(probe: np.ndarray, vectors: np.ndarray, metric: str, wanted: np.ndarray | None = None) -> np.ndarray:
+    """Lower is better. With the mask `wanted`, other rows may be left at 0."""
+    distances, opposite = np.zeros(len(vectors), np.float32), -probe[0]
 
     def scan(start: int) -> None:
-        rows = slice(start, start + _SCAN_ROWS)
-        if metric == "dot":  # Up to a third quicker than cdist.
-            distances[rows] = simsimd.dot(vectors[rows], -probe[0])
-        else:
-            distances[rows] = np.asarray(simsimd.cdist(probe, vectors[rows], metric, out_dtype="float32"))[0]
+        task = slice(start, start + _SCAN_ROWS)
+        own, found = vectors[task], distances[task]
+        for rows in [slice(None)] if wanted is None else _stretches(wanted[task]):
+            if metric == "dot":  # Up to a third quicker than cdist.
+                found[rows] = simsimd.dot(own[rows], opposite)
+            else:
+                found[rows] = np.asarray(simsimd.cdist(probe, own[rows], metric, out_dtype="float32"))[0]
 
     with ThreadPoolExecutor(_SCAN_THREADS) as pool:
         list(pool.map(scan, range(0, len(vectors), _SCAN_ROWS)))
@@ -93,23 +104,26 @@ def _draw_neighbours_in(gallery: Gallery, scan: Scan, distances: np.ndarray) -> 
 def _distances_to(scorer: Scorer, query: Query, gallery: Gallery) -> Callable[[Scan], np.ndarray]:
     metric = gallery.site.metric()
 
-    def measured(asked: Query, scan: Scan, site: SiteMetric | None) -> np.ndarray:
+    def measured(asked: Query, scan: Scan, site: SiteMetric | None, wanted: np.ndarray | None = None) -> np.ndarray:
         """In units of the score, so that two queries' can be compared."""
         probe, offsets = asked.site_probe(scorer, gallery, site) if site and asked.like else (asked.probe(scorer), None)
-        distances = scan_distances(to_int8(probe), scan.snapshot.vectors, scorer.scan_metric)
+        distances = scan_distances(to_int8(probe), scan.snapshot.vectors, scorer.scan_metric, wanted)
         if scorer.scan_metric == "dot":
             distances *= np.abs(probe).max() / 127**2
-            distances += scorer.thresholds(asked.words.description)[0] if asked.words else 0
+            if asked.words:
+                distances += scorer.thresholds(asked.words.description)[0]
         if site and offsets is not None:
             placed = scan.placed()
             by_label = offsets[site.places_of([*(label.camera for label in placed.labels), None])]
-            distances += by_label.astype(np.float32)[placed.label]
+            distances += by_label.astype(np.float32).take(placed.label)
         return distances
 
     def of(scan: Scan) -> np.ndarray:
-        distances = measured(query, scan, metric)
         if colourless := query.colourless:
-            distances = np.where(scan.grey(), measured(colourless, scan, metric), distances)
+            grey = scan.grey()
+            distances = np.where(grey, measured(colourless, scan, metric, grey), measured(query, scan, metric, ~grey))
+        else:
+            distances = measured(query, scan, metric)
         if metric and query.words:
             _draw_neighbours_in(gallery, scan, distances)
         return distances

@@ -14,8 +14,9 @@ from dico_edge.searching.coverage import coverage, coverage_version, with_undate
 from dico_edge.searching.coverage.verdict import verdict
 from dico_edge.searching.explanations import explain
 from dico_edge.searching.filters import Filter, search_zone
+from dico_edge.searching.gallery_scorer import ExamplePerson
 from dico_edge.searching.people import people_in
-from dico_edge.searching.queries import ExamplePerson, Query, example_from_picture, example_from_sighting, read_words
+from dico_edge.searching.queries import Query, example_from_picture, example_from_sighting, read_words
 from dico_edge.searching.ranking import rank, rank_people
 from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
