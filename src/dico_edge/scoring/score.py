@@ -13,6 +13,10 @@ SHORTLIST = 200
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """L2-normalise along the last axis."""
+    if vectors.dtype == np.int8:  # As every search reads them. Sums of integers are exact, so the quickest way will do.
+        floats = vectors.astype(np.float32)
+        floats /= np.maximum(np.sqrt(np.einsum("...i,...i", floats, floats)), 1e-12)[..., None]
+        return floats
     vectors = vectors.astype(np.float32, copy=False)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
