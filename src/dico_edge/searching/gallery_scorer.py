@@ -79,6 +79,7 @@ class GalleryScorer:
             theirs[self._people.grey] = -1
         own = [example.place_in(self._gallery, metric) for example in examples]
         asked = projected(scorer, metric, pictures, [place or 0 for place in own])
-        margins = metric.margins(asked, projected(scorer, metric, self._people, theirs))
-        is_learned = np.array([place is not None for place in own])[:, None] & (theirs >= 0)
+        margins, columns = np.zeros_like(scores.odds), theirs >= 0
+        margins[:, columns] = metric.margins(asked, projected(scorer, metric, self._people, theirs)[columns])
+        is_learned = np.array([place is not None for place in own])[:, None] & columns
         return with_site_likeness(scores, metric, margins, is_learned)
