@@ -97,11 +97,12 @@ def write_model(out: Path) -> None:
     write_json(out / "starter.json", stored)
 
 
-def write_graphs(out: Path) -> None:
+def write_graphs(out: Path, calibration: Calibration) -> None:
     """Export every graph from the files just written, which checks each against PyTorch and sets its tolerance."""
-    shipped, calibration = Shipped(out), Calibration.load(STARTER_CALIBRATION)
+    shipped = Shipped(out)
+    detector = shipped.detector() if shipped.manifest.detector else None
     with tempfile.TemporaryDirectory() as scratch:
-        publish_bundle(bundle := Path(scratch, "bundle"), shipped.encoders(), shipped.detector(), calibration)
+        publish_bundle(bundle := Path(scratch, "bundle"), shipped.encoders(), detector, calibration)
         graphs = Bundle(bundle).manifest.graphs
     stored = {}
     for graph in graphs:
@@ -119,7 +120,7 @@ def main(out: Path = DATA) -> None:
     logging.getLogger("dico_edge").setLevel(logging.INFO)
     out.mkdir(parents=True, exist_ok=True)
     write_model(out)
-    write_graphs(out)
+    write_graphs(out, Calibration.load(STARTER_CALIBRATION))
 
 
 if __name__ == "__main__":

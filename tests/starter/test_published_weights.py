@@ -12,9 +12,10 @@ from safetensors.numpy import save_file
 from dico_edge import DicoError
 from dico_edge.calib.onnx_graph import Net, node
 from dico_edge.export.starter.downloads import PublishedFile
-from dico_edge.export.starter.shipped import Shipped
+from dico_edge.export.starter.shipped import SECOND_DATA, Shipped
 from dico_edge.export.starter.weights import fill_weights, strip_weights
 from dico_edge.runtime.manifest import ROLES
+from dico_edge.scoring.bank import entries
 from tests.support import hub as hubs
 
 CONTENT = b"weights" * 100
@@ -86,3 +87,13 @@ def test_a_graph_gets_back_the_very_weights_that_were_taken_out():
 @pytest.mark.parametrize("role", ROLES)
 def test_no_shipped_graph_has_an_operator_that_tensorrt_compiles_as_a_loop(role):
     assert not {"CumSum", "Loop", "Scan", "If"} & {layer.op_type for layer in Shipped().stripped(role).nodes}
+
+
+def test_the_second_models_shipped_files_fit_todays_bank_and_passed_the_gate():
+    """If this fails, run scripts/ship_second_model.py."""
+    second = Shipped(SECOND_DATA)
+    assert second.bank().shape == (len(entries()), second.manifest.width)
+    kinds = {(graph.role, graph.precision, graph.target) for graph in Shipped().graphs() if graph.role != "detector"}
+    assert {(graph.role, graph.precision, graph.target) for graph in second.graphs()} == kinds
+    for role, report in second.manifest.int8_report["graphs"].items():
+        assert report["passed"] and len(second.recipe(role).sites) == report["layers"]

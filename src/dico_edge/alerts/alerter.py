@@ -2,7 +2,7 @@
 
 1. The commit that stores a sighting also lists it as unscored (`note_stored`), so a crash loses no alert.
 2. The alerts' thread scores the listed sightings against all alerts, outside any transaction, and queues the matches
-   or puts them in the inbox.
+   or puts them in the inbox. A thorough alert's matches first get a second look.
 3. The dispatcher sends what is queued.
 """
 
@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from dico_edge.alerts.confirming import Confirmer
 from dico_edge.alerts.dispatch import Dispatcher
 from dico_edge.alerts.matching import AlertCompiler, Candidate, CompiledAlert, find_matches
 from dico_edge.alerts.registry import AlertRegistry
@@ -46,6 +47,7 @@ class Alerter:
         self._model, self._gallery = model, gallery
         self._registry, self._compiler = AlertRegistry(gallery, setup), AlertCompiler(model, gallery)
         self._dispatcher = Dispatcher(gallery, setup, self._registry, self._compiler)
+        self._confirmer = Confirmer(model, gallery)
         self._compiled: list[CompiledAlert] = []
         self._refreshed = -math.inf
         self._matched: dict[tuple[int, str], None] = {}  # An alert's number and a sighting's id, oldest first.
@@ -74,6 +76,7 @@ class Alerter:
     def refresh(self) -> None:
         """Read the alerts again, since other programs save and remove them."""
         self._compiled = self._compiler.compile([each for each in self._registry.active().values() if each.is_on])
+        self._confirmer.prepare(self._compiled)
         self._refreshed = time.monotonic()
 
     def covers(self, camera: str) -> bool:
@@ -115,8 +118,9 @@ class Alerter:
         matches = find_matches(self._compiled, list(map(_candidate, sightings)), people)
         # In order, so that of several within a cooldown it is the first that sets the alert off.
         matches.sort(key=lambda each: (sightings[each.place].source.id, sightings[each.place].start))
+        confirmed = self._confirmer.confirmed(matches, sightings)
         with gallery.alerts.queueing(listed):
-            for match in matches:
+            for match in confirmed:
                 if (rule := match.alert.rule).inbox:
                     gallery.inbox.add(match.alert.number, sightings[match.place].key, match.strength, rule.cooldown)
                 gallery.alerts.queue(
@@ -127,7 +131,9 @@ class Alerter:
                     channels=match.alert.channels,
                     cooldown=match.alert.rule.cooldown,
                 )
-        for match in matches:  # Only now, since a transaction that was rolled back must be tried again.
+        # Only now, since a transaction that was rolled back must be tried again. One that a second look turned down
+        # counts too, or it would be stored early at every better view. It is looked at again when its sighting ends.
+        for match in matches:
             self._matched[match.alert.number, sightings[match.place].id] = None
             if len(self._matched) > _MOST_REMEMBERED:
                 del self._matched[next(iter(self._matched))]

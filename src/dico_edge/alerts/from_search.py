@@ -49,6 +49,7 @@ class SearchAlert:
             cooldown=INBOX_COOLDOWN_SECONDS,
             mqtt=False,
             inbox=True,
+            thorough=request.thorough,
         )
         name = NAME_PREFIX + key_of(rule.text, rule.terms, [each.vectors.round(3).tolist() for each in photos])
         photo = AlertPhoto(searcher.model.manifest.fingerprint, photos[0]) if photos else None

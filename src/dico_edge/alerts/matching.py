@@ -22,6 +22,7 @@ from dico_edge.searching.gallery_scorer import ExamplePerson, GalleryScorer
 from dico_edge.searching.periods import TimeFilter
 from dico_edge.searching.queries import Query, Words, example_from_sighting, read_words
 from dico_edge.searching.results import Hit, scored_hit, unscored_hit
+from dico_edge.searching.second_look import gains_from_a_second_look
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,10 @@ class CompiledAlert:
     area: Area | None = None  # Its zone, direction and hours, which a sighting must meet at one moment.
     zone_camera: str | None = None  # A named zone lies on one camera.
 
+    @property
+    def is_thorough(self) -> bool:
+        return self.alert.rule.thorough and gains_from_a_second_look(self.query)
+
     def takes_camera(self, camera: str) -> bool:
         return self.zone_camera in (None, camera) and self.alert.rule.takes_camera(camera)
 
@@ -63,6 +68,7 @@ class Match:
     place: int  # Among the candidates.
     score: float
     strength: float
+    to_confirm: Query | None = None  # The alert's query, if a second look must agree before the match is sent.
 
 
 def find_matches(
@@ -76,7 +82,8 @@ def find_matches(
         strengths = share(scores.odds[0]).astype(float)
         for place in np.flatnonzero(strengths >= each.alert.rule.least_strength).tolist():
             if each.takes(candidates[place]):
-                matches.append(Match(each.alert, place, float(scores.score[0, place]), float(strengths[place])))
+                found = float(scores.score[0, place]), float(strengths[place])
+                matches.append(Match(each.alert, place, *found, each.query if each.is_thorough else None))
     return matches
 
 

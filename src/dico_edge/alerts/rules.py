@@ -25,7 +25,7 @@ MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 # The options that a gallery stores of a saved alert, and what each is where it stores none.
 SAVED_TERMS: dict[str, Any] = {"like": [], "cameras": [], "zone": None, "between": None}
 SAVED_TERMS |= {"least_strength": STRONG, "cooldown": 0.0, "mqtt": False}
-SAVED_TERMS |= {"unlike": [], "photo": False, "direction": None, "timezone": None, "inbox": False}
+SAVED_TERMS |= {"unlike": [], "photo": False, "direction": None, "timezone": None, "inbox": False, "thorough": False}
 # An inbox's default. Less shows somebody who is walking about more often; more is slower to say that they are back.
 INBOX_COOLDOWN_SECONDS = 120.0
 _OWN_HEADERS = ("content-type", "content-length", "transfer-encoding", "host", "idempotency-key")
@@ -96,6 +96,7 @@ class AlertRule:
         direction: Only those who go "left", "right", "up" or "down" the frame, within `zone` if there is one.
         timezone: The time zone of `between`, in place of the camera's.
         photo: Whether it also looks for the person in a photo, whose vector the gallery holds. Only the page sets it.
+        thorough: Whether a match must still have `least_strength` after a second look by a larger model.
     """
 
     name: str
@@ -114,6 +115,7 @@ class AlertRule:
     direction: str | None = None
     timezone: str | None = None
     photo: bool = False
+    thorough: bool = False
 
     def __post_init__(self) -> None:
         if not self.name.strip() or len(self.name) > LONGEST_NAME or printable(self.name) != self.name:

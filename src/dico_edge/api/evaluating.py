@@ -11,7 +11,7 @@ from dico_edge.api import defaults
 from dico_edge.api.loading import bundle_named
 from dico_edge.base.errors import DicoError, UsageError, require_training
 from dico_edge.base.files import PathLike, Paths, as_paths, read_json
-from dico_edge.datasets.evaluation import Evaluation, Retrieval
+from dico_edge.datasets.evaluation import Evaluation, Retrieval, ThoroughEvaluation
 from dico_edge.datasets.examples import Example, select
 from dico_edge.datasets.reading import check_images, read_dataset
 from dico_edge.imaging.pictures import read_picture
@@ -19,6 +19,7 @@ from dico_edge.runtime.bundle import PRECISIONS, Bundle
 from dico_edge.runtime.manifest import MANIFEST
 from dico_edge.runtime.model import Encoder, Model
 from dico_edge.scoring.scorers import Scorer
+from dico_edge.searching.second_look import open_second_model
 
 log = logging.getLogger(__name__)
 _TIMED_CROPS, _TIMINGS = 32, 3
@@ -105,6 +106,15 @@ def _report(name: PathLike, subject: _Subject, found: Retrieval, examples: Seque
     return report
 
 
+def _second_look(
+    examples: Sequence[Example], backend: str, precision: str
+) -> Callable[[Retrieval], ThoroughEvaluation]:
+    """Encode the examples with the second model, once for any number of first ones."""
+    with open_second_model(backend, precision) as model:
+        second, runtime = Retrieval.encode(model, model.scorer, examples), model.used()
+    return lambda found: {**found.thorough_report(second), "runtime": runtime}
+
+
 def _examples(dataset: PathLike, split: str, limit: int | None) -> list[Example]:
     examples = select(read_dataset(dataset), split, limit)
     check_images(examples)
@@ -120,6 +130,7 @@ def evaluate(
     baseline: PathLike | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
+    thorough: bool = False,
 ) -> Evaluation:
     """Measure retrieval accuracy, in percent, and the model's speed and size.
 
@@ -131,12 +142,15 @@ def evaluate(
         baseline: A model to compare with, such as one trained with no slots.
         backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8". All but a bundle run in FP32.
+        thorough: Also give the figures of a thorough search, under "thorough".
     """
     examples = _examples(dataset, split, limit)
     ours, rival = _subject(model, backend, precision), _subject(baseline, backend, precision) if baseline else None
     with ours as subject:
         found = subject.retrieval(examples)
         report = _report(model, subject, found, examples, split)
+    if thorough:
+        report["thorough"] = _second_look(examples, backend, precision)(found)
     if rival:
         with rival as subject:
             theirs = subject.retrieval(examples)
@@ -153,6 +167,7 @@ def compare(
     limit: int | None = None,
     backend: str = defaults.BACKEND,
     precision: str = defaults.PRECISION,
+    thorough: bool = False,
 ) -> list[Evaluation]:
     """What `evaluate` gives for each of several models, which are loaded one at a time.
 
@@ -163,14 +178,19 @@ def compare(
         limit: Only this many of the split's identities, the first in order of id.
         backend: "auto", or one of those that `Model` lists, such as "tensorrt", "cpu" or "openvino".
         precision: "auto", "fp32", "fp16" or "int8". All but a bundle run in FP32.
+        thorough: Also give the figures of a thorough search, under "thorough".
     """
     examples = _examples(dataset, split, limit)
+    subjects = [(name, _subject(name, backend, precision)) for name in as_paths(models)]
+    second_look = _second_look(examples, backend, precision) if thorough else None
 
     def measured(name: PathLike, loading: AbstractContextManager[_Subject]) -> Evaluation:
         with loading as subject:
-            report = _report(name, subject, subject.retrieval(examples), examples, split)
+            found = subject.retrieval(examples)
+            report = _report(name, subject, found, examples, split)
+        if second_look:
+            report["thorough"] = second_look(found)
         log.info("%s: R@1 %.2f, mAP %.2f.", name, report["r1"], report["map"])
         return report
 
-    subjects = [(name, _subject(name, backend, precision)) for name in as_paths(models)]
     return [measured(name, loading) for name, loading in subjects]

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 LEAST_COSINE = 0.99  # The lowest mean cosine between INT8 and FP32 embeddings that passes.
 # The shares of the layers to leave in float, tried in turn until one passes. Past half, INT8 is not worth having.
 FLOAT_SHARES = (0.0, 0.06, 0.12, 0.25, 0.5)
+RANKING_INPUTS = 3  # Layers are ranked on this many inputs. Each costs one FP32 run for every layer.
 TARGETS = ("cpu", "tensorrt")
 
 
@@ -141,7 +142,7 @@ class EncoderGate:
         ranked, tries = sites, []
         for floats in sorted({int(np.ceil(share * len(sites))) for share in FLOAT_SHARES}):
             if floats and ranked is sites:
-                ranked = most_sensitive_first(net, sites, next(_batches(inputs, 3, "")))
+                ranked = most_sensitive_first(net, sites, next(_batches(inputs, RANKING_INPUTS, "")))
             candidate = quantize_token_table(qdq.quantize_linears(net, ranked[floats:], "cpu"), "cpu")
             found = self._accepted_with(role, candidate)
             figures = self.figures(found)

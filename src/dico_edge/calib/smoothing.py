@@ -73,7 +73,7 @@ def _rewrite(
         layers = [producers[name] for name in site.layers]
         factors = factors_of(site, [net.weights[layer.input[1]] for layer in layers])
         for layer in layers:
-            net.set_weight(layer, 1, net.weights[layer.input[1]] * factors[:, None])
+            net.set_weight(layer, 1, np.multiply(net.weights[layer.input[1]], factors[:, None], order="C"))
         alone = len(consumers[site.tensor]) == len(layers) and all(site.tensor != out.name for out in net.outputs)
         if not (alone and _fold(net, producers, consumers, site.tensor, factors)):
             scaled = site.tensor + "/smooth"

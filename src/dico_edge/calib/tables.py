@@ -6,6 +6,8 @@ from onnx import NodeProto, TensorProto
 from dico_edge.calib.onnx_graph import Net, in_head, node
 from dico_edge.calib.rounding import TINY, to_integers
 
+_ROWS_AT_ONCE = 4096  # It bounds memory, since a table of many languages takes a gigabyte.
+
 
 def _token_lookups(net: Net) -> set[str]:
     """Find the outputs of the Gather nodes that look up an embedding for each of the graph's `ids`."""
@@ -25,8 +27,12 @@ def _token_lookups(net: Net) -> set[str]:
 def _in_8_bits(net: Net, lookup: NodeProto, target: str) -> list[NodeProto]:
     (name, ids), out = lookup.input, lookup.output[0]
     table = net.weights[name]
-    scales = np.maximum(np.abs(table).max(axis=1, keepdims=True), TINY) / np.float32(127)
-    integers = net.constant(name + "/int", to_integers(table, scales).astype(np.int8))
+    scales, rounded = np.empty((len(table), 1), np.float32), np.empty(table.shape, np.int8)
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        scales[rows] = np.maximum(np.abs(table[rows]).max(axis=1, keepdims=True), TINY) / np.float32(127)
+        rounded[rows] = to_integers(table[rows], scales[rows])
+    integers = net.constant(name + "/int", rounded)
     if target == "tensorrt":  # It takes 8-bit weights only straight into a DequantizeLinear.
         terms = [integers, net.constant(name + "/scale", scales.ravel())]
         return [node("DequantizeLinear", terms, out + "/table", axis=0), node("Gather", [out + "/table", ids], out)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from typing_extensions import NotRequired
 
 from dico_edge.base.progress import in_batches
 from dico_edge.datasets.examples import Example
@@ -11,8 +12,8 @@ from dico_edge.imaging.pictures import read_picture
 from dico_edge.runtime.model import Encoder, GraphUse
 from dico_edge.scoring.metrics import NAMES, RetrievalMetrics, query_metrics, summarise
 from dico_edge.scoring.reading import read
-from dico_edge.scoring.score import SHORTLIST, Embeddings, slot_cosine, to_int8, unit
-from dico_edge.scoring.scorers import Descriptions, Encode, GlobalScorer, PartScorer, Scorer
+from dico_edge.scoring.score import RESCORED, SHORTLIST, Embeddings, slot_cosine, to_int8, unit
+from dico_edge.scoring.scorers import Descriptions, Encode, GlobalScorer, PartScorer, Scorer, with_second_opinion
 from dico_edge.scoring.strength import fit_strength
 from dico_edge.scoring.thresholds import fit_thresholds
 
@@ -26,6 +27,14 @@ _QUERY_BATCH = 1024
 # With fewer, even a gain for every one of them happens by chance more than once in 20.
 _LEAST_JUDGED_IDENTITIES = 6
 _R1, _MAP = NAMES.index("r1"), NAMES.index("map")
+
+
+class ThoroughEvaluation(RetrievalMetrics):
+    """The same figures after a second look."""
+
+    rescored: int  # Of each query's first hits. The rest follow them, in their plain order.
+    pictures: RetrievalMetrics | None
+    runtime: NotRequired[dict[str, GraphUse]]
 
 
 class Evaluation(RetrievalMetrics, total=False):
@@ -47,6 +56,7 @@ class Evaluation(RetrievalMetrics, total=False):
     crops_per_second: float
     query_ms: float  # To encode one sentence.
     bytes: int  # Of the image and text weights that ran.
+    thorough: ThoroughEvaluation
 
 
 def captions_of(examples: Sequence[Example]) -> list[str]:
@@ -70,6 +80,12 @@ def _student_t(degrees: int) -> float:
 
 def _batches(count: int) -> Iterator[slice]:
     return (slice(start, start + _QUERY_BATCH) for start in range(0, count, _QUERY_BATCH))
+
+
+def reranked(plain: np.ndarray, thorough: np.ndarray, count: int) -> np.ndarray:
+    """Scores that put each query's first `count` by `plain` in the order of `thorough`, and the rest after them."""
+    bar = np.sort(plain, axis=1)[:, -min(count, plain.shape[1]), None]
+    return np.where(plain >= bar, bar + 1 + thorough - thorough.min(), plain)
 
 
 @dataclass(frozen=True)
@@ -113,15 +129,33 @@ class Retrieval:
                 found.setdefault(name, []).append(self._measured(level, rows))
         return {name: np.concatenate(batches) for name, batches in found.items()}
 
-    def picture_metrics(self) -> RetrievalMetrics | None:
+    def thorough_scores(self, second: "Retrieval", rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """[captions, images]: the plain scores, and those with the opinion of `second`, another model's retrieval."""
+        texts, opinions = self.texts[rows], second.scorer.by_text(second.texts[rows], second.images).opinion
+        plain = self.scorer.by_text(texts, self.images)
+        return plain.score, with_second_opinion(plain, opinions, texts).score
+
+    def picture_metrics(self, second: "Retrieval | None" = None, count: int = RESCORED) -> RetrievalMetrics | None:
+        """With `second`, that model rescores the first `count` hits."""
         asked = np.flatnonzero(np.bincount(self.image_ids)[self.image_ids] > 1)
         found = []
         for rows in _batches(len(asked)):
             own = asked[rows]
-            scores = self.scorer.by_picture(self.images[own], self.images).score
-            others = np.arange(len(self.images)) != own[:, None]
+            plain = self.scorer.by_picture(self.images[own], self.images)
+            scores, others = plain.score, np.arange(len(self.images)) != own[:, None]
+            if second:
+                both = with_second_opinion(plain, second.scorer.by_picture(second.images[own], second.images).opinion)
+                scores = reranked(np.where(others, scores, scores.min() - 1), both.score, count)
             found.append(query_metrics(scores, self.image_ids[own], self.image_ids, among=others))
         return summarise(np.concatenate(found)) if found else None
+
+    def thorough_report(self, second: "Retrieval", count: int = RESCORED) -> ThoroughEvaluation:
+        found = [
+            self._measured(reranked(*self.thorough_scores(second, rows), count), rows)
+            for rows in _batches(len(self.texts))
+        ]
+        pictures = self.picture_metrics(second, count)
+        return ThoroughEvaluation(**summarise(np.concatenate(found)), rescored=count, pictures=pictures)
 
     def _weight_choices(self) -> list[tuple[float, ...]]:
         """List the candidate weights of the levels. The first is the global level alone."""

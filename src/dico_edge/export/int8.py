@@ -41,7 +41,10 @@ def calibrate(
     material: Material,
     max_drop: float,
 ) -> Calibration:
-    """How to quantize the graphs that passed, and the report. Fails if the image graph did not pass."""
+    """How to quantize the graphs that passed, and the report. Fails if the image graph did not pass.
+
+    `halves` are the encoders in FP16, which the report measures too. It may be empty.
+    """
     for warning in material.warnings:
         log.warning("%s", warning)
     gate = EncoderGate(nets, material, tokenizer, scorer, max_drop)
@@ -65,7 +68,7 @@ def calibrate(
         "warnings": material.warnings,
         "precisions": {
             "fp32": gate.baseline,
-            "fp16": gate.figures(gate.encode_both(halves, "FP16")),
+            **({"fp16": gate.figures(gate.encode_both(halves, "FP16"))} if halves else {}),
             "int8": gate.figures(gate.accepted),
         },
         "graphs": {role: outcome.report for role, outcome in outcomes.items()},

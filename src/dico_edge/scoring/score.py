@@ -9,6 +9,8 @@ LEVELS = ("global", "slot", "block", "part")
 # How many of the scan's best rows are rescored exactly. Each costs one read from the database, and too few can lose the
 # best hit.
 SHORTLIST = 200
+# How many of a plain search's first hits a thorough one rescores, at least. Each costs a run of the second model.
+RESCORED = 20
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ UNLIKE_WEIGHT = 1.0
 # In a search for a child, the scan adds this many nats for each of evidence that somebody is one. Adults are held down
 # afterwards, so without it those in the same clothes would fill the shortlist of a large gallery.
 _CHILD_SCAN_WEIGHT = 0.6
+# The second model's share of a thorough score. After a change, run scripts/calibrate_second_look.py.
+SECOND_WEIGHT = 0.5
 _MAX_CACHED_PHRASES = 8192
 
 
@@ -72,11 +74,44 @@ class Scores:
     # picture counted against them. None from a scorer that turns nobody away.
     ceiling: np.ndarray | None = None
 
+    @property
+    def opinion(self) -> np.ndarray:
+        """The log-odds before any exclusion or misfit counts. A second look averages this with another model's."""
+        return self.odds if self.ceiling is None else self.ceiling
+
 
 def _mapped(scores: Scores, change: Callable[[np.ndarray], np.ndarray]) -> Scores:
     """Apply one change to every array of [queries, people]."""
     arrays: dict[str, Any] = {name: change(each) for name, each in vars(scores).items() if isinstance(each, np.ndarray)}
     return replace(scores, levels={name: change(level) for name, level in scores.levels.items()}, **arrays)
+
+
+def moved(scores: Scores, texts: Descriptions, pull: np.ndarray) -> Scores:
+    """Move scores by description by some `pull`, [descriptions, people], as of neighbours or of a second model.
+
+    Fits stay as they are. Whoever has a misfit is still held down, and whoever has an excluded thing is not raised.
+    """
+    pull = pull.copy()
+    pull[[reading.is_bare for reading in texts.readings]] = 0  # Fits alone decide a sex or an age.
+    for row, (reading, fits) in enumerate(zip(texts.readings, scores.fits, strict=False)):  # Only part slots give fits.
+        has_excluded = (fits.odds[[not phrase.wanted for phrase in reading.phrases]] < 0).any(axis=0)
+        pull[row, has_excluded] = np.minimum(pull[row, has_excluded], 0)
+    ceiling = None if scores.ceiling is None else scores.ceiling + pull
+    if scores.uncapped is None:
+        return replace(scores, score=scores.odds + pull, odds=scores.odds + pull, ceiling=ceiling)
+    uncapped = scores.uncapped + pull
+    odds = np.stack([adjustments.held_down(*each) for each in zip(uncapped, scores.fits, strict=True)])
+    return replace(scores, score=odds, odds=odds, uncapped=uncapped, ceiling=ceiling)
+
+
+def with_second_opinion(scores: Scores, opinions: np.ndarray, texts: Descriptions | None = None) -> Scores:
+    """Average scores with another model's `Scores.opinion`, which is NaN where it has none.
+
+    Give the `texts` of scores by description. The result is a log-odds on the same scale, with a level "second".
+    """
+    pull = np.nan_to_num(SECOND_WEIGHT * (opinions - scores.opinion))
+    scores = replace(scores, levels=scores.levels | {"second": opinions})
+    return moved(scores, texts, pull) if texts else replace(scores, score=scores.odds + pull, odds=scores.odds + pull)
 
 
 def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) -> Scores:
@@ -90,8 +125,7 @@ def refined(text: Scores | None, *, like: Scores | None, unlike: Scores | None) 
         return first
     terms = [each.odds if each.uncapped is None else each.uncapped for each in (text, like) if each]
     odds = np.sum([term.mean(axis=0, keepdims=True) for term in terms], axis=0)
-    ceilings = [each.odds if each.ceiling is None else each.ceiling for each in (text, like) if each]
-    ceiling = np.sum([each.mean(axis=0, keepdims=True) for each in ceilings], axis=0)
+    ceiling = np.sum([each.opinion.mean(axis=0, keepdims=True) for each in (text, like) if each], axis=0)
     if unlike:
         odds = odds - UNLIKE_WEIGHT * np.logaddexp(0, unlike.odds.max(axis=0))
     fits = text.fits if text else []

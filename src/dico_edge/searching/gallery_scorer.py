@@ -8,10 +8,10 @@ import numpy as np
 
 from dico_edge.gallery.store import Gallery
 from dico_edge.learning.metric import SiteMetric
-from dico_edge.learning.scoring import with_neighbours, with_site_likeness
+from dico_edge.learning.scoring import with_site_likeness
 from dico_edge.linking.descriptors import part_descriptors
 from dico_edge.scoring.score import Embeddings
-from dico_edge.scoring.scorers import Descriptions, Scorer, Scores
+from dico_edge.scoring.scorers import Descriptions, Scorer, Scores, moved
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class ExamplePerson:
     warnings: list[str] = field(default_factory=list)
     gallery: Path | None = None  # This and the camera are of a sighting. A photo has neither.
     camera: str | None = None
+    crop: np.ndarray | None = None  # Of a photo, for a second look. An alert keeps none.
 
     def place_in(self, gallery: Gallery, metric: SiteMetric) -> int | None:
         """Its row of the metric's means, or None if it is grey, or on a camera of that gallery's that is not learned.
@@ -65,9 +66,7 @@ class GalleryScorer:
             return scores
         assert self._people.scan is not None
         probes = np.stack([self._scorer.text_probe(texts[row : row + 1]) for row in range(len(texts))])
-        return with_neighbours(
-            scores, texts, self._gallery.site.pull_of_neighbours(self._keys, self._people.scan, probes)
-        )
+        return moved(scores, texts, self._gallery.site.pull_of_neighbours(self._keys, self._people.scan, probes))
 
     def by_example(self, examples: Sequence[ExamplePerson]) -> Scores:
         scorer, metric, pictures = self._scorer, self._metric, Embeddings.join([each.embedding for each in examples])

@@ -48,7 +48,7 @@ class Query:
         if self.words or not self.like:
             return self
         first, *others = self.like
-        return replace(self, like=[replace(first, warnings=_warned(doubts_about(model)) + first.warnings), *others])
+        return replace(self, like=[replace(first, warnings=warned(doubts_about(model)) + first.warnings), *others])
 
     @property
     def label(self) -> str:
@@ -103,7 +103,7 @@ class Query:
         return refined(people.by_text(self.words.description) if self.words else None, like=like, unlike=unlike)
 
 
-def _warned(warnings: list[str]) -> list[str]:
+def warned(warnings: list[str]) -> list[str]:
     for warning in warnings:
         log.warning("%s", warning)
     return warnings
@@ -128,7 +128,7 @@ def read_words(model: Model, text: str, earlier_warnings: Sequence[str] = (), *,
         warnings.append(f"This model has no part slots, so it cannot exclude: {', '.join(unwanted)}.")
     scorer, encode = model.scorer, model.encode_texts
     described = scorer.describe_for_grey(reading, encode) if for_grey else scorer.describe([reading], encode)
-    return Words(text, described, cut, _warned(warnings))
+    return Words(text, described, cut, warned(warnings))
 
 
 def example_from_sighting(gallery: Gallery, sighting: str) -> ExamplePerson:
@@ -167,4 +167,4 @@ def example_from_picture(model: Model, picture: Path | bytes, box: str | None = 
             warnings.append(f"The picture shows {len(boxes)} people, so {used}.")
     name = str(picture) if isinstance(picture, Path) else "a photo"
     embedding = replace(model.encode_crops([pixels]).pooled(), grey=np.array([is_grey(pixels)]))
-    return ExamplePerson(name, embedding, _warned(warnings))
+    return ExamplePerson(name, embedding, warned(warnings), crop=pixels)

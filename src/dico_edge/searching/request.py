@@ -35,6 +35,7 @@ class SearchRequest:
     direction: str | None = None
     box: str | None = None
     text_filters: bool = True
+    thorough: bool = False
 
     @property
     def browses(self) -> bool:
@@ -50,6 +51,8 @@ class SearchRequest:
         if self.browses and (self.sort == "score" or not all(isinstance(each, str) for each in self.unlike)):
             cause = 'Give either a description, such as "a woman in a red jacket", or somebody to look like.'
             raise UsageError(cause, "" if self.unlike else "To browse with neither, give --sort time.")
+        if self.browses and self.thorough:
+            raise UsageError("A thorough search needs a description, or somebody to look like.")
         check_direction(self.direction)
         if self.box is not None:
             parse_box(self.box)

@@ -9,6 +9,7 @@ from dico_edge.gallery.query.coverage import CoverageReader
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import own_pixels, to_ppm
 from dico_edge.runtime.model import Model
+from dico_edge.scoring.score import RESCORED
 from dico_edge.searching.browsing import browse, time_order
 from dico_edge.searching.coverage import coverage, coverage_version, with_undated
 from dico_edge.searching.coverage.verdict import verdict
@@ -20,6 +21,7 @@ from dico_edge.searching.queries import Query, example_from_picture, example_fro
 from dico_edge.searching.ranking import rank, rank_people
 from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import Coverage, Hit, SearchResult, unscored_hit
+from dico_edge.searching.second_look import SecondLook
 from dico_edge.searching.text_filters import TextFilters, with_text_filters
 from dico_edge.searching.understanding import understood
 
@@ -50,6 +52,7 @@ class Searcher:
 
     def __init__(self, model: Model, galleries: Sequence[Gallery]) -> None:
         self.model, self.galleries = model, list(galleries)
+        self.second_look = SecondLook.beside(model)
         self._last_coverage: _KnownCoverage | None = None
 
     def search(
@@ -61,10 +64,16 @@ class Searcher:
         chosen = Filter.of(from_text.request, coverage_readers).within(request, self.galleries)
         query = self._query(request, from_text)
         latest, arrivals = request.sort == "latest", self.arrivals()
+        warnings, ranked = query.warnings, rank_people if request.people else rank
         if request.browses:
             ranking = browse(self.galleries, chosen, request.top, latest=latest, people=request.people)
+        elif request.thorough:
+            ranking = ranked(self.model.scorer, self.galleries, query, chosen, max(request.top, RESCORED))
+            ranking.hits[:], doubts = self.second_look.best(
+                self.model, query, self.galleries, ranking.hits, request.top, people=request.people
+            )
+            warnings = warnings + doubts
         else:
-            ranked = rank_people if request.people else rank
             ranking = ranked(self.model.scorer, self.galleries, query, chosen, request.top)
         chosen.note_when_met(self.galleries, ranking.hits)
         people = people_in(self.galleries, ranking.hits) if request.people else None
@@ -88,8 +97,8 @@ class Searcher:
             hits=ranking.hits,
             strong_match=any(hit.strong for hit in ranking.hits),
             coverage=covered,
-            warnings=query.warnings,
-            runtime=self.model.used(),
+            warnings=warnings,
+            runtime=self.model.used() | (self.second_look.used() if request.thorough else {}),
             understood=understood(query, chosen, from_text, can_exclude=bool(self.model.manifest.part_shape)),
             people=people,
             verdict=judged,

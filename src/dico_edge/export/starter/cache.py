@@ -1,4 +1,4 @@
-"""The starter in this machine's cache: a bundle that begins with no graphs, and gains each when it is first wanted.
+"""A built-in model in this machine's cache: a bundle that begins with no graphs, and gains each when it is wanted.
 
 The manifest is saved after each graph, so a build that was interrupted carries on from the last whole one.
 """
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from dico_edge.runtime.bundle import Bundle
 from dico_edge.runtime.fetching import is_whole
 from dico_edge.runtime.manifest import REFERENCES, TOKENIZER, Graph
 
+if TYPE_CHECKING:
+    from dico_edge.export.starter.shipped import Shipped
+
 log = logging.getLogger(__name__)
 
 
@@ -27,24 +30,43 @@ def starter_path(*, parts: bool = True) -> Path:
     return cache_dir().resolve() / ("starter-4" if parts else "starter-1")
 
 
+def second_model_path() -> Path:
+    """Its number follows the shipped files, as the starter's does."""
+    return cache_dir().resolve() / "second-1"
+
+
 def starter(*, parts: bool = True) -> Path:
     """The starter's folder, made or mended if need be. Galleries from before part slots keep the one without."""
-    folder = starter_path(parts=parts)
+    return _made(starter_path(parts=parts))
+
+
+def second_model() -> Path:
+    """The second model's folder, made or mended if need be."""
+    return _made(second_model_path())
+
+
+def _made(folder: Path) -> Path:
     if not is_whole(folder):
         with _writing(folder):
             if not is_whole(folder):
-                _begin(folder, parts)
+                _begin(folder)
     return folder
 
 
-def add_graph(bundle: Bundle, role: str, precision: str, target: str) -> None:
-    """Write one graph, if this bundle is the cached starter and the starter has such a graph."""
-    folder, parts = bundle.path, bool(bundle.manifest.part_shape)
-    if folder != starter_path(parts=parts):
-        return
-    from dico_edge.export.starter.shipped import Shipped  # It imports onnx, which most starts do not need.
+def _shipped_for(folder: Path) -> "Shipped":
+    from dico_edge.export.starter import shipped  # It imports onnx, which most starts do not need.
 
-    shipped = Shipped(parts=parts)
+    if folder == second_model_path():
+        return shipped.Shipped(shipped.SECOND_DATA)
+    return shipped.Shipped(parts=folder == starter_path())
+
+
+def add_graph(bundle: Bundle, role: str, precision: str, target: str) -> None:
+    """Write one graph, if this bundle is a built-in model in the cache and that model has such a graph."""
+    folder = bundle.path
+    if folder not in (starter_path(parts=bool(bundle.manifest.part_shape)), second_model_path()):
+        return
+    shipped = _shipped_for(folder)
     wanted = [(role, precision, "any"), (role, precision, target)]
     graph = next((each for each in shipped.graphs() if (each.role, each.precision, each.target) in wanted), None)
     if graph is None:
@@ -53,7 +75,7 @@ def add_graph(bundle: Bundle, role: str, precision: str, target: str) -> None:
         latest = Bundle(folder)  # Another process may have added this graph, or others.
         manifest = latest.manifest
         if precision not in latest.graphs(role, target):
-            log.info("Writing the starter's %s %s graph, once.", precision, role)
+            log.info("Writing the %s model's %s %s graph, once.", manifest.name, precision, role)
             with scratch_folder(folder / role) as scratch:
                 names = shipped.convert(graph).save(scratch / graph.files[0])
                 for name in names:
@@ -88,16 +110,15 @@ def _whole_graphs(folder: Path) -> Iterator[Graph]:
                 log.warning("%s. That graph will be written again.", error.cause)
 
 
-def _begin(folder: Path, parts: bool) -> None:
+def _begin(folder: Path) -> None:
     """Write all but the graphs, and keep those that are there and whole."""
     from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
-    from dico_edge.export.starter.shipped import Shipped
 
-    log.info("Building the starter model in %s, once.", folder)
-    shipped, graphs = Shipped(parts=parts), list(_whole_graphs(folder))
+    shipped, graphs = _shipped_for(folder), list(_whole_graphs(folder))
+    log.info("Building the %s model in %s, once.", shipped.manifest.name, folder)
     write_file(folder / TOKENIZER, shipped.tokenizer().definition.encode())
     arrays: dict[str, Any] = shipped.bundle_arrays()
     with new_file(folder / REFERENCES) as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, **arrays)
-    report = Calibration.load(STARTER_CALIBRATION).report if parts else None
+    report = Calibration.load(STARTER_CALIBRATION).report if folder == starter_path() else shipped.manifest.int8_report
     replace(shipped.manifest, graphs=graphs, int8_report=report).write(folder)

@@ -12,14 +12,14 @@ from dico_edge.runtime.error_text import said
 log = logging.getLogger(__name__)
 _ELSEWHERE = (
     "run `dico-edge export --out starter.zip --int8 --for cpu` (or `--for tensorrt`) on another machine, "
-    "and give that file with --model."
+    "and give that file with --model. For --thorough, name a copy of the second model in DICO_EDGE_SECOND_MODEL."
 )
 
 
 @dataclass(frozen=True)
 class PublishedFile:
     repository: str
-    commit: str  # Where it was when the starter was made. A mirror may have only the main branch.
+    commit: str  # Where it was when its graphs were traced. A mirror may have only the main branch.
     name: str
     sha256: str
     bytes: int
@@ -36,7 +36,7 @@ class PublishedFile:
             if isinstance(cached, str) and cached_sha256(Path(cached)) == self.sha256:
                 return Path(cached)
         if cached_sha256(path := self._download()) != self.sha256:
-            cause = f"The starter needs {self} with the SHA-256 {self.sha256}, and {path.resolve()} has another"
+            cause = f"A built-in model needs {self} with the SHA-256 {self.sha256}, and {path.resolve()} has another"
             remedy = "If that file is damaged, delete it. If its publisher has changed it, upgrade dico-edge, or give "
             raise DicoError(cause, remedy + "a bundle that was exported earlier with --model.")
         return path
@@ -51,5 +51,5 @@ class PublishedFile:
                 return Path(hf_hub_download(self.repository, self.name, revision=revision))
             except Exception as error:  # Each release of the client has another HTTP library, with its own errors.
                 failure = error
-        cause = f"Cannot download {self}, which the starter needs: {said(failure)}"
+        cause = f"Cannot download {self}: {said(failure)}"
         raise DicoError(cause, f"Check the network and the free disk. For a machine with no network, {_ELSEWHERE}")

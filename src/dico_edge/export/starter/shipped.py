@@ -1,5 +1,6 @@
-"""Reading the starter's shipped files. scripts/ship_starter.py writes them, and data/README.md says what each holds."""
+"""Reading a built-in model's shipped files. data/README.md says what each holds, and which script writes it."""
 
+import json
 import lzma
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,11 @@ import onnx
 from dico_edge.base.files import read_json
 from dico_edge.calib.calibration import STARTER_CALIBRATION, Calibration
 from dico_edge.calib.onnx_graph import Net
+from dico_edge.calib.recipe import Recipe
 from dico_edge.export.folding import fold_batch_norms
 from dico_edge.export.half import to_half_except
 from dico_edge.export.sources import TracedDetector, TracedEncoders, TracedGraph, scoring_arrays
+from dico_edge.export.starter import STARTER_NAME
 from dico_edge.export.starter.downloads import PublishedFile
 from dico_edge.export.starter.weights import fill_weights
 from dico_edge.runtime.backends.base import Arrays
@@ -25,11 +28,15 @@ from dico_edge.scoring.space import PartSpace
 from dico_edge.scoring.veto import Veto
 
 DATA = Path(__file__).with_name("data")
+SECOND_DATA = DATA / "second"
 _PART_OUTPUTS = ("parts", "part_maps")
 
 
 class Shipped:
-    """The starter. With `parts` false it is the earlier one: the same weights, with no part slots and no INT8."""
+    """The starter, or the second model if `folder` is SECOND_DATA.
+
+    With `parts` false it is the earlier starter: the same weights, with no part slots and no INT8.
+    """
 
     def __init__(self, folder: Path = DATA, *, parts: bool = True) -> None:
         self._folder, self._parts = folder, parts
@@ -37,6 +44,7 @@ class Shipped:
         stored = read_json(folder / "starter.json")
         self.manifest = Manifest.from_stored(stored["manifest" if parts else "manifest_without_parts"])
         self._published = {use: PublishedFile(**file) for use, file in stored["published"].items()}
+        self._normalizer = stored.get("normalizer")  # Where the published tokenizer leaves lower case to its caller.
 
     def arrays(self, prefix: str) -> Arrays:
         """The shipped arrays under a prefix such as "image/in"."""
@@ -46,7 +54,8 @@ class Shipped:
 
     def bank(self) -> np.ndarray:
         """The text graph's vector for each of the bank's entries."""
-        return np.concatenate([np.load(self._folder / f"bank-{kind}.npy") for kind in ("sentences", "phrases")])
+        files = [self._folder / "bank-sentences.npy", *sorted(self._folder.glob("bank-phrases*.npy"))]
+        return np.concatenate([np.load(file) for file in files])
 
     def scorer(self) -> Scorer:
         weights, strength = self.manifest.score_weights, self.manifest.strength
@@ -55,10 +64,12 @@ class Shipped:
         return GlobalScorer(weights, strength, self.arrays("strength")["descriptions"].astype(np.float32))
 
     def veto(self) -> Veto | None:
-        return Veto.from_stored(self.arrays("veto")) if self._parts else None
+        return Veto.from_stored(self.arrays("veto")) if self._parts and self.manifest.detector else None
 
     def tokenizer(self) -> Tokenizer:
         definition = self._published["tokenizer"].fetch().read_text("utf-8")
+        if self._normalizer:
+            definition = json.dumps(json.loads(definition) | {"normalizer": self._normalizer}, ensure_ascii=False)
         return Tokenizer(definition, self.manifest.text_length, self.manifest.pad_id)
 
     def stripped(self, role: str) -> Net:
@@ -76,11 +87,15 @@ class Shipped:
         graphs = [Graph(**stored["graph"]) for stored in read_json(self._folder / "graphs.json").values()]
         return [graph for graph in graphs if self._parts or graph.precision != "int8"]
 
+    def recipe(self, role: str) -> Recipe:
+        path = STARTER_CALIBRATION if self.manifest.name == STARTER_NAME else self._folder / f"{role}.calibration.npz"
+        return Calibration.load(path).recipes[role]
+
     def convert(self, graph: Graph) -> Net:
         """One of `graphs`, as `export` would write it, but without running anything."""
         net = self.fp32(graph.role)
         if graph.precision == "int8":
-            net = Calibration.load(STARTER_CALIBRATION).recipes[graph.role].quantize(net, graph.target)
+            net = self.recipe(graph.role).quantize(net, graph.target)
         risky = read_json(self._folder / "graphs.json")[graph.files[0]].get("risky_in_fp16")
         return net if risky is None else to_half_except(net, risky)
 
@@ -92,7 +107,7 @@ class Shipped:
     def bundle_arrays(self) -> Arrays:
         """All of a bundle's references.npz. It needs no weights."""
         arrays = scoring_arrays(self.scorer(), self.veto())
-        for role in ROLES:
+        for role in ROLES if self.manifest.detector else ("image", "text"):
             arrays |= self._source(role, Net([], {}, [], [])).reference_arrays(role)
         return arrays
 

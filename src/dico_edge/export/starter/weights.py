@@ -1,6 +1,7 @@
 """Taking the published weights out of an ONNX graph, and putting them back from a safetensors file."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
@@ -26,7 +27,7 @@ class WeightOrigin(TypedDict):
 
 def _piece(tensor: np.ndarray, rows: list[int], blocks: int) -> np.ndarray:
     piece = tensor[rows[0] : rows[1]]
-    return np.ascontiguousarray(piece.reshape(blocks, -1, piece.shape[1]).swapaxes(1, 2) if blocks else piece)
+    return piece.reshape(blocks, -1, piece.shape[1]).swapaxes(1, 2) if blocks else piece
 
 
 def _forms(name: str, tensor: np.ndarray, heads: set[int]) -> Iterator[tuple[list[int], int]]:
@@ -65,10 +66,12 @@ def strip_weights(source: Net, published: Path) -> tuple[Net, dict[str, WeightOr
 
 
 def fill_weights(stripped: Net, origins: dict[str, WeightOrigin], published: Path) -> Net:
-    net = stripped.copy()
-    file: Any
-    with safe_open(published, "numpy") as file:
-        for name, origin in origins.items():
-            piece = _piece(file.get_tensor(origin["tensor"]), origin["rows"], origin["transposed_blocks"])
-            net.weights[name] = piece.reshape(origin["shape"])
+    """The weights are views of the mapped file, so they take no memory. The safetensors library would copy them."""
+    net, file = stripped.copy(), np.asarray(np.memmap(published, np.uint8, "r"))
+    start = 8 + int(file[:8].view("<u8")[0])  # The file begins with its header's length, and then the header.
+    header, data = json.loads(file[8:start].tobytes()), file[start:]
+    for name, origin in origins.items():
+        entry = header[origin["tensor"]]
+        tensor = data[slice(*entry["data_offsets"])].view("<f4").reshape(entry["shape"])
+        net.weights[name] = _piece(tensor, origin["rows"], origin["transposed_blocks"]).reshape(origin["shape"])
     return net
