@@ -69,7 +69,7 @@ def print_strength(kind: str, plain: np.ndarray, thorough: np.ndarray, same: np.
         right, wrong = (odds[same] >= 0).mean(), (odds[strangers] >= 0).mean()
         print(f"By {kind}, {name}: strong for {right:.1%} of the right person's pictures, {wrong:.2%} of strangers'")
     ranked = np.where(same | strangers, plain, -np.inf)
-    shown = ranked >= np.sort(ranked, axis=1)[:, -RESCORED, None]
+    shown = ranked >= np.sort(ranked, axis=1)[:, -RESCORED:][:, :1]
     for name, odds in (("plain", plain), ("thorough", thorough)):
         band = np.digitize(share(odds[shown]), BANDS[1:-1])
         rates = (f"{BANDS[n]:g}+: {same[shown][band == n].mean():.1%} of {(band == n).sum()}" for n in np.unique(band))
