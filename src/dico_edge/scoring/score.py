@@ -9,10 +9,16 @@ LEVELS = ("global", "slot", "block", "part")
 # How many of the scan's best rows are rescored exactly. Each costs one read from the database, and too few can lose the
 # best hit.
 SHORTLIST = 200
+# How many of a plain search's first hits a thorough one rescores, at least. Each costs a run of the second model.
+RESCORED = 20
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """L2-normalise along the last axis."""
+    if vectors.dtype == np.int8:  # As every search reads them. Sums of integers are exact, so the quickest way will do.
+        floats = vectors.astype(np.float32)
+        floats /= np.maximum(np.sqrt(np.einsum("...i,...i", floats, floats)), 1e-12)[..., None]
+        return floats
     vectors = vectors.astype(np.float32, copy=False)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
