@@ -282,6 +282,8 @@ def evaluation(report: Evaluation) -> None:
         rows |= report["levels"]
     if report["pictures"]:
         rows["by picture"] = report["pictures"]
+    if thorough := report.get("thorough"):
+        rows |= {"thorough": thorough} | ({"thorough by picture": thorough["pictures"]} if thorough["pictures"] else {})
     if "baseline" in report:
         rows["baseline"] = report["baseline"]
     _measured_on(report)
@@ -307,6 +309,8 @@ def comparison(reports: list[Evaluation]) -> None:
         for each in reports
     )
     table(("model", *_METRICS, "picture mAP", "crops/s", "query ms", "MB", "ran on"), rows)
+    if "thorough" in reports[0]:
+        table(("thorough", *_METRICS), (_metrics_row(each["model"], each["thorough"]) for each in reports))
 
 
 def findings(found: list[Finding]) -> None:

@@ -16,6 +16,7 @@ from tests.support import drawn
 from tests.support.cameras import serving_http
 from tests.support.certificates import self_signed
 from tests.support.galleries import sql
+from tests.support.needs import FORMAT_2
 from tests.support.serving import client_of, photo_of
 
 RED_BLUE, NAMES = drawn.describe(drawn.RED_BLUE), ["north", "south", "west"]
@@ -49,6 +50,13 @@ def test_three_servers_rank_as_their_galleries_opened_together(sites, search):
         assert (across.query, across.coverage["seconds"]) == (together.query, together.coverage["seconds"])
         assert across.understood["from_text"] == together.understood["from_text"]
         assert across.verdict["kind"] == together.verdict["kind"]
+
+
+def test_each_site_takes_its_own_second_look(sites, search, monkeypatch):
+    monkeypatch.setenv("DICO_EDGE_SECOND_MODEL", str(FORMAT_2 / "bundle"))
+    across = search(RED_BLUE, thorough=True, site=sites.named(), gallery="gallery")
+    assert across.hits and all("second" in hit.levels for hit in across.hits)
+    assert ranking(across) == ranking(search(RED_BLUE, thorough=True, gallery=NAMES))
 
 
 def test_cameras_of_one_name_stay_apart_and_can_be_chosen_by_site(sites, search, cli):

@@ -9,9 +9,9 @@ import dico_edge
 from dico_edge.alerts.alerter import Alerter
 from dico_edge.alerts.rules import AlertRule, AlertSetup
 from dico_edge.gallery.store import Gallery
-from dico_edge.learning.scoring import with_neighbours
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import Embeddings
+from dico_edge.scoring.scorers import moved
 from dico_edge.searching import ranking
 from dico_edge.searching.queries import read_words
 from tests.support import ideal
@@ -127,5 +127,5 @@ def test_neighbours_make_nobody_strong_who_has_a_misfit_or_an_excluded_thing(tex
     scorer, seen = ideal.scorer(), ideal.people(held, "a man in a red jacket and blue jeans")
     texts = scorer.describe([read(text)], ideal.encode)
     alone = scorer.by_text(texts, seen)
-    pulled = with_neighbours(alone, texts, np.full((1, 2), 1000.0))
+    pulled = moved(alone, texts, np.full((1, 2), 1000.0))
     assert pulled.odds[0, 0] < 0 and pulled.odds[0, 1] > max(alone.odds[0, 1], 0)

@@ -31,6 +31,7 @@ def expected_role(method, path):
     if name in ("users", "audit", "erase", "areas"):
         return "admin"
     only_looks = name in ("", "status", "search", "photo", "reword", "cameras", "route", "gone", "missing", "site")
+    only_looks |= name == "second-look"
     return "viewer" if only_looks or (name == "sightings" and method == "get") else "operator"
 
 

@@ -42,6 +42,7 @@ class SavedAlert(TypedDict):
     direction: str | None
     state: str  # "on", "paused" or "expired".
     expires: str | None
+    thorough: bool
 
 
 def alert(
@@ -66,6 +67,7 @@ def alert(
     pause: int | None = None,
     resume: int | None = None,
     reason: str | None = None,
+    thorough: bool = False,
 ) -> list[SavedAlert]:
     """Save, pause, resume or remove an alert that `watch` serves, and return those that are saved.
 
@@ -91,10 +93,11 @@ def alert(
         pause: The id of an alert that is to match nobody until it is resumed.
         resume: The id of an alert to switch on again.
         reason: Why it is set, for the audit log.
+        thorough: Send a match only if it still has `least_strength` after a second look by a larger model.
     """
     given = {"like": _listed(like), "unlike": _listed(unlike), "cameras": _listed(camera), "between": between}
     limits: dict[str, Any] = given | {"zone": zone, "direction": direction, "mqtt": mqtt, "inbox": inbox}
-    limits |= {"least_strength": least_strength, "cooldown": seconds_in(cooldown)}
+    limits |= {"least_strength": least_strength, "cooldown": seconds_in(cooldown), "thorough": thorough}
     terms = {term: value for term, value in limits.items() if value != SAVED_TERMS[term]}
     rule, expires = None, None if lasts is None else expiry_after(lasts)
     if terms or header_env or (text, webhook, name) != (None, None, None) or (expires and resume is None):
@@ -185,4 +188,5 @@ def _shown(saved: Alert) -> SavedAlert:
         direction=terms["direction"],
         state=saved.state.at(time.time()),
         expires=iso(saved.state.expires, None),
+        thorough=terms["thorough"],
     )

@@ -45,6 +45,7 @@ def search(
     direction: str | None = None,
     box: str | None = None,
     text_filters: bool = SearchRequest.text_filters,
+    thorough: bool = SearchRequest.thorough,
     html: PathLike | None = None,
     csv: PathLike | None = None,
     clips: PathLike | None = None,
@@ -79,6 +80,7 @@ def search(
         box: Where the person is in the one picture of `like`, written as a zone is.
         text_filters: Filter by a time or a camera that `text` names, such as "at the gate yesterday", unless another
             argument gives one.
+        thorough: Rescore the first hits with a larger model, which is downloaded and built at its first use.
         html: Where to write a contact sheet.
         csv: Where to write the hits for a spreadsheet.
         clips: A folder to cut each hit into.
@@ -107,6 +109,7 @@ def search(
         direction=direction,
         box=box,
         text_filters=text_filters,
+        thorough=thorough,
     )
     if html and Path(html).exists() and Path(html).suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html would overwrite {html}. Give a name that ends in .html.")

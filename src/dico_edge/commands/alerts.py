@@ -28,6 +28,7 @@ def alert(
     between: Annotated[Text, Option(help="Only in these hours of the day, such as 22:00-06:00.")] = None,
     least_strength: Annotated[float, Option(help="From 0 to 1.")] = STRONG,
     cooldown: Annotated[str, Option(help="For how long one person does not set it off again, such as 10min.")] = "0",
+    thorough: Annotated[bool, Option("--thorough", help="Check each match with a larger model first.")] = False,
     header_env: Annotated[
         Several, Option(help="HEADER=VARIABLE: send a header whose value is in the environment of `watch`.")
     ] = None,
@@ -64,6 +65,7 @@ def alert(
         pause=pause,
         resume=resume,
         reason=reason,
+        thorough=thorough,
     )
     show(saved, json, _table)
 
@@ -81,6 +83,7 @@ def _row(saved: SavedAlert) -> list[object]:
         saved["direction"] and f"going {saved['direction']}",
         saved["between"],
         saved["least_strength"] != STRONG and f"strength {saved['least_strength']:g} or more",
+        saved["thorough"] and "thorough",
         saved["cooldown"] and f"cooldown {span(saved['cooldown'])}",
         *(f"{header} from ${variable}" for header, variable in saved["header_env"].items()),
     ]

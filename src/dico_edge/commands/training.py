@@ -43,12 +43,14 @@ def evaluate(
     split: str = defaults.EVALUATED_SPLIT,
     limit: Annotated[int | None, Option(help="Only the split's first identities, in order of id.")] = None,
     baseline: Annotated[File, Option(help="A model trained with --no-slots, to compare with.")] = None,
+    thorough: Annotated[bool, Option("--thorough", help="Also measure a thorough search.")] = False,
     backend: Backend = defaults.BACKEND,
     precision: Precision = defaults.PRECISION,
     as_json: Json = False,
 ) -> None:
     """Measure the accuracy, speed and size of one model, or of several side by side."""
     options: dict[str, Any] = {"split": split, "limit": limit, "backend": backend, "precision": precision}
+    options["thorough"] = thorough
     if len(models) == 1:
         show(api.evaluate(models[0], dataset, baseline=baseline, **options), as_json, console.evaluation)
     elif baseline:

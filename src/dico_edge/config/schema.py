@@ -191,6 +191,7 @@ class AlertKeys(Table):
     headers: dict[str, Text] = {}
     mqtt: bool = True
     inbox: bool = False
+    thorough: bool = False
 
 
 class MqttKeys(Table):

@@ -4,7 +4,6 @@ import base64
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -22,7 +21,7 @@ from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.operator.audit import Actor
 from dico_edge.imaging.pictures import own_pixels, read_picture, to_ppm
 from dico_edge.searching.areas import parse_box
-from dico_edge.searching.queries import read_upload
+from dico_edge.searching.queries import decoding, read_upload
 from dico_edge.searching.request import SearchRequest, Somebody
 from dico_edge.searching.results import SearchResult
 from dico_edge.searching.searcher import Searcher
@@ -30,7 +29,7 @@ from dico_edge.searching.text_filters import with_text_filters
 
 # Of the time limit. A site that hangs must leave the others time to search, and us time to merge their answers.
 SURVEY_SHARE, SEARCH_SHARE = 0.5, 0.95
-_UNGUARDED = nullcontext()
+THOROUGH_SECONDS = 120.0  # A site that has answered the survey may take this much longer over a second look.
 _WHOLE_PICTURE = "0,0,1,1"  # As a box, it tells a site not to look for people in a crop.
 
 
@@ -49,12 +48,13 @@ def _as_upload(given: Somebody, box: str | None = None) -> str | bytes:
 
     if isinstance(given, str):
         return given
-    if isinstance(given, bytes):
-        pixels = read_upload(given)
-    else:
-        pixels = read_picture(given) if isinstance(given, Path) else own_pixels(given, "the picture to search by")
-    if box is not None:
-        return to_ppm(cut_out(pixels, np.array(parse_box(box))))
+    with decoding:
+        if isinstance(given, bytes):
+            pixels = read_upload(given)
+        else:
+            pixels = read_picture(given) if isinstance(given, Path) else own_pixels(given, "the picture to search by")
+        if box is not None:
+            return to_ppm(cut_out(pixels, np.array(parse_box(box))))
     return given if isinstance(given, bytes) else given.read_bytes() if isinstance(given, Path) else to_ppm(pixels)
 
 
@@ -154,16 +154,10 @@ def search_sites(
     actor: Actor,
     *,
     most_explained: int | None = None,
-    decoding: AbstractContextManager[object] = _UNGUARDED,
 ) -> SearchResult:
-    """Rank the people of some sites, and of this machine's galleries if it has any, as one gallery would.
-
-    `decoding` is held while a picture is read, and never while a site is waited for.
-    """
+    """Rank the people of some sites, and of this machine's galleries if it has any, as one gallery would."""
     began, galleries = time.monotonic(), searcher.galleries if searcher else []
-    guard = _UNGUARDED if all(isinstance(each, str) for each in (*request.like, *request.unlike)) else decoding
-    with guard:
-        like, unlike = [_as_upload(each, request.box) for each in request.like], list(map(_as_upload, request.unlike))
+    like, unlike = [_as_upload(each, request.box) for each in request.like], list(map(_as_upload, request.unlike))
     ids, crops = [each for each in (*like, *unlike) if isinstance(each, str)], not request.browses
     hurried = [site.within(SURVEY_SHARE * site.seconds) for site in sites.values()]
     outcomes = ask_all(hurried, lambda site: site.survey(ids, crops=crops))()
@@ -179,16 +173,12 @@ def search_sites(
     faults = plan.silent_among_wanted() + _on_other_models(shares, surveys)
     shares = {site: share for site, share in shares.items() if all(fault.site != site for fault in faults)}
 
-    asked = [
-        sites[name].within(began + SEARCH_SHARE * sites[name].seconds - time.monotonic())
-        for name in shares
-        if name in sites
-    ]
+    spare = (THOROUGH_SECONDS if request.thorough else 0) - (time.monotonic() - began)
+    asked = [sites[name].within(SEARCH_SHARE * sites[name].seconds + spare) for name in shares if name in sites]
     pending, answers = ask_all(asked, lambda site: _search_at(site, shares[site.name])), {}
     actor = Actor(actor, **actor.context, sites=", ".join(shares), asked=query_label(request))
     if searcher and LOCAL_SITE in shares:
-        with guard:
-            own = searcher.search(shares[LOCAL_SITE], actor, most_explained=most_explained)
+        own = searcher.search(shares[LOCAL_SITE], actor, most_explained=most_explained)
         answers[LOCAL_SITE] = at_site(own, LOCAL_SITE)
     results = pending()
     answers |= answers_in(results)

@@ -20,6 +20,7 @@ from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.ingest.clips import Clips
 from dico_edge.gallery.ingest.files import Files
 from dico_edge.gallery.ingest.rebuild_staging import Staging
+from dico_edge.gallery.ingest.second_vectors import SecondVectors
 from dico_edge.gallery.ingest.sources import Sources
 from dico_edge.gallery.operator.accounts import Accounts
 from dico_edge.gallery.operator.alerts import Alerts
@@ -101,6 +102,7 @@ class Gallery:
         self.files = Files(db)
         self.blur_areas = BlurAreas(db, self.audit)
         self.sightings = Sightings(db, index)
+        self.second_vectors = SecondVectors(db)
         self._linker = linker = Linker(db, index, self.sightings, self.audit)
         self.static_objects, self.site, self.learner = linker.static_objects, linker.site, linker.learner
         self._open_readers(NO_LIMIT)

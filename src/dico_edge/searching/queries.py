@@ -1,6 +1,7 @@
 """Encoding a request's text, pictures and example sightings into one query that sightings are scored against."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from dico_edge.searching.gallery_scorer import ExamplePerson, GalleryScorer, pro
 
 log = logging.getLogger(__name__)
 _BOXES_OFFERED = 8
+_KEPT_CROP_SIDE = 1024
+decoding = threading.Lock()  # Held while a whole picture is in memory: a small file can hold hundreds of megabytes.
 
 
 @dataclass(frozen=True)
@@ -148,9 +151,15 @@ def read_upload(data: bytes) -> np.ndarray:
 
 def example_from_picture(model: Model, picture: Path | bytes, box: str | None = None) -> ExamplePerson:
     """With no box, a picture of a scene stands for the largest person in it."""
+    with decoding:
+        return _example_in(model, picture, box)
+
+
+def _example_in(model: Model, picture: Path | bytes, box: str | None) -> ExamplePerson:
     from dico_edge.footage.track.crops import cut_out
     from dico_edge.footage.track.stills import people_in  # OpenCV would slow a text search's start.
     from dico_edge.imaging.greyscale import is_grey
+    from dico_edge.imaging.resizing import shrink_to
 
     pixels, warnings = read_picture(picture) if isinstance(picture, Path) else read_upload(picture), []
     if box is not None:
@@ -167,4 +176,4 @@ def example_from_picture(model: Model, picture: Path | bytes, box: str | None = 
             warnings.append(f"The picture shows {len(boxes)} people, so {used}.")
     name = str(picture) if isinstance(picture, Path) else "a photo"
     embedding = replace(model.encode_crops([pixels]).pooled(), grey=np.array([is_grey(pixels)]))
-    return ExamplePerson(name, embedding, warned(warnings), crop=pixels)
+    return ExamplePerson(name, embedding, warned(warnings), crop=shrink_to(pixels, _KEPT_CROP_SIDE).copy())

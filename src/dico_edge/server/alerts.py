@@ -20,7 +20,7 @@ from dico_edge.gallery.operator.alerts import UNDO_SECONDS
 from dico_edge.gallery.operator.inbox import Judgement
 from dico_edge.server.alert_board import AlertBoard, PlacedAlert, match_facts
 from dico_edge.server.alert_schemas import AlertChanges, AlertFacts, AlertList, InboxPage, Judging, MatchFacts
-from dico_edge.server.searches import SearchParameters, decoding
+from dico_edge.server.searches import SearchParameters
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
 from dico_edge.server.watchers import Watcher
 from dico_edge.team.policy import check_search
@@ -108,8 +108,7 @@ def keep_watching(
     if any(site for site, _ in places):
         raise UsageError("An alert watches only this server's cameras. For another site's, set it on that site's page.")
     *asked.camera, asked.zone = (name for _, name in places)
-    with decoding:
-        alert = SearchAlert.of(visit.searcher, asked.request(*filter(None, [photo])))
+    alert = SearchAlert.of(visit.searcher, asked.request(*filter(None, [photo])))
     alert.save(visit.searcher, expires, visit.user)
     return _board(visit).facts(alert.rule.name)
 

@@ -1,6 +1,5 @@
 """Routes for asking: searches, photos to search by, and the cameras and zones to filter by."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +12,7 @@ from dico_edge.base.text import printable
 from dico_edge.federation.protocol import camera_facts
 from dico_edge.footage.track.crops import cut_out
 from dico_edge.footage.track.stills import people_in
+from dico_edge.gallery.camera_limit import NO_LIMIT
 from dico_edge.gallery.errors import NoSuchSighting
 from dico_edge.gallery.query.zones import NamedZone
 from dico_edge.gallery.store import Gallery
@@ -29,9 +29,10 @@ from dico_edge.scoring.reading.rewording import (
     without_item,
 )
 from dico_edge.searching import areas
-from dico_edge.searching.queries import read_upload
+from dico_edge.searching.queries import decoding, read_upload
 from dico_edge.searching.request import SearchRequest
 from dico_edge.searching.results import SearchResult
+from dico_edge.searching.second_look import LookProgress
 from dico_edge.searching.text_filters import with_text_filters
 from dico_edge.server.schemas import CameraList, PhotoPeople, PhotoPerson, Reworded, Rewording, Zone, media
 from dico_edge.server.visits import AsciiJson, Visit, Visiting, api_router
@@ -42,7 +43,6 @@ MOST_PHOTO_PEOPLE, PREVIEW_SIDE, CROP_SIDE = 40, 1024, 640
 _PHOTO_BODY: dict[str, Any] = {
     "requestBody": {"required": True, "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}}}
 }
-decoding = threading.Lock()  # A small file can hold a picture of hundreds of megabytes.
 router = api_router()
 
 
@@ -69,6 +69,7 @@ class SearchParameters:
         bool, Query(description="Filter by a time or camera that q names, unless a parameter gives one.")
     ] = SearchRequest.text_filters
     reason: Annotated[str | None, Query(description="Why, for the audit log. A site may require it, or a case.")] = None
+    thorough: Annotated[bool, Query(description="Rescore the first hits with a larger model.")] = False
 
     def request(self, *photos: bytes, unlike: Sequence[bytes] = ()) -> SearchRequest:
         examples = {"like": [*(self.like or ()), *photos], "unlike": [*(self.unlike or ()), *unlike]}
@@ -101,8 +102,15 @@ def search(visit: Visiting, asked: Annotated[SearchParameters, Depends()]) -> Re
 @router.post("/search", response_model=SearchResult, openapi_extra=_PHOTO_BODY)
 def search_by_photo(visit: Visiting, asked: Annotated[SearchParameters, Depends()], photo: Photo) -> Response:
     """The same, also by likeness to the photo whose file is the body. The photo is not kept."""
-    with decoding:
-        return asked.answer(visit, photo)
+    return asked.answer(visit, photo)
+
+
+@router.get("/second-look")
+def second_look(visit: Visiting) -> LookProgress:
+    """How far the thorough searches that are running have come. A user who has a limit is told only the stage."""
+    progress = visit.searcher.second_look.progress
+    is_limited = any(gallery.limit != NO_LIMIT for gallery in visit.searcher.galleries)
+    return LookProgress(stage=progress["stage"], done=0, total=0) if is_limited else progress
 
 
 @router.post("/photo", openapi_extra=_PHOTO_BODY)

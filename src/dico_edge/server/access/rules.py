@@ -42,7 +42,7 @@ _ROUTES = {
         GET /api/cameras, GET /api/cameras/frame.jpg, GET /api/route, POST /api/gone, POST /api/missing,
         GET /api/sightings/{sighting}, GET /api/sightings/{sighting}/crop.jpg,
         GET /api/sightings/{sighting}/frame.jpg, GET /api/sightings/{sighting}/clip.mp4,
-        POST /api/site/survey, POST /api/site/search""",
+        GET /api/second-look, POST /api/site/survey, POST /api/site/search""",
     RouteRule("viewer", all_cameras=True): "GET /metrics",
     OPERATOR: """
         POST /api/zones, DELETE /api/zones, POST /api/split, POST /api/rejoin,

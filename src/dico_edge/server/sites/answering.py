@@ -8,7 +8,7 @@ from pydantic import Base64Bytes, BaseModel, Field
 from dico_edge.federation import protocol
 from dico_edge.searching.request import MOST_EXAMPLES
 from dico_edge.searching.results import SearchResult
-from dico_edge.server.searches import SearchParameters, decoding
+from dico_edge.server.searches import SearchParameters
 from dico_edge.server.visits import AsciiJson, Visiting, api_router
 
 router = api_router()
@@ -35,7 +35,4 @@ def search_for_site(
     visit: Visiting, asked: Annotated[SearchParameters, Depends()], pictures: ExamplePictures
 ) -> Response:
     """A search of this site alone, which may go by several pictures."""
-    if not (pictures.like or pictures.unlike):
-        return asked.answer(visit)
-    with decoding:
-        return asked.answer(visit, *pictures.like, unlike=pictures.unlike)
+    return asked.answer(visit, *pictures.like, unlike=pictures.unlike)

@@ -30,9 +30,7 @@ def _search(visit: Visit, asked: SearchParameters, *photos: bytes) -> Response:
         return asked.answer(visit, *photos)
     request = asked.request(*photos)
     check_search(visit.searcher.galleries, request.text, visit.user)
-    result = search_sites(
-        request, visit.sites, visit.searcher, visit.user, most_explained=MOST_EXPLAINED, decoding=searches.decoding
-    )
+    result = search_sites(request, visit.sites, visit.searcher, visit.user, most_explained=MOST_EXPLAINED)
     for hit in result.hits:
         if hit.site in visit.sites:
             visit.directory.remember(str(hit.site), [hit.id])
@@ -46,7 +44,7 @@ def search(visit: Visiting, asked: Asked) -> Response:
 
 @router.post("/search")
 def search_by_photo(visit: Visiting, asked: Asked, photo: Photo) -> Response:
-    return _search(visit, asked, photo) if visit.has_sites else searches.search_by_photo(visit, asked, photo)
+    return _search(visit, asked, photo)
 
 
 @router.get("/cameras")

@@ -11,6 +11,7 @@ import { RouteView } from "./route/route-view.js";
 import { PhotoIntake } from "./search/photo.js";
 import { SearchView } from "./search/search-view.js";
 import { useSearch } from "./search/searching.js";
+import { useSecondLook } from "./search/second-look.js";
 import { Banners } from "./shell/site-status.js";
 import { SignIn } from "./shell/sign-in.js";
 import { TopBar } from "./shell/top-bar.js";
@@ -46,7 +47,7 @@ function Investigation() {
   const view = viewOf(address);
   useSite();
   useInbox();
-  const search = useSearch(view === "search");
+  const search = useSecondLook(useSearch(view === "search"));
   const openCase = useOpenCase();
   const people = [...(loaded("search")?.result.people ?? []), ...(loaded("look-alikes")?.people ?? [])];
   useErasures([...people.flatMap((person) => person.sightings), ...state.shownRoute.map((seen) => seen.id)]);

@@ -15,6 +15,7 @@ import { countFilters } from "./filters.js";
 import { AskForReason, lacksReason } from "./reason.js";
 import { SearchForm } from "./search-form.js";
 import { ask, foundBy, PAGE, peopleShown, topOf } from "./searching.js";
+import { SecondLook } from "./second-look.js";
 import { Witness } from "./witness.js";
 
 const ROOM_FOR_TIMELINE = "(min-width: 761px) and (min-height: 760px)";
@@ -101,6 +102,7 @@ function Results({ search, answer: { address: found, result, footage, hasMore } 
       </div>
     </section>
     <${Failure} error=${search.error} retry=${search.retry} />
+    <${SecondLook} search=${search} />
     ${result.warnings.map((warning) => html`<${Message} kind="warn">${plain(warning)}<//>`)}
     <${Cards} people=${people} found=${found} isBusy=${isStale} pointed=${pointed} onPoint=${setPointed} />
     ${!people.length && !isStale && html`<${NextStep} kind=${verdict.kind} />`}
