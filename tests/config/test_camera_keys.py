@@ -7,7 +7,7 @@ import pytest
 
 import dico_edge
 from dico_edge import UsageError
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.config.targets import targets_of
 from tests.support.needs import ROOT
 

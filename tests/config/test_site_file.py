@@ -10,7 +10,7 @@ import pytest
 
 import dico_edge
 from dico_edge import DicoError, UsageError
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.config.targets import targets_of
 from dico_edge.gallery.store import Gallery
 from tests.support import drawn

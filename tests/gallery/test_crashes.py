@@ -15,6 +15,7 @@ from dico_edge.indexing.intake import Intake
 from dico_edge.runtime.bundle import Bundle
 from tests.support import crashing, drawn
 from tests.support.galleries import all_bytes, contents, made_up, people, sql
+from tests.support.needs import FORMAT_2
 from tests.support.sites import SiteModel, write_site
 
 REACHED = {
@@ -47,6 +48,7 @@ REACHED = {
     "repair": ("repair", "path_extents", "scan_index"),
     "caption": ("captions", "audit"),
     "alert": ("alerts", "audit"),
+    "second": ("second_vectors",),
     "user": ("accounts", "audit"),
     "inbox": ("inbox", "alert_photos"),
 }
@@ -254,6 +256,19 @@ def test_a_blur_area_is_never_stored_without_its_audit_line(crash, gallery, tmp_
         assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
         logged = [entry for entry in dico_edge.audit(path) if "blurred" in entry["detail"]]
         assert len(sql(path, "SELECT * FROM blur_areas")) == len(logged)
+
+
+def test_a_thorough_search_that_is_killed_leaves_the_same_answer_for_the_next(crash, gallery, tmp_path, monkeypatch):
+    def scores(path):
+        found = dico_edge.search("a red top", gallery=path, thorough=True, backend="cpu", precision="fp32")
+        return {hit.id: hit.levels["second"] for hit in found.hits}
+
+    command = ("second", FORMAT_2 / "bundle")
+    monkeypatch.setenv("DICO_EDGE_SECOND_MODEL", str(command[1]))
+    for point in kill_points(crash, "second", 3, *command, shutil.copytree(gallery, tmp_path / "whole")):
+        path = shutil.copytree(gallery, tmp_path / point)
+        assert crash("kill", point, *command, path).returncode == -signal.SIGKILL
+        assert scores(path) == scores(tmp_path / "whole") != {}
 
 
 def test_a_cap_that_is_killed_is_kept_by_the_next_command(crash, model, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import dico_edge
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.config.targets import targets_of
 from dico_edge.gallery.store import is_gallery
 from dico_edge.onboarding.discovery import cameras_in

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import dico_edge
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.config.frigate import frigate_target
 from dico_edge.config.site_file import SiteFile
 from dico_edge.onboarding.frigate_file import FrigateFile

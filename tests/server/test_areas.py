@@ -3,7 +3,7 @@
 import pytest
 
 import dico_edge
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.config.site_file import SiteFile
 from dico_edge.imaging.pictures import from_jpeg
 from tests.support.serving import client_of

@@ -10,7 +10,7 @@ import pytest
 from fastapi import APIRouter
 
 import dico_edge
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.gallery.store import Gallery
 from dico_edge.live.health.heartbeat import Heartbeat
 from dico_edge.server.access.rules import RULES, GuardedRoute

@@ -4,7 +4,7 @@ A run has a mode, a point and the command's arguments. `count` ends by printing 
 writes. `kill` takes a point such as sources:12, and sends SIGKILL at the twelfth line run in that module. `fill` lets
 no file grow past a number of bytes, as on a full disk. The arguments `live BUNDLE GALLERY` play one walk on a live
 camera that keeps clips. `inbox GALLERY` saves a photo's alert, confirms a match of it, and removes it.
-`blur CASE SIGHTING GALLERY` adds a blur area.
+`blur CASE SIGHTING GALLERY` adds a blur area. `second BUNDLE GALLERY` searches thoroughly, with that second model.
 """
 
 import importlib
@@ -80,6 +80,11 @@ def add_blur_area(case, sighting, path):
         opened.blur_areas.add(case, sighting, BlurArea((0, 0, 1, 1)))
 
 
+def search_thoroughly(second_model, path):
+    os.environ["DICO_EDGE_SECOND_MODEL"] = second_model
+    main(["search", "a red top", "--thorough", "--backend", "cpu", "--precision", "fp32", "--gallery", path])
+
+
 def run(mode, point, *arguments):
     """Returns the exit status."""
     lines = Counter()
@@ -89,7 +94,8 @@ def run(mode, point, *arguments):
     else:
         trace(point, lines)
     try:
-        scripted = {"live": play_live, "inbox": use_inbox, "blur": add_blur_area}.get(arguments[0])
+        scripts = {"live": play_live, "inbox": use_inbox, "blur": add_blur_area, "second": search_thoroughly}
+        scripted = scripts.get(arguments[0])
         scripted(*arguments[1:]) if scripted else main(list(arguments))
     except SystemExit as stopped:
         return stopped.code or 0

@@ -51,8 +51,7 @@ def test_a_log_that_was_rewritten_whole_is_told_only_by_a_hash_that_was_noted_el
     assert dico_edge.verify_audit(known_hash=f" {noted.upper()}\n")["intact"]
     sql(logged, "DELETE FROM audit WHERE rowid = 1")
     for rowid, *entry in sql(logged, "SELECT rowid, time, user, action, detail FROM audit"):
-        sql(logged, "UPDATE audit SET hash = ? WHERE rowid = ?", head := entry_hash(head, *entry), rowid)
-    sql(logged, "UPDATE meta SET value = json_quote(?) WHERE name = 'audit_head'", head)
+        sql(logged, "UPDATE audit_hashes SET hash = ? WHERE entry = ?", head := entry_hash(head, *entry), rowid)
     assert dico_edge.verify_audit()["intact"] and not dico_edge.verify_audit(known_hash=noted)["intact"]
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from dico_edge.api import defaults
-from dico_edge.api.sites import model_of, with_settings
+from dico_edge.api.loading import model_of, with_settings
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.gallery.store import Gallery

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dico_edge.api import defaults
-from dico_edge.api.loading import open_search
-from dico_edge.api.sites import model_of, with_settings
+from dico_edge.api.loading import model_of, open_search, with_settings
 from dico_edge.base.errors import require
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.federation.sites import USUAL_TIMEOUT_SECONDS, NamedSites

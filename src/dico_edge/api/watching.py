@@ -9,9 +9,8 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 
 from dico_edge.api import defaults
-from dico_edge.api.loading import check_named
+from dico_edge.api.loading import check_named, model_of, resolve_settings, with_settings
 from dico_edge.api.serving import require_server
-from dico_edge.api.sites import model_of, resolve_settings, with_settings
 from dico_edge.base.errors import UsageError
 from dico_edge.base.files import PathLike, Paths, as_paths
 from dico_edge.federation.sites import USUAL_TIMEOUT_SECONDS, NamedSites

@@ -19,6 +19,12 @@ def held_keys(db: Database) -> list[int]:
     return db.column(statement, time.time())
 
 
+def held_paths(db: Database, digest: str) -> list[str]:
+    """The tracks, in JSON, of a source's held sightings. That includes any which wait to be indexed again."""
+    statement = "SELECT path FROM holds CROSS JOIN case_entries USING (case_id) WHERE until > ? AND digest = ?"
+    return db.column(statement, time.time(), digest)
+
+
 @dataclass(frozen=True)
 class Expiry:
     cutoff: float  # A Unix time.

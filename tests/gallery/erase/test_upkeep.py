@@ -56,6 +56,7 @@ def test_the_audit_log_keeps_its_latest_entries_and_says_what_went(opened, monke
     entries = opened.audit.entries()
     assert entries[-1]["detail"] == {"number": 3099} and len(entries) < 1700
     assert [entry["detail"] for entry in entries if entry["action"] == "trim"] == [{"entries": 500}, {"entries": 1000}]
+    sql(opened.path, "VACUUM")
     assert opened.audit.check()["intact"]
     sql(opened.path, "DELETE FROM audit WHERE rowid = (SELECT min(rowid) FROM audit)")
     assert opened.audit.check()["faults"][0].startswith("Entry 1 ")

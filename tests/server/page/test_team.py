@@ -4,7 +4,7 @@ import shutil
 import time
 
 import dico_edge
-from dico_edge.api.sites import resolve_settings
+from dico_edge.api.loading import resolve_settings
 from dico_edge.federation.sites import SiteAddress
 from dico_edge.gallery.store import is_gallery
 from tests.support import drawn

@@ -17,10 +17,13 @@ CREATE TABLE sessions (
     expires REAL NOT NULL
 );
 
--- The SHA-256 of the entry and of the hash before it: see audit_chain.py.
-ALTER TABLE audit ADD COLUMN hash TEXT;
--- Of an entry that says that older ones were trimmed: the hash of the last of those, from which the chain goes on.
-ALTER TABLE audit ADD COLUMN trimmed_to TEXT;
+-- It stands beside `audit`, so that it still ends where the log should when the log's last entries are removed.
+CREATE TABLE audit_hashes (
+    entry INTEGER PRIMARY KEY,    -- The rowid in `audit`.
+    hash TEXT NOT NULL,           -- The SHA-256 of the entry and of the hash before it: see audit_chain.py.
+    trimmed_to TEXT               -- If the entry says that older ones were trimmed, the hash of the last of those.
+);
+CREATE INDEX audit_by_time ON audit (time);  -- VACUUM numbers a table's rows afresh unless it has an index.
 
 CREATE TABLE holds (
     case_id TEXT PRIMARY KEY REFERENCES cases ON DELETE CASCADE,

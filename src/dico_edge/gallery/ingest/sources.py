@@ -16,7 +16,7 @@ from dico_edge.gallery.operator.cases import Cases
 from dico_edge.gallery.people.linker import Linker
 from dico_edge.gallery.query.scan_index import ScanIndex
 from dico_edge.gallery.records import Batch, EarlierVersion, Origin, Record, Source
-from dico_edge.gallery.retention import FOREVER
+from dico_edge.gallery.retention import FOREVER, held_paths
 from dico_edge.gallery.status import Overview
 
 if TYPE_CHECKING:
@@ -187,10 +187,10 @@ class Sources:
     def retire(self, source: Source) -> None:
         """Let go of content whose file now holds something else.
 
-        With captions it stays, as if its file had been deleted, since it may turn up under another name.
+        With captions or held sightings it stays, as if its file had been deleted: it may turn up under another name.
         """
         with self._db.changing():
-            if not self._captions.any_in(source.id):
+            if not (self._captions.any_in(source.id) or held_paths(self._db, source.digest)):
                 self._remove(source, None)
 
     def _remove(self, source: Source, heir: str | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dico_edge.gallery.db.database import LISTED, Database, as_list
 from dico_edge.gallery.records import Record, Source
-from dico_edge.gallery.retention import FOREVER
+from dico_edge.gallery.retention import FOREVER, held_paths
 from dico_edge.imaging.boxes import same_person
 
 # At another frame rate, the same person can be first seen this much later. With less, an erased person could return.
@@ -25,12 +25,16 @@ class Tombstones:
 
     def survivors(self, digest: str, records: Sequence[Record]) -> list[Record]:
         stones = self._db.rows("SELECT until, path FROM tombstones WHERE digest = ?", digest)
+        held = held_paths(self._db, digest) if stones else []
+
+        def follows(record: Record, path: str) -> bool:
+            return same_person(np.array(record.path), np.array(json.loads(path)))
 
         def is_buried(record: Record, until: float, path: str | None) -> bool:
             start = record.path[0][0]
-            if path is None:
-                return start <= until
-            return start <= until + _SLACK_SECONDS and same_person(np.array(record.path), np.array(json.loads(path)))
+            if path is None:  # Retention buries a whole stretch, but not whom a case holds in it.
+                return start <= until and not any(follows(record, each) for each in held)
+            return start <= until + _SLACK_SECONDS and follows(record, path)
 
         return [
             record for record in records if not any(is_buried(record, each["until"], each["path"]) for each in stones)

@@ -17,7 +17,7 @@ from typing_extensions import TypedDict
 from dico_edge.base.errors import DicoError
 from dico_edge.base.text import folded
 from dico_edge.base.times import iso
-from dico_edge.gallery.db.audit_chain import FIRST_HASH, HEAD, entry_hash
+from dico_edge.gallery.db.audit_chain import FIRST_HASH, entry_hash
 from dico_edge.gallery.db.database import Database
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.records import AuditEntry
@@ -70,7 +70,6 @@ class _Line(NamedTuple):
     user: str
     action: str
     detail: str
-    trimmed_to: str | None = None
 
 
 def _local_user() -> str:
@@ -91,17 +90,23 @@ class AuditLog:
         self._unwritten: deque[_Line] = deque(maxlen=_MOST_UNWRITTEN)
         self._writing = threading.Lock()
 
-    def _add(self, line: _Line) -> None:
+    def _last_hash(self) -> str:
+        return self._db.value("SELECT hash FROM audit_hashes ORDER BY entry DESC LIMIT 1") or FIRST_HASH
+
+    def _add(self, line: _Line, trimmed_to: str | None = None) -> None:
         db = self._db
-        head = entry_hash(db.get(HEAD), *line)
-        number = db.insert("audit", "ABORT", **line._asdict(), hash=head)
-        db.set(HEAD, head)
-        if number > MOST_ENTRIES and number % _TRIM_EVERY == 0:
-            last = db.value(
-                "SELECT hash FROM audit WHERE rowid <= ? ORDER BY rowid DESC LIMIT 1", number - MOST_ENTRIES
-            )
-            if dropped := db.run("DELETE FROM audit WHERE rowid <= ?", number - MOST_ENTRIES).rowcount:
-                self._add(_line("trim", None, {"entries": dropped})._replace(trimmed_to=last))
+        # Past both tables, so that an entry which was removed or slipped in never has its number used again.
+        number = 1 + db.value(
+            "SELECT max((SELECT ifnull(max(rowid), 0) FROM audit), (SELECT ifnull(max(entry), 0) FROM audit_hashes))"
+        )
+        chained = entry_hash(self._last_hash(), *line, trimmed_to)
+        db.insert("audit", "ABORT", rowid=number, **line._asdict())
+        db.insert("audit_hashes", "ABORT", entry=number, hash=chained, trimmed_to=trimmed_to)
+        if (oldest := number - MOST_ENTRIES) > 0 and number % _TRIM_EVERY == 0:
+            last = db.value("SELECT hash FROM audit_hashes WHERE entry <= ? ORDER BY entry DESC LIMIT 1", oldest)
+            if dropped := db.run("DELETE FROM audit WHERE rowid <= ?", oldest).rowcount:
+                db.run("DELETE FROM audit_hashes WHERE entry <= ?", oldest)
+                self._add(_line("trim", None, {"entries": dropped}), last)
 
     def record(self, action: str, user: str | None = None, **detail: object) -> None:
         with self._db.transaction():
@@ -141,8 +146,11 @@ class AuditLog:
         with db.transaction(write=False):
             if db.format < 3:
                 raise DicoError("The log is not chained until the gallery can be written to, and so upgraded.")
-            rows = db.tuples("SELECT hash, time, user, action, detail, trimmed_to FROM audit ORDER BY rowid")
-            head = db.get(HEAD)
+            rows = db.tuples(
+                """SELECT hash, time, user, action, detail, trimmed_to
+                   FROM audit LEFT JOIN audit_hashes ON entry = audit.rowid ORDER BY audit.rowid"""
+            )
+            head = self._last_hash()
         previous = next((row[-1] for row in reversed(rows) if row[-1]), FIRST_HASH)
         faults, hashes = [], {previous, *(row[0] for row in rows)}
         for number, (stored, *entry) in enumerate(rows, start=1):
