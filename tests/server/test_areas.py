@@ -6,6 +6,7 @@ import dico_edge
 from dico_edge.api.loading import resolve_settings
 from dico_edge.config.site_file import SiteFile
 from dico_edge.imaging.pictures import from_jpeg
+from tests.support.frigate import HEIGHT, WIDTH, Frigate
 from tests.support.serving import client_of
 
 OTHERS = (
@@ -85,3 +86,11 @@ def test_a_camera_on_which_nobody_was_seen_has_a_picture_turned_and_masked(galle
         assert client.get("/api/areas/picture.jpg?camera=hall").status_code == 404
     height, width, _ = pixels.shape
     assert pixels[: height // 2 - 8, : width // 2 - 8].min() > 250 > pixels[height // 2 + 8 :].mean()
+
+
+def test_the_picture_of_a_camera_of_frigates_is_its_latest_frame(gallery, model, tmp_path):
+    with Frigate(cameras=("back_door",)).serving() as frigate:
+        text = f'[frigate]\nurl = "{frigate.url}"\n[cameras.shed]\nfrigate = "back_door"\n'
+        with serving(gallery, model, tmp_path, text) as client:
+            pixels = from_jpeg(client.get("/api/areas/picture.jpg?camera=shed").content)
+    assert pixels.shape[:2] == (HEIGHT, WIDTH) and frigate.requests == ["/api/back_door/latest.jpg"]

@@ -144,6 +144,8 @@ class Frigate:
             event = self.events[found[1]]
             is_there = event.has_snapshot and not event.snapshot_is_gone
             return self._picture(event.camera, event.best, kind) if is_there else None
+        if found := re.fullmatch(r"(\w+)/latest\.jpg", path):
+            return self._picture(found[1], self.now(), "jpeg")
         if re.fullmatch(r"\w+/recordings", path):
             end = min(math.ceil(float(query["before"]) / 10) * 10, math.floor(self.now()))
             return [{"start_time": end - 10, "end_time": end}] if self.records else []

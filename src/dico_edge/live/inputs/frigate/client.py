@@ -164,6 +164,9 @@ class FrigateClient:
         """An event's best frame with nothing drawn on it, or None if Frigate has none. It is a PNG before 0.17."""
         return self._get(f"events/{event}/snapshot-clean.webp") or self._get(f"events/{event}/snapshot-clean.png")
 
+    def latest_frame(self, camera: str) -> bytes | None:
+        return self._get(f"{quote(camera, safe='')}/latest.jpg")
+
     def recorded_frame(self, camera: str, moment: float) -> bytes | None:
         return self._get(f"{quote(camera, safe='')}/recordings/{moment:.3f}/snapshot.jpg")
 
