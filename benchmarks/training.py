@@ -1,60 +1,184 @@
-"""Whether training the slots pays: the `cpu` preset against --no-slots and the starter, on the test split.
+"""Trains each row of a table in benchmarks/tables, and prints our figures beside the published ones.
 
-python -m benchmarks.training DATASET --train-limit 700 --val-limit 250 --test-limit 500
+python -m benchmarks.training CUHK-PEDES --table table2 --work runs            # the paper's model; it wants a GPU
+python -m benchmarks.training CUHK-PEDES --table table2 --work runs --small    # on a CPU
+
+Run it again to carry on. A run is named for its data and settings, so tables that have a row in common train it once.
 """
 
-import tempfile
-from collections.abc import Callable
+import logging
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from unittest.mock import patch
+from typing import Annotated, Any
 
-import torch
 import typer
-from torch import Tensor
 
 import dico_edge
-from dico_edge.dico_train.backbones.base import Features
-from dico_edge.dico_train.backbones.siglip import Siglip
+from dico_edge import DicoError, UsageError, console
+from dico_edge.base.files import key_of, read_json, write_json
+from dico_edge.datasets.evaluation import Retrieval, captions_of, describe_all
+from dico_edge.datasets.examples import Example, identities, select
+from dico_edge.datasets.reading import read_dataset
+from dico_edge.dico_train.backbones import pretrained_backbone
+from dico_edge.dico_train.caching.batches import CachedEncoder
+from dico_edge.dico_train.checkpoint import Fitted, load_checkpoint
+from dico_edge.dico_train.distributed import best_device
+from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.settings import TrainingSettings, changed, preset_named, read_toml
+from dico_edge.scoring.reading import read
 
-SEEDS = (0, 1)
+TABLES = Path(__file__).with_name("tables")
+METRICS = {"r1": "R@1", "r5": "R@5", "r10": "R@10", "map": "mAP"}
+# What --small changes in a table. The levels' weights are fitted, or a small head would drown the backbone.
+SMALL = {
+    "preset": "cpu",
+    "last_validation": 500,
+    "parts": [False, True],
+    "settings": {"train_limit": 851, "val_limit": 250, "bfloat16": True, "epochs": 3, "fixed_weights": False},
+}
 
 
-def remembering(tower: Callable[..., Features]) -> Callable[..., Features]:
-    """The backbone is frozen and the same in every run, so each input goes through it once."""
-    known: dict[bytes, list[Tensor | None]] = {}
-
-    def run(backbone: Siglip, *arguments: Tensor | bool) -> Features:
-        *inputs, want_tokens = arguments
-        keys = [row.cpu().numpy().tobytes() for row in inputs[0]]
-        if new := [row for row, key in enumerate(keys) if key not in known]:
-            found = tower(backbone, *(each[new] for each in inputs), True)
-            for place, row in enumerate(new):
-                known[keys[row]] = [None if part is None else part[place].half() for part in found]
-        columns = zip(*(known[key] for key in keys), strict=True)
-        features = Features(*(None if column[0] is None else torch.stack(column).float() for column in columns))
-        return features if want_tokens else features._replace(tokens=None)
-
-    return run
+@dataclass(frozen=True)
+class Row:
+    name: str
+    settings: TrainingSettings
+    published: Sequence[float] = ()  # R@1, R@5 and R@10.
+    dataset: str = ""  # A folder inside the one that is given, where the rows differ in their data.
+    is_starter: bool = False
 
 
-def main(dataset: Path, train_limit: int = 700, val_limit: int = 250, test_limit: int = 500) -> None:
+def read_table(name: str, small: bool) -> dict[str, Any]:
+    path = Path(name) if name.endswith(".toml") else TABLES / f"{name}.toml"
+    if not path.is_file():
+        known = ", ".join(sorted(each.stem for each in TABLES.glob("*.toml")))
+        raise UsageError(f"There is no table {name}. Choose {known}, or give a TOML file.")
+    table = {"settings": {}} | read_toml(path)
+    return table | SMALL | {"settings": table["settings"] | SMALL["settings"]} if small else table
+
+
+def rows_of(table: dict[str, Any], changes: dict[str, Any]) -> Iterator[Row]:
+    """A row's settings are its preset's, changed by the table's, then by its own, then by `changes`."""
+    variants = [changes["parts"]] if "parts" in changes else table.get("parts", [None])
+    for parts in variants:
+        for row in table["rows"]:
+            own = table["settings"] | row.get("settings", {}) | ({} if parts is None else {"parts": parts}) | changes
+            settings = changed(preset_named(row.get("preset", table["preset"])), own)
+            name = row["name"] + ", with part slots" * (parts is not None and settings.parts)
+            yield Row(name, settings, row.get("published", ()), row.get("dataset", ""), row.get("starter", False))
+
+
+def scored_examples(examples: list[Example], last_validation: int, val_limit: int, test_limit: int) -> list[Example]:
+    """The last identities of the validation split, which chose nothing, or else the test split."""
+    if test_limit or not last_validation:
+        return select(examples, "test", test_limit or None)
+    people = identities(held_out := select(examples, "val"))
+    if not 0 < val_limit <= len(people) - last_validation:
+        cause = f"The last {last_validation} of {len(people)} validation identities are scored, and must be held out"
+        raise UsageError(cause, "Lower --val-limit or --last-validation.")
+    last = set(people[-last_validation:])
+    return [example for example in held_out if example.identity in last]
+
+
+def score(model: Dico, fitted: Fitted | None, examples: list[Example]) -> dict[str, Any]:
+    """Score a model, through the token cache if it has one. With no `fitted` it is the starter, newly loaded."""
+    model, captions = model.to(best_device()).eval(), captions_of(examples)
+    cached = CachedEncoder(model, Path(model.settings.token_cache)) if model.settings.frozen else None
+    if cached:
+        cached.images.fill([example.image for example in examples])
+        cached.texts.fill(cached.texts_for([read(caption) for caption in captions]))
+        cached.encode_bank()
+    fitted = fitted or Fitted.untrained(model.with_initial_parts().settings)
+    scorer = model.scorer(fitted.score_weights, fitted.strength, cached and cached.encode_texts)
+    if cached:
+        texts = describe_all(scorer, cached.encode_texts, captions)
+        found = Retrieval.of(scorer, examples, texts, cached.encode_images(examples))
+    else:
+        found = Retrieval.encode(model, scorer, examples)
+    return {**found.report(), "epoch": fitted.epoch}
+
+
+def measure(row: Row, seed: int, dataset: Path, scored: list[Example], work: Path) -> dict[str, Any]:
+    """Train and score one row with one seed, or as much of that as is still to do."""
+    run = work / key_of(dataset.resolve(), asdict(replace(row.settings, seed=seed, token_cache="")), row.is_starter)
+    figures = work / f"{run.name}-{key_of([(each.image.name, each.captions) for each in scored])}.json"
+    settings = replace(row.settings, seed=seed, token_cache=row.settings.token_cache or str(work.resolve() / "tokens"))
+    if not figures.exists():
+        logging.getLogger("dico_edge").info("%s, seed %d, in %s", row.name, seed, run)
+        if row.is_starter:
+            model, fitted = Dico.around(*pretrained_backbone(settings), settings), None
+        else:
+            dico_edge.train(dataset, run, settings=asdict(settings), resume=True)
+            model, fitted = load_checkpoint(run)
+        write_json(figures, score(model, fitted, scored))
+    return read_json(figures)
+
+
+def spread(values: Sequence[float]) -> str:
+    """The mean, with the standard deviation over seeds."""
+    return f"{statistics.mean(values):.2f}" + (f" ±{statistics.stdev(values):.2f}" if len(values) > 1 else "")
+
+
+def cells(row: Row, captions: int, runs: list[dict[str, Any]]) -> list[object]:
+    levels = (f"{name} {statistics.mean(run['levels'][name]['map'] for run in runs):.1f}" for name in runs[0]["levels"])
+    return [
+        row.name,
+        captions,
+        *(spread([run[metric] for run in runs]) for metric in METRICS),
+        " / ".join(f"{figure:.2f}" for figure in row.published) or None,
+        spread([run["pictures"]["map"] for run in runs]) if runs[0]["pictures"] else None,
+        ", ".join(levels),
+        "; ".join(f"{run['epoch']} {run.get('score_weights', [1.0])}" for run in runs),
+    ]
+
+
+def main(
+    dataset: Path,
+    table: Annotated[str, typer.Option(help="A name in benchmarks/tables, or a TOML file like those.")] = "presets",
+    work: Annotated[Path, typer.Option(help="Holds the runs, their figures and one token cache.")] = Path("runs"),
+    seeds: Annotated[int, typer.Option(min=1)] = 2,
+    small: Annotated[bool, typer.Option(help="The cpu preset on 851 identities, without and with part slots.")] = False,
+    only: Annotated[
+        list[str] | None, typer.Option("--row", help="Only the rows of this name; may be repeated.")
+    ] = None,
+    changes: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for every row.")] = None,
+    train_limit: int | None = None,
+    val_limit: int | None = None,
+    last_validation: Annotated[
+        int | None, typer.Option(min=0, help="Score on these last identities; 0 is test.")
+    ] = None,
+    test_limit: Annotated[int, typer.Option(min=0, help="Score on the first identities of the test split.")] = 0,
+) -> None:
+    found = read_table(table, small)
+    if only:
+        names = [row["name"] for row in found["rows"]]
+        if unknown := set(only) - set(names):
+            raise UsageError(f"{table} has no row {min(unknown)!r}. Its rows are: {'; '.join(names)}.")
+        found["rows"] = [row for row in found["rows"] if row["name"] in only]
     limits = {"train_limit": train_limit, "val_limit": val_limit}
-    # With no learning and one epoch, what is kept is the starter.
-    runs = {"starter": {"epochs": 1, "rate": 0, "head_rate": 0, "train_limit": 2, "slots": 0, "parts": True}}
-    for seed in SEEDS:
-        runs |= {f"cpu, seed {seed}": {"seed": seed}, f"cpu --no-slots, seed {seed}": {"seed": seed, "slots": 0}}
-    with patch.multiple(Siglip, image=remembering(Siglip.image), text=remembering(Siglip.text)):
-        for name, settings in runs.items():
-            with tempfile.TemporaryDirectory(prefix="dico-edge-") as work:
-                best = dico_edge.train(dataset, Path(work, "run"), preset="cpu", settings=limits | settings)["best"]
-                found = dico_edge.evaluate(Path(work, "run"), dataset, limit=test_limit)
-            levels = ", ".join(f"{level} {figures['map']:.1f}" for level, figures in found["levels"].items())
-            print(
-                f"{name}: R@1 {found['r1']:.1f}, mAP {found['map']:.1f} ({levels}); by picture "
-                f"{found['pictures']['map']:.1f}; epoch {best['epoch']}, weights {best['score_weights']}",
-                flush=True,
-            )
+    overrides: dict[str, Any] = dict(change.partition("=")[::2] for change in changes or ())
+    overrides |= {name: limit for name, limit in limits.items() if limit is not None}
+    last = found.get("last_validation", 0) if last_validation is None else last_validation
+    rows, lines = list(rows_of(found, overrides)), []
+    data = {name: read_dataset(dataset / name) for name in {row.dataset for row in rows}}
+    for row in rows:
+        scored = scored_examples(data[row.dataset], last, row.settings.val_limit, test_limit)
+        runs = [
+            measure(row, seed, dataset / row.dataset, scored, work) for seed in range(1 if row.is_starter else seeds)
+        ]
+        training = [] if row.is_starter else select(data[row.dataset], "train", row.settings.train_limit or None)
+        lines.append(cells(row, len(captions_of(training)), runs))
+    where = f"the last {last} validation identities" if last and not test_limit else "the test split"
+    console.say(f"{found['title']}. Scored on {where}; mean ± standard deviation over {seeds} seed(s).")
+    details = ["Published R@1 / 5 / 10", "mAP by picture", "mAP of each level", "Each seed's epoch and weights"]
+    console.table(["Row", "Captions", *METRICS.values(), *details], lines)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    logging.getLogger("dico_edge").addHandler(console.reporter)
+    logging.getLogger("dico_edge").setLevel(logging.INFO)
+    try:
+        typer.run(main)
+    except DicoError as error:
+        raise SystemExit(f"Error: {error}") from error

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import dico_edge
 from dico_edge import DicoError, UsageError
+from dico_edge.dico_train.backbones.siglip import Siglip
 from dico_edge.dico_train.checkpoint import load_checkpoint, save_weights
 from dico_edge.dico_train.learner import Learner
 from dico_edge.dico_train.model import Dico
@@ -116,10 +117,8 @@ def test_the_best_epoch_is_chosen_on_validation_and_test_is_never_read(train, fi
 
 
 def test_the_cpu_preset_reads_each_image_once_and_leaves_the_backbone_alone(train, tmp_path, monkeypatch):
-    features, seen = Dico.image_features, []
-    monkeypatch.setattr(
-        Dico, "image_features", lambda model, pixels: seen.append(len(pixels)) or features(model, pixels)
-    )
+    image, seen = Siglip.image, []
+    monkeypatch.setattr(Siglip, "image", lambda *given: seen.append(len(given[1])) or image(*given))
     result = train(preset="cpu", epochs=6, train_limit=0)
     trained = load_checkpoint(tmp_path / "run")[0]
     assert sum(seen) == 30 * 6 and result["best"]["validation"]["map"] > result["history"][0]["map"]

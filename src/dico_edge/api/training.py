@@ -29,10 +29,10 @@ def train(
     Args:
         dataset: A data set's folder, or a CSV or JSON Lines file.
         out: The checkpoint's folder.
-        preset: "edge", "paper" or "cpu". By default "edge", or the settings of the run that is carried on.
+        preset: "edge", "paper", "finetune" or "cpu". By default "edge", or the settings of the run that is resumed.
         config: A TOML file of settings, which change the preset's.
         settings: Settings by name, which change those in turn.
-        resume: Carry on the run in `out` after its last whole epoch.
+        resume: Carry on the run in `out` from where it was last saved.
         start_from: A checkpoint whose architecture and weights to start from.
     """
     changes = read_toml(Path(config)) if config else {}
@@ -46,7 +46,7 @@ def train(
     from dico_edge.dico_train import trainer
 
     earlier = None
-    if resume and trainer.can_resume(Path(out)):
+    if resume and trainer.was_begun(Path(out)):
         earlier = trainer.stored_settings(Path(out))
     elif start_from:
         earlier = trainer.stored_settings(Path(start_from))

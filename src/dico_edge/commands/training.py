@@ -14,7 +14,7 @@ from dico_edge.commands.options import Backend, Dataset, File, Json, Precision, 
 def train(
     dataset: Dataset,
     out: Annotated[Path, Option(help="The checkpoint's folder.")],
-    preset: Annotated[Text, Option(help=f"edge, paper or cpu.  [default: {defaults.PRESET}]")] = None,
+    preset: Annotated[Text, Option(help=f"edge, paper, finetune or cpu.  [default: {defaults.PRESET}]")] = None,
     backbone: Annotated[Text, Option(help="A SigLIP or CLIP from transformers or open_clip.")] = None,
     epochs: int | None = None,
     batch: Annotated[int | None, Option(help="Pairs in a step, over all processes.")] = None,
@@ -30,6 +30,8 @@ def train(
     flags = {"backbone": backbone, "epochs": epochs, "batch": batch, "seed": seed, "slots": 0 if no_slots else None}
     settings: dict[str, Any] = dict(change.partition("=")[::2] for change in changes or ())
     settings |= {name: value for name, value in flags.items() if value is not None}
+    if no_slots:
+        settings.setdefault("parts", False)  # Also in a preset that has no concept slots to begin with.
     result = api.train(
         dataset, out, preset=preset, config=config, settings=settings, resume=resume, start_from=start_from
     )

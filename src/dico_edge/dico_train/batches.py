@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,31 +13,29 @@ from dico_edge.datasets.evaluation import captions_of, embed_images
 from dico_edge.datasets.examples import Example, identities
 from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.distributed import rank, world_size
-from dico_edge.dico_train.feature_cache import FeatureCache
+from dico_edge.dico_train.hard_negatives import Lookalikes
 from dico_edge.dico_train.model import Dico
 from dico_edge.dico_train.settings import TrainingSettings
 from dico_edge.imaging.pictures import read_picture
 from dico_edge.imaging.resizing import resize
 from dico_edge.scoring.bank import entries
-from dico_edge.scoring.descriptions import descriptions
 from dico_edge.scoring.phrasing import Phrasing, SlotRecipe
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.score import Embeddings
 
-# While the text encoder learns, the bank is encoded again after this many steps. Doing so costs about two steps.
-BANK_REFRESH_STEPS = 25
 PADDING_PIXELS, ERASED_SHARE = 10, (0.02, 0.4)
 
 
 class Pairs(NamedTuple):
-    """A batch of pictures and captions, either raw or already through a frozen backbone."""
+    """A batch of pictures and captions, either raw or already through the backbone."""
 
     image: Tensor | Features
     text: Tensor | Features
     lengths: Tensor
     labels: Tensor
     recipe: SlotRecipe | None = None  # For part slots.
-    prompts: Tensor | None = None  # A frozen backbone's vectors for the recipe's prompts.
+    prompts: Tensor | None = None  # The backbone's vectors for the recipe's prompts, if it has already run.
+    image_rows: Tensor | None = None  # Each caption's row of `image`, where captions may share one.
 
 
 def augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -65,6 +62,9 @@ class BatchSource(Protocol):
 
     def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]: ...
 
+    def refresh_bank(self) -> None:
+        """Bring the model's bank up to date with its text encoder."""
+
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
         """Encode validation captions, their phrases, or the built-in descriptions."""
 
@@ -86,13 +86,23 @@ class Schedule:
         self.identities = len(number)
         self._share = max(1, min(settings.batch, len(self.captions)) // world_size())
         self.steps = len(self.captions) // (self._share * world_size())
+        # What is shuffled: single captions, or each image's captions together.
+        pairs = np.arange(len(self.captions))
+        self._units = np.split(pairs, np.flatnonzero(np.diff(self.image_of if settings.by_image else pairs)) + 1)
+        self._lookalikes = None
+        if settings.hard_negatives:
+            readings = self.readings or [read(caption) for caption in self.captions]
+            described = [[readings[pair] for pair in unit] for unit in self._units]
+            self._lookalikes = Lookalikes(described, settings.hard_negatives + 1)
 
     def recipe(self, pairs: np.ndarray) -> SlotRecipe | None:
         return self._phrasing.recipe([self.readings[pair] for pair in pairs]) if self.readings else None
 
     def plan(self, epoch: int) -> np.ndarray:
         """Shuffle the captions for an epoch. Return this process's indices, [steps, its share of a batch]."""
-        order = np.random.default_rng([self._seed, epoch]).permutation(len(self.captions))
+        random = np.random.default_rng([self._seed, epoch])
+        units = self._lookalikes.shuffled(random) if self._lookalikes else random.permutation(len(self._units))
+        order = np.concatenate([self._units[unit] for unit in units])
         return order[: self.steps * self._share * world_size()].reshape(self.steps, world_size(), -1)[:, rank()]
 
 
@@ -123,68 +133,16 @@ class PixelBatches:
         loader = DataLoader(
             crops, batch_sampler=plan.tolist(), num_workers=model.settings.workers * on_gpu, pin_memory=on_gpu
         )
-        for step, (pairs, pixels) in enumerate(zip(plan, loader, strict=True)):
-            if step % BANK_REFRESH_STEPS == 0:
-                model.clear_bank_cache()
+        for pairs, pixels in zip(plan, loader, strict=True):
             ids, lengths = model.tokens([schedule.captions[pair] for pair in pairs])
             labels = torch.from_numpy(schedule.labels[pairs]).to(model.device)
             yield Pairs(pixels.to(model.device, non_blocking=True), ids, lengths, labels, schedule.recipe(pairs))
-        model.clear_bank_cache()
+
+    def refresh_bank(self) -> None:
+        self._model.clear_bank_cache()
 
     def encode_texts(self, texts: Sequence[str]) -> Embeddings:
         return self._model.encode_texts(texts)
 
     def validation_images(self) -> Embeddings:
         return embed_images(self._model, self._held_out)
-
-
-class CachedBatches:
-    """Runs a frozen backbone once on each picture and text, and serves batches of its cached features."""
-
-    def __init__(self, model: Dico, schedule: Schedule, held_out: Sequence[Example], folder: Path) -> None:
-        self._model, self._schedule = model.eval(), schedule
-        self._validates = rank() == 0
-        readings = [read(caption) for caption in captions_of(held_out)] if self._validates else []
-        texts = [*schedule.captions, *(reading.sentence for reading in readings)]
-        if model.settings.parts:
-            texts += Phrasing(entries()).prompts([*schedule.readings, *readings])
-        else:
-            texts += descriptions()
-        self._row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-        self._texts = FeatureCache(list(self._row_of), self._text_features, folder / "texts", "captions")
-        examples = [*schedule.examples, *(held_out if self._validates else ())]
-        self._images = FeatureCache(examples, self._image_features, folder / "images", "images")
-
-    def _text_features(self, texts: Sequence[str]) -> Features:
-        return self._model.text_features(*self._model.tokens(texts))
-
-    def _image_features(self, examples: Sequence[Example]) -> Features:
-        return self._model.image_features(self._model.pixels([read_picture(item.image) for item in examples]))
-
-    def _rows(self, texts: Sequence[str]) -> np.ndarray:
-        return np.array([self._row_of[text] for text in texts], int)
-
-    def batches(self, epoch: int, plan: np.ndarray) -> Iterator[Pairs]:
-        schedule = self._schedule
-        for pairs in plan:
-            captions, recipe = [schedule.captions[pair] for pair in pairs], schedule.recipe(pairs)
-            _, lengths = self._model.tokens(captions)
-            yield Pairs(
-                image=self._images.take(schedule.image_of[pairs]),
-                text=self._texts.take(self._rows(captions)),
-                lengths=lengths,
-                labels=torch.from_numpy(schedule.labels[pairs]).to(lengths.device),
-                recipe=recipe,
-                prompts=self._texts.pooled(self._rows(recipe.prompts)) if recipe else None,
-            )
-
-    @torch.no_grad()
-    def encode_texts(self, texts: Sequence[str]) -> Embeddings:
-        _, lengths = self._model.tokens(texts)
-        return self._model.head(self._texts.take(self._rows(texts)), lengths).embeddings()
-
-    @torch.no_grad()
-    def validation_images(self) -> Embeddings:
-        rows = np.arange(len(self._schedule.examples), self._images.count)
-        batches = np.array_split(rows, len(rows) // 256 + 1)
-        return Embeddings.join([self._model.head(self._images.take(batch)).embeddings() for batch in batches])

@@ -60,10 +60,13 @@ def read_tensors(path: Path, *, only_facts: bool = False) -> tuple[dict[str, Ten
         raise DicoError(f"{path} is missing or damaged: {error}") from error
 
 
-def save_description(folder: Path, model: Dico) -> None:
+def save_description(folder: Path, model: Dico, start_from: Path | None = None) -> None:
+    """Save all but the weights. Until there are any, `start_from` notes where a resumed run is to find them."""
     tokenizer = model.tokenizer
     write_file(folder / TOKENIZER, tokenizer.definition.encode())
     config = {"format": FORMAT, "settings": asdict(model.settings), "backbone": model.backbone.spec}
+    if start_from:
+        config["start_from"] = str(start_from.absolute())
     write_json(folder / CONFIG, config | {"text_length": tokenizer.length, "pad_id": tokenizer.pad_id})
 
 

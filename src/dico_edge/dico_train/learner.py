@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from dico_edge.dico_train.backbones.base import Features
 from dico_edge.dico_train.batches import Pairs
+from dico_edge.dico_train.caching.towers import last_layers
 from dico_edge.dico_train.distributed import world_size
 from dico_edge.dico_train.losses import Objective, TextSlots
 from dico_edge.dico_train.model import Dico
@@ -29,12 +30,15 @@ class Network(nn.Module):
     def forward(self, pairs: Pairs, with_head: bool = True) -> tuple[Tensor, dict[str, Tensor]]:
         model, device = self.model, self.model.device
         image, text, prompts = pairs.image, pairs.text, pairs.prompts
-        with torch.autocast(device.type, half_type(device), model.settings.mixed_precision and device.type == "cuda"):
+        halved = model.settings.mixed_precision if device.type == "cuda" else model.uses_bfloat16
+        with torch.autocast(device.type, half_type(device), halved):
             image = image if isinstance(image, Features) else model.image_features(image)
             text = text if isinstance(text, Features) else model.text_features(text, pairs.lengths)
             if prompts is None and pairs.recipe and pairs.recipe.prompts:
                 prompts = model.pooled_texts(pairs.recipe.prompts)
         seen, said = model.head(image), model.head(text, pairs.lengths)
+        if pairs.image_rows is not None:
+            seen = seen.repeated(pairs.image_rows)
         terms = self.objective.terms(seen, said, pairs.labels)
         if pairs.recipe:
             terms["part"] = self.objective.part_term(seen, said, self._text_slots(pairs.recipe, prompts), pairs.labels)
@@ -69,6 +73,8 @@ class Learner:
     def __init__(self, model: Dico, identities: int, total_steps: int) -> None:
         self.settings = settings = model.settings
         model.backbone.requires_grad_(not settings.frozen)
+        for module in last_layers(model):
+            module.requires_grad_()
         if settings.gradient_checkpointing and not settings.frozen:
             model.backbone.checkpoint_gradients()
         self.network = Network(model, identities).to(model.device)
@@ -86,7 +92,7 @@ class Learner:
         self._rates = [rate for rate, _ in groups]
         self._optimizer = torch.optim.AdamW(
             [{"params": group, "weight_decay": key[1]} for key, group in groups.items()],
-            fused=model.device.type == "cuda" or None,
+            fused=model.device.type == "cuda" or bool(last_layers(model)) or None,
         )
         self._weights = [weight for group in groups.values() for weight in group]
         scaled = settings.mixed_precision and half_type(model.device) == torch.float16
@@ -119,11 +125,23 @@ class Learner:
         self._scaler.update()
         return losses
 
+    def rehearse(self, pairs: Pairs) -> None:
+        """Do the work of a step and change nothing, so that it can be timed."""
+        self.network.train()
+        buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
+        self.network(pairs)[0].backward()
+        self._optimizer.zero_grad()
+        for buffer, before in buffers:
+            buffer.copy_(before)
+
+    @property
+    def state_bytes(self) -> int:
+        """The size of what `state` returns: each weight that learns, and its two moments."""
+        return 3 * sum(weight.nbytes for weight in self._weights)
+
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        frozen = self.settings.frozen
-        tensors = {
-            name: value for name, value in self.network.state_dict().items() if not (frozen and ".backbone." in name)
-        }
+        fixed = {name for name, weight in self.network.named_parameters() if not weight.requires_grad}
+        tensors = {name: value for name, value in self.network.state_dict().items() if name not in fixed}
         for place, moments in self._optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{place}/{name}": value for name, value in moments.items()}
         return tensors, self._scaler.state_dict()

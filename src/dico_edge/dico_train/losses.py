@@ -1,6 +1,8 @@
 """The training objective: equations 8 to 14, with means where the paper sums over slots and blocks."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -36,6 +38,17 @@ class TextSlots(NamedTuple):
     bank: Tensor  # [entries, width]
 
 
+class CosineClassifier(nn.Linear):
+    """A normalised softmax: each logit is a scaled cosine, so the loss cannot be lowered by growing the features."""
+
+    def __init__(self, width: int, classes: int, scale: float) -> None:
+        super().__init__(width, classes, bias=False)
+        self.scale = scale
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.scale * normalize(features, dim=-1) @ normalize(self.weight, dim=-1).T
+
+
 class TokenDecoder(nn.Module):
     """Broadcasts each slot over learned positions; the slots compete to explain each token."""
 
@@ -58,8 +71,11 @@ class Objective(nn.Module):
         self.settings = settings = model.settings
         width, slot_width = model.backbone.width, settings.blocks * settings.block_width
         self.log_temperatures = nn.Parameter(torch.full((4,), math.log(settings.temperature)))
-        self.global_classifier = nn.Linear(width, identities) if settings.global_id_loss else None
-        self.slot_classifier = nn.Linear(slot_width, identities) if settings.slots and settings.slot_id_loss else None
+        classifier: Callable[[int, int], nn.Module] = (
+            partial(CosineClassifier, scale=settings.id_scale) if settings.id_scale else nn.Linear
+        )
+        self.global_classifier = classifier(width, identities) if settings.global_id_loss else None
+        self.slot_classifier = classifier(slot_width, identities) if settings.slots and settings.slot_id_loss else None
         self.decoders = nn.ModuleList()
         self.part_log_temperature = (
             nn.Parameter(torch.tensor(-math.log(parts.NATS_PER_COSINE))) if settings.parts else None
@@ -101,6 +117,10 @@ class Objective(nn.Module):
             ("block", settings.slots * settings.blocks, temperatures[2]),  # (10)
         ):
             each = part_similarity(slots[0], slots[1], count)
+            if settings.query_weighted:
+                # Detached, or the loss would be lowered by giving every word to the one slot that matches best.
+                shares = gather(text.refined.shares.detach()).repeat_interleave(count // settings.slots, dim=1)
+                each = each * settings.slots * shares.T[:, None]
             levels.append(each.mean(dim=0))
             # A loss for each slot, as written, makes every slot describe the whole person.
             terms[name] = contrastive(levels[-1] if settings.pooled else each, matches, temperature)

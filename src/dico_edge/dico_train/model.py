@@ -43,6 +43,14 @@ class HeadOutput(NamedTuple):
             outputs["parts"], outputs["part_maps"] = self.parts.vectors, self.parts.maps
         return outputs
 
+    def repeated(self, rows: Tensor) -> "HeadOutput":
+        """Give each pair of a batch its own row, where an image with several captions was encoded only once."""
+        refined = self.refined and self.refined._replace(
+            slots=self.refined.slots[rows], tokens=self.refined.tokens[rows]
+        )
+        parts = self.parts and Parts(*(each[rows] for each in self.parts))
+        return HeadOutput(self.pooled[rows], refined, None, parts)
+
     def embeddings(self) -> Embeddings:
         return Embeddings.from_outputs({name: value.float().cpu().numpy() for name, value in self.outputs().items()})
 
@@ -72,21 +80,24 @@ class Dico(nn.Module):
 
     @staticmethod
     def pretrained(settings: TrainingSettings) -> "Dico":
-        return Dico._around(*pretrained_backbone(settings), settings)
+        return Dico.around(*pretrained_backbone(settings), settings).with_initial_parts()
 
     @staticmethod
     def untrained(name: str) -> "Dico":
         """Load a published model unchanged, at its own input size, with part slots if it pools by attention."""
         found = load_pretrained(name, needs_weights=True)
         settings = found.with_own_crop(replace(STARTER, backbone=name))
-        return Dico._around(found.adapt(settings).eval(), found.tokenizer, settings)
+        return Dico.around(found.adapt(settings).eval(), found.tokenizer, settings).with_initial_parts()
 
     @staticmethod
-    def _around(backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> "Dico":
-        model = Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
-        if model.parts is not None:
-            model.parts.initialise_from_bank(entries(), normalize(model.bank(), dim=-1))
-        return model
+    def around(backbone: Backbone, tokenizer: Tokenizer, settings: TrainingSettings) -> "Dico":
+        """Put a new head on a backbone. Its part slots are of no use until `with_initial_parts`."""
+        return Dico(backbone, tokenizer, settings if backbone.pools_patches else replace(settings, parts=False))
+
+    def with_initial_parts(self) -> "Dico":
+        if self.parts is not None:
+            self.parts.initialise_from_bank(entries(), normalize(self.bank(), dim=-1))
+        return self
 
     @torch.no_grad()
     def bank(self) -> Tensor:
@@ -98,6 +109,10 @@ class Dico(nn.Module):
 
     def clear_bank_cache(self) -> None:
         self._bank = None
+
+    def set_bank(self, pooled: Tensor) -> None:
+        """Supply the backbone's vectors for the bank's texts, from a caller that has a cheaper way to them."""
+        self._bank = pooled
 
     def pooled_texts(self, texts: Sequence[str]) -> Tensor:
         return self.backbone.text(*self.tokens(texts), False).pooled
@@ -122,6 +137,14 @@ class Dico(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def uses_bfloat16(self) -> bool:
+        """Whether the settings ask for bfloat16 and the CPU has it. Emulating it is slower than FP32."""
+        return self.settings.bfloat16 and self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+    def in_bfloat16(self, wanted: bool = True) -> torch.autocast:
+        return torch.autocast("cpu", torch.bfloat16, enabled=wanted and self.uses_bfloat16)
+
     def image_features(self, pixels: Tensor) -> Features:
         features = self.backbone.image(pixels, self.concepts is not None)
         return features if self.parts is not None else features._replace(patches=None)
@@ -132,14 +155,17 @@ class Dico(nn.Module):
     def head(self, features: Features, lengths: Tensor | None = None) -> HeadOutput:
         """Run the adapters and slots on the backbone's features. Give `lengths` for text, and none for images.
 
-        It always runs in FP32, since the slots' large logits overflow in half precision.
+        The concept slots always run in FP32, since their large logits overflow in half precision.
         """
         with torch.autocast(features.pooled.device.type, enabled=False):
             pooled = self.adapters[lengths is not None](features.pooled.float())
             parts = None
             if self.parts is not None and features.patches is not None:
                 patches = features.patches.float()
-                parts = self.parts(patches.detach() if self.settings.detach_tokens else patches, self.backbone)
+                # These run the backbone's pooling head on every patch, which in FP32 would be a fifth of a step.
+                with self.in_bfloat16(self.training):
+                    parts = self.parts(patches.detach() if self.settings.detach_tokens else patches, self.backbone)
+                parts = Parts(*(each.float() for each in parts)) if self.training else parts
             if self.concepts is None or features.tokens is None:
                 return HeadOutput(pooled, None, None, parts)
             tokens, mask = features.tokens.float(), None

@@ -17,6 +17,7 @@ else:
     import tomli as tomllib
 
 STARTER_BACKBONE = "google/siglip-base-patch16-224"
+_POSITIVE = ("height", "width", "blocks", "block_width", "prototypes", "steps", "epochs", "temperature", "bank_refresh")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class TrainingSettings:
     temperature: float = 0.02
     detach_tokens: bool = False
     head_delay: int = 0
+    query_weighted: bool = False
+    id_scale: float = 0.0  # 0 classifies the features as they are, with no normalising.
+    fixed_weights: bool = False
 
     # The run.
     epochs: int = 10
@@ -63,6 +67,13 @@ class TrainingSettings:
     warmup: float = 0.1
     weight_decay: float = 0.02
     frozen: bool = False
+    image_layers: int = 0  # The last layers of each tower, which learn even though the backbone is frozen.
+    text_layers: int = 0
+    token_cache: str = ""  # With none, the tokens are kept in the run's folder until it ends.
+    bfloat16: bool = False
+    by_image: bool = False
+    hard_negatives: int = 0
+    bank_refresh: int = 25  # In steps. Encoding the bank again costs about two steps.
     augment: bool = True
     mixed_precision: bool = True
     gradient_checkpointing: bool = False
@@ -72,15 +83,17 @@ class TrainingSettings:
     val_limit: int = 0
 
     def __post_init__(self) -> None:
-        positive = ("height", "width", "blocks", "block_width", "prototypes", "steps", "epochs", "temperature")
         for name, value in vars(self).items():
             if not isinstance(value, str) and not (
-                math.isfinite(value) and value >= 0 and (value or name not in positive)
+                math.isfinite(value) and value >= 0 and (value or name not in _POSITIVE)
             ):
                 raise UsageError(f"The setting {name} cannot be {value}.")
         if self.batch < 2 or self.warmup > 1:
             raise UsageError("The setting batch must be at least 2, and warmup is a share between 0 and 1.")
-        if self.frozen and not (self.adapter or self.slots or self.parts):
+        last_layers = self.image_layers or self.text_layers
+        if last_layers and not self.frozen:
+            raise UsageError("The settings image_layers and text_layers need frozen = true. Without it, all learn.")
+        if self.frozen and not (self.adapter or self.slots or self.parts or last_layers):
             raise UsageError("With frozen = true, no adapter and no slots there is nothing to train.")
 
 
@@ -156,6 +169,23 @@ PRESETS = {
         head_rate=5e-4,
         epochs=5,
         workers=0,
+    ),
+    "finetune": TrainingSettings(
+        letterbox=True,
+        slots=0,
+        frozen=True,
+        image_layers=3,
+        text_layers=2,
+        bfloat16=True,
+        by_image=True,
+        hard_negatives=3,
+        bank_refresh=10,
+        augment=False,
+        rate=1e-4,
+        batch=64,
+        epochs=1,
+        workers=0,
+        val_limit=250,
     ),
 }
 STARTER = replace(PRESETS["edge"], slots=0)

@@ -25,6 +25,7 @@ class Refined(NamedTuple):
     attention: Tensor  # [B, K, N], of the last step; each slot's sums to one.
     tokens: Tensor  # [B, N, D], as the slots read them.
     prototype_use: Tensor  # [M, B * K, prototypes], of the last step.
+    shares: Tensor  # [B, K]: how much of the input each slot won in the last step. They sum to one.
 
 
 def _norm(values: Tensor) -> Tensor:
@@ -114,14 +115,18 @@ class Reader(nn.Module):
                 self.mean.lerp_(totals[:-1] / totals[-1], (1 / self.batches).clamp(min=_MEAN_MOMENTUM))
         return _norm(tokens - self.mean if self.centred else tokens)
 
-    def forward(self, slots: Tensor, tokens: Tensor, mask: Tensor | None, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, slots: Tensor, tokens: Tensor, mask: Tensor | None, bias: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each slot's update, its attention, and the number of tokens that it won."""
         probes = slots @ self.q @ self.k.T * self.scale if self.folded is None else slots @ self.folded
         scores = tokens @ probes.transpose(1, 2)  # (2) [B, N, K]
         attention = (scores if bias is None else scores + bias).softmax(dim=-1) + 1e-6  # (3)
         if mask is not None:
             attention = attention * mask[..., None]
-        attention = (attention / attention.sum(dim=1, keepdim=True)).transpose(1, 2)
-        return attention @ tokens @ self.v, attention  # (4) [B, K, M * C]
+        won = attention.sum(dim=1, keepdim=True)
+        attention = (attention / won).transpose(1, 2)
+        return attention @ tokens @ self.v, attention, won[:, 0]  # (4) [B, K, M * C]
 
 
 class SlotConcepts(nn.Module):
@@ -167,10 +172,11 @@ class SlotConcepts(nn.Module):
         bias = self.bands if settings.bands and mask is None else None
         slots = self.initial.expand(tokens.shape[0], -1, -1)
         for _ in range(settings.steps):
-            update, attention = reader(slots + self.initial if settings.anchored else slots, tokens, mask, bias)
+            update, attention, won = reader(slots + self.initial if settings.anchored else slots, tokens, mask, bias)
             state = self.gru(self._by_block(slots), self._by_block(update))  # (5)
             state = state + self.contract(gelu(self.expand(_norm(state))))
             use = (_norm(state) @ _norm(self.prototypes).transpose(1, 2) / math.sqrt(width)).softmax(dim=-1)
             state = use @ self.prototypes + (state if settings.prototype_residual else 0)  # (6)
             slots = self.self_attention(state).transpose(0, 1).reshape(-1, settings.slots, settings.blocks * width)
-        return Refined(slots.reshape(-1, settings.slots, settings.blocks, width), attention, tokens, use)  # (7)
+        slots = slots.reshape(-1, settings.slots, settings.blocks, width)  # (7)
+        return Refined(slots, attention, tokens, use, won / won.sum(dim=1, keepdim=True))

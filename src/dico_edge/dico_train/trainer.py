@@ -3,7 +3,7 @@
 import logging
 import math
 import shutil
-import tempfile
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
@@ -20,7 +20,10 @@ from dico_edge.datasets.evaluation import Retrieval, captions_of, describe_all
 from dico_edge.datasets.examples import Example, identities, select, spread, write_dataset
 from dico_edge.datasets.reading import check_images
 from dico_edge.dico_train import checkpoint
-from dico_edge.dico_train.batches import BatchSource, CachedBatches, PixelBatches, Schedule
+from dico_edge.dico_train.backbones import pretrained_backbone
+from dico_edge.dico_train.batches import BatchSource, PixelBatches, Schedule
+from dico_edge.dico_train.caching.batches import CachedBatches
+from dico_edge.dico_train.caching.estimate import check_disk, log_estimate
 from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner, tensor_cores
@@ -32,9 +35,11 @@ from dico_edge.scoring.scorers import caps_misfits
 from dico_edge.scoring.thresholds import LEAST_IDENTITIES
 
 log = logging.getLogger(__name__)
-RESUME = "resume.safetensors"
+RESUME, TOKENS = "resume.safetensors", "tokens"
+SAVE_SECONDS = 300.0  # Inside an epoch, the state that `--resume` needs is saved this often. A save takes seconds.
 SAMPLE_SIZES = (128, 256)  # Training and validation images kept for `export --int8`.
-_MAY_CHANGE = ("epochs", "workers", "gradient_checkpointing", "mixed_precision")  # When resuming.
+# When resuming.
+_MAY_CHANGE = ("epochs", "workers", "gradient_checkpointing", "mixed_precision", "bfloat16", "token_cache")
 
 
 def stored_settings(folder: Path) -> TrainingSettings:
@@ -62,11 +67,16 @@ def _starting_model(
         _check_unchanged(settings, start_from, MODEL_SETTINGS, "--start-from")
         return checkpoint.load_checkpoint(start_from, settings)
     is_starter = (settings.backbone, settings.parts) == (STARTER.backbone, STARTER.parts)
-    return Dico.pretrained(settings), Fitted.untrained(settings) if is_starter else None
+    return Dico.around(*pretrained_backbone(settings), settings), Fitted.untrained(settings) if is_starter else None
 
 
 def can_resume(out: Path) -> bool:
     return (out / RESUME).is_file()
+
+
+def was_begun(out: Path) -> bool:
+    """Tell whether a run has stored its settings, which it does before it caches any tokens."""
+    return (out / checkpoint.CONFIG).is_file()
 
 
 def train(
@@ -84,20 +94,25 @@ def train(
         if settings.mixed_precision and device.type == "cuda":
             stack.enter_context(tensor_cores())
         check_images(training + held_out)
-        wait_for_all()  # Every process has looked at the folder before the first writes to it.
+        if resume and was_begun(out):
+            start_from = start_from or ((noted := checkpoint.read_config(out).get("start_from")) and Path(noted))
         resume = resume and can_resume(out)
+        wait_for_all()  # Every process has looked at the folder before the first writes to it.
         model, fitted = _starting_model(settings, out, resume, start_from)
         run = _TrainingRun(model.to(device), training, held_out, out, stack)
         if resume:
             run.restore()
-        elif rank() == 0:
-            run.begin(fitted)
+        run.prepare(is_new=not (resume or start_from), start_from=None if resume else start_from)
+        if rank() == 0 and not resume:
+            run.begin(None if settings.fixed_weights else fitted)
         wait_for_all()
         for epoch in range(run.epoch + 1, settings.epochs + 1):
             run.train_epoch(epoch)
             if rank() == 0:
                 run.finish_epoch()
             wait_for_all()
+        if rank() == 0 and not settings.token_cache:
+            shutil.rmtree(out / TOKENS, ignore_errors=True)
         if rank() == 0 and not caps_misfits(run.best.strength):
             log.warning("This model misjudges which parts fit, so a misfit will not keep a hit from being strong.")
         if rank() == 0 and (people := len(identities(held_out))) < LEAST_IDENTITIES:
@@ -123,15 +138,15 @@ class _TrainingRun:
         self.data_key = key_of([(item.image.name, item.identity, item.captions) for item in training + held_out])
         self.learner = Learner(model, self.schedule.identities, self.schedule.steps * settings.epochs)
         self.epoch, self.best = 0, Fitted.untrained(settings)
+        self.steps_done = 0  # Of the epoch after `epoch`.
         self.history: list[EpochFigures] = []
         if rank() == 0:
             sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
             log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
+        self.tokens = Path(settings.token_cache).expanduser() if settings.token_cache else out / TOKENS
         self.feed: BatchSource = PixelBatches(model, self.schedule, held_out)
         if settings.frozen:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            cache = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tokens-", dir=out.parent))
-            self.feed = CachedBatches(model, self.schedule, held_out, Path(cache))
+            self.feed = CachedBatches(model, self.schedule, held_out, self.tokens)
         self._stack = stack
         self._board: Any = None
 
@@ -144,41 +159,72 @@ class _TrainingRun:
             for name, value in values.items():
                 self._board.add_scalar(f"{group}/{name}", value, step)
 
+    def prepare(self, *, is_new: bool, start_from: Path | None) -> None:
+        """Store the settings, and initialise a new model's part slots. With a frozen backbone, cache its tokens."""
+        model, feed = self.model, self.feed
+        epochs = model.settings.epochs - self.epoch
+        cached = feed if isinstance(feed, CachedBatches) and epochs > 0 else None
+        if cached:
+            caching = cached.cost()
+            files = sum(weight.nbytes for weight in model.parameters()) + self.learner.state_bytes
+            # A file is written beside the one that it replaces.
+            check_disk({self.out: files * (1 if can_resume(self.out) else 2), self.tokens: caching.bytes})
+        if rank() == 0:
+            checkpoint.save_description(self.out, model, start_from)
+        if cached:
+            cached.fill_for(self.schedule.plan(1)[0])
+        if is_new:
+            model.with_initial_parts()
+        if cached:
+            validated = len(captions_of(self.held_out)) * (epochs + (not self.history))
+            log_estimate(
+                cached, self.schedule, self.learner, caching, epochs * self.schedule.steps - self.steps_done, validated
+            )
+            cached.fill()
+
     def begin(self, fitted: Fitted | None) -> None:
         """Save the untrained model as epoch 0, so that there is always a good checkpoint.
 
         It keeps the levels' weights and the thresholds in `fitted`, so that it ranks exactly as it did.
         """
-        checkpoint.save_description(self.out, self.model)
         samples = spread(self.training, SAMPLE_SIZES[0]) + spread(self.held_out, SAMPLE_SIZES[1])
         shutil.rmtree(self.out / checkpoint.SAMPLES, ignore_errors=True)
         with new_folder(self.out / checkpoint.SAMPLES) as folder:
             write_dataset(folder, samples)
         self.finish_epoch(fitted)
+        checkpoint.save_description(self.out, self.model)  # It no longer depends on where it started from.
 
     def restore(self) -> None:
         tensors, facts = checkpoint.read_tensors(self.out / RESUME)
         if facts["data"] != self.data_key:
             raise DicoError(f"The data has changed since {self.out} was begun. Use --start-from with another --out.")
         self.learner.restore(tensors, facts["scaler"])
-        self.epoch, self.history = facts["epoch"], facts["history"]
+        self.epoch, self.steps_done, self.history = facts["epoch"], facts.get("steps", 0), facts["history"]
         self.best = Fitted(**checkpoint.read_tensors(self.out / checkpoint.WEIGHTS, only_facts=True)[1])
         if rank() == 0:
-            checkpoint.save_description(self.out, self.model)
-            log.info("Resuming after epoch %d.", self.epoch)
+            further = f", and {self.steps_done} of the next one's {self.schedule.steps} steps" * bool(self.steps_done)
+            log.info("Resuming after epoch %d%s.", self.epoch, further)
 
     def train_epoch(self, epoch: int) -> None:
         settings, steps = self.model.settings, self.schedule.steps
-        torch.manual_seed(settings.seed * 100003 + epoch)
-        progress = Progress(f"Epoch {epoch} of {settings.epochs}", steps, "batches")
-        for step, pairs in enumerate(self.feed.batches(epoch, self.schedule.plan(epoch)), start=(epoch - 1) * steps):
+        first, plan = (epoch - 1) * steps, self.schedule.plan(epoch)[self.steps_done :]
+        progress, saved = Progress(f"Epoch {epoch} of {settings.epochs}", len(plan), "batches"), time.monotonic()
+        for step, pairs in enumerate(self.feed.batches(epoch, plan), start=first + self.steps_done):
+            torch.manual_seed(settings.seed * 100003 + step)
             losses = self.learner.step(pairs, step, with_head=epoch > settings.head_delay)
             if not math.isfinite(losses["total"]):
                 raise self._diverged(f"The loss or its gradient is not finite at epoch {epoch}, step {step}")
+            self.steps_done += 1
             self._chart("loss", losses, step)
+            if self.steps_done % settings.bank_refresh == 0 or self.steps_done == steps:
+                self.feed.refresh_bank()
+                # Only now, since a resumed run starts with a fresh bank, and is to match an unbroken one.
+                if rank() == 0 and time.monotonic() - saved >= SAVE_SECONDS and self.steps_done < steps:
+                    self._save_state()
+                    saved = time.monotonic()
             if rank() == 0:
                 progress.advance(1)
-        self.epoch = epoch
+        self.epoch, self.steps_done = epoch, 0
 
     def _diverged(self, cause: str) -> DicoError:
         return DicoError(f"{cause}. The checkpoint in {self.out} is intact. Lower rate and head_rate, and start again.")
@@ -198,7 +244,8 @@ class _TrainingRun:
         found = Retrieval.of(scorer, self.held_out, texts, images)
         if fitted:
             return found
-        return replace(found, scorer=replace(scorer, weights=found.fit_weights())).with_fitted_strength()
+        weights = [1.0] * len(start.score_weights) if model.settings.fixed_weights else found.fit_weights()
+        return replace(found, scorer=replace(scorer, weights=weights)).with_fitted_strength()
 
     def finish_epoch(self, fitted: Fitted | None = None) -> None:
         """Validate, save the weights if they are the best so far, and save the state that `--resume` needs."""
@@ -221,6 +268,9 @@ class _TrainingRun:
             strength = {name: list(figures) for name, figures in scorer.strength.items()}
             self.best = Fitted(self.epoch, list(scorer.weights), strength, metrics)
             checkpoint.save_weights(self.out, self.model, self.best)
+        self._save_state()
+
+    def _save_state(self) -> None:
         tensors, scaler = self.learner.state()
-        facts = {"epoch": self.epoch, "history": self.history, "data": self.data_key, "scaler": scaler}
-        checkpoint.write_tensors(self.out / RESUME, tensors, facts)
+        facts = {"epoch": self.epoch, "steps": self.steps_done, "history": self.history}
+        checkpoint.write_tensors(self.out / RESUME, tensors, facts | {"data": self.data_key, "scaler": scaler})

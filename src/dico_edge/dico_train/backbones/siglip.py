@@ -21,14 +21,20 @@ class Siglip(Backbone):
             table = fit_positions(embeddings.position_embedding.weight, self.grid)
             embeddings.position_embedding = nn.Embedding.from_pretrained(table, freeze=False)
 
-    def image(self, pixels: Tensor, want_tokens: bool) -> Features:
+    def embed_pixels(self, pixels: Tensor) -> Tensor:
         embeddings, canvas = self.vision.embeddings, self.canvas(pixels)
-        patches = embeddings.patch_embedding(canvas).flatten(2).transpose(1, 2) + embeddings.position_embedding.weight
+        return embeddings.patch_embedding(canvas).flatten(2).transpose(1, 2) + embeddings.position_embedding.weight
+
+    def image(self, pixels: Tensor, want_tokens: bool) -> Features:
+        patches = self.embed_pixels(pixels)
         hidden = self.vision.post_layernorm(self.vision.encoder(inputs_embeds=patches).last_hidden_state)
         patches = self.crop_patches(hidden)
-        # A token is what the pooling head would give if it attended to that patch alone.
-        tokens = self._finish(self.patch_values(patches)) if want_tokens else None
+        tokens = self.patch_tokens(patches) if want_tokens else None
         return Features(self.vision.head(hidden), tokens, patches)
+
+    def patch_tokens(self, patches: Tensor) -> Tensor:
+        """Return what the pooling head would give if it attended to each patch alone."""
+        return self._finish(self.patch_values(patches))
 
     def _finish(self, pooled: Tensor) -> Tensor:
         head = self.vision.head
@@ -48,10 +54,12 @@ class Siglip(Backbone):
         mixed = biased_attention_pool(query, weight[width : 2 * width], weight[2 * width :], patches, prior, focus)
         return self._finish(head.attention.out_proj(mixed + bias[2 * width :]))
 
+    def embed_ids(self, ids: Tensor) -> Tensor:
+        return self.words.embeddings.token_embedding(ids) + self.words.embeddings.position_embedding.weight
+
     def text(self, ids: Tensor, lengths: Tensor, want_tokens: bool) -> Features:
         # SigLIP was trained with no attention mask and pools at the last position, so padding is part of its input.
-        words = self.words
-        hidden = words.embeddings.token_embedding(ids) + words.embeddings.position_embedding.weight
+        words, hidden = self.words, self.embed_ids(ids)
         hidden = words.final_layer_norm(words.encoder(inputs_embeds=hidden).last_hidden_state)
         return Features(words.head(hidden[:, -1]), words.head(hidden) if want_tokens else None)
 
