@@ -90,7 +90,7 @@ class Tower(ABC, Generic[T]):
         others = [each for each in self.backbone.children() if each not in (self.backbone.vision, self.backbone.words)]
         for weight in nn.ModuleList([self.module, *others]).parameters():
             if id(weight) not in learning:
-                digest.update(weight.detach().cpu().contiguous().numpy())
+                digest.update(weight.detach().cpu().contiguous().numpy().data)
         return key_of(_CACHE_FORMAT, digest.hexdigest(), self.model.uses_bfloat16, self._keeps_tokens, self._options())
 
     def front(self, items: Sequence[T]) -> list[Tensor]:
