@@ -48,7 +48,7 @@ def last_layers(model: Dico) -> list[nn.Module]:
 def _run_layer(layer: Any, hidden: Tensor, queried: slice = slice(None)) -> Tensor:
     """Run one of SigLIP's encoder layers, and return the `queried` tokens.
 
-    On a CPU in bfloat16, PyTorch's fused attention and its tanh GELU take up to 5 times as long as what stands here. The
+    On a CPU in bfloat16, PyTorch's fused attention and its tanh GELU take up to 5 times as long as this code. The
     exact GELU differs from the tanh one by under 0.0005.
     """
     attention, mlp, is_halved = layer.self_attn, layer.mlp, torch.is_autocast_enabled("cpu")
