@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import os
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dico_edge.base.files import cache_dir
 from dico_edge.gallery.store import Gallery
 
 
@@ -22,6 +24,13 @@ class Setup:
 
 def ffmpeg(*arguments: object) -> None:
     subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+def environment_of(checkout: Path | None) -> dict[str, str]:
+    """For a process that runs another checkout's code, with a cache of its own. None is this code."""
+    if checkout is None:
+        return dict(os.environ)
+    return os.environ | {"PYTHONPATH": str(checkout.resolve() / "src"), "DICO_EDGE_CACHE": f"{cache_dir()}-older"}
 
 
 def row(work: str, baseline: float, ours: float, target: float | None, note: str = "") -> None:

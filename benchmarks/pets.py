@@ -28,14 +28,11 @@ def read_truth(annotations: Path) -> Truth:
     }
 
 
-def are_one_person(first: int, second: int) -> bool:
-    return first == second or any({first, second} <= tracks for tracks in RETURNS)
-
-
 @dataclass(frozen=True)
 class Form:
     name: str  # One of CANVASES.
     part: str  # One of PARTS.
+    rate = RATE
 
     @property
     def frames(self) -> range:
@@ -61,6 +58,9 @@ class Form:
             if not (folder / name).exists():
                 trim = f"trim=start_frame={frames.start}:end_frame={frames.stop},setpts=PTS-STARTPTS"
                 ffmpeg("-i", video, "-vf", f"{trim},{pad}", "-crf", 16, "-preset", "ultrafast", folder / name)
+
+    def is_one_person(self, first: int, second: int) -> bool:
+        return first == second or any({first, second} <= tracks for tracks in RETURNS)
 
     def in_pixels(self, boxes: np.ndarray) -> np.ndarray:
         """From fractions of the canvas to the truth's pixels."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import cv2
 import numpy as np
@@ -19,15 +19,27 @@ import typer
 
 import dico_edge
 from benchmarks.measuring import seconds
-from benchmarks.pets import CANVASES, RATE, Form, Truth, are_one_person, read_truth
+from benchmarks.pets import CANVASES, Form, Truth, read_truth
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.boxes import box_at, iou
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.imaging.resizing import resize
 
 ON_SOMEBODY, COVERS, WHOLE_CROP = 0.3, 0.5, 0.6  # Overlaps.
-MIXED = RATE  # A sighting mixes two people when it is on a second one, and clear of its own, for this many frames.
 TILE, TILES_ACROSS = (150, 64), 7
+
+
+class Footage(Protocol):
+    """How some files' frames and boxes map to those of their true tracks."""
+
+    @property
+    def rate(self) -> int: ...
+
+    def files(self) -> dict[str, range]: ...
+
+    def in_pixels(self, boxes: np.ndarray) -> np.ndarray: ...
+
+    def is_one_person(self, first: int, second: int) -> bool: ...
 
 
 @dataclass
@@ -37,6 +49,7 @@ class Stored:
     view: tuple[int, np.ndarray]
     crops: list[bytes]
     on: Counter = field(default_factory=Counter)  # How many frames it lies on each true track.
+    is_mixed: bool = False  # Whether it is on a second person, and clear of its own, for a second in all.
 
     @property
     def is_junk(self) -> bool:
@@ -50,39 +63,37 @@ class Stored:
         frame, box = self.view
         return float(_overlaps(truth[frame], box[None]).max(initial=0))
 
-    def is_mixed(self, truth: Truth) -> bool:
+    def compare_with(self, truth: Truth, footage: Footage) -> None:
+        for frame, box in self.boxes.items():
+            overlaps = _overlaps(truth[frame], box)[:, 0]
+            if overlaps.max(initial=0) >= ON_SOMEBODY:
+                self.on[list(truth[frame])[overlaps.argmax()]] += 1
         elsewhere = [
             frame
             for frame, box in self.boxes.items()
             if _overlaps(truth[frame], box[None]).max(initial=0) >= COVERS
             and not any(
-                are_one_person(track, self.track) and iou(true[None], box[None]) >= ON_SOMEBODY
+                footage.is_one_person(track, self.track) and iou(true[None], box[None]) >= ON_SOMEBODY
                 for track, true in truth[frame].items()
             )
         ]
-        return len(elsewhere) >= MIXED
+        self.is_mixed = len(elsewhere) >= footage.rate
 
 
 def _overlaps(true: dict[int, np.ndarray], boxes: np.ndarray) -> np.ndarray:
     return iou(np.reshape(list(true.values()), (-1, 4)), boxes.reshape(-1, 4))
 
 
-def read_gallery(gallery: Path, form: Form, truth: Truth) -> list[Stored]:
-    stored, files = [], form.files()
+def read_gallery(gallery: Path, footage: Footage, truth: Truth) -> list[Stored]:
+    stored, files, rate = [], footage.files(), footage.rate
     with Gallery(gallery) as opened:
         for seen in opened.sightings:
             frames, path = files[Path(seen.source.path).name], np.array(seen.path)
-            numbers = range(round(seen.start * RATE), round(seen.end * RATE) + 1)
-            boxes = {frames[number]: form.in_pixels(box_at(path, number / RATE)) for number in numbers}
-            view = frames[round(seen.view[0] * RATE)], form.in_pixels(np.array(seen.view[1:]))
-            stored.append(
-                Stored(getattr(seen, "person", seen.id), boxes, view, opened.sightings.pictures(seen.id).crops)
-            )
-    for each in stored:
-        for frame, box in each.boxes.items():
-            overlaps = _overlaps(truth[frame], box)[:, 0]
-            if overlaps.max(initial=0) >= ON_SOMEBODY:
-                each.on[list(truth[frame])[overlaps.argmax()]] += 1
+            numbers = range(round(seen.start * rate), round(seen.end * rate) + 1)
+            boxes = {frames[number]: footage.in_pixels(box_at(path, number / rate)) for number in numbers}
+            view = frames[round(seen.view[0] * rate)], footage.in_pixels(np.array(seen.view[1:]))
+            stored.append(Stored(seen.person, boxes, view, opened.sightings.pictures(seen.id).crops))
+            stored[-1].compare_with(truth, footage)
     return sorted(stored, key=lambda each: min(each.boxes))
 
 
@@ -112,9 +123,9 @@ def report(stored: list[Stored], form: Form, truth: Truth) -> str:
         "true boxes covered": f"{covered(stored, form, truth):.1%}",
         "junk": len(stored) - len(real),
         "crops at 0.6": f"{np.mean([each.crop_overlap(truth) >= WHOLE_CROP for each in stored]):.0%}",
-        "mixed": sum(each.is_mixed(truth) for each in real),
+        "mixed": sum(each.is_mixed for each in real),
         "rows a track": f"{np.mean([len(each) for each in rows.values()]):.2f}",
-        "wrong joins": f"{sum(not are_one_person(*pair) for pair in joins)}/{len(joins)}",
+        "wrong joins": f"{sum(not form.is_one_person(*pair) for pair in joins)}/{len(joins)}",
     }
     return ", ".join(f"{name} {value}" for name, value in figures.items())
 
@@ -128,7 +139,7 @@ def draw_crops(stored: list[Stored], truth: Truth, picture: Path) -> None:
         top, left = place // TILES_ACROSS * height, place % TILES_ACROSS * width
         crops = np.hstack([resize(from_jpeg(crop), *TILE) for crop in each.crops])
         page[top + 18 : top + height, left : left + crops.shape[1]] = crops
-        whose = "junk" if each.is_junk else f"T{each.track}{' mixed' * each.is_mixed(truth)}"
+        whose = "junk" if each.is_junk else f"T{each.track}{' mixed' * each.is_mixed}"
         label = f"{rows[each.person]} {whose} {min(each.boxes)}-{max(each.boxes)} {each.crop_overlap(truth):.2f}"
         cv2.putText(page, label, (left, top + 14), cv2.FONT_HERSHEY_SIMPLEX, 0.42, (0, 0, 0), 1, cv2.LINE_AA)
     cv2.imwrite(str(picture), page[..., ::-1])

@@ -106,7 +106,7 @@ class CameraSession:
     def add(self, frame: Frame, people: GivenBoxes | None = None) -> None:
         """Scan a frame, whose time and gaps are in the source's seconds."""
         if isinstance(self.scanner, Scanner):
-            self.scanner.set_masks(self._options.masks)
+            self.scanner.follow_settings(self._options)
             self.scanner.add(frame)
         elif people is not None:
             self.scanner.add(frame, people)

@@ -3,6 +3,7 @@
 Boxes in this module are in pixels of the full frame.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,7 @@ class RoiPlanner:
 
     def __init__(self, detector: MosaicDetector, size: tuple[int, int]) -> None:
         self._detector, self._frame = detector, np.array(size)
-        self.whole = np.array([0.0, 0.0, *size])
+        self.whole, self.mosaic_size = np.array([0.0, 0.0, *size]), detector.size
         self.person_pixels = min(TARGET_HEIGHT_PX, detector.size[1] / 2)
 
     def _region(self, centre: np.ndarray, extent: np.ndarray) -> np.ndarray:
@@ -63,16 +64,27 @@ class RoiPlanner:
         corner = np.clip(np.rint(centre - extent / 2), 0, self._frame - extent).astype(int)
         return np.concatenate([corner, corner + extent])
 
+    def region_around(self, box: np.ndarray, height: float) -> np.ndarray:
+        """A box with a margin for people who are about `height` pixels tall."""
+        extent = np.maximum(box[2:] - box[:2], [0, height])
+        extent = extent + 2 * MARGIN_HEIGHTS * min(extent[1], 1.5 * height)
+        return self._region(geometry.centre(box), np.maximum(extent, MIN_WIDTH_HEIGHTS * height))
+
+    def zoom_to_fit(self, region: np.ndarray) -> float:
+        """The largest scale at which a region fits on one mosaic."""
+        return float((self.mosaic_size / (region[2:] - region[:2])).min())
+
+    def is_crowd(self, box: np.ndarray, height: float) -> bool:
+        """Whether a box is too large to be shown whole at the scale for people of this height."""
+        height = max(height, SMALLEST_PERSON_PX)
+        is_shake = geometry.area(box) > CAMERA_SHAKE_SHARE * geometry.area(self.whole)
+        fits = self.zoom_to_fit(self.region_around(box, height))
+        return bool(is_shake or fits < MIN_SHRINK_FACTOR * min(self.person_pixels / height, 1))
+
     def around(self, box: np.ndarray, height: float) -> list[Roi]:
         """The ROIs for one box, scaled for people who are about `height` pixels tall."""
         height = max(height, SMALLEST_PERSON_PX)
-        extent = np.maximum(box[2:] - box[:2], [0, height])
-        extent = extent + 2 * MARGIN_HEIGHTS * min(extent[1], 1.5 * height)
-        region = self._region(geometry.centre(box), np.maximum(extent, MIN_WIDTH_HEIGHTS * height))
-        zoom = self.person_pixels / height
-        if geometry.area(box) > CAMERA_SHAKE_SHARE * geometry.area(self.whole):
-            zoom = max(zoom, min(float((self._detector.size / (region[2:] - region[:2])).min()), 1.0))
-        return self.covering(region, zoom, box)
+        return self.covering(self.region_around(box, height), self.person_pixels / height, box)
 
     def covering(
         self, region: np.ndarray, zoom: float, target: np.ndarray, max_tiles: int = MAX_MOSAICS_PER_FRAME
@@ -82,8 +94,7 @@ class RoiPlanner:
         That is one ROI if the region fits a mosaic. Otherwise it is up to `max_tiles` overlapping tiles, and a
         downscaled ROI of the whole region, which finds people who are too large for a tile.
         """
-        mosaic, extent = self._detector.size, region[2:] - region[:2]
-        fits = float((mosaic / extent).min())
+        mosaic, extent, fits = self.mosaic_size, region[2:] - region[:2], self.zoom_to_fit(region)
         if fits >= MIN_SHRINK_FACTOR * min(zoom, 1):
             zoom = min(zoom, fits)
             if not self._detector.shared:
@@ -98,13 +109,14 @@ class RoiPlanner:
         tiles = [Roi(np.concatenate([corner, corner + tile]), zoom, target) for corner in corners]
         return [Roi(region.astype(int), fits, target), *tiles] if len(tiles) > 1 else tiles
 
-    def plan(self, boxes: np.ndarray, heights: list[float]) -> list[Roi]:
+    def plan(self, boxes: np.ndarray, heights: list[float], for_crowd: Callable[[np.ndarray], list[Roi]]) -> list[Roi]:
         """The ROIs for all the boxes of a frame, within `MAX_MOSAICS_PER_FRAME`.
 
-        `heights` gives the expected height of the smallest person in each box.
+        `heights` gives the expected height of the smallest person in each box, and `for_crowd` the ROIs of a crowd.
         """
-        rois: list[Roi] = []
-        for box, height in zip(boxes, heights, strict=True):
+        is_crowd = np.array([self.is_crowd(*each) for each in zip(boxes, heights, strict=True)], bool)
+        rois = [roi for crowd in geometry.gathered(boxes[is_crowd], np.zeros(2)) for roi in for_crowd(crowd)]
+        for box, height in zip(boxes[~is_crowd], np.array(heights)[~is_crowd].tolist(), strict=True):
             zoom = self.person_pixels / max(height, SMALLEST_PERSON_PX)
             needed = geometry.padded(box, MARGIN_HEIGHTS * height).clip(0, geometry.twice(self._frame))
             if not any(roi.zoom >= MIN_SHRINK_FACTOR * zoom and geometry.holds(roi.region, needed) for roi in rois):

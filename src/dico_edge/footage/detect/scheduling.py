@@ -2,17 +2,20 @@
 
 The first pass covers what moved in one frame of each second, the keyframe. The second retries the regions of interest
 (ROIs) whose scale was wrong, and covers arrivals and crossings between keyframes. The box of a person who walks alone
-is interpolated between keyframes, with no detection.
+is interpolated between keyframes, with no detection. A crowd gets ROIs of its own kind, from `crowds.py`.
 
 Boxes in this module are in pixels of the full frame.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dico_edge.footage.detect import crowds
 from dico_edge.footage.detect.detections import (
     CLOSER_ZOOM_FACTOR,
     Detection,
@@ -24,10 +27,9 @@ from dico_edge.footage.detect.detections import (
 from dico_edge.footage.detect.mosaic import MosaicDetector
 from dico_edge.footage.detect.motion import ARM_MARGIN_SHARES, STILL_MAX_CHANGED_SHARE
 from dico_edge.footage.detect.roi import SMALLEST_PERSON_PX, Roi, RoiPlanner
+from dico_edge.footage.detect.scene_memory import SceneMemory
 from dico_edge.imaging import boxes as geometry
 
-# How many recent boxes are kept to predict people's heights. More adapts more slowly to a change of view.
-REMEMBERED_PEOPLE = 200
 # An ROI is retried at a larger scale if it showed somebody below this share of the target height. Higher retries more
 # often, and lower keeps loose boxes.
 RETRY_BELOW_HEIGHT_SHARE = 0.68
@@ -49,69 +51,6 @@ MINOR_MOTION_HEIGHT_SHARE = 0.6
 FULL_MOTION_HEIGHT_SHARE = 0.85
 # How many places of past motion are kept within a segment. Fewer takes more gestures for new movers.
 REMEMBERED_MOVERS = 64
-# After this many empty ROIs at one small spot, its motion is ignored. Lower may ignore a distant person whom the
-# detector missed, and higher runs the detector on a burnt-in clock for longer.
-NOISE_SPOT_EMPTY_ROIS = 3
-# How many such spots are kept. Fewer runs the detector again on those that are forgotten.
-REMEMBERED_NOISE_SPOTS = 32
-# The tallest noise spot, as a share of the frame's height. Higher may ignore people.
-NOISE_SPOT_MAX_HEIGHT_SHARE = 0.08
-# The IoU from which a blob is at a known noise spot. Lower ignores motion beside the spot too.
-NOISE_SPOT_IOU = 0.5
-# A blob below this share of the usual height at its place is scaled as a whole, distant person. Higher enlarges the
-# limbs of near people, and lower misses distant ones.
-DISTANT_BLOB_HEIGHT_SHARE = 0.55
-
-
-@dataclass
-class SceneMemory:
-    """What earlier segments have shown of a camera's view: how tall people are where, and where the noise is.
-
-    Resume points store its fields under these names.
-    """
-
-    people: list[list[float]] = field(default_factory=list)  # The boxes of recent detections.
-    vain: list[list[float]] = field(default_factory=list)  # Noise spots: a box, and how many ROIs there were empty.
-
-    def learn(self, moment: FrameState, confident: float) -> None:
-        """Remember a frame's whole, confident people, and the small ROIs that held nobody."""
-        boxes = boxes_of([person for person in moment.people() if person.score >= confident])
-        whole = ~geometry.at_edge(boxes / geometry.twice(moment.frame.size)).any(axis=1)
-        self.people = [*self.people, *boxes[whole].round().tolist()][-REMEMBERED_PEOPLE:]
-        for roi_result in moment.roi_results:
-            spot = roi_result.roi.target
-            if geometry.heights(spot) <= NOISE_SPOT_MAX_HEIGHT_SHARE * moment.frame.size[1] and not roi_result.clipped:
-                known = self._at(spot)
-                self.vain = [each for each in self.vain if each is not known]
-                if not roi_result.people:
-                    self.vain = [*self.vain, [*spot.round().tolist(), 1 + (known[4] if known else 0)]][
-                        -REMEMBERED_NOISE_SPOTS:
-                    ]
-
-    def _at(self, blob: np.ndarray) -> list[float] | None:
-        overlaps = geometry.iou(blob[None], np.reshape(self.vain, (-1, 5))[:, :4])[0]
-        return self.vain[overlaps.argmax()] if overlaps.max(initial=0) >= NOISE_SPOT_IOU else None
-
-    def is_noise_spot(self, blob: np.ndarray) -> bool:
-        """Whether motion at this place has repeatedly turned out to be nobody, as with a clock or a lamp."""
-        known = self._at(blob) if self.vain else None
-        return known is not None and known[4] >= NOISE_SPOT_EMPTY_ROIS
-
-    def has_others_over(self, box: np.ndarray, own: int) -> bool:
-        """Whether another person has recently covered most of a box. Up to `own` remembered boxes are its owner's."""
-        earlier = np.reshape(self.people, (-1, 4))
-        over = earlier[geometry.intersection(earlier, box[None])[:, 0] > 0.6 * geometry.area(box)]
-        return len(over) > own or bool((geometry.heights(over) > 1.3 * geometry.heights(box)).any())
-
-    def likely_height(self, blob: np.ndarray) -> float:
-        """How tall the smallest people in a blob are likely to be."""
-        height, earlier = float(geometry.heights(blob)), np.reshape(self.people, (-1, 4))
-        there = earlier[geometry.holds(blob, np.hstack([geometry.centre(earlier)] * 2))]
-        if not len(there):
-            return height
-        usual = float(np.sort(geometry.heights(there))[len(there) // 4])
-        # A blob far smaller than the people before it may be a distant person, and not a part of a near one.
-        return height if height < DISTANT_BLOB_HEIGHT_SHARE * usual else usual
 
 
 def _touching(people: Sequence[Detection], box: np.ndarray) -> list[Detection]:
@@ -139,6 +78,7 @@ class SegmentDetector:
         moments: The segment's frames, all of one size. The last must be a keyframe.
         present: The people who were in view before the first frame.
         began: The time of the last frame before the segment.
+        to_recheck: Boxes to run the detector on even if they did not move.
     """
 
     def __init__(
@@ -148,28 +88,36 @@ class SegmentDetector:
         moments: list[FrameState],
         present: list[Detection],
         began: float,
+        to_recheck: np.ndarray,
     ) -> None:
         self._detector, self._scene, self._moments = detector, scene, moments
-        self._present, self._began = present, began
+        self._present, self._began, self._to_recheck = present, began, to_recheck
         self._size = geometry.twice(moments[0].frame.size)
         self._deferred: dict[FrameState, np.ndarray] = {}
+        self._overviews: dict[FrameState, list[Roi]] = defaultdict(list)  # Of the crowds in each keyframe.
         self._planner = RoiPlanner(detector, moments[0].frame.size)
 
-    def search(self, to_recheck: np.ndarray) -> None:
-        """Fill in each frame's detections. `to_recheck` are boxes to run the detector on even if they did not move."""
-        wanted = self._first_pass_rois(to_recheck)
-        detect_in_rois(self._detector, wanted)
-        for key, _ in wanted:
-            self._scene.learn(key, self._detector.spec.confident)
-        detect_in_rois(self._detector, self._second_pass_rois())
+    @staticmethod
+    def search(segments: Sequence["SegmentDetector"]) -> None:
+        """Fill in the detections of each segment's frames. Segments of several cameras share their mosaics."""
+        for size in {tuple(segment._detector.size) for segment in segments}:
+            alike = [segment for segment in segments if tuple(segment._detector.size) == size]
+            detector = alike[0]._detector
+            detect_in_rois(detector, [wanted for segment in alike for wanted in segment._first_pass_rois()])
+            for segment in alike:
+                for keyframe in (moment for moment in segment._moments if moment.is_keyframe):
+                    segment._scene.learn(keyframe, detector.spec.confident)
+            detect_in_rois(detector, [wanted for segment in alike for wanted in segment._second_pass_rois()])
 
-    def _first_pass_rois(self, to_recheck: np.ndarray) -> list[tuple[FrameState, list[Roi]]]:
+    def _first_pass_rois(self) -> list[tuple[FrameState, list[Roi]]]:
         """The ROIs of each keyframe: one for each place where something has moved since the last keyframe.
 
         A small blob inside something larger is deferred to the second pass, which knows whether that is a person.
         """
         wanted: list[tuple[FrameState, list[Roi]]] = []
-        movers = [_Mover(box, False) for box in to_recheck] + [_Mover(person.box, True) for person in self._present]
+        movers = [_Mover(box, False) for box in self._to_recheck]
+        movers += [_Mover(person.box, True) for person in self._present]
+        since = self._began
         for moment in self._moments:
             blobs, known = self._blobs(moment), np.reshape([mover.box for mover in movers], (-1, 4))
             share = geometry.heights(blobs)[:, None] / geometry.heights(known)
@@ -189,9 +137,29 @@ class SegmentDetector:
             if moment.is_keyframe:
                 self._deferred[moment] = blobs[is_part]
                 boxes = np.reshape([mover.box for mover in movers if not mover.is_covered], (-1, 4))
-                wanted.append((moment, self._planner.plan(boxes, [self._scene.likely_height(box) for box in boxes])))
+                heights = [self._scene.likely_height(box) for box in boxes]
+                wanted.append((moment, self._planner.plan(boxes, heights, partial(self._whole_crowd, moment, since))))
+                since = moment.frame.time
                 movers = [_Mover(mover.box, True) for mover in movers][-REMEMBERED_MOVERS:]
         return wanted
+
+    def _whole_crowd(self, keyframe: FrameState, since: float, area: np.ndarray) -> list[Roi]:
+        """The first pass over a crowd: an overview, and now and then tiles. `since` is the last keyframe's time."""
+        if keyframe.frame.time // crowds.EXPLORE_SECONDS > since // crowds.EXPLORE_SECONDS:
+            return crowds.exploring(self._planner, area)
+        self._overviews[keyframe].append(overview := crowds.overview(self._planner, area))
+        return [overview]
+
+    def _small_in_crowd(self, overview: Roi, people: list[Detection]) -> list[Roi]:
+        """Closer ROIs for the places where a crowd has had people who are too small for its overview."""
+        known = np.vstack([self._scene.people_within(overview.target), boxes_of(_touching(people, overview.target))])
+        rois = crowds.layers(self._planner, overview.target, crowds.too_small_for(overview, known))
+        return [roi for roi in rois if roi.zoom > CLOSER_ZOOM_FACTOR * overview.zoom]
+
+    def _known_in_crowd(self, people: list[Detection], area: np.ndarray) -> list[Roi]:
+        """Between keyframes, only the places of a crowd's people are shown. With none known, all of it is."""
+        known = boxes_of(_touching(people, area))
+        return crowds.layers(self._planner, area, known) or [crowds.overview(self._planner, area)]
 
     def _blobs(self, moment: FrameState) -> np.ndarray:
         return np.reshape([blob for blob in moment.motion.blobs if not self._scene.is_noise_spot(blob)], (-1, 4))
@@ -214,6 +182,7 @@ class SegmentDetector:
             ]
             after, ended = moment.people() + unmoved, moment.frame.time
             retries = [roi for roi_result in moment.roi_results for roi in self._retry_rois(moment, roi_result, before)]
+            retries += [roi for overview in self._overviews[moment] for roi in self._small_in_crowd(overview, before)]
             deferred = [blob for blob in self._deferred[moment] if not moment.covers(blob)]
             wanted.append((moment, retries + self._rois_for(moment, deferred, after)))
             times = [began, *(each.frame.time for each in between)]
@@ -227,8 +196,9 @@ class SegmentDetector:
     def _retry_rois(self, moment: FrameState, roi_result: RoiResult, before: list[Detection]) -> list[Roi]:
         """Better ROIs for the same target, if this one cut somebody off or showed them too small."""
         roi, planner, confident = roi_result.roi, self._planner, self._detector.spec.confident
-        if sum(other.roi.target is roi.target for other in moment.roi_results) > 1:
-            return []  # This is a tile, and the tiles beside it overlap it.
+        is_tile = sum(other.roi.target is roi.target for other in moment.roi_results) > 1
+        if is_tile or roi in self._overviews[moment]:
+            return []  # Other ROIs overlap it, or will.
         people = moment.people()
         known = boxes_of(people)
         cut = boxes_of(
@@ -280,7 +250,7 @@ class SegmentDetector:
             whole = others[~geometry.at_edge(others / self._size).any(axis=1)]
             known = np.vstack([whole, larger])
             heights.append(float(geometry.heights(known).min()) if len(known) else self._scene.likely_height(blob))
-        return self._planner.plan(np.reshape(boxes, (-1, 4)), heights)
+        return self._planner.plan(np.reshape(boxes, (-1, 4)), heights, partial(self._known_in_crowd, people))
 
     def _interpolate(
         self, moment: FrameState, blob: np.ndarray, before: list[Detection], after: list[Detection], shares: list[float]

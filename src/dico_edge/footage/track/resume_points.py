@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dico_edge.footage.detect.scheduling import SceneMemory
+from dico_edge.footage.detect.scene_memory import SceneMemory
 from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Gap
 from dico_edge.footage.track.crops import View

@@ -1,6 +1,7 @@
 """The pipeline from one source's frames to finished tracks: motion detection, person detection and tracking."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,8 @@ from dico_edge.footage.detect.mosaic import MosaicDetector
 from dico_edge.footage.detect.motion import MotionDetector
 from dico_edge.footage.detect.orientation import OrientationCheck
 from dico_edge.footage.detect.roi import RoiPlanner
-from dico_edge.footage.detect.scheduling import SceneMemory, SegmentDetector
+from dico_edge.footage.detect.scene_memory import SceneMemory
+from dico_edge.footage.detect.scheduling import SegmentDetector
 from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Frame, masked_shares
 from dico_edge.footage.settings import ScanSettings
@@ -28,7 +30,6 @@ from dico_edge.footage.track.tracker import (
 )
 from dico_edge.footage.track.tracks import Track
 from dico_edge.imaging import boxes as geometry
-from dico_edge.imaging.boxes import Outline
 
 # Tracks continue across dropped frames for this long. Lower ends more tracks, which makes more work and so more drops.
 # Higher may join different people.
@@ -64,9 +65,9 @@ class Scanner:
     timing, so the same footage always gives the same tracks.
 
     Args:
-        launcher: Runs the model's graphs.
+        inference: Runs the model's graphs.
         settings: The user's settings.
-        surveys: Remembers empty first frames, and may be shared between sources.
+        full_frames: Remembers empty first frames, and may be shared between sources.
         longest: The longest track, in seconds.
         look_ahead: The longest segment, in seconds.
     """
@@ -91,9 +92,12 @@ class Scanner:
         self._full_frames, self._look_ahead = full_frames or FullFramePlanner(), look_ahead
         self._motion_detector, self._scene = MotionDetector(), SceneMemory()
         self._tracker = Tracker(self._detector.spec.confident, settings.fps, longest)
-        self._drops_fragments = settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
         self._waiting: list[FrameState] = []
         self._searched = 0.0  # The time of the last frame that has been tracked.
+
+    @property
+    def _drops_fragments(self) -> bool:
+        return self._settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
 
     @property
     def is_settled(self) -> bool:
@@ -128,14 +132,20 @@ class Scanner:
         needed = GLIMPSE_SECONDS if track.most_whole >= GLIMPSE_MAX_VISIBLE_SHARE else OCCLUDED_GLIMPSE_SECONDS
         return seconds >= needed and not is_arriving and not self._could_be_a_part(track, self._size)
 
-    def set_masks(self, masks: tuple[Outline, ...]) -> None:
-        """Blank other areas from the next frame on. That frame is surveyed, since its change is no motion."""
-        if masks != self._settings.masks:
+    def follow_settings(self, settings: ScanSettings) -> None:
+        """Take up other masks or another rate. After new masks a frame is surveyed, since its change is no motion."""
+        if settings.masks != self._settings.masks:
             self._search()
-            self._settings, self._motion_detector.reference = replace(self._settings, masks=masks), None
+            self._motion_detector.reference = None
+        self._settings, self._tracker.fps = settings, settings.fps
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         """Take the next frame. If it completes a segment, that is processed before this returns."""
+        if self.buffer(frame, is_still=is_still):
+            self._search()
+
+    def buffer(self, frame: Frame, *, is_still: bool = False) -> bool:
+        """Take the next frame, and return whether it completes a segment, which then waits for `search_together`."""
         frame = frame.turned(self._settings.rotate).masked(self._settings.masks)
         self._size = frame.size
         ends = any(
@@ -148,7 +158,7 @@ class Scanner:
             and all(gap.cause == "dropped" for gap in frame.gaps)
         ):
             self._catch_up(frame)
-            return
+            return False
         if ends:
             self.finish()  # Nobody may be reported inside a gap.
         is_keyframe = int(frame.time + 0.002) > int(self.tally.time + 0.002)
@@ -158,7 +168,7 @@ class Scanner:
         ):
             self._search()
             self._survey(frame, is_still=is_still)
-            return
+            return False
         if not self._waiting:
             self._motion_detector.resting = [track.box for track in self._tracker.in_view() if track.velocity is None]
         self._waiting.append(FrameState(frame, self._motion_detector.motion(frame), is_keyframe))
@@ -166,8 +176,7 @@ class Scanner:
             self._motion_detector.adapt_to_lighting(frame)
         is_long = frame.time - self._searched >= self._look_ahead - 0.1
         is_quiet = not any(len(moment.motion.blobs) for moment in self._waiting)
-        if (is_keyframe and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size):
-            self._search()
+        return (is_keyframe and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size)
 
     def _survey(self, frame: Frame, *, is_still: bool) -> None:
         """Run the detector on the whole of a frame for which there is no motion reference."""
@@ -191,24 +200,31 @@ class Scanner:
         self.tally.count(frame)
         self._motion_detector.resting = []
         moment = FrameState(frame, self._motion_detector.motion(frame), is_keyframe=True, is_survey=True)
-        SegmentDetector(self._detector, self._scene, [moment], [], self._searched).search(places)
+        SegmentDetector.search([SegmentDetector(self._detector, self._scene, [moment], [], self._searched, places)])
         self._follow([moment])
 
     def _search(self) -> None:
-        """Detect and track the people in the buffered segment."""
-        moments, self._waiting = self._waiting, []
-        if not moments:
-            return
-        moments[-1].is_keyframe = True
+        self.search_together([self])
+
+    @staticmethod
+    def search_together(scanners: Sequence["Scanner"]) -> None:
+        """Detect and track the people in each scanner's buffered segment. They share the detector's mosaics."""
+        taken = [(scanner, scanner._waiting) for scanner in scanners if scanner._waiting]
+        for scanner, moments in taken:
+            scanner._waiting, moments[-1].is_keyframe = [], True
+        SegmentDetector.search([segment for scanner, moments in taken if (segment := scanner._segment(moments))])
+        for scanner, moments in taken:
+            scanner._follow(moments)
+
+    def _segment(self, moments: list[FrameState]) -> SegmentDetector | None:
+        """None if these frames need no detector."""
         size, in_view = geometry.twice(moments[0].frame.size), self._tracker.in_view()
         since, now = self._searched, moments[-1].frame.time
         to_recheck = [each.box * size for each in in_view if since < each.last_found + RECHECK_STILL_SECONDS <= now]
-        if to_recheck or any(len(moment.motion.blobs) for moment in moments):
-            present = [Detection(track.box * size, 1.0, np.array(track.colours)) for track in in_view]
-            SegmentDetector(self._detector, self._scene, moments, present, since).search(
-                np.reshape(to_recheck, (-1, 4))
-            )
-        self._follow(moments)
+        if not (to_recheck or any(len(moment.motion.blobs) for moment in moments)):
+            return None
+        present = [Detection(track.box * size, 1.0, np.array(track.colours)) for track in in_view]
+        return SegmentDetector(self._detector, self._scene, moments, present, since, np.reshape(to_recheck, (-1, 4)))
 
     def _follow(self, moments: list[FrameState]) -> None:
         """Run the tracker over frames that have their detections, and cut out the best views while the pixels last."""
@@ -257,15 +273,30 @@ class Scanner:
 
     def take_finished(self) -> list[Track]:
         """Remove and return the tracks that have ended, with their views verified."""
-        tracks, self.finished = [track for track in self.finished if self._is_wanted(track)], []
-        return self.checked(tracks)
+        self.verify_together([self])
+        tracks, self.finished = self.finished, []
+        return tracks
+
+    @staticmethod
+    def verify_together(scanners: Sequence["Scanner"]) -> None:
+        """Verify the views of the tracks that have ended in each scanner. They share the detector's mosaics."""
+        for scanner in scanners:
+            scanner.finished = [track for track in scanner.finished if scanner._is_wanted(track)]
+        for size in {tuple(scanner._detector.size) for scanner in scanners}:
+            alike = [scanner for scanner in scanners if tuple(scanner._detector.size) == size]
+            verified = alike[0]._verified([track for scanner in alike for track in scanner.finished])
+            for scanner in alike:
+                scanner.finished = [verified[track] for track in scanner.finished if track in verified]
 
     def checked(self, tracks: list[Track]) -> list[Track]:
         """Verify the tracks' views with the detector. Tracks that are left with no view are dropped."""
+        return list(self._verified(tracks).values())
+
+    def _verified(self, tracks: list[Track]) -> dict[Track, Track]:
         offered = [view for track in tracks for view in track.views]
         checked = dict(zip(offered, crops.verify_views(self._detector, offered, self._crop_size), strict=True))
         kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]
-        return [replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good]
+        return {track: replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good}
 
     def save(self) -> str:
         """A resume point for the last frame. The scanner must be settled, and its finished tracks taken."""
