@@ -88,9 +88,7 @@ def _pictured(sighting: Stored, truth: Truth) -> int | None:
 def _is_double(first: Stored, second: Stored, rate: int) -> bool:
     """Whether two sightings of one true person lie on each other for a second."""
     shared = first.boxes.keys() & second.boxes.keys() if first.track == second.track else ()
-    return bool(
-        sum(iou(first.boxes[frame][None], second.boxes[frame][None])[0, 0] >= COVERS for frame in shared) >= rate
-    )
+    return len([at for at in shared if iou(first.boxes[at][None], second.boxes[at][None]) >= COVERS]) >= rate
 
 
 def counts(stored: list[Stored], truth: Truth, rate: int) -> dict[str, int]:

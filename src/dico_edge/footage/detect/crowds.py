@@ -7,7 +7,8 @@ for those who are near and a narrow strip for those who are far. Boxes in this m
 import numpy as np
 
 from dico_edge.footage.detect.detections import CLOSER_ZOOM_FACTOR, LOOSE_BOX_HEIGHT_PX
-from dico_edge.footage.detect.roi import Roi, RoiPlanner
+from dico_edge.footage.detect.mosaic import GUTTER_PX
+from dico_edge.footage.detect.roi import MIN_SHRINK_FACTOR, Roi, RoiPlanner
 from dico_edge.imaging import boxes as geometry
 
 # This often, a crowd is covered in tiles, whatever has been learned of it, so that a child is found where only adults
@@ -40,6 +41,12 @@ def too_small_for(roi: Roi, people: np.ndarray) -> np.ndarray:
     return people[geometry.heights(people) * roi.zoom < LOOSE_BOX_HEIGHT_PX]
 
 
+def _snug_zoom(planner: RoiPlanner, region: np.ndarray, zoom: float) -> float:
+    """A slightly lower zoom, if with that two such regions fit on a mosaic, one above the other."""
+    half = (planner.mosaic_size[1] - GUTTER_PX) / 2 / float(geometry.heights(region))
+    return half if MIN_SHRINK_FACTOR * zoom <= half < zoom else zoom
+
+
 def layers(planner: RoiPlanner, area: np.ndarray, people: np.ndarray) -> list[Roi]:
     """ROIs that show the places of some people, each at a scale that suits them, in the fewest pixels.
 
@@ -49,7 +56,8 @@ def layers(planner: RoiPlanner, area: np.ndarray, people: np.ndarray) -> list[Ro
     heights = geometry.heights(people)
     zooms = np.minimum(LAYER_HEIGHT_SHARE * planner.person_pixels / heights, 1.0)
     places = geometry.padded(people, LAYER_MARGIN_HEIGHTS * heights[:, None])
-    places = places.clip(0, geometry.twice(planner.whole[2:]))
+    bounds = planner.region_around(geometry.union(np.vstack([area, people])), heights.max(initial=0))
+    places = places.clip(geometry.twice(bounds[:2]), geometry.twice(bounds[2:]))
     # For each person: the least pixels that show them and all who are taller, and where their own layer then ends.
     pixels, ends = np.zeros(len(people) + 1), np.zeros(len(people), int)
     for first in reversed(range(len(people))):
@@ -59,6 +67,7 @@ def layers(planner: RoiPlanner, area: np.ndarray, people: np.ndarray) -> list[Ro
         ends[first] = first + 1 + totals.argmin()
     rois, first = [], 0
     while first < len(people):
-        rois += planner.covering(geometry.union(places[first : ends[first]]).round(), float(zooms[first]), area)
+        region = geometry.union(places[first : ends[first]]).round()
+        rois += planner.covering(region, _snug_zoom(planner, region, float(zooms[first])), area)
         first = ends[first]
     return rois

@@ -25,6 +25,9 @@ MIN_WIDTH_HEIGHTS = 0.8
 # A blob that covers more than this share of the frame is taken for camera movement, so its height says nothing of
 # people's. Lower scales a person close to the camera wrongly.
 CAMERA_SHAKE_SHARE = 0.6
+# An area of motion that would fill more than this share of a mosaic is planned as a crowd. Lower gives small groups a
+# whole mosaic on each keyframe, and higher shows a crowd's near people at the scale of its far ones.
+CROWD_MOSAIC_SHARE = 0.5
 # A region may be shrunk to this share of its ideal scale if it then needs no tiling. Lower misses small people, and
 # higher needs more mosaics.
 MIN_SHRINK_FACTOR = 0.75
@@ -75,11 +78,12 @@ class RoiPlanner:
         return float((self.mosaic_size / (region[2:] - region[:2])).min())
 
     def is_crowd(self, box: np.ndarray, height: float) -> bool:
-        """Whether a box is too large to be shown whole at the scale for people of this height."""
+        """Whether a box is costly to show whole at the scale for people of this height."""
         height = max(height, SMALLEST_PERSON_PX)
+        region, zoom = self.region_around(box, height), min(self.person_pixels / height, 1)
         is_shake = geometry.area(box) > CAMERA_SHAKE_SHARE * geometry.area(self.whole)
-        fits = self.zoom_to_fit(self.region_around(box, height))
-        return bool(is_shake or fits < MIN_SHRINK_FACTOR * min(self.person_pixels / height, 1))
+        is_large = geometry.area(region) * zoom**2 > CROWD_MOSAIC_SHARE * self.mosaic_size.prod()
+        return bool(is_shake or is_large or self.zoom_to_fit(region) < MIN_SHRINK_FACTOR * zoom)
 
     def around(self, box: np.ndarray, height: float) -> list[Roi]:
         """The ROIs for one box, scaled for people who are about `height` pixels tall."""
