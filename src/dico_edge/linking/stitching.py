@@ -32,6 +32,9 @@ MAX_MISS_SIGMAS = 3.0  # From the predicted position. Past it, no likeness makes
 PERFECT_MATCH_NATS = 6.0  # For reappearing at once, just where predicted.
 NEW_FILE_NATS = 2.0  # For a track that was broken by the end of a file.
 LEFT_VIEW_NATS = -2.0  # For leaving and entering at the frame's edge, as two passers-by do.
+FRAGMENT_NATS = (
+    -2.5
+)  # For a sighting of one frame, whose course is unknown. It shrinks to nothing as its pace is known.
 CUT_NATS = 100.0  # For the two parts of a track that was cut for its length, which nothing may outweigh.
 APPEARANCE_WEIGHT_NATS = 4.0  # Times minus the log of the distance. More trusts clothes over motion.
 MIN_COUNTED_DISTANCE = 0.4  # A closer likeness counts for no more. Lower lets a uniform outweigh motion.
@@ -95,7 +98,8 @@ def evidence(earlier: Appearance, later: Appearance, difference: float) -> float
     if earlier.source == later.source:
         if difference > (MAX_DISTANCE_AFTER_TRACK_BREAK if gap < TRACK_BREAK_SECONDS else MAX_DISTANCE_AFTER_OCCLUSION):
             return -math.inf
-        return _by_place(gone, come, gap, gap) + by_appearance + LEFT_VIEW_NATS * gone.at_edge * come.at_edge
+        doubts = LEFT_VIEW_NATS * gone.at_edge * come.at_edge + FRAGMENT_NATS * (1 - min(gone.paced, come.paced))
+        return _by_place(gone, come, gap, gap) + by_appearance + doubts
     opens_file = later.start <= FILE_OPENING_SECONDS
     follows = earlier.begins - earlier.start < later.begins - later.start and gap >= -MAX_OVERLAP_SECONDS * opens_file
     if not follows or difference > (MAX_DISTANCE_ACROSS_FILES if opens_file else MAX_DISTANCE_AFTER_OCCLUSION):

@@ -18,15 +18,9 @@ from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Frame
 from dico_edge.footage.track import crops
 from dico_edge.footage.track.given_boxes import GivenBoxes
+from dico_edge.footage.track.matching import MAX_MATCH_COST, FrameDetections, greedy_assignment, match_costs
 from dico_edge.footage.track.scanner import frames_held
-from dico_edge.footage.track.tracker import (
-    MAX_MATCH_COST,
-    FrameDetections,
-    Tracker,
-    extend_track,
-    greedy_assignment,
-    match_costs,
-)
+from dico_edge.footage.track.tracker import Tracker, extend_track
 from dico_edge.footage.track.tracks import Track
 from dico_edge.imaging import boxes as geometry
 from dico_edge.imaging.pictures import MIN_SIDE

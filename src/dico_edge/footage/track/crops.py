@@ -85,9 +85,9 @@ def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, 
     edges = int(geometry.at_edge(box).sum())
     arriving = min(box[0], 1 - box[2]) * size[0] < 0.5 * width  # An arm or a bag may be out of the picture.
     upright = min(1.0, height / width / 2.35) ** 1.3  # A wide box is a long stride, or two people.
-    return float(
-        score * min(1.0, height / 224) ** 0.7 * 0.55**edges * (0.8 if arriving else 1) * upright * (1 - 0.9 * hidden)
-    )
+    broad = min(1.0, width / height / 0.24) ** 2  # A sliver is somebody who is half out of sight.
+    shape = 0.55**edges * (0.8 if arriving else 1) * upright * broad
+    return float(score * min(1.0, height / 224) ** 0.7 * shape * (1 - 0.9 * hidden))
 
 
 def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> None:

@@ -1,16 +1,11 @@
-"""The multi-object tracker, which matches detections to tracks by position, size and colour.
-
-It does not match by IoU, as SORT does, because at three frames a second a walker's boxes barely overlap. Boxes in this
-module are in fractions of the frame.
-"""
-
-from dataclasses import dataclass
+"""The multi-object tracker: it begins, extends, holds and ends tracks. Boxes here are in fractions of the frame."""
 
 import numpy as np
 
-from dico_edge.footage.detect.detections import COLOUR_STRIPES, Detection, FrameState, boxes_of, colour_distance
+from dico_edge.footage.detect.detections import FrameState, boxes_of
 from dico_edge.footage.detect.motion import STILL_MAX_CHANGED_SHARE
 from dico_edge.footage.track.crops import VERIFIED_HEIGHT_PX, view_quality
+from dico_edge.footage.track.matching import FrameDetections, expected_box, greedy_assignment, match_costs
 from dico_edge.footage.track.tracks import Track
 from dico_edge.imaging import boxes as geometry
 
@@ -19,25 +14,12 @@ from dico_edge.imaging import boxes as geometry
 LOST_SECONDS = 1.5
 # The same for a person who was standing still.
 LOST_STANDING_SECONDS = 6.0
-# The highest cost that is still a match. Higher joins different people, and lower splits one into several sightings.
-MAX_MATCH_COST = 1.9
-# Added to the cost of a detection with a low score. Higher loses half-hidden people, and lower follows false boxes.
-LOW_CONFIDENCE_COST = 0.35
-# How much of a person a cut-off box is assumed to show. Higher trusts the colours and size of such a box more.
-TRUNCATED_VISIBLE_SHARE = 0.35
-# A box narrower than this, in its own heights, counts as cut off by a door or a post. Higher distrusts people seen side
-# on.
-MIN_WIDTH_HEIGHTS = 0.24
-# Stands in for the colour and size costs as far as a person is occluded. Higher splits tracks at occlusions, and lower
-# joins strangers there.
-NEUTRAL_APPEARANCE_COST = 0.5
-# The weights of colour and size in the cost, where position has 1. Higher splits a track when the lighting or the box
-# changes, and lower swaps people who cross.
-COLOUR_WEIGHT = 1.0
-SIZE_WEIGHT = 0.8
 # A detection begins a track only if this share of its box has changed. Lower takes traffic cones for people, and higher
 # is late to find slow ones.
 NEW_TRACK_CHANGED_SHARE = 0.08
+# When this share of the frame has changed, the camera may have moved, and a detection needs no motion of its own. Lower
+# takes furniture for people whenever a crowd passes, and higher misses somebody dark against a dark wall.
+MOVING_CAMERA_CHANGED_SHARE = 0.12
 # A track is dropped as a glimpse of somebody's limb if it never showed this share of a person, lasted less than
 # `OCCLUDED_GLIMPSE_SECONDS`, and had only one frame or crossed somebody. It is also dropped if it lasted less than
 # `GLIMPSE_SECONDS` right beside an older track. Higher values drop real, brief appearances, and lower ones store limbs
@@ -59,87 +41,6 @@ WALKING_HEIGHTS_PER_SECOND = 0.25
 # A track that stands still matches only a detection with this IoU. Lower lets it jump to a passer-by, and higher splits
 # a long stay.
 IN_PLACE_IOU = 0.6
-# How far ahead a lost track's movement is extrapolated. Longer loses people who stop behind an obstacle, and shorter
-# those who walk on.
-MAX_PREDICTION_SECONDS = 1.2
-
-
-@dataclass(frozen=True)
-class FrameDetections:
-    """A frame's detections as arrays, with how much each is occluded."""
-
-    people: list[Detection]
-    boxes: np.ndarray
-    colours: np.ndarray
-    sure: np.ndarray  # Whether each score is confident.
-    touched: np.ndarray  # The share of each box that other people's boxes cover.
-    hidden: np.ndarray  # The share that nearer people cover. Feet that are lower in the picture are nearer.
-    whole: np.ndarray  # The estimated share of each person that is visible.
-
-    @staticmethod
-    def at(moment: FrameState, confident: float) -> "FrameDetections":
-        people = moment.people()
-        boxes = boxes_of(people) / geometry.twice(moment.frame.size)
-        sure = np.array([person.score >= confident for person in people], bool)
-        others = sure & ~np.eye(len(boxes), dtype=bool)
-        shared = geometry.intersection(boxes, boxes) * others / geometry.area(boxes)[:, None]
-        hidden = np.minimum((shared * (boxes[None, :, 3] > boxes[:, None, 3] - 0.01)).sum(axis=1), 1)
-        widths, heights = ((boxes[:, 2:] - boxes[:, :2]) * moment.frame.size).T
-        whole = (1 - hidden) * np.where(
-            geometry.at_edge(boxes).any(axis=1) | (widths < MIN_WIDTH_HEIGHTS * heights), TRUNCATED_VISIBLE_SHARE, 1
-        )
-        colours = np.reshape([person.colours for person in people], (-1, 3 * COLOUR_STRIPES))
-        return FrameDetections(people, boxes, colours, sure, np.minimum(shared.sum(axis=1), 1), hidden, whole)
-
-
-def _expected(track: Track, time: float) -> np.ndarray:
-    """The track's box at a later time, predicted at constant velocity."""
-    across, down = track.velocity or (0.0, 0.0)
-    return track.box + np.array([across, down, across, down]) * min(time - track.end, MAX_PREDICTION_SECONDS)
-
-
-def match_costs(tracks: list[Track], time: float, seen: FrameDetections, aspect: float) -> np.ndarray:
-    """The cost of matching each track with each detection, as [tracks, detections]. `aspect` is the frame's."""
-    expected = np.reshape([_expected(track, time) for track in tracks], (-1, 4))
-    facts = [(time - each.end, each.velocity is not None, each.whole, each.visible, each.tall) for each in tracks]
-    elapsed, steady, whole, visible, usual = np.reshape(facts, (-1, 5)).T[..., None]
-    heights = geometry.heights(seen.boxes)
-    offsets = (geometry.centre(seen.boxes) - geometry.centre(expected)[:, None]) * [aspect, 1]
-    distance = np.linalg.norm(offsets, axis=2) / np.maximum(heights, usual)
-    # How far from the prediction they may plausibly be, in person heights. Walking covers almost one a second.
-    reach = 0.3 + np.where(steady, 0.5, 1.3) * elapsed**0.7
-    theirs = np.reshape([track.colours for track in tracks], (-1, 1, 3 * COLOUR_STRIPES))
-    appearance = COLOUR_WEIGHT * colour_distance(seen.colours, theirs) + SIZE_WEIGHT * np.abs(np.log(heights / usual))
-    # The colours and size of part of a person say little either way.
-    trust = np.maximum(np.minimum(seen.whole, whole), TRUNCATED_VISIBLE_SHARE)
-    lost = (1 - visible) * 0.25 * elapsed**0.5
-    return (
-        distance / reach
-        + trust * appearance
-        + (1 - trust) * NEUTRAL_APPEARANCE_COST
-        + lost
-        + LOW_CONFIDENCE_COST * ~seen.sure
-    )
-
-
-def greedy_assignment(costs: np.ndarray) -> dict[int, int]:
-    """Map each matched detection (column) to its track (row).
-
-    Pairs are taken cheapest first, and then two are swapped wherever that lowers the total cost.
-    """
-    owners: dict[int, int] = {}
-    for flat in np.argsort(costs, axis=None, kind="stable").tolist():
-        row, column = divmod(flat, costs.shape[1])
-        if costs[row, column] > MAX_MATCH_COST:
-            break
-        if column not in owners and row not in owners.values():
-            owners[column] = row
-    for first in owners:
-        for second in owners:
-            one, other = owners[first], owners[second]
-            if costs[one, second] + costs[other, first] < costs[one, first] + costs[other, second]:
-                owners[first], owners[second] = other, one
-    return owners
 
 
 def extend_track(track: Track, time: float, seen: FrameDetections, column: int) -> None:
@@ -147,7 +48,7 @@ def extend_track(track: Track, time: float, seen: FrameDetections, column: int) 
     box, whole, since = seen.boxes[column], float(seen.whole[column]), track.end
     velocity = (geometry.centre(box) - geometry.centre(track.box)) / (time - since)
     track.velocity = (0.6 * velocity + 0.4 * np.array(track.velocity or velocity)).tolist()
-    share = 0.8 if whole > track.most_whole + 0.2 else 0.4 * whole
+    share = 0.8 if whole > track.most_whole + 0.2 else 0.25 * whole
     track.colours = (share * seen.colours[column] + (1 - share) * np.array(track.colours)).tolist()
     track.tall += max(share, 0.3) * (float(geometry.heights(box)) - track.tall)
     if geometry.iou(box[None], np.array([track.path[0][1:]]))[0, 0] < 0.5 and seen.touched[column] == 0:
@@ -239,16 +140,17 @@ class Tracker:
             track.misses += 1
             self._hold(track, moment)
         # A box over somebody who has only just gone missing is most likely them, merged with a passer-by.
-        missing = np.reshape([_expected(track, time) for track in missed], (-1, 4))
+        missing = np.reshape([expected_box(track, time) for track in missed], (-1, 4))
         free &= ~(geometry.intersection(seen.boxes, missing) > 0.6 * geometry.area(missing)).any(axis=1)
+        is_new_view = moment.is_survey or moment.motion.share(np.array([0, 0, 1, 1])) > MOVING_CAMERA_CHANGED_SHARE
         for column in np.argsort(seen.boxes[:, 0], kind="stable").tolist():
             box = seen.boxes[column]
             # A box on something that was there before, and was not taken for a person then, is furniture.
             arrived = moment.motion.share(box) >= NEW_TRACK_CHANGED_SHARE
-            if column not in owners and free[column] and seen.sure[column] and (arrived or moment.is_survey):
+            if column not in owners and free[column] and seen.sure[column] and (arrived or is_new_view):
                 owners[column] = self._begin(time, box, seen.colours[column].tolist())
                 owners[column].motionless = not arrived
-        unseen = np.reshape([_expected(track, time) for track in waiting if track.end < time], (-1, 4))
+        unseen = np.reshape([expected_box(track, time) for track in waiting if track.end < time], (-1, 4))
         merged = (geometry.intersection(seen.boxes, unseen) / geometry.area(unseen)).max(axis=1, initial=0)
         for column, track in owners.items():
             self._offer(track, seen, column, size, merged[column])
