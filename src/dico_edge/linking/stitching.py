@@ -19,6 +19,7 @@ MAX_OVERLAP_SECONDS = 4.0  # Recorders repeat a few seconds at the start of a fi
 FILE_TIME_ERROR_SECONDS = 1.0  # A file's name gives its time to the second. More loosens the test of position.
 FILE_OPENING_SECONDS = 1.0  # Somebody first seen this soon was there when the file began. More takes in newcomers.
 TRACK_BREAK_SECONDS = 0.5  # A shorter gap means that the tracker ended the track on purpose, having seen two people.
+SHORT_SIGHTING_SECONDS = 3.0  # A shorter one is a fragment, and weak evidence. More leaves real pieces of walks apart.
 
 # The constant-velocity model of where somebody reappears. Wider joins more walks, and more strangers.
 POSITION_SIGMA_HEIGHTS = 0.2  # With no gap.
@@ -32,9 +33,7 @@ MAX_MISS_SIGMAS = 3.0  # From the predicted position. Past it, no likeness makes
 PERFECT_MATCH_NATS = 6.0  # For reappearing at once, just where predicted.
 NEW_FILE_NATS = 2.0  # For a track that was broken by the end of a file.
 LEFT_VIEW_NATS = -2.0  # For leaving and entering at the frame's edge, as two passers-by do.
-FRAGMENT_NATS = (
-    -2.5
-)  # For a sighting of one frame, whose course is unknown. It shrinks to nothing as its pace is known.
+FRAGMENT_NATS = -3.0  # For a sighting of one frame, whose course and look say little. It fades as the sighting lasts.
 CUT_NATS = 100.0  # For the two parts of a track that was cut for its length, which nothing may outweigh.
 APPEARANCE_WEIGHT_NATS = 4.0  # Times minus the log of the distance. More trusts clothes over motion.
 MIN_COUNTED_DISTANCE = 0.4  # A closer likeness counts for no more. Lower lets a uniform outweigh motion.
@@ -47,7 +46,7 @@ MAX_DISTANCE_AFTER_TRACK_BREAK = 0.7
 
 # The decision.
 MIN_EVIDENCE_NATS = 2.0  # Lower joins strangers who pass where somebody vanished; higher gives one walk several rows.
-MIN_LEAD_NATS = 1.5  # Over every rival link. Lower guesses between two people who cross; higher joins neither.
+MIN_LEAD_NATS = 2.5  # Over every rival link. Lower guesses between two people who cross; higher joins neither.
 _PERSON_ASPECT_RATIO = 0.4  # Width over height. It stands in for the frame's own shape, which paths do not give.
 
 
@@ -98,7 +97,8 @@ def evidence(earlier: Appearance, later: Appearance, difference: float) -> float
     if earlier.source == later.source:
         if difference > (MAX_DISTANCE_AFTER_TRACK_BREAK if gap < TRACK_BREAK_SECONDS else MAX_DISTANCE_AFTER_OCCLUSION):
             return -math.inf
-        doubts = LEFT_VIEW_NATS * gone.at_edge * come.at_edge + FRAGMENT_NATS * (1 - min(gone.paced, come.paced))
+        shortness = max(0.0, 1 - min(each.ends - each.begins for each in (earlier, later)) / SHORT_SIGHTING_SECONDS)
+        doubts = LEFT_VIEW_NATS * gone.at_edge * come.at_edge + FRAGMENT_NATS * shortness
         return _by_place(gone, come, gap, gap) + by_appearance + doubts
     opens_file = later.start <= FILE_OPENING_SECONDS
     follows = earlier.begins - earlier.start < later.begins - later.start and gap >= -MAX_OVERLAP_SECONDS * opens_file
