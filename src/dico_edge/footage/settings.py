@@ -8,6 +8,9 @@ from dico_edge.runtime.selection import DETECTOR_SIDES
 
 # A live camera's sighting is cut at this length, since it can be searched only once it has ended. So no clip is longer.
 LONGEST_LIVE_SIGHTING_SECONDS = 30.0
+# Dropped frames that span no more than this count as a lower rate, and not as a gap. Longer would let a walk that began
+# among them be dated over 1.5 s late.
+SHORT_DROP_SECONDS = 1.1
 
 
 def check_clip_length(seconds: float) -> None:

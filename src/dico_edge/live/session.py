@@ -19,11 +19,11 @@ from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.metadata.container_tags import EARLIEST_YEAR
 from dico_edge.footage.metadata.labels import SourceLabels
-from dico_edge.footage.settings import LONGEST_LIVE_SIGHTING_SECONDS
+from dico_edge.footage.settings import LONGEST_LIVE_SIGHTING_SECONDS, SHORT_DROP_SECONDS
 from dico_edge.footage.track.box_scanner import BoxScanner
 from dico_edge.footage.track.given_boxes import GivenBoxes
 from dico_edge.footage.track.scanner import Scanner
-from dico_edge.footage.track.tracks import Track
+from dico_edge.footage.track.tracks import MAX_VIEWS, Track
 from dico_edge.gallery.records import Batch, Origin
 from dico_edge.imaging.boxes import Outline
 from dico_edge.indexing.encoding import TrackGroup, make_batches
@@ -33,9 +33,6 @@ from dico_edge.live.write_queue import PendingWrite, WriteQueue
 
 log = logging.getLogger(__name__)
 COMMIT_SECONDS = 5.0  # Between commits with nobody in view, so that coverage keeps up. Less syncs the disk more often.
-# Dropped frames that span no more than this count as a lower rate, and not as a gap. Longer would let a walk that began
-# among them be dated over 1.5 s late.
-SHORT_DROP_SECONDS = 1.1
 # The first and the longest wait between checks that the picture is upright. Each may cost two runs of the detector.
 FIRST_TILT_CHECK_SECONDS, LONGEST_TILT_INTERVAL_SECONDS = 20.0, 600.0
 
@@ -59,6 +56,7 @@ class CameraSession:
             RingBuffer(options) if clip_seconds else None
         )  # The input fills it, and clips are cut from it.
         self.has_alerts = False  # The writer sets it. Only then are people in view encoded, which costs model runs.
+        self.fps = options.fps  # The rate at which frames come. The input lowers it while the machine is short.
         self._inference, self._options, self._is_stream = inference, options, is_stream
 
     def begin_source(
@@ -88,6 +86,7 @@ class CameraSession:
             self.scanner = Scanner(self._inference, self._options, longest=LONGEST_LIVE_SIGHTING_SECONDS, look_ahead=0)
             self._early = EarlySightings(self._inference, self.scanner, origin.digest) if self._is_stream else None
         self.dropped_frames = 0
+        self._slowed_seconds, self._slowest_fps = 0.0, self._options.fps
         self._last_taken = 0.0
         # Both are kept until they are posted, in case encoding fails.
         self._tracks: list[Track] = []
@@ -106,10 +105,19 @@ class CameraSession:
     def add(self, frame: Frame, people: GivenBoxes | None = None) -> None:
         """Scan a frame, whose time and gaps are in the source's seconds."""
         if isinstance(self.scanner, Scanner):
-            self.scanner.follow_settings(self._options)
-            self.scanner.add(frame)
+            if self.buffer(frame):
+                search_segments([self])
         elif people is not None:
             self.scanner.add(frame, people)
+
+    def buffer(self, frame: Frame) -> bool:
+        """Take a frame that has no boxes, and return whether it completes a segment for `search_segments`."""
+        assert isinstance(self.scanner, Scanner)
+        if self.fps < self._options.fps:
+            self._slowed_seconds += 1 / self.fps
+            self._slowest_fps = min(self._slowest_fps, self.fps)
+        self.scanner.follow_settings(replace(self._options, fps=self.fps))
+        return self.scanner.buffer(frame)
 
     def end_tracks(self, covered: float = 0.0) -> None:
         """End the sighting of everybody in view. The footage then counts as searched up to at least `covered`."""
@@ -141,14 +149,14 @@ class CameraSession:
     def take_track_group(self, now: float, *, final: bool = False, hurried: bool = False) -> TrackGroup:
         """Gather what has ended since the last post. `hurried` saves model runs, for a camera that is behind."""
         self._last_taken = now
-        self._tracks += self.scanner.take_finished()
+        views = max(1, round(MAX_VIEWS * self.fps / self._options.fps))  # The encoder's work falls with the rate.
+        self._tracks += [replace(track, views=track.views[:views]) for track in self.scanner.take_finished()]
         self._collect_gaps()
         # No later than the first person who is still in view, or a crash would lose somebody from a covered time.
         self.covered = max(self.covered, round(self.scanner.finished_until, 3))
         self._check_tilt()
-        dropped = f"{counted(self.dropped_frames, 'frame')} dropped, since indexing fell behind"
-        warnings = [dropped] if self.dropped_frames else []
-        warnings += self.scanner.tally.colour_warnings() + self._tilt_warnings + self._clock_warnings
+        warnings = self._load_warnings() + self.scanner.tally.colour_warnings()
+        warnings += self._tilt_warnings + self._clock_warnings
         batch = Batch("stream", [], self.covered, final, list(self._gaps), warnings)
         if self._early:
             early = self._early.records(hurried=hurried) if self.has_alerts else []
@@ -160,6 +168,14 @@ class CameraSession:
         self._tracks, self._gaps = [], []
         origin = replace(self.origin, settings=self._options.with_own_masks(self.origin.settings))
         self.write_queue.put(PendingWrite(origin, self.labels, batch, self.offset))
+
+    def _load_warnings(self) -> list[str]:
+        dropped = f"{counted(self.dropped_frames, 'frame')} dropped, since indexing fell behind"
+        slowed = (
+            f"{span(self._slowed_seconds)} scanned at a lower rate, down to {self._slowest_fps:.2g} of "
+            f"{self._options.fps:g} frames a second, since the machine could not keep up"
+        )
+        return [dropped] * bool(self.dropped_frames) + [slowed] * bool(self._slowed_seconds)
 
     def _collect_gaps(self) -> None:
         """Long drops that follow each other closely become one gap, which bounds their number."""
@@ -181,6 +197,20 @@ class CameraSession:
         before, self._tilt_warnings = self._tilt_warnings, scanner.uprightness.warnings("watch")
         if self._tilt_warnings and not before:
             log.warning("%s: %s.", self.name, self._tilt_warnings[0])
+
+
+def _scanners(sessions: Sequence[CameraSession]) -> list[Scanner]:
+    return [session.scanner for session in sessions if isinstance(session.scanner, Scanner)]
+
+
+def search_segments(sessions: Sequence[CameraSession]) -> None:
+    """Detect and track the people in each session's buffered frames. They share the detector's mosaics."""
+    Scanner.search_together(_scanners(sessions))
+
+
+def verify_finished(sessions: Sequence[CameraSession]) -> None:
+    """Verify the sessions' ended tracks on shared mosaics, which `take_track_group` would do for each alone."""
+    Scanner.verify_together(_scanners(sessions))
 
 
 def encode_and_post(

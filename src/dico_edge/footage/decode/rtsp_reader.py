@@ -10,6 +10,7 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import pairwise
 
 from dico_edge.footage.decode.addresses import Address, camera_name, check_address, is_stream, redacted
 from dico_edge.footage.decode.camera_faults import CameraFault
@@ -19,13 +20,13 @@ from dico_edge.footage.decode.connect.reconnecting import NO_WHOLE_PICTURE, STAL
 from dico_edge.footage.decode.packet_queue import PacketQueue
 from dico_edge.footage.decode.ring_buffer import BUFFER_FPS, RingBuffer
 from dico_edge.footage.decode.tls import TlsTrust
-from dico_edge.footage.decode.video import FrameSampler
+from dico_edge.footage.decode.video import FrameSampler, sample_slot
 from dico_edge.footage.frames import Frame, Gap
-from dico_edge.footage.settings import longest_frame_interval
+from dico_edge.footage.settings import SHORT_DROP_SECONDS, longest_frame_interval
 
 __all__ = ["BUFFERED_FRAMES", "Stream", "camera_name", "check_address", "is_stream", "redacted"]
 
-BUFFERED_FRAMES = 6  # Rides out one second's detections. Older frames are dropped.
+BUFFERED_FRAMES = 6  # Rides out one second's detections. With more, one is dropped.
 # How long a packet may wait for the scanner to make room, before a frame is dropped. This lets a burst through whole.
 # Longer delays alerts on a machine that cannot keep up.
 PATIENCE_SECONDS = 2.0
@@ -57,8 +58,10 @@ class Stream(ReconnectingReader):
         self.companions: list[ReconnectingReader] = []  # The camera's other streams, which start and end with it.
         self.last_time = 0.0
         self.ring_buffer: RingBuffer | None = None  # Set it to keep the last frames.
+        self.scanned_fps = fps  # Lower it to be given fewer frames. Those that are left out do not count as dropped.
         self._fps, self._zero = fps, time.monotonic()
         self._frames: deque[Frame] = deque()
+        self._offered: deque[float] = deque()  # When each of those frames began to wait.
         self._lock = threading.Lock()
         self._packets = PacketQueue()
         self._interval = math.inf  # Between the last two frames.
@@ -74,6 +77,12 @@ class Stream(ReconnectingReader):
     def lag(self) -> float:
         """How many seconds the decoder is behind what has arrived."""
         return self._packets.lag(self.now())
+
+    @property
+    def scan_lag(self) -> float:
+        """How many seconds scanning is behind what has arrived: the decoder's lag, and the oldest frame's wait."""
+        with self._lock:
+            return self.lag + (self.now() - self._offered[0] if self._offered else 0.0)
 
     def start(self) -> None:
         super().start()
@@ -95,8 +104,10 @@ class Stream(ReconnectingReader):
     def take(self, least_age: float = -math.inf) -> Frame | None:
         """The oldest waiting frame, if it is at least `least_age` seconds old."""
         with self._lock:
-            is_ready = self._frames and self.now() - self._frames[0].time >= least_age
-            return self._frames.popleft() if is_ready else None
+            if not self._frames or self.now() - self._frames[0].time < least_age:
+                return None
+            self._offered.popleft()
+            return self._frames.popleft()
 
     def _read(self, camera: CameraConnection) -> None:
         sampler = self._begin(camera.decoder)
@@ -152,10 +163,15 @@ class Stream(ReconnectingReader):
                 continue
             if ring_buffer := self.ring_buffer:
                 ring_buffer.add(at, decoded, decoder.pixel_aspect)
-            if sampler.wants(at):
+            if sampler.wants(at) and self._is_due(at):
                 self._wait_for_room(until=dated.received + PATIENCE_SECONDS if dated else 0.0)
                 self._deliver(sampler.frame(at, decoded), self._gap_cause)
                 self._gap_cause = "not recorded"
+
+    def _is_due(self, at: float) -> bool:
+        """At a lowered rate, only the first sample of each of its intervals is."""
+        fps = self.scanned_fps
+        return fps >= self._fps or sample_slot(at, fps) > sample_slot(self.last_time, fps)
 
     def _wait_for_room(self, until: float) -> None:
         while self.waiting >= BUFFERED_FRAMES and self.now() < until and not self._stop.is_set():
@@ -163,11 +179,11 @@ class Stream(ReconnectingReader):
 
     def _deliver(self, frame: Frame, cause: str) -> None:
         """`cause` is that of the gap since the last frame, if there turns out to be one."""
-        interval = frame.time - self.last_time
+        interval, fps = frame.time - self.last_time, self.scanned_fps
         if cause == "dropped":
-            missed = max(1, round(interval * self._fps) - 1)
+            missed = max(1, round(interval * fps) - 1)
             self.dropped, self.skipped = self.dropped + missed, self.skipped + missed
-        longest = min(longest_frame_interval(self._fps), max(PAUSE_SECONDS, 3 * self._interval, 3 / self._fps))
+        longest = min(longest_frame_interval(self._fps), max(PAUSE_SECONDS, 3 * self._interval, 3 / fps))
         if interval > longest or cause == "dropped" or self.is_down:
             frame = replace(frame, gaps=[*frame.gaps, Gap(self.last_time, frame.time, cause)])
         self.last_time, self._interval = frame.time, interval
@@ -177,12 +193,29 @@ class Stream(ReconnectingReader):
     def _offer(self, frame: Frame) -> None:
         with self._lock:
             self._frames.append(frame)
+            self._offered.append(self.now())
             if len(self._frames) > BUFFERED_FRAMES:
-                lost, following = self._frames.popleft(), self._frames[0]
-                gaps, start = lost.gaps, lost.time
-                if gaps and gaps[-1].cause == "dropped":
-                    start = gaps.pop().start
-                if following.gaps and following.gaps[0].cause == "dropped":
-                    following.gaps.pop(0)  # The new gap covers it.
-                following.gaps[:0] = [*gaps, Gap(start, following.time, "dropped")]
-                self.dropped += 1
+                self._drop(self._least_needed())
+
+    def _least_needed(self) -> int:
+        """The waiting frame whose loss leaves the shortest hole, unless that would be a gap. Then it is the oldest."""
+        holes = [following.time - _unseen_from(frame) for frame, following in pairwise(self._frames)]
+        return holes.index(min(holes)) if min(holes) + 1 / self.scanned_fps <= SHORT_DROP_SECONDS else 0
+
+    def _drop(self, place: int) -> None:
+        lost, following = self._frames[place], self._frames[place + 1]
+        del self._frames[place], self._offered[place]
+        earlier = lost.gaps[:-1] if _follows_drop(lost) else lost.gaps
+        if following.gaps and following.gaps[0].cause == "dropped":
+            following.gaps.pop(0)  # The new gap covers it.
+        following.gaps[:0] = [*earlier, Gap(_unseen_from(lost), following.time, "dropped")]
+        self.dropped += 1
+
+
+def _follows_drop(frame: Frame) -> bool:
+    return bool(frame.gaps) and frame.gaps[-1].cause == "dropped"
+
+
+def _unseen_from(frame: Frame) -> float:
+    """When the dropped frames would begin, if this one were dropped too."""
+    return frame.gaps[-1].start if _follows_drop(frame) else frame.time

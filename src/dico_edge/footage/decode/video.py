@@ -73,6 +73,11 @@ class FrameConverter:
         return np.ascontiguousarray(np.rot90(to_standard_range(pixels, frame.color_trc), round(frame.rotation / 90)))
 
 
+def sample_slot(time: float, fps: float) -> int:
+    """The number of the sampling interval that holds a time."""
+    return int((time + 0.002) * fps)  # Containers round times to the millisecond.
+
+
 class FrameSampler:
     """Lowers the frame rate to `fps`, by keeping the first frame of each interval."""
 
@@ -81,7 +86,7 @@ class FrameSampler:
         self._small, self._full = FrameConverter(pixel_aspect), FrameConverter(pixel_aspect)
 
     def wants(self, time: float) -> bool:
-        slot, last = int((time + 0.002) * self._fps), self._slot  # Containers round times to the millisecond.
+        slot, last = sample_slot(time, self._fps), self._slot
         self._slot = max(slot, last)
         return slot > last
 

@@ -30,16 +30,18 @@ class CameraMonitor:
         if dropped > self._drops[camera.session.name][0]:
             self._drops[camera.session.name] = dropped, now
         is_behind = now - self._drops[camera.session.name][1] < BEHIND_SECONDS or stream.lag > MOST_LAG_SECONDS
+        pace: CameraState = "behind" if is_behind else "slowed" if camera.rate.fps < camera.rate.full_fps else "live"
         return CameraHealth(
             camera=camera.session.name,
             kind="stream",
-            state=("behind" if is_behind else "live") if stream.connected else "offline" if fault else "connecting",
+            state=pace if stream.connected else "offline" if fault else "connecting",
             fault=fault,
             last_frame_age=max(0.0, now - stream.last_time) if stream.last_time else None,
             dropped_frames=dropped,
             backlog=stream.waiting,
             unstored=camera.session.write_queue.waiting,
-            lag=round(stream.lag, 1),
+            lag=round(stream.scan_lag, 1),
+            fps=round(camera.rate.fps, 2),
         )
 
 

@@ -27,7 +27,7 @@ _PAGE_BYTES = 4096  # The file is padded to pages and written in place, so that 
 _READS = 5  # Tries to read the file, which may be in the middle of a write.
 
 WatchState = Literal["none", "stopped", "running", "starting", "stalled", "dead"]  # The later, the worse.
-CameraState = Literal["connecting", "live", "behind", "offline", "unwatched"]
+CameraState = Literal["connecting", "live", "slowed", "behind", "offline", "unwatched"]
 
 
 class CameraHealth(TypedDict):
@@ -39,7 +39,8 @@ class CameraHealth(TypedDict):
     dropped_frames: int
     backlog: int  # Frames that wait to be scanned, or a folder's files.
     unstored: int  # Sightings that wait in memory for the gallery.
-    lag: NotRequired[float]  # For a stream, the seconds by which decoding is behind what has arrived.
+    lag: NotRequired[float]  # For a stream, the seconds by which scanning is behind what has arrived.
+    fps: NotRequired[float]  # For a stream, the frames a second that are to be scanned. It is lower while `slowed`.
 
 
 @dataclass(frozen=True)

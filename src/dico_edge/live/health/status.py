@@ -59,9 +59,11 @@ def _problems(report: HeartbeatReport) -> Iterator[str]:
     for camera in report.cameras:
         if camera["state"] == "offline":
             yield f"{camera['camera']} is offline: {camera['fault']}."
-        elif camera["fault"] and camera["state"] in ("live", "behind"):
+        elif camera["fault"] and camera["state"] in ("live", "slowed", "behind"):
             yield f"{camera['camera']} is watched, but {camera['fault']}."
         if camera["unstored"] >= MANY_UNSTORED_SIGHTINGS:
             yield f"{counted(camera['unstored'], 'sighting')} of {camera['camera']} cannot yet be stored."
+    if slowed := [f"{each['camera']} at {each['fps']:g}" for each in report.cameras if each["state"] == "slowed"]:
+        yield f"The machine cannot keep up, so it scans fewer frames a second: {', '.join(slowed)}."
     if behind := [camera["camera"] for camera in report.cameras if camera["state"] == "behind"]:
         yield f"The machine cannot keep up, and is dropping frames from {', '.join(behind)}."

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from statistics import median_low
 
 from dico_edge.base.files import key_of
 from dico_edge.base.times import zone_name, zone_named
@@ -20,12 +21,13 @@ from dico_edge.footage.metadata.labels import SourceLabels
 from dico_edge.footage.track.scanner import Scanner
 from dico_edge.gallery.records import Origin
 from dico_edge.indexing.encoding import TrackGroup
-from dico_edge.live.session import CameraSession, encode_and_post
+from dico_edge.live.inputs.rate_control import RateControl
+from dico_edge.live.session import CameraSession, encode_and_post, search_segments, verify_finished
 
 log = logging.getLogger(__name__)
 CLOCK_STEP_SECONDS = 1.0  # A smaller step of the clock is ignored. Times are shown to the second.
 OUTAGE_SECONDS = 2.0  # With no connection and no frame, before a gap is recorded.
-DROP_WARNING_INTERVAL_SECONDS = 30.0
+DROP_WARNING_INTERVAL_SECONDS, RATE_WARNING_INTERVAL_SECONDS = 30.0, 600.0
 
 
 class StreamInput:
@@ -45,6 +47,7 @@ class StreamInput:
             link = CameraLink(target.address, *how)
             self.main = main_stream.MainStream(link, self.stream.now, stop, fps, self.session.ring_buffer)
             self.stream.companions.append(self.main)
+        self.rate, self._warned_of_rate = RateControl(fps), -math.inf
         self._warned_drops, self._warned_at = 0, 0.0
         self._begin_source(0.0)
 
@@ -71,16 +74,31 @@ class StreamInput:
             post_track_groups(inference, [self], final=True)
             self._begin_source(self.session.offset + self.session.covered)
 
-    def scan_next(self) -> bool:
-        """Scan the next frame, and return whether there was one."""
-        frame = self._take()
-        if frame and frame.time >= self.session.offset:
-            gaps = [Gap(self._in_source(gap.start), self._in_source(gap.end), gap.cause) for gap in frame.gaps]
-            self.session.add(replace(frame, time=self._in_source(frame.time), gaps=gaps))
-            self._record_main_stream()
-        elif not frame and not self.stream.connected:
-            self.session.end_tracks()
-        return frame is not None
+    def follow_load(self, lag: float, now: float) -> None:
+        """Lower or raise the rate. `lag` is that of the cameras as a whole."""
+        self.rate.update(lag, now)
+        fps = self.rate.fps
+        if fps < self.session.fps and now - self._warned_of_rate > RATE_WARNING_INTERVAL_SECONDS:
+            told = "%s: the machine cannot keep up, so it scans %.2g of %g frames a second until it can."
+            log.warning(told, self.session.name, fps, self.rate.full_fps)
+            self._warned_of_rate = now
+        self.session.fps = self.stream.scanned_fps = fps
+
+    def buffer_frames(self) -> tuple[bool, bool]:
+        """Pass the session its waiting frames, as far as the end of a segment.
+
+        Returns whether there were any, and whether a segment is now complete.
+        """
+        for taken in range(BUFFERED_FRAMES):
+            if (frame := self._take()) is None:
+                if not self.stream.connected:
+                    self.session.end_tracks()
+                return taken > 0, False
+            if frame.time >= self.session.offset:
+                gaps = [Gap(self._in_source(gap.start), self._in_source(gap.end), gap.cause) for gap in frame.gaps]
+                if self.session.buffer(replace(frame, time=self._in_source(frame.time), gaps=gaps)):
+                    return True, True
+        return True, False
 
     def _take(self) -> Frame | None:
         if not (main := self.main):
@@ -90,7 +108,7 @@ class StreamInput:
         self.stream.ring_buffer = None if main.is_usable else self.session.ring_buffer
         return frame
 
-    def _record_main_stream(self) -> None:
+    def record_main_stream(self) -> None:
         """Have the main stream decoded for clips, but only while somebody is in view."""
         scanner = self.session.scanner
         if self.main and isinstance(scanner, Scanner):
@@ -117,21 +135,32 @@ class StreamInput:
         dropped, now = self.stream.dropped, self.stream.now()
         is_time = final or not self._warned_drops or now - self._warned_at > DROP_WARNING_INTERVAL_SECONDS
         if dropped > self._warned_drops and is_time:
-            remedy = "Decoding is too slow: watch a sub-stream" if self.stream.skipped else "Lower --fps"
+            remedy = "Decoding is too slow: watch a sub-stream" if self.stream.skipped else "Watch fewer cameras"
             log.warning("%s: falling behind, %d frames dropped so far. %s.", self.session.name, dropped, remedy)
             self._warned_drops, self._warned_at = dropped, now
 
 
 def scan_round(inference: InferenceWorker, cameras: Sequence[StreamInput]) -> bool:
-    """Scan one frame of each camera, and post whatever is due. Returns whether any had a frame."""
+    """Scan up to a segment of each camera, and post whatever is due. Returns whether any had a frame.
+
+    The busier the machine, the more cameras have a segment ready by the next round, and so the fuller its mosaics are.
+    """
+    # The median, since one camera whose own decoder is slow says nothing of the rest.
+    lag = median_low([camera.stream.scan_lag for camera in cameras if camera.stream.connected] or [0.0])
+    now = max((camera.stream.now() for camera in cameras), default=0.0)
     for camera in cameras:
         camera.follow_clock(inference)
-    had_frames = [camera.scan_next() for camera in cameras]
+        camera.follow_load(lag, now)
+    buffered = {camera: camera.buffer_frames() for camera in cameras}
+    search_segments([camera.session for camera, (_, has_segment) in buffered.items() if has_segment])
+    scanned = [camera for camera, (had_frames, _) in buffered.items() if had_frames]
+    for camera in scanned:
+        camera.record_main_stream()
     post_track_groups(inference, [camera for camera in cameras if camera.is_due])
-    return any(had_frames)
+    return bool(scanned)
 
 
 def post_track_groups(inference: InferenceWorker, cameras: Sequence[StreamInput], *, final: bool = False) -> None:
-    encode_and_post(
-        inference, [each.session for each in cameras], [each.take_track_group(final=final) for each in cameras]
-    )
+    sessions = [each.session for each in cameras]
+    verify_finished(sessions)
+    encode_and_post(inference, sessions, [each.take_track_group(final=final) for each in cameras])
