@@ -15,6 +15,7 @@ from dico_edge.footage.detect.inference_worker import InferenceWorker
 from dico_edge.gallery.erase.erasure import Selection, SourcePrefix
 from dico_edge.gallery.errors import NotWritable
 from dico_edge.gallery.ingest.sources import Sources
+from dico_edge.gallery.operator.cases import CaseHeader
 from dico_edge.gallery.store import Gallery
 from dico_edge.imaging.pictures import from_jpeg
 from dico_edge.live.inputs.frigate import camera, client, poller, recordings
@@ -235,15 +236,54 @@ def test_an_outage_is_a_gap_while_it_lasts(frigate, beside, monkeypatch):
 
 def test_coverage_waits_for_somebody_whom_no_search_can_find_yet(frigate, beside):
     with beside(frigate):
-        event = frigate.add(RED_BLUE, seconds=30, has_ended=False)
+        event = frigate.add(RED_BLUE, seconds=30, has_ended=False, snapshot_is_gone=True)
         until(lambda: sql(GALLERY, "SELECT recorded + seconds FROM sources")[0][0] > event.walk.times[0] - 0.01)
         assert sql(GALLERY, "SELECT recorded + seconds FROM sources")[0][0] < event.walk.times[0] + 0.01
-        frigate.skip += camera.LONGEST_EVENT_SECONDS
+        event.snapshot_is_gone = False
         catch_up(frigate)
-        assert stored() == starts(event)
+        assert stored() == []
+        frigate.skip += camera.LONGEST_EVENT_SECONDS
+        assert until(stored) == starts(event)
         event.has_ended = True
         catch_up(frigate)
     assert stored() == starts(event)
+
+
+def test_an_event_is_searchable_while_it_lasts_and_keeps_what_was_made_of_it(frigate, beside, search):
+    with beside(frigate, tables=f"{ALERT}inbox = true"):
+        frigate.add(GREEN_PURPLE)
+        event = frigate.add(RED_BLUE, seconds=8, has_ended=False)
+        until(lambda: len(search(sort="time").hits) == 2 and sql(GALLERY, "SELECT * FROM inbox"))
+        early = search(drawn.describe(RED_BLUE), camera="gate", people=True).hits[0]
+        assert early.strong and early.end - early.start == pytest.approx(4, abs=0.01)
+        assert search(like=early.id).hits[0].id == early.id
+        with Gallery(GALLERY) as gallery:
+            gallery.captions.add(early.id, "a courier")
+            gallery.cases.add(CaseHeader("c" * 16, "Parcel", "", "", 0.0, 0.0), early.id, note="", found_by="", search="")
+        matches, event.has_ended = sql(GALLERY, "SELECT alert, key FROM inbox"), True
+        until(lambda: len(stored()) == 2)
+    whole, _ = search(drawn.describe(RED_BLUE)).hits
+    assert whole.id == early.id and whole.end - whole.start == pytest.approx(8, abs=0.01)
+    with Gallery(GALLERY) as gallery:
+        (entry,), lost = gallery.cases.contents("c" * 16)
+        assert (entry.sighting.end, lost, gallery.captions.of(whole.id)) == (whole.end, [], ["a courier"])
+    assert sql(GALLERY, "SELECT alert, key FROM inbox") == matches
+
+
+def test_new_masks_hold_from_the_next_snapshot(frigate, beside, monkeypatch):
+    pollers, start = [], poller.FrigatePoller.start
+    monkeypatch.setattr(poller.FrigatePoller, "start", lambda self, group: pollers.append(self) or start(self, group))
+    with beside(frigate):
+        pollers[0].set_masks("gate", [((0, 0), (0.45, 0), (0.45, 1), (0, 1))])
+        catch_up(frigate)
+        frigate.add(GREEN_PURPLE, places=(0.1, 0.3))
+        seen = frigate.add(RED_BLUE, places=(0.6, 0.9))
+        catch_up(frigate)
+    assert stored() == starts(seen)
+    with Gallery(GALLERY) as gallery:
+        (sighting,) = gallery.sightings
+        assert from_jpeg(gallery.sightings.pictures(sighting.id).frame)[:, :136].min() > 245
+    assert sighting.source.settings["masks"]
 
 
 def test_a_gallery_that_cannot_be_written_for_a_while_loses_no_event(frigate, beside, monkeypatch):

@@ -1,7 +1,7 @@
-"""Sightings that are stored while the person is still in view, so that an alert has something to point to.
+"""Sightings that are stored while the person is still in view, so that an alert or a search can find them.
 
-Such a sighting is read, linked and erased like any other. Scan rows cannot be changed, so it gets its row only once its
-track has ended.
+Such a sighting is searched, linked and erased like any other. Scan rows cannot be changed, so it gets its row in the
+scan files only once its track has ended.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""One Frigate camera: it follows each person event to its end, and stores it as one sighting."""
+"""One Frigate camera: it stores each person event as one sighting, and keeps that up to date until it ends."""
 
 import logging
 import math
@@ -28,7 +28,7 @@ SNAPSHOT_WAIT_SECONDS = 2.0  # After an event's end, before another picture take
 RECORDING_WAIT_SECONDS = 40.0  # After an event's end, before it is given up. Frigate files recordings 10 s at a time.
 MOST_FAILURES = 60  # Errors for one event's picture while Frigate otherwise answers, before it is given up.
 SILENT_SECONDS = 90.0  # An event that Frigate has not mentioned for this long has ended, as when Frigate crashed.
-LONGEST_EVENT_SECONDS = 600.0  # Somebody who stays is stored after this long, since only then can a search find them.
+LONGEST_EVENT_SECONDS = 600.0  # The sighting of somebody who stays is finished after this long, and gets its clip.
 NO_PICTURE = "Frigate saw somebody, and has no picture of them"
 
 
@@ -41,7 +41,11 @@ class _FollowedEvent:
     view: View | None = None  # The last picture that was fetched.
     pictured: float = -math.inf  # The `snapshot_time` of that picture.
     record: Record | None = None  # That picture, encoded.
-    is_stored: bool = False  # Whether it is in the gallery already, for an alert.
+    stored: float = -math.inf  # When it was last stored as an unfinished sighting, on the monotonic clock.
+
+    @property
+    def is_stored(self) -> bool:
+        return self.stored > -math.inf
 
 
 class FrigateCamera:
@@ -65,7 +69,7 @@ class FrigateCamera:
 
     @property
     def waiting(self) -> int:
-        """How many events have yet to be stored."""
+        """How many events have yet to be finished."""
         return len(self._followed)
 
     @property
@@ -122,19 +126,20 @@ class FrigateCamera:
         return True
 
     def _look_early(self, followed: _FollowedEvent, path: np.ndarray) -> None:
-        """While the person is in view: keep a picture in case the snapshot goes, and try the alerts."""
-        event, has_alerts = followed.event, self._alerter.covers(self.target.name)
-        if len(path) and (followed.view is None or (has_alerts and event.snapshot_time != followed.pictured)):
+        """While the person is in view: store each better snapshot, so that searches and alerts find them now."""
+        event, is_better = followed.event, False
+        if len(path) and (followed.view is None or event.snapshot_time != followed.pictured):
             if (view := self._pictures.from_snapshot(event)) is None:
                 followed.due += min(SNAPSHOT_WAIT_SECONDS, max(0.0, self._client.now() - event.start) / 10)
                 return
             followed.view, followed.pictured = view, event.snapshot_time
-            followed.record = (self._encoded(view) or followed.record) if has_alerts else None
+            followed.record, is_better = self._encoded(view) or followed.record, True
         if followed.record and len(path):
-            early = self._alerter.wanted([self._placed(followed.record, event, path)], self.timeline.labels)
-            if early:
+            early = [self._placed(followed.record, event, path)]
+            is_due = is_better or time.monotonic() - followed.stored >= COMMIT_SECONDS  # The path grows too.
+            if is_due or self._alerter.wanted(early, self.timeline.labels):
                 self._commit(followed, early=early)
-                followed.is_stored = True
+                followed.stored = time.monotonic()
         followed.due = math.inf
 
     def _settle(self, followed: _FollowedEvent, path: np.ndarray, waited: float) -> None:
@@ -199,7 +204,8 @@ class FrigateCamera:
                 if subject and subject.is_stored and not gallery.sightings.find(subject.event.sighting_id):
                     batch = replace(batch, records=[], early=[])  # It was erased while the person was in view.
                 self._move_bookmark(subject, batch, rest)
-                batch = timeline.completed(batch, min((each.event.start for each in rest), default=math.inf))
+                unfindable = [each for each in rest if not (each.is_stored or each is subject)]
+                batch = timeline.completed(batch, min((each.event.start for each in unfindable), default=math.inf))
                 self._alerter.note_stored(gallery.sources.commit(timeline.origin, timeline.labels, batch))
                 if self.target.clip_seconds:
                     gallery.overview.expect_clips([record.id for record in batch.records + batch.early])
@@ -211,7 +217,7 @@ class FrigateCamera:
 
     def _move_bookmark(self, subject: _FollowedEvent | None, batch: Batch, rest: list[_FollowedEvent]) -> None:
         bookmark = self.timeline.bookmark
-        # Those that were stored for an alert count as taken too, so that after a restart they stay as they are.
+        # Those that are stored while in view count as taken too, so that after a restart they stay as they are.
         taken = [each for each in rest if each.is_stored] + ([subject] if subject else [])
         bookmark.taken |= {each.event.id: each.heard for each in taken}
         if self.target.clip_seconds:
