@@ -41,7 +41,8 @@ def vetted(model: Model, track: Track, encoded: dict[View, Embeddings]) -> list[
         across, (earlier, later) = odds[:place, place:], in_order[place - 1 : place + 1]
         bar = CROSSING_STRANGERS_LOG_ODDS if track.crossings_between(earlier, later) else STRANGERS_LOG_ODDS
         if across.mean() < bar and across.max() < DOUBTFUL_LOG_ODDS:
-            return track.split(earlier, later)
+            parts = track.split(earlier, later)
+            return [part for part in parts if len(part.path) > 1] or parts  # One frame is a box that took in both.
     np.fill_diagonal(odds, -np.inf)
     nearest = dict(zip(in_order, odds.max(axis=1), strict=True))
     # A view that is like neither of two that agree holds a passer-by too.

@@ -18,7 +18,7 @@ MAX_GAP_SECONDS = 6.0  # Out of view. After longer a walker may be anywhere, and
 MAX_OVERLAP_SECONDS = 4.0  # Recorders repeat a few seconds at the start of a file. Less splits those walks.
 FILE_TIME_ERROR_SECONDS = 1.0  # A file's name gives its time to the second. More loosens the test of position.
 FILE_OPENING_SECONDS = 1.0  # Somebody first seen this soon was there when the file began. More takes in newcomers.
-TRACK_BREAK_SECONDS = 0.5  # A shorter gap means that the tracker ended the track on purpose, having seen two people.
+TRACK_BREAK_SECONDS = 1.5  # The tracker waits this long, so over a shorter gap it has judged them to be two people.
 SHORT_SIGHTING_SECONDS = 3.0  # A shorter one is a fragment, and weak evidence. More leaves real pieces of walks apart.
 
 # The constant-velocity model of where somebody reappears. Wider joins more walks, and more strangers.
@@ -78,7 +78,7 @@ def _by_place(gone: TrackEnd, come: TrackEnd, gap: float, unseen: float) -> floa
     turn = gone.paced * come.paced * _apart(come.pace_x - gone.pace_x, come.pace_y - gone.pace_y, gone, come)
     growth = math.log(come.height / gone.height) / LOG_SIZE_SIGMA
     doubts = (
-        (miss / spread) ** 2 / 2 + 2 * math.log1p((turn / TURN_SIGMA_HEIGHTS_PER_SECOND) ** 2) + math.log1p(growth**2)
+        (miss / spread) ** 2 / 2 + 3 * math.log1p((turn / TURN_SIGMA_HEIGHTS_PER_SECOND) ** 2) + math.log1p(growth**2)
     )
     return PERFECT_MATCH_NATS - 2 * math.log(spread / POSITION_SIGMA_HEIGHTS) - doubts
 

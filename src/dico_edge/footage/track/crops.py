@@ -87,7 +87,7 @@ def view_quality(box: np.ndarray, score: float, hidden: float, size: tuple[int, 
     upright = min(1.0, height / width / 2.35) ** 1.3  # A wide box is a long stride, or two people.
     broad = min(1.0, width / height / 0.24) ** 2  # A sliver is somebody who is half out of sight.
     shape = 0.55**edges * (0.8 if arriving else 1) * upright * broad
-    return float(score * min(1.0, height / 224) ** 0.7 * shape * (1 - 0.9 * hidden))
+    return float(score * min(1.0, height / 224) ** 0.85 * shape * (1 - 0.9 * hidden))
 
 
 def take(views: Sequence[View], pixels: np.ndarray, crop_size: list[int]) -> None:
