@@ -16,7 +16,7 @@ from dico_edge.scoring.score import Embeddings
 T = TypeVar("T")
 # The largest batch for each graph. Larger uses a GPU better, but wastes more on padding.
 BATCHES = {"detector": 16, "image": 16}
-# The same for streams, which cannot be read ahead to fill a batch.
+# The same for streams on a GPU, since they cannot be read ahead to fill a padded batch.
 LIVE_BATCHES = {"detector": 1, "image": 4}
 # How many batches one caller may queue before it waits. Fewer leaves a GPU idle, and more takes memory.
 BATCHES_IN_FLIGHT = 2
@@ -48,10 +48,11 @@ class InferenceWorker:
     def _run(self, role: str, graph: Callable[[np.ndarray], T], pictures: Iterable[np.ndarray]) -> Iterator[T]:
         """Yield each batch's output. The last may include outputs for padding."""
         loaded, pictures = self.model.load(role), iter(pictures)
-        size = min(self._batches[role], loaded.runner.max_batch)
+        is_padded = loaded.backend.name in GPU_BACKENDS
+        size = min((self._batches if is_padded else BATCHES)[role], loaded.runner.max_batch)
         running: deque[Future[T]] = deque()
         while batch := list(islice(pictures, size)):
-            if loaded.backend.name in GPU_BACKENDS:
+            if is_padded:
                 batch += batch[-1:] * (size - len(batch))
             running.append(self._thread.submit(self._infer, graph, np.stack(batch)))
             if len(running) > BATCHES_IN_FLIGHT:

@@ -9,7 +9,7 @@ CHECK_SECONDS = 2.0
 # The rate is raised once no frame has waited this long for a while. Higher raises it while the machine is still short.
 CALM_LAG_SECONDS = 1.5
 # The first and the longest such while. It doubles whenever the higher rate proves too much, so that the rate settles.
-FIRST_CALM_SECONDS, LONGEST_CALM_SECONDS = 10.0, 160.0
+FIRST_CALM_SECONDS, LONGEST_CALM_SECONDS = 5.0, 160.0
 LEAST_FPS = 1.0  # With fewer frames, a walk could pass unseen. So beyond this frames are dropped, and that is a gap.
 
 
@@ -36,7 +36,7 @@ class RateControl:
             self._divisor, self._calm_since, self._raised = int(self._divisor / 1.5), now, now
         if now - self._checked < CHECK_SECONDS:
             return
-        is_overloaded = min(lag, self._last_lag) > OVERLOAD_LAG_SECONDS and lag > 0.9 * self._last_lag
+        is_overloaded = min(lag, self._last_lag) > OVERLOAD_LAG_SECONDS and lag > self._last_lag - 0.2
         self._checked, self._last_lag = now, lag
         if is_overloaded and self.fps > LEAST_FPS:
             is_relapse = now - self._raised < LONGEST_CALM_SECONDS

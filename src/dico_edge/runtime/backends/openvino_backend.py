@@ -15,13 +15,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dico_edge.runtime import machine
 from dico_edge.runtime.backends.base import Arrays, Backend, BackendError, NotInstalled, Plan, Refused, Runner
-from dico_edge.runtime.backends.engine_cache import engine_path, read_engine, write_engine
+from dico_edge.runtime.backends.engine_cache import engine_path, map_engine, map_file, release_pages, write_engine
 from dico_edge.runtime.manifest import ROLES
 
 log = logging.getLogger(__name__)
 DEVICES = {"openvino": "CPU", "openvino-gpu": "GPU", "openvino-npu": "NPU"}  # By the back end's name.
+# How many pictures a CPU runs at once, each on its share of the cores. Two get through two fifths more than one does on
+# two cores, whose threads otherwise wait for each other. Each takes memory, and makes a lone picture slower.
+CPU_STREAMS = 2
+CPU_BATCH = 8  # How many are queued at once. With fewer, one stream waits more often for the other.
 _TELEMETRY = "openvino_telemetry"
 _COMPILER = str(Path(__file__).with_name("openvino_compile.py"))
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
@@ -31,6 +37,11 @@ _WITHOUT_FUSION = {"SNIPPETS_MODE": "DISABLE"}
 
 def is_installed() -> bool:
     return find_spec("openvino") is not None
+
+
+def _threads() -> int:
+    """0 leaves the number to OpenVINO."""
+    return int(os.environ.get("DICO_EDGE_THREADS", 0))
 
 
 def import_openvino() -> Any:
@@ -63,7 +74,7 @@ def _failing_as(kind: type[BackendError], action: str) -> Iterator[None]:
         raise kind(f"OpenVINO could not {action}: {_last_line(error)}") from error
 
 
-def compile_graph(plan: Plan, device: str, settings: dict[str, Any]) -> bytes:
+def compile_graph(plan: Plan, device: str, settings: dict[str, Any]) -> memoryview:
     """An engine for one row. It is compiled in another process, so that a crash of the compiler is survived."""
     shapes = {name: [(1, 1), *zip(each.least, each.most, strict=True)] for name, each in plan.shapes.items()}
     with tempfile.TemporaryDirectory(prefix="dico-edge-") as folder:
@@ -72,7 +83,7 @@ def compile_graph(plan: Plan, device: str, settings: dict[str, Any]) -> bytes:
             command = [sys.executable, _COMPILER, *map(str, arguments)]
             run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
             if run.returncode == 0:
-                return Path(folder, "engine").read_bytes()
+                return map_file(Path(folder, "engine"))
             if run.returncode > 0:
                 raise Refused(f"OpenVINO could not compile {plan.path.name}: {_last_line(run.stderr)}")
             if -run.returncode not in _CRASHES:
@@ -81,19 +92,31 @@ def compile_graph(plan: Plan, device: str, settings: dict[str, Any]) -> bytes:
 
 
 class OpenVinoRunner(Runner):
-    def __init__(self, compiled: Any) -> None:
-        super().__init__(max_batch=1)
-        self._request = compiled.create_infer_request()
+    """It queues each row of a batch as a request of its own, and the engine's streams take them in turn."""
+
+    def __init__(self, compiled: Any, engine: memoryview, max_batch: int) -> None:
+        super().__init__(max_batch)
+        self._requests = [compiled.create_infer_request() for _ in range(max_batch)]
         self._inputs = [port.any_name for port in compiled.inputs]
         self._outputs = [port.any_name for port in compiled.outputs]
+        self._engine: memoryview | None = engine  # The compiled graph points into it.
+        self._has_run = False
 
     def _run(self, inputs: Arrays) -> Arrays:
+        requests = self._requests[: len(inputs[self._inputs[0]])]
         with _failing_as(BackendError, "run the graph"):
-            found = self._request.infer({name: inputs[name] for name in self._inputs})
-        return {name: found[name] for name in self._outputs}
+            for row, request in enumerate(requests):
+                request.start_async({name: inputs[name][row : row + 1] for name in self._inputs})
+            for request in requests:
+                request.wait()
+        found = {name: np.concatenate([each.get_tensor(name).data for each in requests]) for name in self._outputs}
+        if self._engine and not self._has_run:  # By now the weights have been copied into the layout that it needs.
+            release_pages(self._engine)
+        self._has_run = True
+        return found
 
     def close(self) -> None:
-        self._request = None
+        self._requests, self._engine = [], None
 
 
 class OpenVinoBackend(Backend):
@@ -109,6 +132,8 @@ class OpenVinoBackend(Backend):
         self.batches = dict.fromkeys(ROLES, 1)
         if self._device == "CPU":  # It is not imported yet, since `auto` may know that it is the slower here.
             self.automatic, hardware = ("int8", "fp32"), machine.cpu_with_cores()
+            is_alone = (_threads() or os.cpu_count() or 1) < CPU_STREAMS
+            self.batches |= dict.fromkeys(("detector", "image"), 1 if is_alone else CPU_BATCH)
         else:
             self.automatic, self.last_resort, hardware = ("int8", "fp16", "fp32"), "fp32", self._accelerator()
         self.identity = f"OpenVINO {metadata.version('openvino')} on {hardware}"
@@ -129,27 +154,34 @@ class OpenVinoBackend(Backend):
             return "CPU"
         return self._device
 
-    def _runner(self, engine: bytes, device: str, settings: dict[str, Any]) -> Runner:
+    def _runner(self, engine: memoryview, plan: Plan, device: str, settings: dict[str, Any]) -> Runner:
         with _failing_as(Refused, "load the engine"):
-            return OpenVinoRunner(self._core.import_model(engine, device, settings))
+            shared = import_openvino().Tensor(np.frombuffer(engine, np.uint8), shared_memory=True)
+            compiled = self._core.import_model(shared, device, settings)
+            release_pages(engine)
+            return OpenVinoRunner(compiled, engine, plan.max_batch)
 
     def load(self, plan: Plan, check: Callable[[Runner], object]) -> Runner:
         """A graph that passes its check is kept compiled, which spares later starts some seconds."""
         device = self._device_for(plan)
         settings: dict[str, Any] = {}
         if device == "CPU":
-            settings["INFERENCE_NUM_THREADS"] = int(os.environ.get("DICO_EDGE_THREADS", 0))
+            settings["INFERENCE_NUM_THREADS"], settings["NUM_STREAMS"] = (
+                _threads(),
+                str(min(CPU_STREAMS, plan.max_batch)),
+            )
             settings["ENABLE_CPU_PINNING"] = False  # Pinned threads would crowd onto the cores that the decoder uses.
         if plan.needs_fp32 and device != "NPU":  # Left to itself it takes bfloat16 or FP16 where it can.
             settings["INFERENCE_PRECISION_HINT"] = "f32"
         path = engine_path(plan, self.identity, machine.cpu_features())
-        if not plan.afresh and (engine := read_engine(path)) is not None:
+        if not plan.afresh and (cached := map_engine(path)) is not None:
             try:
-                return self._runner(engine, device, settings)
+                return self._runner(cached, plan, device, settings)
             except Refused as error:
                 log.warning("The cached engine %s is stale and will be rebuilt: %s", path.name, error)
         engine = compile_graph(plan, device, settings)
-        check(runner := self._runner(engine, device, settings))
+        check(runner := self._runner(engine, plan, device, settings))
         with suppress(OSError):  # Without a writable cache the work is merely repeated.
             write_engine(path, engine)
+        release_pages(engine)
         return runner
