@@ -32,7 +32,7 @@ from dico_edge.live.health.heartbeat import read_heartbeat
 from tests.support.rtsp import rtsp_camera
 
 FORM = Form("plain", "all")
-SETTLING_SECONDS, SECONDS = 20, 80  # A run is judged from the first to the second, which is one loop of vtest.avi.
+SETTLING_SECONDS, SECONDS = 30, 80  # A run is judged from the first to the second, which is one loop of vtest.avi.
 PARTS = ("older", "bench", "watch", "overload", "memory")
 
 
@@ -138,7 +138,9 @@ def score(run: Run, truth: Truth) -> None:
         len(_tracks_found([seen for seen in sightings if seen.source.camera == camera], zero, truth))
         for camera, zero in run.zeros.items()
     ]
-    gaps = [gap for gap in dico_edge.search(gallery=run.gallery, sort="time").coverage["gaps"] if gap["cause"] == "dropped"]
+    gaps = [
+        gap for gap in dico_edge.search(gallery=run.gallery, sort="time").coverage["gaps"] if gap["cause"] == "dropped"
+    ]
     tracks, count = len({track for boxes in truth.values() for track in boxes}), len(run.zeros)
     print(
         f"{count} cameras: {np.mean(found) / tracks:.1%} of the true tracks found (least {min(found)} of {tracks}),",

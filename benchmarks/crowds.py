@@ -3,6 +3,7 @@
 python -m benchmarks.crowds BUNDLE MOT15 FOLDER --older CHECKOUT
 
 MOT15 holds TUD-Campus and ETH-Sunnyday. FOLDER gets the footage, the galleries, and a picture of every stored crop.
+`--optimal` adds a run that matches tracks by SciPy's optimal assignment, in place of ours.
 """
 
 import os
@@ -17,10 +18,12 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from scipy.optimize import linear_sum_assignment
 
 from benchmarks.measuring import environment_of, ffmpeg
 from benchmarks.pets import Truth
 from benchmarks.tracking import COVERS, Stored, draw_crops, read_gallery
+from dico_edge.footage.track.matching import MAX_MATCH_COST
 from dico_edge.imaging.boxes import iou
 
 RATES = {"TUD-Campus": 25, "ETH-Sunnyday": 14}
@@ -28,6 +31,10 @@ SIZE = (640, 480)
 SIZES = {"plain": SIZE, "1080p": (1440, 1080)}
 _INDEX = """
 import sys, time, dico_edge
+if sys.argv[5:]:
+    from benchmarks.crowds import optimal_assignment
+    from dico_edge.footage.track import tracker
+    tracker.greedy_assignment = optimal_assignment
 with dico_edge.Model(sys.argv[3], sys.argv[4]) as model:
     backend = [model.load(role).backend.name for role in ("detector", "image")]
     began = time.process_time()
@@ -78,6 +85,14 @@ class Crowd:
         return clip
 
 
+def optimal_assignment(costs: np.ndarray) -> dict[int, int]:
+    """The least total cost, where a track that is left unmatched costs as much as the worst match."""
+    rows, columns = linear_sum_assignment(np.minimum(costs, MAX_MATCH_COST))
+    return {
+        int(column): int(row) for row, column in zip(rows, columns, strict=True) if costs[row, column] <= MAX_MATCH_COST
+    }
+
+
 def _pictured(sighting: Stored, truth: Truth) -> int | None:
     """The true person whom a sighting's first crop shows."""
     frame, box = sighting.view
@@ -109,10 +124,12 @@ def counts(stored: list[Stored], truth: Truth, rate: int) -> dict[str, int]:
     }
 
 
-def _index(clip: Path, gallery: Path, bundle: Path, backend: str, checkout: Path | None) -> tuple[float, float, str]:
+def _index(
+    clip: Path, gallery: Path, bundle: Path, flags: list[str], checkout: Path | None
+) -> tuple[float, float, str]:
     """The processor's seconds once the model is loaded, those of the whole process, and the back ends."""
     shutil.rmtree(gallery, ignore_errors=True)
-    command = [sys.executable, "-c", _INDEX, str(clip), str(gallery), str(bundle), backend]
+    command = [sys.executable, "-c", _INDEX, str(clip), str(gallery), str(bundle), *flags]
     printed = subprocess.run(command, env=environment_of(checkout), check=True, stdout=subprocess.PIPE, text=True)
     indexing, whole, backends = printed.stdout.split()
     return float(indexing), float(whole), backends
@@ -124,10 +141,12 @@ def main(
     folder: Path,
     older: Annotated[Path, typer.Option(help="A checkout of the release to compare with.")],
     backend: Annotated[list[str] | None, typer.Option(help="This code's back ends. By default auto.")] = None,
+    optimal: bool = False,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     crowds = [Crowd(sequences / name, size) for size in SIZES for name in RATES]
-    runs = {"older": (older, "auto")} | {name: (None, name) for name in backend or ["auto"]}
+    runs = {"older": (older, ["auto"])} | {name: (None, [name]) for name in backend or ["auto"]}
+    runs |= {"optimal": (None, ["auto", "optimal"])} if optimal else {}
     totals: dict[str, dict[str, float]] = {name: defaultdict(float) for name in runs}
     for checkout, chosen in runs.values():  # What is done once on each machine is not timed.
         _index(crowds[0].write(folder), folder / "warm-up", bundle, chosen, checkout)

@@ -56,7 +56,7 @@ class CameraSession:
             RingBuffer(options) if clip_seconds else None
         )  # The input fills it, and clips are cut from it.
         self.has_alerts = False  # The writer sets it. Only then are people in view encoded, which costs model runs.
-        self.fps = options.fps  # The rate at which frames come. The input lowers it while the machine is short.
+        self.fps = options.fps  # Of the frames that are searched. The input lowers it while the machine is short.
         self._inference, self._options, self._is_stream = inference, options, is_stream
 
     def begin_source(
@@ -114,9 +114,10 @@ class CameraSession:
         """Take a frame that has no boxes, and return whether it completes a segment for `search_segments`."""
         assert isinstance(self.scanner, Scanner)
         if self.fps < self._options.fps:
-            self._slowed_seconds += 1 / self.fps
+            self._slowed_seconds += 1 / self._options.fps
             self._slowest_fps = min(self._slowest_fps, self.fps)
-        self.scanner.follow_settings(replace(self._options, fps=self.fps))
+        self.scanner.searched_fps = self.fps
+        self.scanner.set_masks(self._options.masks)
         return self.scanner.buffer(frame)
 
     def end_tracks(self, covered: float = 0.0) -> None:
@@ -172,7 +173,7 @@ class CameraSession:
     def _load_warnings(self) -> list[str]:
         dropped = f"{counted(self.dropped_frames, 'frame')} dropped, since indexing fell behind"
         slowed = (
-            f"{span(self._slowed_seconds)} scanned at a lower rate, down to {self._slowest_fps:.2g} of "
+            f"{span(self._slowed_seconds)} searched at a lower rate, down to {self._slowest_fps:g} of "
             f"{self._options.fps:g} frames a second, since the machine could not keep up"
         )
         return [dropped] * bool(self.dropped_frames) + [slowed] * bool(self._slowed_seconds)

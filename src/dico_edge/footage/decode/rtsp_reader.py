@@ -20,7 +20,7 @@ from dico_edge.footage.decode.connect.reconnecting import NO_WHOLE_PICTURE, STAL
 from dico_edge.footage.decode.packet_queue import PacketQueue
 from dico_edge.footage.decode.ring_buffer import BUFFER_FPS, RingBuffer
 from dico_edge.footage.decode.tls import TlsTrust
-from dico_edge.footage.decode.video import FrameSampler, sample_slot
+from dico_edge.footage.decode.video import FrameSampler
 from dico_edge.footage.frames import Frame, Gap
 from dico_edge.footage.settings import SHORT_DROP_SECONDS, longest_frame_interval
 
@@ -58,7 +58,6 @@ class Stream(ReconnectingReader):
         self.companions: list[ReconnectingReader] = []  # The camera's other streams, which start and end with it.
         self.last_time = 0.0
         self.ring_buffer: RingBuffer | None = None  # Set it to keep the last frames.
-        self.scanned_fps = fps  # Lower it to be given fewer frames. Those that are left out do not count as dropped.
         self._fps, self._zero = fps, time.monotonic()
         self._frames: deque[Frame] = deque()
         self._offered: deque[float] = deque()  # When each of those frames began to wait.
@@ -163,15 +162,10 @@ class Stream(ReconnectingReader):
                 continue
             if ring_buffer := self.ring_buffer:
                 ring_buffer.add(at, decoded, decoder.pixel_aspect)
-            if sampler.wants(at) and self._is_due(at):
+            if sampler.wants(at):
                 self._wait_for_room(until=dated.received + PATIENCE_SECONDS if dated else 0.0)
                 self._deliver(sampler.frame(at, decoded), self._gap_cause)
                 self._gap_cause = "not recorded"
-
-    def _is_due(self, at: float) -> bool:
-        """At a lowered rate, only the first sample of each of its intervals is."""
-        fps = self.scanned_fps
-        return fps >= self._fps or sample_slot(at, fps) > sample_slot(self.last_time, fps)
 
     def _wait_for_room(self, until: float) -> None:
         while self.waiting >= BUFFERED_FRAMES and self.now() < until and not self._stop.is_set():
@@ -179,11 +173,11 @@ class Stream(ReconnectingReader):
 
     def _deliver(self, frame: Frame, cause: str) -> None:
         """`cause` is that of the gap since the last frame, if there turns out to be one."""
-        interval, fps = frame.time - self.last_time, self.scanned_fps
+        interval = frame.time - self.last_time
         if cause == "dropped":
-            missed = max(1, round(interval * fps) - 1)
+            missed = max(1, round(interval * self._fps) - 1)
             self.dropped, self.skipped = self.dropped + missed, self.skipped + missed
-        longest = min(longest_frame_interval(self._fps), max(PAUSE_SECONDS, 3 * self._interval, 3 / fps))
+        longest = min(longest_frame_interval(self._fps), max(PAUSE_SECONDS, 3 * self._interval, 3 / self._fps))
         if interval > longest or cause == "dropped" or self.is_down:
             frame = replace(frame, gaps=[*frame.gaps, Gap(self.last_time, frame.time, cause)])
         self.last_time, self._interval = frame.time, interval
@@ -200,7 +194,7 @@ class Stream(ReconnectingReader):
     def _least_needed(self) -> int:
         """The waiting frame whose loss leaves the shortest hole, unless that would be a gap. Then it is the oldest."""
         holes = [following.time - _unseen_from(frame) for frame, following in pairwise(self._frames)]
-        return holes.index(min(holes)) if min(holes) + 1 / self.scanned_fps <= SHORT_DROP_SECONDS else 0
+        return holes.index(min(holes)) if min(holes) + 1 / self._fps <= SHORT_DROP_SECONDS else 0
 
     def _drop(self, place: int) -> None:
         lost, following = self._frames[place], self._frames[place + 1]

@@ -74,6 +74,7 @@ class FrameState:
     motion: Motion = NO_MOTION
     is_keyframe: bool = False
     is_survey: bool = False  # A track may begin here without motion, as on a first frame.
+    is_skipped: bool = False  # At a lowered rate only its motion counts: it is neither searched nor tracked.
     roi_results: list[RoiResult] = field(default_factory=list)
     interpolated: list[Detection] = field(default_factory=list)
 

@@ -62,6 +62,11 @@ class Motion:
         inside = self.changed[window(box, self.changed.shape)]
         return np.count_nonzero(inside) / inside.size
 
+    def including(self, earlier: "Motion") -> "Motion":
+        """The same blobs, with every pixel that changed in an earlier frame counted too."""
+        masks = [each.changed for each in (self, earlier) if each.changed is not None]
+        return Motion(self.blobs, np.bitwise_or.reduce(masks) if masks else None)
+
 
 NO_MOTION = Motion(np.zeros((0, 4)), None)
 

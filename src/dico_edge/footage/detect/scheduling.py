@@ -168,7 +168,7 @@ class SegmentDetector:
         """Retries and deferred blobs on keyframes, and the blobs between them that interpolation does not explain."""
         wanted, before, began = [], self._present, self._began
         between: list[FrameState] = []
-        for moment in self._moments:
+        for moment in (each for each in self._moments if not each.is_skipped):
             if not moment.is_keyframe:
                 between.append(moment)
                 continue

@@ -105,7 +105,7 @@ class _GivenTracker(Tracker):
         """Map each matched detection to its row in `tracks`. A track that has an id never takes another."""
         known = {self.ids[track]: row for row, track in enumerate(self.tracks) if track in self.ids}
         owners = {column: known[each] for column, each in enumerate(moment.ids) if each in known}
-        overdue = moment.frame.time - self._patience - 1 / self.fps
+        overdue = moment.frame.time - self._patience - 1 / self._fps
         costs[[track.end < overdue for track in self.tracks]] = np.inf
         costs[list(owners.values())] = costs[:, list(owners)] = np.inf
         costs[np.ix_(list(known.values()), [each is not None for each in moment.ids])] = np.inf

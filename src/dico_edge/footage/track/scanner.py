@@ -8,6 +8,7 @@ import numpy as np
 
 from dico_edge.footage.decode.main_stream import pixels_for_crops
 from dico_edge.footage.decode.timestamps import GAP_SECONDS
+from dico_edge.footage.decode.video import sample_slot
 from dico_edge.footage.detect.detections import Detection, FrameState, detect_in_rois
 from dico_edge.footage.detect.full_frame import FullFramePlanner
 from dico_edge.footage.detect.inference_worker import InferenceWorker
@@ -30,6 +31,7 @@ from dico_edge.footage.track.tracker import (
 )
 from dico_edge.footage.track.tracks import Track
 from dico_edge.imaging import boxes as geometry
+from dico_edge.imaging.boxes import Outline
 
 # Tracks continue across dropped frames for this long. Lower ends more tracks, which makes more work and so more drops.
 # Higher may join different people.
@@ -92,12 +94,12 @@ class Scanner:
         self._full_frames, self._look_ahead = full_frames or FullFramePlanner(), look_ahead
         self._motion_detector, self._scene = MotionDetector(), SceneMemory()
         self._tracker = Tracker(self._detector.spec.confident, settings.fps, longest)
+        self._drops_fragments = settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
+        # Lower it, as far as 1, to search fewer frames for people. Motion is still found in all, since the blobs
+        # between frames that lie further apart are larger, and cost the detector as much as the frames saved.
+        self.searched_fps = settings.fps
         self._waiting: list[FrameState] = []
         self._searched = 0.0  # The time of the last frame that has been tracked.
-
-    @property
-    def _drops_fragments(self) -> bool:
-        return self._settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
 
     @property
     def is_settled(self) -> bool:
@@ -132,12 +134,11 @@ class Scanner:
         needed = GLIMPSE_SECONDS if track.most_whole >= GLIMPSE_MAX_VISIBLE_SHARE else OCCLUDED_GLIMPSE_SECONDS
         return seconds >= needed and not is_arriving and not self._could_be_a_part(track, self._size)
 
-    def follow_settings(self, settings: ScanSettings) -> None:
-        """Take up other masks or another rate. After new masks a frame is surveyed, since its change is no motion."""
-        if settings.masks != self._settings.masks:
+    def set_masks(self, masks: tuple[Outline, ...]) -> None:
+        """Blank other areas from the next frame on. That frame is surveyed, since its change is no motion."""
+        if masks != self._settings.masks:
             self._search()
-            self._motion_detector.reference = None
-        self._settings, self._tracker.fps = settings, settings.fps
+            self._settings, self._motion_detector.reference = replace(self._settings, masks=masks), None
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         """Take the next frame. If it completes a segment, that is processed before this returns."""
@@ -161,7 +162,10 @@ class Scanner:
             return False
         if ends:
             self.finish()  # Nobody may be reported inside a gap.
-        is_keyframe = int(frame.time + 0.002) > int(self.tally.time + 0.002)
+        is_keyframe, is_due = (
+            sample_slot(frame.time, fps) > sample_slot(self.tally.time, fps) for fps in (1, self.searched_fps)
+        )
+        is_skipped = self.searched_fps < self._settings.fps and not (is_keyframe or is_due)
         self.tally.count(frame)
         if not self._motion_detector.has_reference_for(frame) or (
             self._waiting and self._waiting[0].frame.size != frame.size
@@ -171,7 +175,10 @@ class Scanner:
             return False
         if not self._waiting:
             self._motion_detector.resting = [track.box for track in self._tracker.in_view() if track.velocity is None]
-        self._waiting.append(FrameState(frame, self._motion_detector.motion(frame), is_keyframe))
+        motion = self._motion_detector.motion(frame)
+        if self._waiting and self._waiting[-1].is_skipped:
+            motion = motion.including(self._waiting[-1].motion)
+        self._waiting.append(FrameState(frame, motion, is_keyframe, is_skipped=is_skipped))
         if is_keyframe:
             self._motion_detector.adapt_to_lighting(frame)
         is_long = frame.time - self._searched >= self._look_ahead - 0.1
@@ -211,10 +218,10 @@ class Scanner:
         """Detect and track the people in each scanner's buffered segment. They share the detector's mosaics."""
         taken = [(scanner, scanner._waiting) for scanner in scanners if scanner._waiting]
         for scanner, moments in taken:
-            scanner._waiting, moments[-1].is_keyframe = [], True
+            scanner._waiting, moments[-1].is_keyframe, moments[-1].is_skipped = [], True, False
         SegmentDetector.search([segment for scanner, moments in taken if (segment := scanner._segment(moments))])
         for scanner, moments in taken:
-            scanner._follow(moments)
+            scanner._follow([moment for moment in moments if not moment.is_skipped])
 
     def _segment(self, moments: list[FrameState]) -> SegmentDetector | None:
         """None if these frames need no detector."""

@@ -70,12 +70,9 @@ class Tracker:
 
     def __init__(self, confident: float, fps: float, longest: float) -> None:
         self.tracks: list[Track] = []
-        self._confident, self.fps, self._longest = confident, fps, longest
+        self._confident, self._fps, self._longest = confident, fps, longest
+        self._patience = max(LOST_SECONDS, 1.5 / fps)
         self._begun: tuple[float, int] = (-1.0, 0)
-
-    @property
-    def _patience(self) -> float:
-        return max(LOST_SECONDS, 1.5 / self.fps)
 
     def in_view(self) -> list[Track]:
         return [track for track in self.tracks if track.visible]
@@ -128,7 +125,7 @@ class Tracker:
         waiting = [track for track in self.tracks if track.end < time]
         costs = np.where(free, match_costs(waiting, time, seen, size[0] / size[1]), np.inf)
         for row, track in enumerate(waiting):
-            is_overdue = time - track.end > self._patience + 1 / self.fps  # Only one who stood is kept so long.
+            is_overdue = time - track.end > self._patience + 1 / self._fps  # Only one who stood is kept so long.
             if is_overdue or (track.motionless and moment.motion.share(track.box) < NEW_TRACK_CHANGED_SHARE / 2):
                 costs[row, geometry.iou(track.box[None], seen.boxes)[0] < IN_PLACE_IOU] = np.inf  # Only in place.
         owners = {column: waiting[row] for column, row in greedy_assignment(costs).items()}
@@ -223,7 +220,7 @@ class Tracker:
         Below two frames a second none is, since a real walk may then last only one frame.
         """
         seconds = track.end - track.start
-        if self.fps < 2 or seconds >= OCCLUDED_GLIMPSE_SECONDS:
+        if self._fps < 2 or seconds >= OCCLUDED_GLIMPSE_SECONDS:
             return False
         if track.most_whole < GLIMPSE_MAX_VISIBLE_SHARE and (len(track.path) == 1 or track.crossings):
             return True

@@ -41,7 +41,7 @@ class CameraMonitor:
             backlog=stream.waiting,
             unstored=camera.session.write_queue.waiting,
             lag=round(stream.scan_lag, 1),
-            fps=round(camera.rate.fps, 2),
+            fps=camera.rate.fps,
         )
 
 

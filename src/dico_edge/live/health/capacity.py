@@ -18,7 +18,7 @@ from dico_edge.live.health.looped_clip import LoopedClip
 log = logging.getLogger(__name__)
 # For how long every camera must be live at its full rate. Longer notices a smaller excess of work: this, about 5%.
 TRIAL_SECONDS = 40.0
-SETTLING_SECONDS = 25.0  # Allowed before that, since each camera's first frame is searched all over.
+SETTLING_SECONDS = 30.0  # Allowed before that, since each camera's first frame is searched all over.
 FIRST_CAMERAS, MOST_CAMERAS = 4, 128
 
 

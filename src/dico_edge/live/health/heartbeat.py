@@ -40,7 +40,7 @@ class CameraHealth(TypedDict):
     backlog: int  # Frames that wait to be scanned, or a folder's files.
     unstored: int  # Sightings that wait in memory for the gallery.
     lag: NotRequired[float]  # For a stream, the seconds by which scanning is behind what has arrived.
-    fps: NotRequired[float]  # For a stream, the frames a second that are to be scanned. It is lower while `slowed`.
+    fps: NotRequired[float]  # For a stream, the frames a second that are searched. It is lower while `slowed`.
 
 
 @dataclass(frozen=True)

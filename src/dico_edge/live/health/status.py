@@ -64,6 +64,6 @@ def _problems(report: HeartbeatReport) -> Iterator[str]:
         if camera["unstored"] >= MANY_UNSTORED_SIGHTINGS:
             yield f"{counted(camera['unstored'], 'sighting')} of {camera['camera']} cannot yet be stored."
     if slowed := [f"{each['camera']} at {each['fps']:g}" for each in report.cameras if each["state"] == "slowed"]:
-        yield f"The machine cannot keep up, so it scans fewer frames a second: {', '.join(slowed)}."
+        yield f"The machine cannot keep up, so it searches fewer frames a second: {', '.join(slowed)}."
     if behind := [camera["camera"] for camera in report.cameras if camera["state"] == "behind"]:
         yield f"The machine cannot keep up, and is dropping frames from {', '.join(behind)}."

@@ -79,24 +79,26 @@ class StreamInput:
         self.rate.update(lag, now)
         fps = self.rate.fps
         if fps < self.session.fps and now - self._warned_of_rate > RATE_WARNING_INTERVAL_SECONDS:
-            told = "%s: the machine cannot keep up, so it scans %.2g of %g frames a second until it can."
+            told = "%s: the machine cannot keep up, so it searches %g of %g frames a second until it can."
             log.warning(told, self.session.name, fps, self.rate.full_fps)
             self._warned_of_rate = now
-        self.session.fps = self.stream.scanned_fps = fps
+        self.session.fps = fps
 
     def buffer_frames(self) -> tuple[bool, bool]:
-        """Pass the session its waiting frames, as far as the end of a segment.
+        """Pass the session its waiting frames, as far as the end of a segment, or of a second one if that waits too.
 
         Returns whether there were any, and whether a segment is now complete.
         """
-        for taken in range(BUFFERED_FRAMES):
+        for taken in range(2 * BUFFERED_FRAMES):
             if (frame := self._take()) is None:
                 if not self.stream.connected:
                     self.session.end_tracks()
                 return taken > 0, False
             if frame.time >= self.session.offset:
                 gaps = [Gap(self._in_source(gap.start), self._in_source(gap.end), gap.cause) for gap in frame.gaps]
-                if self.session.buffer(replace(frame, time=self._in_source(frame.time), gaps=gaps)):
+                is_complete = self.session.buffer(replace(frame, time=self._in_source(frame.time), gaps=gaps))
+                has_next = self.stream.waiting >= self.rate.full_fps and not self.main  # A sub-stream's are held back.
+                if is_complete and (taken + 1 >= BUFFERED_FRAMES or not has_next):
                     return True, True
         return True, False
 
@@ -141,7 +143,7 @@ class StreamInput:
 
 
 def scan_round(inference: InferenceWorker, cameras: Sequence[StreamInput]) -> bool:
-    """Scan up to a segment of each camera, and post whatever is due. Returns whether any had a frame.
+    """Scan what each camera has waiting, and post whatever is due. Returns whether any had a frame.
 
     The busier the machine, the more cameras have a segment ready by the next round, and so the fuller its mosaics are.
     """
