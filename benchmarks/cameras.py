@@ -90,7 +90,7 @@ def watch(bundle: Path, clip: Path, count: int, checkout: Path | None = None, *,
         watcher.cpu_percent()
         while time.monotonic() < ends and (run.kept_up or not gives_up):
             time.sleep(1)
-            assert (report := read_heartbeat(gallery)).cameras
+            report = read_heartbeat(gallery)
             run.states.update((camera["state"], camera.get("fps", 3.0)) for camera in report.cameras)
             run.lag = max(run.lag, *(camera.get("lag", 0.0) for camera in report.cameras))
         run.cores = watcher.cpu_percent() / 100

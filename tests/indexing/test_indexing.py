@@ -12,6 +12,8 @@ from PIL import Image
 
 import dico_edge
 from dico_edge.gallery.store import sole_indexer
+from dico_edge.indexing.options import IndexOptions
+from dico_edge.indexing.profiles import Profile, Profiles
 from tests.support import drawn, needs
 from tests.support.galleries import all_bytes, contents
 
@@ -169,3 +171,10 @@ def test_a_name_with_no_zone_is_read_in_the_systems_own(bundle, search, tmp_path
         "2026-07-10T22:00:01-04:00"
     ]
     assert len(search("red", since="2026-07-11 02:00", timezone="UTC").hits) == 1
+
+
+def test_new_masks_reach_only_their_own_cameras_files(tmp_path):
+    usual, masks = Profile.of(IndexOptions()), [((0, 0), (1, 0), (1, 1))]
+    folders = {tmp_path / name: Profile.of(IndexOptions(camera=name)) for name in ("gate", "yard")}
+    profiles = Profiles(folders).with_masks("gate", masks, usual)
+    assert [each.options.masks for each in profiles] == [tuple(masks), (), tuple(masks)]

@@ -51,6 +51,9 @@ def test_a_walk_is_carried_into_the_cameras_next_file_and_nowhere_else(scene, la
         (Seen("b", (9.7, 130), (0.47, 0.47), blur=1.5), "ab"),  # Cut for its length, and by now seated.
         (Seen("b", (9.7, 12), (0.7, 0.9)), "a b"),  # The same frame holds both.
         (Seen("b", (11.7, 14), (0.67, 0.9), blur=0.6), "ab"),  # Hidden for two seconds.
+        (Seen("b", (11.7, 12), (0.62, 0.65), blur=0.8), "a b"),  # A fragment is weak evidence.
+        (Seen("b", (11.7, 15), (0.62, 0.95), blur=0.8), "ab"),
+        (Seen("b", (10.7, 14), (0.57, 0.9), blur=0.9), "a b"),  # The tracker could have joined them, and did not.
         (Seen("b", (11.7, 14), (0.1, 0.3), blur=0.6), "a b"),
         (Seen("b", (11.7, 14), (0.67, 0.9), blur=1.5), "a b"),
         (Seen("b", (10, 13), (0.5, 0.8), blur=0.9), "a b"),  # The tracker saw two people in one track.

@@ -67,14 +67,18 @@ def test_a_watch_that_hangs_is_bad_though_it_holds_its_lock(gallery, monkeypatch
 def test_cameras_that_are_behind_share_one_sentence(gallery, monkeypatch):
     set_disk(monkeypatch, 100 * GB, 50 * GB)
     idle = {"kind": "stream", "fault": None, "last_frame_age": 1, "dropped_frames": 0, "backlog": 0, "unstored": 0}
-    found = {"gate": "behind", "door": "live", "yard": "behind"}
+    idle |= {"lag": 0.5, "fps": 2.0}
+    found = {"gate": "behind", "door": "live", "yard": "behind", "lane": "slowed"}
     with Heartbeat(gallery) as beating:
         beating.cameras = lambda: [idle | {"camera": name, "state": state} for name, state in found.items()]
         beating.turning()
         until(lambda: dico_edge.health(gallery)["watch"] == "running")
         told = dico_edge.health(gallery)
     assert told["status"] == "degraded"
-    assert told["problems"] == ["The machine cannot keep up, and is dropping frames from gate, yard."]
+    assert told["problems"] == [
+        "The machine cannot keep up, so it searches fewer frames a second: lane at 2.",
+        "The machine cannot keep up, and is dropping frames from gate, yard.",
+    ]
 
 
 def test_each_camera_and_folder_has_its_state_age_and_backlog(bundle, model, camera, tmp_path):

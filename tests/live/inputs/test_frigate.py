@@ -259,7 +259,9 @@ def test_an_event_is_searchable_while_it_lasts_and_keeps_what_was_made_of_it(fri
         assert search(like=early.id).hits[0].id == early.id
         with Gallery(GALLERY) as gallery:
             gallery.captions.add(early.id, "a courier")
-            gallery.cases.add(CaseHeader("c" * 16, "Parcel", "", "", 0.0, 0.0), early.id, note="", found_by="", search="")
+            gallery.cases.add(
+                CaseHeader("c" * 16, "Parcel", "", "", 0.0, 0.0), early.id, note="", found_by="", search=""
+            )
         matches, event.has_ended = sql(GALLERY, "SELECT alert, key FROM inbox"), True
         until(lambda: len(stored()) == 2)
     whole, _ = search(drawn.describe(RED_BLUE)).hits

@@ -235,6 +235,7 @@ class Scanner:
 
     def _follow(self, moments: list[FrameState]) -> None:
         """Run the tracker over frames that have their detections, and cut out the best views while the pixels last."""
+        self._tracker.interval = 1 / self.searched_fps
         for moment in moments:
             self.tally.detected += bool(moment.roi_results)
             self.uprightness.notice(moment)

@@ -72,6 +72,7 @@ class Tracker:
         self.tracks: list[Track] = []
         self._confident, self._fps, self._longest = confident, fps, longest
         self._patience = max(LOST_SECONDS, 1.5 / fps)
+        self.interval = 1 / fps  # The seconds between the frames that it is given.
         self._begun: tuple[float, int] = (-1.0, 0)
 
     def in_view(self) -> list[Track]:
@@ -125,7 +126,7 @@ class Tracker:
         waiting = [track for track in self.tracks if track.end < time]
         costs = np.where(free, match_costs(waiting, time, seen, size[0] / size[1]), np.inf)
         for row, track in enumerate(waiting):
-            is_overdue = time - track.end > self._patience + 1 / self._fps  # Only one who stood is kept so long.
+            is_overdue = time - track.end > self._patience + self.interval  # Only one who stood is kept so long.
             if is_overdue or (track.motionless and moment.motion.share(track.box) < NEW_TRACK_CHANGED_SHARE / 2):
                 costs[row, geometry.iou(track.box[None], seen.boxes)[0] < IN_PLACE_IOU] = np.inf  # Only in place.
         owners = {column: waiting[row] for column, row in greedy_assignment(costs).items()}

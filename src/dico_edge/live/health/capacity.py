@@ -55,11 +55,11 @@ def _follow(watch: subprocess.Popen, gallery: Path, count: int) -> CameraTrial |
             continue
         if began is None:
             began = live_since = now
-        if faults := [camera["fault"] for camera in report.cameras if camera["state"] == "offline"]:
-            raise DicoError(f"The clip cannot be played as a camera: {faults[0]}.")
         lag = max(lag, *(camera.get("lag", 0.0) for camera in report.cameras))
         if any(camera["state"] != "live" for camera in report.cameras):
             if now - began > SETTLING_SECONDS:
+                if all(camera["state"] == "offline" for camera in report.cameras):
+                    raise DicoError(f"The clip cannot be played as a camera: {report.cameras[0]['fault']}.")
                 return CameraTrial(cameras=count, kept_up=False, lag=lag)
             live_since, lag = now, 0.0
         elif now - live_since >= TRIAL_SECONDS:
