@@ -58,9 +58,11 @@ def test_a_camera_that_dies_and_returns_leaves_a_gap_and_disturbs_no_other(spawn
     serve = partial(rtsp_camera, spawn)
 
     def at_gate():
-        return (
-            [hit for hit in search(RED_BLUE).hits if hit.camera == "gate"] if is_gallery(tmp_path / "gallery") else []
-        )
+        """Those who have left. An alert makes somebody searchable while they are still in view."""
+        if not is_gallery(tmp_path / "gallery"):
+            return []
+        left = sql(tmp_path / "gallery", "SELECT id FROM sightings WHERE key NOT IN (SELECT key FROM unfinished)")
+        return [hit for hit in search(RED_BLUE).hits if hit.camera == "gate" and (hit.id,) in left]
 
     (server, port), (_, other_port) = serve(gate), serve(yard)
     streams = [
