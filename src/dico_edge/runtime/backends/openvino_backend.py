@@ -24,8 +24,8 @@ from dico_edge.runtime.manifest import ROLES
 
 log = logging.getLogger(__name__)
 DEVICES = {"openvino": "CPU", "openvino-gpu": "GPU", "openvino-npu": "NPU"}  # By the back end's name.
-# How many pictures a CPU runs at once, each on its share of the cores. Two get through two fifths more than one does on
-# two cores, whose threads otherwise wait for each other. Each takes memory, and makes a lone picture slower.
+# How many pictures a CPU runs at once, each on its share of the cores. With one, its threads wait for each other
+# whenever a decoder takes a core. Each more takes memory, and makes a lone picture slower.
 CPU_STREAMS = 2
 CPU_BATCH = 8  # How many are queued at once. With fewer, one stream waits more often for the other.
 _TELEMETRY = "openvino_telemetry"
