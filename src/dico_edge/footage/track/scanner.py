@@ -1,12 +1,14 @@
 """The pipeline from one source's frames to finished tracks: motion detection, person detection and tracking."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dico_edge.footage.decode.main_stream import pixels_for_crops
 from dico_edge.footage.decode.timestamps import GAP_SECONDS
+from dico_edge.footage.decode.video import sample_slot
 from dico_edge.footage.detect.detections import Detection, FrameState, detect_in_rois
 from dico_edge.footage.detect.full_frame import FullFramePlanner
 from dico_edge.footage.detect.inference_worker import InferenceWorker
@@ -14,7 +16,8 @@ from dico_edge.footage.detect.mosaic import MosaicDetector
 from dico_edge.footage.detect.motion import MotionDetector
 from dico_edge.footage.detect.orientation import OrientationCheck
 from dico_edge.footage.detect.roi import RoiPlanner
-from dico_edge.footage.detect.scheduling import SceneMemory, SegmentDetector
+from dico_edge.footage.detect.scene_memory import SceneMemory
+from dico_edge.footage.detect.scheduling import SegmentDetector
 from dico_edge.footage.frame_counts import FrameCounts
 from dico_edge.footage.frames import Frame, masked_shares
 from dico_edge.footage.settings import ScanSettings
@@ -64,9 +67,9 @@ class Scanner:
     timing, so the same footage always gives the same tracks.
 
     Args:
-        launcher: Runs the model's graphs.
+        inference: Runs the model's graphs.
         settings: The user's settings.
-        surveys: Remembers empty first frames, and may be shared between sources.
+        full_frames: Remembers empty first frames, and may be shared between sources.
         longest: The longest track, in seconds.
         look_ahead: The longest segment, in seconds.
     """
@@ -92,6 +95,9 @@ class Scanner:
         self._motion_detector, self._scene = MotionDetector(), SceneMemory()
         self._tracker = Tracker(self._detector.spec.confident, settings.fps, longest)
         self._drops_fragments = settings.fps >= 2  # At a lower rate, a real walk may last only one frame.
+        # Lower it, as far as 1, to search fewer frames for people. Motion is still found in all, since the blobs
+        # between frames that lie further apart are larger, and cost the detector as much as the frames saved.
+        self.searched_fps = settings.fps
         self._waiting: list[FrameState] = []
         self._searched = 0.0  # The time of the last frame that has been tracked.
 
@@ -136,6 +142,11 @@ class Scanner:
 
     def add(self, frame: Frame, *, is_still: bool = False) -> None:
         """Take the next frame. If it completes a segment, that is processed before this returns."""
+        if self.buffer(frame, is_still=is_still):
+            self._search()
+
+    def buffer(self, frame: Frame, *, is_still: bool = False) -> bool:
+        """Take the next frame, and return whether it completes a segment, which then waits for `search_together`."""
         frame = frame.turned(self._settings.rotate).masked(self._settings.masks)
         self._size = frame.size
         ends = any(
@@ -148,26 +159,31 @@ class Scanner:
             and all(gap.cause == "dropped" for gap in frame.gaps)
         ):
             self._catch_up(frame)
-            return
+            return False
         if ends:
             self.finish()  # Nobody may be reported inside a gap.
-        is_keyframe = int(frame.time + 0.002) > int(self.tally.time + 0.002)
+        is_keyframe, is_due = (
+            sample_slot(frame.time, fps) > sample_slot(self.tally.time, fps) for fps in (1, self.searched_fps)
+        )
+        is_skipped = self.searched_fps < self._settings.fps and not (is_keyframe or is_due)
         self.tally.count(frame)
         if not self._motion_detector.has_reference_for(frame) or (
             self._waiting and self._waiting[0].frame.size != frame.size
         ):
             self._search()
             self._survey(frame, is_still=is_still)
-            return
+            return False
         if not self._waiting:
             self._motion_detector.resting = [track.box for track in self._tracker.in_view() if track.velocity is None]
-        self._waiting.append(FrameState(frame, self._motion_detector.motion(frame), is_keyframe))
+        motion = self._motion_detector.motion(frame)
+        if self._waiting and self._waiting[-1].is_skipped:
+            motion = motion.including(self._waiting[-1].motion)
+        self._waiting.append(FrameState(frame, motion, is_keyframe, is_skipped=is_skipped))
         if is_keyframe:
             self._motion_detector.adapt_to_lighting(frame)
         is_long = frame.time - self._searched >= self._look_ahead - 0.1
         is_quiet = not any(len(moment.motion.blobs) for moment in self._waiting)
-        if (is_keyframe and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size):
-            self._search()
+        return (is_keyframe and (is_long or is_quiet)) or len(self._waiting) >= frames_held(frame.size)
 
     def _survey(self, frame: Frame, *, is_still: bool) -> None:
         """Run the detector on the whole of a frame for which there is no motion reference."""
@@ -191,27 +207,35 @@ class Scanner:
         self.tally.count(frame)
         self._motion_detector.resting = []
         moment = FrameState(frame, self._motion_detector.motion(frame), is_keyframe=True, is_survey=True)
-        SegmentDetector(self._detector, self._scene, [moment], [], self._searched).search(places)
+        SegmentDetector.search([SegmentDetector(self._detector, self._scene, [moment], [], self._searched, places)])
         self._follow([moment])
 
     def _search(self) -> None:
-        """Detect and track the people in the buffered segment."""
-        moments, self._waiting = self._waiting, []
-        if not moments:
-            return
-        moments[-1].is_keyframe = True
+        self.search_together([self])
+
+    @staticmethod
+    def search_together(scanners: Sequence["Scanner"]) -> None:
+        """Detect and track the people in each scanner's buffered segment. They share the detector's mosaics."""
+        taken = [(scanner, scanner._waiting) for scanner in scanners if scanner._waiting]
+        for scanner, moments in taken:
+            scanner._waiting, moments[-1].is_keyframe, moments[-1].is_skipped = [], True, False
+        SegmentDetector.search([segment for scanner, moments in taken if (segment := scanner._segment(moments))])
+        for scanner, moments in taken:
+            scanner._follow([moment for moment in moments if not moment.is_skipped])
+
+    def _segment(self, moments: list[FrameState]) -> SegmentDetector | None:
+        """None if these frames need no detector."""
         size, in_view = geometry.twice(moments[0].frame.size), self._tracker.in_view()
         since, now = self._searched, moments[-1].frame.time
         to_recheck = [each.box * size for each in in_view if since < each.last_found + RECHECK_STILL_SECONDS <= now]
-        if to_recheck or any(len(moment.motion.blobs) for moment in moments):
-            present = [Detection(track.box * size, 1.0, np.array(track.colours)) for track in in_view]
-            SegmentDetector(self._detector, self._scene, moments, present, since).search(
-                np.reshape(to_recheck, (-1, 4))
-            )
-        self._follow(moments)
+        if not (to_recheck or any(len(moment.motion.blobs) for moment in moments)):
+            return None
+        present = [Detection(track.box * size, 1.0, np.array(track.colours)) for track in in_view]
+        return SegmentDetector(self._detector, self._scene, moments, present, since, np.reshape(to_recheck, (-1, 4)))
 
     def _follow(self, moments: list[FrameState]) -> None:
         """Run the tracker over frames that have their detections, and cut out the best views while the pixels last."""
+        self._tracker.interval = 1 / self.searched_fps
         for moment in moments:
             self.tally.detected += bool(moment.roi_results)
             self.uprightness.notice(moment)
@@ -257,15 +281,30 @@ class Scanner:
 
     def take_finished(self) -> list[Track]:
         """Remove and return the tracks that have ended, with their views verified."""
-        tracks, self.finished = [track for track in self.finished if self._is_wanted(track)], []
-        return self.checked(tracks)
+        self.verify_together([self])
+        tracks, self.finished = self.finished, []
+        return tracks
+
+    @staticmethod
+    def verify_together(scanners: Sequence["Scanner"]) -> None:
+        """Verify the views of the tracks that have ended in each scanner. They share the detector's mosaics."""
+        for scanner in scanners:
+            scanner.finished = [track for track in scanner.finished if scanner._is_wanted(track)]
+        for size in {tuple(scanner._detector.size) for scanner in scanners}:
+            alike = [scanner for scanner in scanners if tuple(scanner._detector.size) == size]
+            verified = alike[0]._verified([track for scanner in alike for track in scanner.finished])
+            for scanner in alike:
+                scanner.finished = [verified[track] for track in scanner.finished if track in verified]
 
     def checked(self, tracks: list[Track]) -> list[Track]:
         """Verify the tracks' views with the detector. Tracks that are left with no view are dropped."""
+        return list(self._verified(tracks).values())
+
+    def _verified(self, tracks: list[Track]) -> dict[Track, Track]:
         offered = [view for track in tracks for view in track.views]
         checked = dict(zip(offered, crops.verify_views(self._detector, offered, self._crop_size), strict=True))
         kept = [sorted(filter(None, map(checked.get, each.views)), key=lambda view: -view.quality) for each in tracks]
-        return [replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good]
+        return {track: replace(track, views=good) for track, good in zip(tracks, kept, strict=True) if good}
 
     def save(self) -> str:
         """A resume point for the last frame. The scanner must be settled, and its finished tracks taken."""
