@@ -19,7 +19,7 @@ from dico_edge.api.galleries import (
     split,
 )
 from dico_edge.api.indexing import index, preview
-from dico_edge.api.machine import bench, doctor
+from dico_edge.api.machine import bench, bench_cameras, doctor
 from dico_edge.api.onboarding import setup
 from dico_edge.api.searching import search
 from dico_edge.api.serving import health, serve
@@ -47,6 +47,7 @@ __all__ = [
     "audit",
     "backup",
     "bench",
+    "bench_cameras",
     "caption",
     "case",
     "cases",

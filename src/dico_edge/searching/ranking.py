@@ -94,6 +94,8 @@ def nearest_rows(distances: np.ndarray, count: int) -> np.ndarray:
 
 def _draw_neighbours_in(gallery: Gallery, scan: Scan, distances: np.ndarray) -> None:
     """A poor view of somebody who fits a description will be scored higher than its scan row says, so list it."""
+    if scan.is_in_memory:
+        return
     keys, leading = scan.snapshot.rows["key"], nearest_rows(distances, _LEADING_ROWS)
     pairs = gallery.site.neighbours_of(keys[leading].tolist())
     own, theirs = (gallery.site.rows_of(scan.snapshot, side) for side in pairs.T)
@@ -156,18 +158,27 @@ def _nearest_in(area: Area, gallery: Gallery, keys: np.ndarray, distances: np.nd
     return np.append(rows, _first_taken(area, gallery, keys, rest, count - len(rows)))
 
 
+def _shortlist_in(
+    gallery: Gallery, scan: Scan, distances_of: Callable[[Scan], np.ndarray], chosen: Filter, size: int
+) -> Shortlist:
+    passed = chosen.apply(scan)
+    keys, distances = scan.snapshot.rows["key"], distances_of(scan)
+    if passed.rows is not None:
+        distances[~passed.rows] = np.inf
+    area = chosen.area
+    best = _nearest_in(area, gallery, keys, distances, size) if area else nearest_rows(distances, size)
+    return Shortlist(gallery, keys[best], distances[best], passed.undated)
+
+
 def shortlist(gallery: Gallery, distances_of: Callable[[Scan], np.ndarray], chosen: Filter, size: int) -> Shortlist:
     while True:
-        scan = gallery.scan()
-        passed = chosen.apply(scan)
-        keys, distances = scan.snapshot.rows["key"], distances_of(scan)
-        if passed.rows is not None:
-            distances[~passed.rows] = np.inf
-        area = chosen.area
-        best = _nearest_in(area, gallery, keys, distances, size) if area else nearest_rows(distances, size)
-        found = Shortlist(gallery, keys[best], distances[best], passed.undated)
-        if gallery.is_current(scan):  # An erasure may have wiped the files during the scan.
-            return found
+        scans = gallery.sightings.scans()
+        found = [_shortlist_in(gallery, scan, distances_of, chosen, size) for scan in scans]
+        if all(map(gallery.is_current, scans)):  # An erasure may have wiped the files during the scan.
+            break
+    keys, distances = (np.concatenate([getattr(each, name) for each in found]) for name in ("keys", "distances"))
+    best = np.argsort(distances, kind="stable")[:size]
+    return Shortlist(gallery, keys[best], distances[best], sum(each.undated for each in found))
 
 
 def _rescored(scorer: Scorer, query: Query, gallery: Gallery, keys: list[int]) -> Iterator[_Candidate]:
@@ -271,9 +282,9 @@ def passing(gallery: Gallery, keys: list[int], chosen: Filter) -> list[int]:
     if chosen.area:
         keys = chosen.area.among(gallery, keys)
     while chosen.cameras or chosen.is_timed:
-        scan = gallery.scan()
-        passed = scan.snapshot.rows["key"][chosen.apply(scan).rows]
-        if gallery.is_current(scan):
+        scans = gallery.sightings.scans()
+        passed = np.concatenate([scan.snapshot.rows["key"][chosen.apply(scan).rows] for scan in scans])
+        if all(map(gallery.is_current, scans)):
             return np.array(keys, int)[np.isin(keys, passed)].tolist()
     return keys
 

@@ -56,7 +56,7 @@ class Watcher:
 def watcher_of(gallery: Gallery) -> Watcher:
     report = read_heartbeat(gallery.path)
     if report.state == "running":
-        giving = [each for each in report.cameras if each["state"] in ("live", "behind")]
+        giving = [each for each in report.cameras if each["state"] in ("live", "slowed", "behind")]
         return Watcher(
             "watching",
             frozenset(

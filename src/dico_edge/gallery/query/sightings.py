@@ -39,6 +39,7 @@ class Scan:
     placed: Callable[[], RowLabels]  # Each row's camera and time, which only a filter needs.
     path_order: Callable[[np.ndarray], np.ndarray]  # For some sources, numbers that rise as their paths do.
     grey: Callable[[], np.ndarray]  # Which rows are of footage with no colour.
+    is_in_memory: bool = False  # Whether it is of the unfinished sightings, which are in no file.
 
 
 class Sightings:
@@ -188,3 +189,17 @@ class Sightings:
             ours = np.array([*(label.camera in self._cameras for label in labels.labels), False])[labels.label]
             visible = ours if visible is None else ours & visible
         return Scan(snapshot, visible, placed, self._placements.path_order, grey)
+
+    def scans(self) -> list[Scan]:
+        """The scan of the files, and one of the unfinished sightings if there are any. Nobody is in both."""
+        with self._db.transaction(write=False):  # Before the files, or somebody who finished between would be missed.
+            keys = self.unexpired(self._db.column("SELECT key FROM unfinished"))
+            chunk = self._index.chunk_of(keys) if keys else None
+            state = self._index.state
+        stored = self.scan()
+        if chunk is None:
+            return [stored]
+        has_finished = state != stored.snapshot.state and np.isin(chunk.rows["key"], stored.snapshot.rows["key"])
+        snapshot, visible = Snapshot(state, *chunk), ~np.broadcast_to(has_finished, len(keys))
+        placed, grey = partial(RowLabelCache(self._db).of, snapshot), partial(self._grey_rows, snapshot)
+        return [stored, Scan(snapshot, visible, placed, stored.path_order, grey, is_in_memory=True)]

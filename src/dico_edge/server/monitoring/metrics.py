@@ -50,6 +50,8 @@ def _of_cameras(cameras: Sequence[CameraHealth]) -> list[Metric]:
     ages = gauge("last_frame_age_seconds", "Since its last frame, or a folder's newest file.")
     backlogs = gauge("backlog", "Frames that wait to be scanned, or a folder's files.")
     unstored = gauge("unstored_sightings", "Sightings that wait in memory for the gallery.")
+    lags = gauge("lag_seconds", "By which scanning of a stream is behind what has arrived.")
+    rates = gauge("fps", "Frames a second of a stream that are searched for people.")
     dropped = CounterMetricFamily("dico_edge_camera_dropped_frames", "Frames not scanned.", labels=["camera", "kind"])
     for labels, camera in {(printable(each["camera"]), each["kind"]): each for each in cameras}.items():
         for state in get_args(CameraState):
@@ -58,7 +60,10 @@ def _of_cameras(cameras: Sequence[CameraHealth]) -> list[Metric]:
         backlogs.add_metric(labels, camera["backlog"])
         unstored.add_metric(labels, camera["unstored"])
         dropped.add_metric(labels, camera["dropped_frames"])
-    return [states, ages, backlogs, unstored, dropped]
+        if "fps" in camera:
+            lags.add_metric(labels, camera["lag"])
+            rates.add_metric(labels, camera["fps"])
+    return [states, ages, backlogs, unstored, dropped, lags, rates]
 
 
 class PrometheusMetrics:

@@ -9,7 +9,7 @@ import { html, useState } from "../ui/preact.js";
 import { counted, dayAndTime, duration } from "../ui/words.js";
 
 const MOST_PROBLEMS = 2; // The table of cameras has the rest.
-const STATES = { connecting: "Connecting", live: "Live", behind: "Falling behind", offline: "Offline", unwatched: "Not watched" };
+const STATES = { connecting: "Connecting", live: "Live", slowed: "Slowed", behind: "Falling behind", offline: "Offline", unwatched: "Not watched" };
 
 const health = () => loaded("health") ?? {};
 const isAway = () => Boolean(state.loads.status?.error);
@@ -34,7 +34,7 @@ const Table = ({ caption, columns, rows, Row }) => rows.length > 0 && html`<div 
 export function CameraStatus() {
   const [isOpen, setOpen] = useState(false);
   const { watch, cameras = [], problems = [] } = health();
-  const live = cameras.filter((camera) => ["live", "behind"].includes(camera.state)).length;
+  const live = cameras.filter((camera) => ["live", "slowed", "behind"].includes(camera.state)).length;
   let [summary, dot] = ["Recordings only", "unwatched"];
   if (isAway()) [summary, dot] = ["No connection", "offline"];
   else if (watch === "stopped") summary = "Watching has stopped";
