@@ -100,6 +100,21 @@ def test_a_track_that_passes_to_a_stored_stranger_is_blurred_and_flagged():
     assert causes_at(plan, 5) == ["lost"]
 
 
+def test_a_box_that_slips_onto_a_stranger_beside_the_subject_is_blurred_and_flagged():
+    subject, stranger = Walker((300, 300)), Walker((340, 340))
+    fresh = Followed(np.vstack([subject.path(0, 2.9), stranger.path(3, 3.5), subject.path(3.6, 6)]), [])
+    plan = from_detections(TIMES, SIZE, fresh, subject.path(), [stranger.path()])
+    assert not any(head_share(plan, stranger, time) for time in TIMES) and causes_at(plan, 3.25) == ["lost"]
+    assert head_share(plan, subject, 1) == head_share(plan, subject, 5) == 1
+
+
+def test_the_face_of_somebody_who_is_barely_behind_is_blurred_beside_the_subjects():
+    subject, beside = Walker((320, 320)), Walker((342, 342), feet=390, height=190)
+    fresh = Followed(subject.path(), [Bystander(beside.path(), is_faint=False)])
+    plan = from_detections(TIMES, SIZE, fresh, subject.path(), [])
+    assert head_share(plan, subject, 3) == 1 and head_share(plan, beside, 3) < 0.1
+
+
 def test_nobody_is_sharp_while_two_peoples_boxes_could_be_swapped():
     subject, beside = Walker((320, 320)), Walker((20, 620), feet=390, height=190)
     fresh = Followed(subject.path(), [Bystander(beside.path(), is_faint=False)])

@@ -29,15 +29,16 @@ SOLID_HEAD = BodyPart(0.09, -0.06, 0.16)
 WATCHED_HEAD = BodyPart(0.1, -0.07, 0.17)
 # What is blurred round anybody else's head. Smaller shows the edge of a face, and larger hides more of the subject.
 HIDDEN_HEAD = BodyPart(0.12, -0.05, 0.2)
-# The part of that which is blurred even over the subject's head, if they are surely there and nearer.
-FRONT_HEAD = BodyPart(0.05, 0, 0.14)
+# The part of that which is blurred even over the subject's head, if they are surely there, and no more than this many
+# statures behind. Of two people so close, the boxes do not say who is nearer.
+FRONT_HEAD, LEVEL_STATURES = BodyPart(0.05, 0, 0.14), 0.12
 TORSO, LEGS = BodyPart(0.22, 0.15, 1), BodyPart(1, 0.45, 1)  # What is shown of the subject's body.
 # Somebody whose feet are lower in the picture than the subject's by this much is clearly in front, and as much
 # higher is clearly behind.
 IN_FRONT_STATURES = 0.1
 # Two people are taken to have merged when their boxes have this IoU, and their heads are this near, across and down.
 # The detector may then give either one's box to the other. Wider limits blur the subject for more of each crossing.
-_MERGED_IOU, _MERGED_ACROSS, _MERGED_DOWN = 0.45, 0.09, 0.15
+_MERGED_IOU, _MERGED_ACROSS, _MERGED_DOWN = 0.45, 0.07, 0.15
 # Width over height: the most for a whole person, the usual for one whom the frame's bottom cuts off, and the usual.
 _WIDEST_ASPECT, _CUT_OFF_ASPECT, _USUAL_ASPECT = 0.65, 0.45, 0.36
 Stroke = tuple[np.ndarray, bool]  # A box, and whether it is painted sharp or blurred.
@@ -93,7 +94,7 @@ def outline_among(subject: Figure, sure: Sequence[Figure], unsure: Sequence[Figu
         *((each.part(HIDDEN_HEAD), False) for each in others),
         *((each.box, False) for each in others if each.nearer_than(subject) > IN_FRONT_STATURES),
         (subject.part(SOLID_HEAD), True),
-        *((each.part(FRONT_HEAD), False) for each in sure if each.nearer_than(subject) > 0),
+        *((each.part(FRONT_HEAD), False) for each in sure if each.nearer_than(subject) > -LEVEL_STATURES),
     ]
 
 

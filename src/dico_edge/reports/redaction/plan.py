@@ -33,7 +33,9 @@ SURE_SECONDS, UNSURE_SECONDS = 0.1, 0.35
 SAME_PERSON_IOU = 0.5
 # The fresh track is apart from a stored one under the first IoU, and is on one over the second. They are compared for
 # this long beyond a stored track's ends. Stored tracks are sometimes wrong too, so wider limits blur the true subject.
-APART_IOU, SAME_TRACK_IOU, COMPARED_SECONDS = 0.05, 0.8, 0.2
+APART_IOU, SAME_TRACK_IOU, COMPARED_SECONDS = 0.05, 0.7, 0.2
+# A box that is on a stranger's stored track, with an IoU this much over that with the subject's, may be the stranger.
+STRANGER_LEAD_IOU = 0.25
 # With stored tracks alone, others are blurred whole: this long before and after, with this share of their size added.
 STORED_SECONDS, STORED_MARGIN_SHARE = 0.5, 0.1
 
@@ -76,9 +78,9 @@ def _subject_at(path: np.ndarray, time: float) -> np.ndarray | None:
     return None
 
 
-def _is_on(box: np.ndarray, paths: Sequence[np.ndarray], time: float) -> bool:
+def _is_on(box: np.ndarray, paths: Sequence[np.ndarray], time: float, least_iou: float = 0.0) -> bool:
     there = [geometry.box_at(path, time) for path in paths if _covers(path, time, COMPARED_SECONDS)]
-    return bool((geometry.iou(box[None], np.reshape(there, (-1, 4))) > SAME_TRACK_IOU).any())
+    return bool((geometry.iou(box[None], np.reshape(there, (-1, 4))) > max(SAME_TRACK_IOU, least_iou)).any())
 
 
 def _vetted(
@@ -87,7 +89,8 @@ def _vetted(
     """Each frame that surely shows the subject, with their box and its IoU with their stored track's.
 
     Where the fresh track parts from the stored one, either may be wrong. That stretch is left out if it ever lies on a
-    stranger's stored track, and so is any of it from before or after the subject's.
+    stranger's stored track, and so is any of it from before or after the subject's. In a crossing, so is each frame
+    whose box fits a stranger's track clearly better than the subject's own.
     """
     # A track from before or after the subject's may be the subject again.
     strangers = [path for path in stored_others if path[0, 0] <= stored[-1, 0] and path[-1, 0] >= stored[0, 0]]
@@ -96,7 +99,9 @@ def _vetted(
     for is_apart, group in groupby(rows, key=lambda row: row[2] < APART_IOU):
         stretch = list(group)
         if not is_apart:
-            yield from stretch
+            for time, box, agreement in stretch:
+                if not _is_on(box, strangers, time, agreement + STRANGER_LEAD_IOU):
+                    yield time, box, agreement
         elif not any(_is_on(box, strangers, time) for time, box, _ in stretch):
             yield from (row for row in stretch if _covers(stored, row[0], COMPARED_SECONDS))
 
