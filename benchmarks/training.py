@@ -34,9 +34,16 @@ METRICS = {"r1": "R@1", "r5": "R@5", "r10": "R@10", "map": "mAP"}
 # What --small changes in a table. The levels' weights are fitted, or a small head would drown the backbone.
 SMALL = {
     "preset": "cpu",
-    "last_validation": 500,
+    "last_validation": 300,
     "parts": [False, True],
-    "settings": {"train_limit": 851, "val_limit": 250, "bfloat16": True, "epochs": 3, "fixed_weights": False},
+    "settings": {
+        "train_limit": 851,
+        "val_limit": 100,
+        "bfloat16": True,
+        "by_image": True,
+        "epochs": 3,
+        "fixed_weights": False,
+    },
 }
 
 

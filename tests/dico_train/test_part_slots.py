@@ -47,9 +47,11 @@ def test_training_begins_at_the_starters_score(tiny_siglip, preset):
     assert ours == pytest.approx(starter, abs=1e-3) and starter.std() > 0.01
 
 
-def test_the_loss_is_that_of_the_score_that_a_search_gives():
+@pytest.mark.parametrize("concept_weight", [0, 0.3])
+def test_the_loss_is_that_of_the_score_that_a_search_gives(concept_weight):
     model, _ = load_checkpoint(FORMAT_2 / "checkpoint")
-    scorer = model.scorer([1, 0, 0, 1], {})
+    model.settings = replace(model.settings, concept_weight=concept_weight)
+    scorer = model.scorer([1, concept_weight, concept_weight, 1], {})
     evidence = scorer.mixed(scorer.levels(describe_all(scorer, model.encode_texts, TEXTS), model.encode_crops(CROPS)))
     expected = 2 * torch.nn.functional.cross_entropy(torch.from_numpy(evidence), torch.arange(6))
     recipe = Phrasing(entries()).recipe([read(text) for text in TEXTS])

@@ -74,6 +74,7 @@ def changed(content, path, value):
         (["graphs", 0, "files"], "image.fp32.onnx", "where it must be a list"),
         (["graphs", 0, "tolerance"], float("inf"), "gives graphs[0].tolerance as inf"),
         (["graphs", 0, "role"], "sound", "gives graphs[0].role as 'sound'"),
+        (["strength", "fit/kind/hat"], [1.0], "has 1 values in strength.fit/kind/hat, where there must be 2"),
         (["crop_size"], [64], "has 1 values in crop_size, where there must be 2"),
     ],
 )

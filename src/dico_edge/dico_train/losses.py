@@ -93,6 +93,10 @@ class Objective(nn.Module):
             torch, vectors, gather(image.parts.vectors), said.bank[description_rows(entries())], phrases
         )
         score = parts.whole_level(sentences, people) + parts.part_level(gather(said.slots), gather(said.counts), people)
+        if (weight := self.settings.concept_weight) and image.refined and text.refined:
+            slots = gather(text.refined.slots), gather(image.refined.slots)
+            for count in (self.settings.slots, self.settings.slots * self.settings.blocks):
+                score = score + weight * part_similarity(*slots, count).mean(dim=0)
         labels = gather(labels)
         matches = (labels[:, None] == labels).float()
         # From captions to images alone: the scores of different captions are not on one scale.

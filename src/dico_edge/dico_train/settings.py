@@ -57,6 +57,7 @@ class TrainingSettings:
     head_delay: int = 0
     query_weighted: bool = False
     id_scale: float = 0.0  # 0 classifies the features as they are, with no normalising.
+    concept_weight: float = 0.0  # Of each concept level, in the score that the part loss is on.
     fixed_weights: bool = False
 
     # The run.

@@ -28,10 +28,11 @@ from dico_edge.dico_train.checkpoint import Fitted
 from dico_edge.dico_train.distributed import process_group, rank, wait_for_all
 from dico_edge.dico_train.learner import Learner, tensor_cores
 from dico_edge.dico_train.model import Dico
+from dico_edge.dico_train.recalibration import Moments, lines_for, moments_of
 from dico_edge.dico_train.results import BestEpoch, EpochFigures, TrainingResult
 from dico_edge.dico_train.settings import MODEL_SETTINGS, STARTER, TrainingSettings, from_stored
 from dico_edge.scoring.score import slot_cosine
-from dico_edge.scoring.scorers import caps_misfits
+from dico_edge.scoring.scorers import PartScorer, caps_misfits
 from dico_edge.scoring.thresholds import LEAST_IDENTITIES
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ def train(
             run.restore()
         run.prepare(is_new=not (resume or start_from), start_from=None if resume else start_from)
         if rank() == 0 and not resume:
-            run.begin(None if settings.fixed_weights else fitted)
+            run.begin(fitted)
         wait_for_all()
         for epoch in range(run.epoch + 1, settings.epochs + 1):
             run.train_epoch(epoch)
@@ -143,6 +144,7 @@ class _TrainingRun:
         self.epoch, self.best = 0, Fitted.untrained(settings)
         self.steps_done = 0  # Of the epoch after `epoch`.
         self.history: list[EpochFigures] = []
+        self.moments: Moments = {}  # Of the fits, before training.
         if rank() == 0:
             sizes = (len(training), len(self.schedule.captions), self.schedule.identities, len(held_out), model.device)
             log.info("Training on %d images with %d captions of %d identities, and validating on %d, on %s.", *sizes)
@@ -203,6 +205,7 @@ class _TrainingRun:
             raise DicoError(f"The data has changed since {self.out} was begun. Use --start-from with another --out.")
         self.learner.restore(tensors, facts["scaler"])
         self.epoch, self.steps_done, self.history = facts["epoch"], facts.get("steps", 0), facts["history"]
+        self.moments = facts.get("moments", {})
         self.best = Fitted(**checkpoint.read_tensors(self.out / checkpoint.WEIGHTS, only_facts=True)[1])
         if rank() == 0:
             further = f", and {self.steps_done} of the next one's {self.schedule.steps} steps" * bool(self.steps_done)
@@ -245,7 +248,11 @@ class _TrainingRun:
         if not np.isfinite(texts.embedding.vectors).all():
             raise self._diverged(f"The model's output is not finite after epoch {self.epoch}")
         found = Retrieval.of(scorer, self.held_out, texts, images)
-        if fitted:
+        if isinstance(scorer, PartScorer) and not self.epoch:
+            self.moments = moments_of(scorer, images)
+        elif isinstance(scorer, PartScorer):
+            scorer = replace(scorer, strength={**scorer.strength, **lines_for(self.moments, scorer, images)})
+        if fitted and not model.settings.fixed_weights:
             return found
         weights = [1.0] * len(start.score_weights) if model.settings.fixed_weights else found.fit_weights()
         return replace(found, scorer=replace(scorer, weights=weights)).with_fitted_strength()
@@ -275,5 +282,5 @@ class _TrainingRun:
 
     def _save_state(self) -> None:
         tensors, scaler = self.learner.state()
-        facts = {"epoch": self.epoch, "steps": self.steps_done, "history": self.history}
+        facts = {"epoch": self.epoch, "steps": self.steps_done, "history": self.history, "moments": self.moments}
         checkpoint.write_tensors(self.out / RESUME, tensors, facts | {"data": self.data_key, "scaler": scaler})

@@ -11,6 +11,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from dico_edge.base.errors import DicoError
 from dico_edge.base.files import key_of, sha256, write_json
+from dico_edge.scoring.calibration import STORED_PREFIX
 
 FORMAT = 2
 MANIFEST, TOKENIZER, REFERENCES = "manifest.json", "tokenizer.json", "references.npz"
@@ -193,6 +194,7 @@ def _check_consistency(manifest: Manifest) -> None:
         lists["score_weights"] = manifest.score_weights, 4
     elif not has_parts and len(manifest.score_weights) < (3 if has_slots else 1):
         raise InvalidManifest("has too few score_weights")
+    strength |= {name: 2 for name in manifest.strength if name.startswith(STORED_PREFIX)}
     for name, (values, length) in lists.items():
         _check_length(name, values, length)
     for name, length in strength.items():

@@ -1,5 +1,6 @@
 """Turns evidence into the chance that a statement about a person is true, by Platt scaling and Bayes' rule."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -46,11 +47,30 @@ class PlattScaling(NamedTuple):
         return Belief(self.slope * evidence + self.intercept, logit(self.prior))
 
 
+Calibrations = dict[str, dict[str, PlattScaling]]  # By group, such as "kind", and then by name, such as "hat".
+STORED_PREFIX = "fit/"
+
+
 @cache
-def calibrations() -> dict[str, dict[str, PlattScaling]]:
-    """Read calibration.toml. What it leaves out cannot be judged."""
+def calibrations() -> Calibrations:
+    """Read calibration.toml, which is the starter's. What it leaves out cannot be judged."""
     groups = packaged("calibration.toml").items()
     return {group: {name: PlattScaling(*figures) for name, figures in each.items()} for group, each in groups}
+
+
+def stored_name(group: str, name: str) -> str:
+    """The key in a model's `strength` of its own slope and intercept for a claim."""
+    return f"{STORED_PREFIX}{group}/{name}"
+
+
+def calibrations_of(strength: Mapping[str, Sequence[float]]) -> Calibrations:
+    """Return a model's own lines, and the starter's where it has none."""
+
+    def own(group: str, name: str, starters: PlattScaling) -> PlattScaling:
+        slope, intercept = strength.get(stored_name(group, name), starters[:2])
+        return PlattScaling(slope, intercept, starters.prior)
+
+    return {group: {name: own(group, name, each[name]) for name in each} for group, each in calibrations().items()}
 
 
 def _soft_between(values: np.ndarray, low: float, high: float) -> np.ndarray:

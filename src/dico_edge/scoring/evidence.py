@@ -126,3 +126,11 @@ class BankEvidence:
         ours = [logits for each, logits in self._by_colour(what).items() if each in shades_of(colour)]
         theirs = [logits for each, logits in self._by_colour(what).items() if not _overlap(each, colour)]
         return _mean_logit(np.stack(ours, 1)) - _mean_logit(np.stack(theirs, 1)) if ours else None
+
+    def of_claim(self, group: str, name: str) -> np.ndarray | None:
+        """That an entry of calibration.toml is true."""
+        if group == "person":
+            return {"female": self.female, "girl": self.girl, "child": self.child, "long hair": self.long_hair}[name]()
+        if group == "kind":
+            return self.kind(next(thing.part for thing in vocabulary().things.values() if thing.kind == name), name)
+        return self.colour(group.removeprefix("colour-of-"), name)

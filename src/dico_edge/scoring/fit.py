@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from dico_edge.scoring.calibration import Belief, calibrations, child_by_height, log_chance, logit
+from dico_edge.scoring.calibration import Belief, Calibrations, calibrations, child_by_height, log_chance, logit
 from dico_edge.scoring.evidence import BankEvidence, coloured_part
 from dico_edge.scoring.reading import CLOTHES, Phrase, Reading
 from dico_edge.scoring.reading.ages import ADULT, CHILD, CHILDREN, TEENAGER, YOUNG
@@ -140,14 +140,15 @@ def _margin(odds: np.ndarray, prior: np.ndarray | float, nats: np.ndarray | floa
 class PhraseFits:
     """Judges any number of descriptions on the same people."""
 
-    def __init__(self, space: PartSpace, people: Embeddings) -> None:
+    def __init__(self, space: PartSpace, people: Embeddings, lines: Calibrations | None = None) -> None:
+        self._lines = lines or calibrations()
         self._evidence, self._count = BankEvidence(space, people), len(people)
         self._grey = np.zeros(len(people), bool) if people.grey is None else people.grey
         self._heights = np.full(len(people), np.nan) if people.heights is None else people.heights
         self._judged: Callable[[Phrase, bool], tuple[np.ndarray, ...]] = cache(self._judge)
 
     def _of_person(self, phrase: Phrase) -> list[_Claim]:
-        known, evidence, claims = calibrations()["person"], self._evidence, []
+        known, evidence, claims = self._lines["person"], self._evidence, []
         if phrase.age in (*CHILDREN, ADULT):
             child = known["child"].belief(evidence.child())
             by_height = child_by_height(self._heights)
@@ -166,11 +167,11 @@ class PhraseFits:
 
     def _of_thing(self, phrase: Phrase) -> list[_Claim]:
         if phrase.kind == "hair" and len(lengths := {"long", "short"} & set(re.findall(r"\w+", phrase.text))) == 1:
-            long = calibrations()["person"]["long hair"].belief(self._evidence.long_hair())
+            long = self._lines["person"]["long hair"].belief(self._evidence.long_hair())
             return [_Claim("kind", long if "long" in lengths else long.negated())]
         if phrase.kind is None or phrase.kind in EVERYBODY_HAS:
             return []
-        known, found = calibrations()["kind"].get(phrase.kind), self._evidence.kind(phrase.part, phrase.kind)
+        known, found = self._lines["kind"].get(phrase.kind), self._evidence.kind(phrase.part, phrase.kind)
         return [_Claim("kind", known.belief(found) if known and found is not None else None)]
 
     def _of_colour(self, phrase: Phrase) -> list[_Claim]:
@@ -178,7 +179,7 @@ class PhraseFits:
             known.belief(found)
             for what in _colour_groups(phrase)
             for colour in phrase.colours
-            if (known := calibrations()[f"colour-of-{what}"].get(colour))
+            if (known := self._lines[f"colour-of-{what}"].get(colour))
             and (found := self._evidence.colour(what, colour)) is not None
         ]
         return [_Claim("colour", _either(beliefs))] if beliefs else []

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from dico_edge.scoring import adjustments, parts
+from dico_edge.scoring.calibration import Calibrations, calibrations_of
 from dico_edge.scoring.evidence import child_direction
 from dico_edge.scoring.fit import Fits, PhraseFits
 from dico_edge.scoring.phrasing import Phrasing
@@ -264,6 +266,10 @@ class PartScorer(Scorer):
     def __post_init__(self) -> None:
         object.__setattr__(self, "_phrasing", Phrasing(self.space.entries))
 
+    @cached_property
+    def calibrations(self) -> Calibrations:
+        return calibrations_of(self.strength)
+
     def describe(self, readings: Sequence[Reading], encode: Encode) -> Descriptions:
         """Encode the sentences, and any phrases that are not yet cached, in one batch."""
         recipe = self._phrasing.recipe(readings)
@@ -302,7 +308,7 @@ class PartScorer(Scorer):
         return np.where(texts.counts.any(axis=1), start + texts.counts @ for_each_part, self.strength["sentence"][0])
 
     def _by_words(self, texts: Descriptions, people: Embeddings) -> Scores:
-        levels, judge = self.levels(texts, people), PhraseFits(self.space, people)
+        levels, judge = self.levels(texts, people), PhraseFits(self.space, people, self.calibrations)
         fits, trusted = [judge.of(reading) for reading in texts.readings], caps_misfits(self.strength)
         rows = zip(self.mixed(levels) - self.thresholds(texts)[:, None], texts.readings, fits, strict=True)
         asked = [adjustments.before_exclusions(*each, trusted=trusted) for each in rows]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dico_edge.scoring.calibration import STORED_PREFIX
 from dico_edge.scoring.score import Embeddings
 from dico_edge.scoring.scorers import Descriptions, PartScorer
 
@@ -36,7 +37,8 @@ def fit_thresholds(
 ) -> dict[str, list[float]]:
     """Fit thresholds that give the intended false match rates, in the form of STARTER_THRESHOLDS.
 
-    With only one identity there are no strangers to fit on, and the scorer's own figures are returned.
+    With only one identity there are no strangers to fit on, and the scorer's own figures are returned. Its own
+    calibration of the fits is kept.
     """
     texts, strangers = texts[:_MAX_FITTED_QUERIES], text_ids[:_MAX_FITTED_QUERIES, None] != people_ids
     if not strangers.any():
@@ -56,6 +58,7 @@ def fit_thresholds(
         "sentence": [float(_threshold(sentences_alone, strangers))],
         "likeness": [midpoint, MEDIAN_STRANGER_LOG_ODDS / min(float(np.median(likeness[others])) - midpoint, -0.05)],
     }
+    fitted |= {name: list(line) for name, line in scorer.strength.items() if name.startswith(STORED_PREFIX)}
     # Misfits already reject some strangers, so a lower threshold gives the same rate of false matches.
     lenient = replace(scorer, strength=fitted | {"parts": [start - 3, *fitted["parts"][1:]]}).by_text(texts, people)
     misfits = np.stack([(fits.margin < 0).any(axis=0) for fits in lenient.fits])
