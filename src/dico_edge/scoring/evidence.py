@@ -69,6 +69,8 @@ class BankEvidence:
         self._texts, self._owners, self._kinds, self._colours = space.labels
         self._logits: Callable[[str], np.ndarray] = cache(self._find_logits)
         self._by_colour: Callable[[str], dict[str, np.ndarray]] = cache(self._find_by_colour)
+        self.kind: Callable[[str, str], np.ndarray | None] = cache(self._find_kind)
+        self.colour: Callable[[str, str], np.ndarray | None] = cache(self._find_colour)
 
     def _find_logits(self, part: str) -> np.ndarray:
         """Compare one part of each person with each of the bank's things, [people, things]."""
@@ -105,7 +107,7 @@ class BankEvidence:
         is_short = np.char.endswith(self._texts, "short hair")
         return self._odds("head", np.isin(self._kinds, HAIR_KINDS) & (self._colours != "") & ~is_short, is_short)
 
-    def kind(self, part: str, kind: str) -> np.ndarray | None:
+    def _find_kind(self, part: str, kind: str) -> np.ndarray | None:
         """That a part shows this kind of thing, in any colour. None if the vocabulary is newer than the bank."""
         if kind not in self._kinds:
             return None
@@ -121,7 +123,7 @@ class BankEvidence:
         logits, colours = LOGIT_SCALE * seen @ self._space.vectors[rows].T, self._colours[rows]
         return {colour: _mean_logit(logits[:, colours == colour]) for colour in dict.fromkeys(colours.tolist())}
 
-    def colour(self, what: str, colour: str) -> np.ndarray | None:
+    def _find_colour(self, what: str, colour: str) -> np.ndarray | None:
         """That one of COLOURED has this colour. None if the bank has nothing to compare."""
         ours = [logits for each, logits in self._by_colour(what).items() if each in shades_of(colour)]
         theirs = [logits for each, logits in self._by_colour(what).items() if not _overlap(each, colour)]
