@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from dico_edge.base.text import clock
+from dico_edge.base.text import clock, span
 
 # Records carry `progress=True`, so that a terminal can redraw one line in place.
 log = logging.getLogger("dico_edge.progress")
@@ -20,7 +20,8 @@ class Progress:
         self._began = self._reported = time.monotonic()
 
     def pace(self, elapsed: float) -> str:
-        return f"{self.done:,.0f} {self.unit}, {self.done / elapsed:,.1f} a second"
+        speed = f"{self.done / elapsed:,.1f} a second" if self.done >= elapsed else f"{span(elapsed / self.done)} each"
+        return f"{self.done:,.0f} {self.unit}, {speed}"
 
     def advance(self, amount: float) -> None:
         self.done += amount
