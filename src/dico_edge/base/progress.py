@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from dico_edge.base.text import clock, span
+from dico_edge.base.text import clock, printable, span
 
 # Records carry `progress=True`, so that a terminal can redraw one line in place.
 log = logging.getLogger("dico_edge.progress")
@@ -30,7 +30,7 @@ class Progress:
             return
         self._reported = now
         speed = self.done / (now - self._began)
-        line = f"{self.title}: {self.pace(now - self._began)}"
+        line = f"{printable(self.title)}: {self.pace(now - self._began)}"
         if self.total >= self.done:
             line += f", {self.done / self.total:.0%}, {clock((self.total - self.done) / speed)} left"
         log.info("%s", line, extra={"progress": True})
