@@ -3,6 +3,7 @@
     python -m benchmarks.ticks BUNDLE MARKET-1501 WORK
 
 It then turns every second person grey, and checks that their colours count for nothing. WORK keeps the embeddings.
+For a model that was trained on CUHK-PEDES, give that as --trained-on: it has pictures of some of these people.
 """
 
 import shutil
@@ -16,6 +17,8 @@ from PIL import Image
 
 from benchmarks import market
 from dico_edge.api.loading import open_search
+from dico_edge.datasets.examples import select
+from dico_edge.datasets.reading import read_dataset
 from dico_edge.scoring.metrics import query_metrics, summarise
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.reading.colourless import without_colours
@@ -90,10 +93,17 @@ def measure(model: market.CachingModel, gallery: Path, tracks: list[market.Track
             ticks(search, [labels[each] for each in people])
 
 
-def main(bundle: Path, folder: Path, work: Path, grey: bool = True) -> None:
+def market_identities_in(cuhk: Path) -> set[int]:
+    """Find who is in CUHK-PEDES's training split. It keeps Market's file names, which begin with the identity."""
+    training = select(read_dataset(cuhk), "train")
+    return {int(each.image.name[:4]) for each in training if each.image.parent.name == "Market"}
+
+
+def main(bundle: Path, folder: Path, work: Path, grey: bool = True, trained_on: Path | None = None) -> None:
     model = market.CachingModel(bundle, work / "crops")
     labels = market.market_attributes(folder / "market_attribute.mat", "test")
-    tracks = market.market_tracks(folder / "bounding_box_test")
+    seen = market_identities_in(trained_on) if trained_on else set()
+    tracks = [track for track in market.market_tracks(folder / "bounding_box_test") if track.identity not in seen]
     measure(model, work / "in-colour", tracks, labels)
     if grey:
         halved = [track if track.identity % 2 else turned_grey(track, work / "grey") for track in tracks]
