@@ -1,7 +1,9 @@
 import logging
 import re
 import shutil
+import timeit
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -78,6 +80,17 @@ def test_only_the_last_layers_learn_and_the_checkpoint_exports(train, figures, c
     dico_edge.export_bundle(tmp_path / "run", "bundle", detector="none")
     exported = dico_edge.evaluate("bundle", figures, split="val", precision="fp32")
     assert exported["map"] == pytest.approx(result["best"]["validation"]["map"], abs=2)
+
+
+def test_a_slow_first_step_does_not_stretch_the_estimate(train, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "dico_edge")
+    costs, spent = iter([60, 60, 600, 60]), []
+    monkeypatch.setattr(Learner, "rehearse", lambda *_: spent.append(next(costs)))
+    monkeypatch.setattr(timeit, "repeat", partial(timeit.repeat, timer=lambda: sum(spent)))
+    train("even")
+    train("slow at first")
+    # In batches of 16: six steps on 96 captions, and two validations of 48 at a third of a step each.
+    assert re.findall(r"and (\S+ min) to train", caplog.text) == ["8.0 min", "8.0 min"]
 
 
 def test_a_run_that_stops_in_the_caching_and_inside_an_epoch_repeats_nothing(train, figures, cached, monkeypatch):

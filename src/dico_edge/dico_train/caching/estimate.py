@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-import time
+import timeit
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -37,10 +37,10 @@ def check_disk(needs: Mapping[Path, int]) -> None:
 def log_estimate(
     feed: CachedBatches, schedule: Schedule, learner: Learner, caching: Cost, steps: int, validated_captions: int
 ) -> None:
-    """Time one step, which changes no weight, and say how long the caching and so many steps will take."""
-    plan, began = schedule.plan(1)[:1], time.perf_counter()
-    learner.rehearse(next(feed.batches(1, plan)))
-    step = time.perf_counter() - began
+    """Time a step, which changes no weight, and say how long the caching and so many steps will take."""
+    plan = schedule.plan(1)[:1]
+    # The quicker of two, since a first step also compiles its kernels and allocates its memory.
+    step = min(timeit.repeat(lambda: learner.rehearse(next(feed.batches(1, plan))), number=1, repeat=2))
     training = step * (steps + _FORWARD_SHARE * validated_captions / plan.size)
     figures = span(caching.seconds + training), span(caching.seconds), size_in_words(caching.bytes), span(training)
     log.info("This will take about %s: %s to cache %s of tokens, and %s to train.", *figures)
