@@ -68,7 +68,7 @@ def report(gallery: Path, model: dico_edge.Model, tracks: Tracks, described: dic
     print(f"  Joins: {joins(gallery, tracks)}", flush=True)
     with Gallery(gallery) as opened:
         seen = list(opened.sightings)
-        stored = opened.sightings.for_scoring([each.key for each in seen])
+        stored = opened.sightings.for_scoring([each.key for each in seen], model.scorer)
         scorer = GalleryScorer(model.scorer, opened, stored.embeddings, keys=stored.keys)
         identities, people = (
             np.array([tracks[each.id].identity for each in seen]),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from dico_edge.scoring.calibration import calibrations, child_by_height, logit
+from dico_edge.scoring.evidence import BankEvidence
 from dico_edge.scoring.fit import PhraseFits, unjudged_words
 from dico_edge.scoring.reading import read
 from dico_edge.scoring.reading.colourless import without_colours
@@ -101,7 +102,21 @@ def test_the_scan_puts_a_child_before_adults_in_the_same_clothes(scorer):
 
 def test_height_speaks_for_a_child_or_against_and_never_decides_alone():
     short, usual, unknown, tiny = child_by_height(np.array([0.65, 1.0, np.nan, 0.1]))
-    assert 2 < short < -logit(0.01) and -2 < usual < -1 and unknown == 0 and tiny <= 0
+    assert 2 < short < -logit(0.01) and usual == pytest.approx(-3, abs=0.1) and unknown == 0 and tiny <= 0
+
+
+@pytest.mark.parametrize("height", [0.94, 0.98, 1.05])
+@pytest.mark.parametrize(("evidence", "is_misfit"), [(3.5, True), (4.8, False)], ids=["young adult", "usual child"])
+def test_at_an_adults_height_only_clear_looks_pass_for_a_childs(scorer, monkeypatch, height, evidence, is_misfit):
+    """By the frames that a CPU happens to keep, the starter gives the woman in `examples` from 1.3 to 3.4."""
+    monkeypatch.setattr(BankEvidence, "child", lambda _: np.array([evidence]))
+    person = replace(ideal.people(WOMAN), heights=np.array([height]))
+    assert (marks(scorer, "a child", person) == "x") == is_misfit
+
+
+def test_children_look_like_children_and_adults_do_not(scorer):
+    people = ideal.people(*(f"a {who} in a red jacket" for who in ("man", "woman", "child")))
+    assert scorer.looks_like_a_child(people).tolist() == [False, False, True]
 
 
 def test_a_short_person_is_likelier_a_child(scorer):

@@ -112,7 +112,7 @@ class Alerter:
         self._registry.enrol()
         self.refresh()
         found = gallery.sightings.with_keys(keys)
-        stored = gallery.sightings.for_scoring(list(found))
+        stored = gallery.sightings.for_scoring(list(found), self._model.scorer)
         sightings = [found[key] for key in stored.keys]
         people = GalleryScorer(self._model.scorer, gallery, stored.embeddings, keys=stored.keys)
         matches = find_matches(self._compiled, list(map(_candidate, sightings)), people)

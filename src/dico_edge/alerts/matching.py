@@ -135,7 +135,7 @@ class AlertCompiler:
 
     def hit(self, rule: AlertRule, sighting: Sighting) -> Hit:
         """A stored sighting, as a search for the rule's description and examples would report it."""
-        query, stored = self._query(rule), self._gallery.sightings.for_scoring([sighting.key])
+        query, stored = self._query(rule), self._gallery.sightings.for_scoring([sighting.key], self._model.scorer)
         if not (stored.keys and (query.words or query.like)):  # It, or every example, has just been erased.
             return unscored_hit(sighting, self._gallery.path)
         scores = query.scores(GalleryScorer(self._model.scorer, self._gallery, stored.embeddings, keys=stored.keys))

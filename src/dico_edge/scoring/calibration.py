@@ -11,7 +11,7 @@ from dico_edge.scoring.vocabulary import packaged
 
 # A child's height over the usual one at that place, from about two years to twelve.
 _CHILD_HEIGHTS = (0.5, 0.88)
-_TALL_CHILD_SHARE = 0.2  # Of children: those as tall as the others, such as the eldest, or any at a school.
+_TALL_CHILD_SHARE = 0.05  # Of children: those as tall as an adult, who are about half of the eldest year.
 _ADULT_SPREAD = 0.075  # The standard deviation of an adult's relative height, as a detector's boxes give it.
 _ODD_ADULT_SHARE, _ODD_HEIGHTS = 0.06, (0.4, 1.4)  # Adults whose box is wrong, or who stand on other ground.
 

@@ -30,7 +30,7 @@ EVERYBODY_HAS = ("hair", "top", "shoes")  # Only their colour says anything.
 _LAYERED_WEIGHT = 0.3
 TOO_SMALL_FOR_COLOUR = {"glasses", "sunglasses", "beard", "headphones", "tie", "scarf", "lanyard", "socks", "hood"}
 # Somebody as tall as the others must look like a child to pass for one, since blur makes a small adult look young.
-# Raising this holds down more true children where most people are children, as at a school.
+# Raising this holds down more of the children who are tall.
 _FULL_HEIGHT_WEIGHT = 1.5
 _NOBODY_EVIDENCE = -1.0  # Under this a picture shows a cone or a post, of which no sex or age is true.
 _AMPLE_MARGIN = 20.0  # Of a phrase that nothing counts against.

@@ -10,7 +10,7 @@ import numpy as np
 
 from dico_edge.scoring import adjustments, parts
 from dico_edge.scoring.calibration import Calibrations, calibrations_of
-from dico_edge.scoring.evidence import child_direction
+from dico_edge.scoring.evidence import BankEvidence, child_direction
 from dico_edge.scoring.fit import Fits, PhraseFits
 from dico_edge.scoring.phrasing import Phrasing
 from dico_edge.scoring.reading import Reading
@@ -204,6 +204,10 @@ class Scorer(ABC):
     @abstractmethod
     def picture_probe(self, picture: Embeddings) -> np.ndarray: ...
 
+    def looks_like_a_child(self, people: Embeddings) -> np.ndarray:
+        """Mark those whose looks make them likelier to be a child than a passer-by is."""
+        return np.zeros(len(people), bool)
+
 
 @dataclass(frozen=True, eq=False)
 class GlobalScorer(Scorer):
@@ -328,6 +332,10 @@ class PartScorer(Scorer):
             return odds
 
         return replace(_mapped(found, rescaled), levels=found.levels)
+
+    def looks_like_a_child(self, people: Embeddings) -> np.ndarray:
+        belief = self.calibrations["person"]["child"].belief(BankEvidence(self.space, people).child())
+        return belief.odds > belief.prior
 
     def likeness(self, pictures: Embeddings, people: Embeddings) -> np.ndarray:
         """Compare pictures with people, [pictures, people], by a weighted mean of their parts' cosines."""

@@ -83,7 +83,7 @@ def explain(model: Model, query: Query, hits: list[Hit], galleries: list[Gallery
     crops = [gallery.sightings.pictures(hit.id).crops[0] for hit, gallery in zip(hits, galleries, strict=True)]
     encoded = model.encode_crops([from_jpeg(crop) for crop in crops])
     for row, (hit, gallery) in enumerate(zip(hits, galleries, strict=True)):
-        stored = gallery.sightings.for_scoring(keys := [gallery.sightings.get(hit.id).key]).embeddings
+        stored = gallery.sightings.for_scoring(keys := [gallery.sightings.get(hit.id).key], model.scorer).embeddings
         seen = encoded[row : row + 1]
         hit.slots = _concept_slots(model, query, stored, seen, grid)
         if isinstance(model.scorer, PartScorer):

@@ -182,9 +182,11 @@ def shortlist(gallery: Gallery, distances_of: Callable[[Scan], np.ndarray], chos
 
 
 def _rescored(scorer: Scorer, query: Query, gallery: Gallery, keys: list[int]) -> Iterator[_Candidate]:
-    read = gallery.sightings.for_scoring if query.asks_for_an_age else gallery.sightings.vectors
     for start in range(0, len(keys), _RESCORE_ROWS):
-        stored = read(keys[start : start + _RESCORE_ROWS])
+        some = keys[start : start + _RESCORE_ROWS]
+        stored = (
+            gallery.sightings.for_scoring(some, scorer) if query.asks_for_an_age else gallery.sightings.vectors(some)
+        )
         if stored.keys:
             scores = query.scores(GalleryScorer(scorer, gallery, stored.embeddings, keys=stored.keys))
             yield from (_Candidate(gallery, key, scores, column) for column, key in enumerate(stored.keys))

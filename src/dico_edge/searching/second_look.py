@@ -67,7 +67,7 @@ def _scored(
     again: Mapping[int, Embeddings],
 ) -> Iterator[Hit]:
     """Score some of a gallery's sightings. `again` holds the second model's embeddings of any of them, by key."""
-    stored = gallery.sightings.for_scoring(list(sightings))
+    stored = gallery.sightings.for_scoring(list(sightings), first.scorer)
     if not stored.keys:
         return
     plain = GalleryScorer(first.scorer, gallery, stored.embeddings, keys=stored.keys)

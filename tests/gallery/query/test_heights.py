@@ -6,7 +6,13 @@ import pytest
 import dico_edge
 from dico_edge.gallery.query.heights import HeightLine
 from dico_edge.gallery.store import Gallery
+from dico_edge.scoring.evidence import BankEvidence
+from dico_edge.scoring.scorers import PartScorer
 from tests.support import drawn
+from tests.support.galleries import sql
+from tests.support.needs import FORMAT_2
+
+STATURES = [0.95, 1, 1.05] * 3
 
 
 def standing(feet, stature=1.0, aspect=0.4):
@@ -44,15 +50,59 @@ def test_boxes_of_one_set_size_are_no_measurements():
     assert np.isnan(HeightLine.fitted(boxes).relative_heights(boxes)).all()
 
 
-def test_a_gallery_gives_each_sightings_height_on_its_own_camera(model):
-    for camera, statures in (("gate", [0.95, 1, 1.05] * 3 + [0.6]), ("door", [0.6])):
-        with dico_edge.Feed("gallery", camera, model=model, fps=1) as feed:
-            for number, stature in enumerate(statures):
-                for second in range(3):
-                    top, left = 170 - 120 * stature, 40 + 20 * second
-                    frame, box = np.full((200, 320, 3), 220, np.uint8), (left, top, left + 45 * stature, 170)
-                    drawn.draw_person(frame, box, drawn.RED_BLUE)
-                    feed.add(frame, 1.7e9 + 20 * number + second, boxes=[box], ids=[number])
+def walk_past(model, camera, statures):
+    with dico_edge.Feed("gallery", camera, model=model, fps=1) as feed:
+        for number, stature in enumerate(statures):
+            for second in range(3):
+                top, left = 170 - 120 * stature, 40 + 20 * second
+                frame, box = np.full((200, 320, 3), 220, np.uint8), (left, top, left + 45 * stature, 170)
+                drawn.draw_person(frame, box, drawn.RED_BLUE)
+                feed.add(frame, 1.7e9 + 20 * number + second, boxes=[box], ids=[number])
+
+
+def heights_by(scorer=None):
     with Gallery("gallery") as gallery:
-        heights = gallery.sightings.for_scoring([seen.key for seen in gallery.sightings]).embeddings.heights
-    assert heights == pytest.approx([0.95, 1, 1.05] * 3 + [0.6, np.nan], abs=0.02, nan_ok=True)
+        return gallery.sightings.for_scoring([seen.key for seen in gallery.sightings], scorer).embeddings.heights
+
+
+def test_a_gallery_gives_each_sightings_height_on_its_own_camera(model):
+    walk_past(model, "gate", [*STATURES, 0.6])
+    walk_past(model, "door", [0.6])
+    for scorer in (None, model.scorer):
+        assert heights_by(scorer) == pytest.approx([*STATURES, 0.6, np.nan], abs=0.02, nan_ok=True)
+
+
+@pytest.fixture
+def part_model():
+    with dico_edge.Model(FORMAT_2 / "bundle", "cpu", "fp32") as loaded:
+        loaded.veto = None
+        walk_past(loaded, "gate", STATURES)
+        yield loaded
+
+
+def make_children(monkeypatch, count):
+    monkeypatch.setattr(PartScorer, "looks_like_a_child", lambda _, people: np.arange(len(people)) < count)
+
+
+@pytest.mark.parametrize(("children", "expected"), [(4, STATURES), (5, [np.nan] * 9)])
+def test_a_camera_that_sees_mostly_children_gives_no_heights(part_model, monkeypatch, children, expected):
+    make_children(monkeypatch, children)
+    assert heights_by(part_model.scorer) == pytest.approx(expected, abs=0.02, nan_ok=True)
+
+
+def test_among_children_a_search_holds_nobodys_height_against_them(part_model, monkeypatch):
+    def fits(children, **options):
+        make_children(monkeypatch, children)
+        hits = dico_edge.search("a child", model=part_model, **options).hits
+        return np.array([hit.parts[0]["fit"] for hit in sorted(hits, key=lambda hit: hit.id)])
+
+    monkeypatch.setattr(BankEvidence, "child", lambda evidence: np.full(len(evidence.somebody()), 3.5))
+    for options in ({}, {"explain": True}):
+        assert fits(9, **options).min() > 0.5 and fits(0, **options).max() < 0.2
+
+
+def test_a_bystanders_damaged_vector_costs_nobody_their_height(part_model, monkeypatch, tmp_path):
+    make_children(monkeypatch, 0)
+    sql(tmp_path / "gallery", "UPDATE vectors SET data = zeroblob(length(data)) WHERE key = 1", as_damage=True)
+    with Gallery("gallery") as gallery:
+        assert gallery.sightings.for_scoring([2], part_model.scorer).embeddings.heights == pytest.approx([1], abs=0.02)

@@ -47,18 +47,21 @@ def put_vectors(db: Database, key: int, label: str, embedding: Embeddings) -> No
         db.insert("grey_sightings", "IGNORE", key=key)
 
 
-def read_vectors(db: Database, keys: Sequence[int], vector_set: VectorSet | None = None) -> StoredVectors:
+def read_vectors(
+    db: Database, keys: Sequence[int], vector_set: VectorSet | None = None, *, skip_damaged: bool = False
+) -> StoredVectors:
     """The vectors of those keys that exist, in order of key. They are of the current set unless another is given."""
     with db.transaction(write=False):
         vector_set = vector_set or current_vector_set(db)
         statement = f"""SELECT key, data, checksum, key IN grey_sightings AS grey FROM vectors
                         WHERE key IN {LISTED} AND fingerprint = ? ORDER BY key"""
         rows = db.rows(statement, as_list(keys), vector_set.label)
-    for row in rows:
-        if zlib.crc32(row["data"]) != row["checksum"]:
-            sighting = db.value("SELECT id FROM sightings WHERE key = ?", row["key"])
-            cause = f"the vector of sighting {sighting} does not match its checksum"
-            raise db.damaged(cause, f"{REBUILD} {DROP_DAMAGED}")
+    damaged = [row["key"] for row in rows if zlib.crc32(row["data"]) != row["checksum"]]
+    if damaged and not skip_damaged:
+        sighting = db.value("SELECT id FROM sightings WHERE key = ?", damaged[0])
+        cause = f"the vector of sighting {sighting} does not match its checksum"
+        raise db.damaged(cause, f"{REBUILD} {DROP_DAMAGED}")
+    rows = [row for row in rows if row["key"] not in damaged]
     model = vector_set.model
     stored = np.frombuffer(b"".join(row["data"] for row in rows), _layout(model))
     embeddings = Embeddings(

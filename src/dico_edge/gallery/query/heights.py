@@ -1,10 +1,12 @@
 """How tall a person is beside the others who stood at that place in a camera's frame.
 
 On level ground, the height of a standing person's box is a straight line over the row of their feet. Each camera's
-line is fitted to its latest sightings, so it needs no calibration and stores nothing.
+line is fitted to its latest sightings, so it needs no calibration and stores nothing. It stands for an adult's
+height, so a camera that sees mostly children has none.
 """
 
 import json
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dico_edge.gallery.db.database import LISTED, Database, as_list
+from dico_edge.gallery.db.vectors import read_vectors
+from dico_edge.scoring.scorers import Scorer
 
 _LEAST_BOXES = 10  # Of whole people on a camera. A sighting gives three, so that takes at least four sightings.
 _LATEST_SIGHTINGS = 100
+_AGE_SAMPLE = 20  # How many of those are looked at, to tell whether most are children.
 _GROWTH_BITS = 7
 _EDGE = 0.01  # A box this near the frame's top or bottom may be cut off, in fractions of the frame.
 _REACH = 0.05  # The line is trusted this far beyond the rows where people have stood.
@@ -75,28 +80,41 @@ class Heights:
     def __init__(self, db: Database) -> None:
         self._db, self._lock = db, threading.Lock()
         self._version: object = None
-        self._lines: dict[str, HeightLine | None] = {}
+        self._lines: dict[tuple[str, Scorer | None], HeightLine | None] = {}
 
-    def _line(self, camera: str) -> HeightLine | None:
+    def _are_mostly_children(self, keys: Sequence[int], scorer: Scorer) -> bool:
+        sample = keys[:: math.ceil(len(keys) / _AGE_SAMPLE)]
+        people = read_vectors(self._db, sample, skip_damaged=True).embeddings  # A bystander's damage stops no alert.
+        return bool(len(people)) and bool(scorer.looks_like_a_child(people).mean() > 0.5)
+
+    def _latest_paths(self, camera: str) -> dict[int, list[list[float]]]:
+        statement = """SELECT key, sightings.path FROM appearances CROSS JOIN sightings USING (key)
+                       CROSS JOIN sources ON sources.id = source
+                       WHERE appearances.camera = ? AND kind != 'still'
+                       ORDER BY clock DESC, begins DESC LIMIT ?"""
+        return {key: json.loads(path) for key, path in self._db.tuples(statement, camera, _LATEST_SIGHTINGS)}
+
+    def _line(self, camera: str, scorer: Scorer | None) -> HeightLine | None:
         newest = self._db.value("SELECT coalesce(max(key), 0) FROM sightings")
         unheeded = max(newest.bit_length() - _GROWTH_BITS, 0)
         version = (self._db.epoch, self._db.get("relabelled"), newest >> unheeded << unheeded)
         with self._lock:
             if version != self._version:
                 self._version, self._lines = version, {}
-            if not self._lines.get(camera):
-                statement = """SELECT sightings.path FROM appearances CROSS JOIN sightings USING (key)
-                               CROSS JOIN sources ON sources.id = source
-                               WHERE appearances.camera = ? AND kind != 'still'
-                               ORDER BY clock DESC, begins DESC LIMIT ?"""
-                paths = map(json.loads, self._db.column(statement, camera, _LATEST_SIGHTINGS))
+            if (camera, scorer) not in self._lines:
+                paths = self._latest_paths(camera)
                 # Boxes along a walk give the slope even among few people. Its ends are often half hidden.
-                rows = [path[len(path) * sixth // 6] for path in paths for sixth in (1, 3, 5)]
-                self._lines[camera] = HeightLine.fitted(np.array(rows, float).reshape(-1, 5)[:, 1:])
-            return self._lines[camera]
+                rows = [path[len(path) * sixth // 6] for path in paths.values() for sixth in (1, 3, 5)]
+                if not (line := HeightLine.fitted(np.array(rows, float).reshape(-1, 5)[:, 1:])):
+                    return None  # Not kept, so that a new camera has its line as soon as it has the people.
+                self._lines[camera, scorer] = None if scorer and self._are_mostly_children([*paths], scorer) else line
+            return self._lines[camera, scorer]
 
-    def of(self, keys: Sequence[int]) -> np.ndarray:
-        """Each sighting's height over the usual one at its place, or NaN where that is unknown."""
+    def of(self, keys: Sequence[int], scorer: Scorer | None = None) -> np.ndarray:
+        """Each sighting's height over an adult's at its place, or NaN where that is unknown.
+
+        `scorer` is the gallery's model's. Without it, most people on every camera are taken to be adults.
+        """
         statement = f"""SELECT key, camera, view FROM sightings JOIN sources ON sources.id = source
                         WHERE key IN {LISTED} AND kind != 'still'"""
         by_camera: dict[str, dict[int, str]] = {}
@@ -105,6 +123,6 @@ class Heights:
             for key, camera, view in self._db.tuples(statement, as_list(keys)):
                 by_camera.setdefault(camera, {})[key] = view
             for camera, views in by_camera.items():
-                if line := self._line(camera):
+                if line := self._line(camera, scorer):
                     found.update(zip(views, line.relative_heights(_boxes(list(views.values()))), strict=True))
         return np.array([found.get(key, np.nan) for key in keys], np.float32)

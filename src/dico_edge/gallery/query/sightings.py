@@ -21,6 +21,7 @@ from dico_edge.gallery.query.scan_index import ScanIndex, Snapshot
 from dico_edge.gallery.records import Pictures, Sighting, StoredVectors
 from dico_edge.gallery.retention import Expiry
 from dico_edge.linking.grouping import person_named
+from dico_edge.scoring.scorers import Scorer
 
 _PAGE_ROWS = 1024
 
@@ -161,10 +162,10 @@ class Sightings:
     def vectors(self, keys: Sequence[int]) -> StoredVectors:
         return read_vectors(self._db, self.unexpired(keys))
 
-    def for_scoring(self, keys: Sequence[int]) -> StoredVectors:
+    def for_scoring(self, keys: Sequence[int], scorer: Scorer | None = None) -> StoredVectors:
         """The vectors, with the heights by which a child is told from an adult."""
         stored = self.vectors(keys)
-        return replace(stored, embeddings=replace(stored.embeddings, heights=self._heights.of(stored.keys)))
+        return replace(stored, embeddings=replace(stored.embeddings, heights=self._heights.of(stored.keys, scorer)))
 
     def any_grey(self) -> bool:
         return bool(self._db.row("SELECT 1 FROM grey_sightings LIMIT 1"))
