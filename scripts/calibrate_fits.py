@@ -139,17 +139,19 @@ def is_female(female: str, male: str, *, child: bool) -> Label:
     return label
 
 
+def read_captions(cuhk: Path) -> dict[Example, Captions]:
+    """All but the test split and the pictures from Market, some of which are of Market's test identities."""
+    examples = [one for one in read_dataset(cuhk) if one.split != "test" and one.image.parent.name != "Market"]
+    return {one: [[each for each in read(text).phrases if each.wanted] for text in one.captions] for one in examples}
+
+
 class Labelled:
     """Pictures from CUHK-PEDES with their captions, and tracks from Market with their attributes."""
 
     def __init__(self, model: dico_edge.Model, cuhk: Path, market: Path, cache: Path) -> None:
         assert isinstance(model.scorer, PartScorer)
-        # Some of CUHK-PEDES's pictures are of Market's test identities.
-        examples = [one for one in read_dataset(cuhk) if one.split != "test" and one.image.parent.name != "Market"]
-        self._captions = {
-            one: [[each for each in read(text).phrases if each.wanted] for text in one.captions] for one in examples
-        }
-        chosen = self._choose(examples)
+        self._captions = read_captions(cuhk)
+        chosen = self._choose(list(self._captions))
         self.captions = [self._captions[one] for one in chosen]
         labels, tracks, seen = market_attributes(market / "market_attribute.mat", "train"), [], Counter[int]()
         whole = set(sorted(labels)[:WHOLE_IDENTITIES])
