@@ -106,9 +106,9 @@ def write_frames(path, frames, fps=10, metadata=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         container.metadata.update(metadata or {})
-        stream = container.add_stream(
-            "libx264", rate=fps, options={"preset": "veryfast", "g": str(fps), "threads": "1"}
-        )
+        # With AVX-512, x264's output otherwise depends on what was in memory, and sightings' ids on that output.
+        options = {"preset": "veryfast", "g": str(fps), "threads": "1", "x264-params": "cpu-independent=1"}
+        stream = container.add_stream("libx264", rate=fps, options=options)
         for number, pixels in enumerate(frames):
             if not number:
                 stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]

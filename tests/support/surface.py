@@ -256,14 +256,15 @@ def _routes(client):
                         yield from _in_schema(label, content.get("schema", {}), described)
     yield from (f"route GET {path}" for path in ("/", "/docs") if client.get(path).is_success)
     found = client.get("/api/search", params={"q": TEXT, "explain": True}).json()
-    sighting = found["hits"][0]["id"]
+    # The two videos of `_site` tie for first. Only the gate's person has a second sighting, to be split from.
+    sighting = next(hit["id"] for hit in found["hits"] if hit["camera"] == "gate")
     yield from keys("/api/search", found)
     yield from keys("/api/sightings", client.get(f"/api/sightings/{sighting}", params={"q": TEXT}).json())
     for path in ("/api/status", "/api/health", "/api/sightings/unknown"):
         yield from keys(path, client.get(path).json())
     yield from _metrics(client)
     yield from _case_file(io.BytesIO(client.post("/api/case", json={"ids": [sighting]}).content))
-    yield from _casework(client, sighting, found["hits"][0]["camera"])
+    yield from _casework(client, sighting, "gate")
 
 
 def _metrics(client):
