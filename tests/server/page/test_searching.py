@@ -28,6 +28,12 @@ PASTE = """([name, bytes]) => {
     clipboardData.items.add(new File([new Uint8Array(bytes)], name));
     document.body.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
 }"""
+TEXT_EDGES = """(labels) => labels.flatMap((label) => {
+    const text = new Range();
+    text.selectNodeContents(label);
+    const { left, right } = text.getBoundingClientRect();
+    return [left, right];
+})"""
 
 
 def test_filters_narrow_a_search_and_a_time_with_no_footage_is_not_said_to_show_nobody(page, server):
@@ -281,6 +287,32 @@ def test_the_timeline_shows_people_and_gaps_and_coverage_is_one_line(page, start
     assert pin["x"] + pin["width"] / 2 == pytest.approx(lane["x"] + lane["width"], abs=2)
     button(yard, "yard at 09:00:02").click()
     expect(page.locator("h1")).to_contain_text(re.compile("yard.*09:00:02"))
+
+
+def test_the_timeline_does_not_hatch_a_camera_whose_undated_footage_was_searched(page, start, gallery, index, tmp_path):
+    index(drawn.write_video(tmp_path / "phone.mp4", 5, [drawn.Walk(drawn.RED_BLUE, (1, 4))]))
+    page.goto(start().address)
+    ask(page, RED_BLUE)
+    settled(page, "among 6")
+    gate, *undated = (page.get_by_role("group", name=camera, exact=True) for camera in ("gate", "phone", "door"))
+    for lane in undated:  # A video, and a still.
+        expect(lane).to_have_text("Searched, but undated")
+        expect(lane.locator(".track")).to_have_css("background-image", "none")
+    expect(gate.locator(".track")).to_have_css("background-image", re.compile("gradient"))
+
+
+@pytest.mark.parametrize("width", [390, 800, 1400])
+def test_no_label_of_the_timeline_covers_another(new_page, start, gallery, index, tmp_path, width):
+    index(drawn.write_video(tmp_path / "porch_20201228T000000+0100.mp4", 5, [drawn.Walk(drawn.RED_BLUE, (1, 4))]))
+    page = new_page(viewport={"width": width, "height": 700})
+    page.goto(start().address + "#camera=porch")
+    settled(page, "1 person")
+    button(page, "Timeline").click()
+    for view in ("Whole period", "Zoom in"):
+        button(page, view).click()
+        expect(button(page, view)).to_be_hidden()
+        edges = page.locator(".axis :is(b, span):visible").evaluate_all(TEXT_EDGES)
+        assert len(edges) >= 6 and edges == sorted(edges)
 
 
 def test_a_slow_or_failing_server_never_mixes_up_searches(page, gallery, start):

@@ -9,6 +9,7 @@ const [SECOND, MINUTE, HOUR, DAY] = [1e3, 60e3, 3600e3, 86400e3];
 const TICK_STEPS = [1, 2, 5, 10, 30].flatMap((count) => [count * SECOND, count * MINUTE, count * DAY])
   .concat([1, 3, 6, 12].map((count) => count * HOUR), 100 * DAY, 1000 * DAY).sort((one, other) => one - other);
 const MOST_TICKS = 8;
+const UNLABELLED_SHARE = 0.03; // Of the axis, at its start, where a label would cover the date.
 const MOST_DAYS_SHADED = 92;
 const MARGIN_SHARE = 0.06;
 
@@ -47,8 +48,8 @@ function outsideHours(between, first, last) {
 
 function ticksOf(first, begins, ends) {
   const step = TICK_STEPS.find((each) => (ends - begins) / each <= MOST_TICKS) ?? ends - begins;
-  const ticks = [];
-  for (let moment = Math.ceil((begins + offsetOf(first)) / step) * step - offsetOf(first); moment <= ends; moment += step) {
+  const [ticks, earliest] = [[], begins + UNLABELLED_SHARE * (ends - begins)];
+  for (let moment = Math.ceil((earliest + offsetOf(first)) / step) * step - offsetOf(first); moment <= ends; moment += step) {
     const time = onClockOf(first, moment);
     const isMidnight = clockTime(time) === "00:00:00";
     ticks.push({ moment, label: isMidnight ? dayOf(time) : clockTime(time).slice(0, step < MINUTE ? 8 : 5) });
@@ -70,10 +71,12 @@ export function Timeline({ cameras, range, pins, trail = [], coverage, between }
   const points = stops.flatMap((stop) => stayOf(stop).map((moment) => `${shareOf(moment)},${cameras.indexOf(stop.camera) + 0.5}`));
 
   function shading(camera) {
-    const footage = coverage.cameras.some((each) => each.camera === camera && each.seconds > 0) && footageOf(coverage, camera);
+    const { seconds, stills } = coverage.cameras.find((each) => each.camera === camera);
+    const footage = footageOf(coverage, camera);
+    if (!footage && seconds + stills > 0) return html`<span class="undated">Searched, but undated</span>`;
     const gaps = coverage.gaps.filter((gap) => gap.camera === camera && gap.since);
     return [
-      footage && bar("searched", Date.parse(footage.first), Date.parse(footage.last)),
+      footage && seconds > 0 && bar("searched", Date.parse(footage.first), Date.parse(footage.last)),
       gaps.map(({ since, until, cause }) =>
         bar("gap", Date.parse(since), Date.parse(until), `Not searched, ${periodOfTime(since, until)}: ${plain(cause)}`)),
       outsideHours(between, ...range).map(([from, to]) => bar("outside", from, to, "Outside the hours asked for")),
