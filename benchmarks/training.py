@@ -88,8 +88,8 @@ def scored_examples(examples: list[Example], last_validation: int, val_limit: in
     return [example for example in held_out if example.identity in last]
 
 
-def score(model: Dico, fitted: Fitted | None, examples: list[Example]) -> dict[str, Any]:
-    """Score a model, through the token cache if it has one. With no `fitted` it is the starter, newly loaded."""
+def retrieval_of(model: Dico, fitted: Fitted | None, examples: list[Example]) -> Retrieval:
+    """Encode examples, through the model's token cache if it has one. With no `fitted` it is the starter."""
     model, captions = model.to(best_device()).eval(), captions_of(examples)
     cached = CachedEncoder(model, Path(model.settings.token_cache)) if model.settings.frozen else None
     if cached:
@@ -98,27 +98,37 @@ def score(model: Dico, fitted: Fitted | None, examples: list[Example]) -> dict[s
         cached.encode_bank()
     fitted = fitted or Fitted.untrained(model.with_initial_parts().settings)
     scorer = model.scorer(fitted.score_weights, fitted.strength, cached and cached.encode_texts)
-    if cached:
-        texts = describe_all(scorer, cached.encode_texts, captions)
-        found = Retrieval.of(scorer, examples, texts, cached.encode_images(examples))
-    else:
-        found = Retrieval.encode(model, scorer, examples)
-    return {**found.report(), "epoch": fitted.epoch}
+    if not cached:
+        return Retrieval.encode(model, scorer, examples)
+    texts = describe_all(scorer, cached.encode_texts, captions)
+    return Retrieval.of(scorer, examples, texts, cached.encode_images(examples))
+
+
+def score(model: Dico, fitted: Fitted | None, examples: list[Example]) -> dict[str, Any]:
+    return {**retrieval_of(model, fitted, examples).report(), "epoch": fitted.epoch if fitted else 0}
+
+
+def run_folder(row: Row, seed: int, dataset: Path, work: Path) -> Path:
+    return work / key_of(dataset.resolve(), asdict(replace(row.settings, seed=seed, token_cache="")), row.is_starter)
+
+
+def model_of(row: Row, seed: int, dataset: Path, work: Path) -> tuple[Dico, Fitted | None]:
+    """Load one row's model with one seed, after whatever training is still to do."""
+    run = run_folder(row, seed, dataset, work)
+    settings = replace(row.settings, seed=seed, token_cache=row.settings.token_cache or str(work.resolve() / "tokens"))
+    logging.getLogger("dico_edge").info("%s, seed %d, in %s", row.name, seed, run)
+    if row.is_starter:
+        return Dico.around(*pretrained_backbone(settings), settings), None
+    dico_edge.train(dataset, run, settings=asdict(settings), resume=True)
+    return load_checkpoint(run)
 
 
 def measure(row: Row, seed: int, dataset: Path, scored: list[Example], work: Path) -> dict[str, Any]:
     """Train and score one row with one seed, or as much of that as is still to do."""
-    run = work / key_of(dataset.resolve(), asdict(replace(row.settings, seed=seed, token_cache="")), row.is_starter)
+    run = run_folder(row, seed, dataset, work)
     figures = work / f"{run.name}-{key_of([(each.image.name, each.captions) for each in scored])}.json"
-    settings = replace(row.settings, seed=seed, token_cache=row.settings.token_cache or str(work.resolve() / "tokens"))
     if not figures.exists():
-        logging.getLogger("dico_edge").info("%s, seed %d, in %s", row.name, seed, run)
-        if row.is_starter:
-            model, fitted = Dico.around(*pretrained_backbone(settings), settings), None
-        else:
-            dico_edge.train(dataset, run, settings=asdict(settings), resume=True)
-            model, fitted = load_checkpoint(run)
-        write_json(figures, score(model, fitted, scored))
+        write_json(figures, score(*model_of(row, seed, dataset, work), scored))
     return read_json(figures)
 
 

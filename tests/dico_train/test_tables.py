@@ -1,9 +1,10 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import dico_edge
-from benchmarks import training
+from benchmarks import slots, training
 from dico_edge import UsageError
 from dico_edge.datasets.reading import read_dataset
 from dico_edge.dico_train.learner import Learner
@@ -57,3 +58,9 @@ def test_identities_that_chose_the_epoch_are_never_scored(figures):
     for val_limit in (0, 3):
         with pytest.raises(UsageError, match="must be held out"):
             training.scored_examples(examples, 3, val_limit, 0)
+
+
+def test_levels_are_correlated_within_each_caption_so_its_own_scale_does_not_count():
+    level = np.array([[1.0, 2, 3], [11, 12, 13]])
+    assert slots.correlation(level, level * [[2], [5]] - [[0], [99]]) == pytest.approx(1)
+    assert slots.correlation(level, level[:, ::-1]) == pytest.approx(-1)
