@@ -300,6 +300,12 @@ def test_the_timeline_does_not_hatch_a_camera_whose_undated_footage_was_searched
         expect(lane.locator(".track")).to_have_css("background-image", "none")
     expect(gate.locator(".track")).to_have_css("background-image", re.compile("gradient"))
 
+    page.route(re.compile("/api/cameras$"), lambda route: route.fulfill(json={"cameras": [], "zones": []}))
+    ask(page, GREEN_PURPLE)  # As when a site answers the search, but is too slow to list its cameras.
+    expect(page.locator(".bar.searched")).to_have_count(0)
+    expect(gate).to_be_visible()
+    expect(gate).not_to_contain_text("undated")
+
 
 @pytest.mark.parametrize("width", [390, 800, 1400])
 def test_no_label_of_the_timeline_covers_another(new_page, start, gallery, index, tmp_path, width):

@@ -73,7 +73,8 @@ export function Timeline({ cameras, range, pins, trail = [], coverage, between }
   function shading(camera) {
     const { seconds, stills } = coverage.cameras.find((each) => each.camera === camera);
     const footage = footageOf(coverage, camera);
-    if (!footage && seconds + stills > 0) return html`<span class="undated">Searched, but undated</span>`;
+    const isListed = coverage.footage.some((each) => each.camera === camera); // A slow site's cameras are not.
+    if (isListed && !footage && seconds + stills > 0) return html`<span class="undated">Searched, but undated</span>`;
     const gaps = coverage.gaps.filter((gap) => gap.camera === camera && gap.since);
     return [
       footage && seconds > 0 && bar("searched", Date.parse(footage.first), Date.parse(footage.last)),
