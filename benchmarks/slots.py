@@ -38,9 +38,8 @@ def findings(found: Retrieval) -> dict[str, str]:
 def main(
     dataset: Path,
     work: Annotated[Path, typer.Option(help="The work folder of benchmarks.training.")] = Path("runs"),
-    table: Annotated[str, typer.Option(help="A table with a row called no remedy.")] = "remedies",
 ) -> None:
-    found, examples = read_table(table, small=False), read_dataset(dataset)
+    found, examples = read_table("remedies", small=False), read_dataset(dataset)
     (row,) = (each for each in rows_of(found, {}) if each.name == "no remedy")
     held_out = scored_examples(examples, found["last_validation"], row.settings.val_limit, 0)
     # As many, since mAP falls as a gallery grows.

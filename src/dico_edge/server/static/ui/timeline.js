@@ -48,7 +48,8 @@ function outsideHours(between, first, last) {
 
 function ticksOf(first, begins, ends) {
   const step = TICK_STEPS.find((each) => (ends - begins) / each <= MOST_TICKS) ?? ends - begins;
-  const [ticks, earliest] = [[], begins + UNLABELLED_SHARE * (ends - begins)];
+  const earliest = begins + UNLABELLED_SHARE * (ends - begins);
+  const ticks = [];
   for (let moment = Math.ceil((earliest + offsetOf(first)) / step) * step - offsetOf(first); moment <= ends; moment += step) {
     const time = onClockOf(first, moment);
     const isMidnight = clockTime(time) === "00:00:00";
